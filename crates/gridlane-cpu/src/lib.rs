@@ -1,0 +1,1 @@
+//! Gridlane's CPU device: kernels compiled to SIMD lanes.

@@ -1,0 +1,1 @@
+//! Gridlane's reference device and sanitizer.

@@ -1,0 +1,1 @@
+//! Gridlane's kernel representation, with its analyses and passes.

@@ -1,0 +1,1 @@
+//! Gridlane's kernel attributes and derives.

@@ -1,0 +1,1 @@
+//! Gridlane's client, server, streams and memory pool.
