@@ -1,0 +1,120 @@
+//! Keeps LLVM from taking the process down: by a fatal error, by deep recursion on a caller's small
+//! stack, or by working on while `exit` destroys its globals.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+use std::io::Write;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::api::Api;
+use super::{LlvmError, Result};
+
+const STACK_BYTES: usize = 32 << 20;
+/// How long `exit` waits for work in progress, and how long later work waits for the process to end.
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+type Reporter = Box<dyn FnOnce(String)>;
+
+thread_local! {
+    /// Set on the threads of [`isolated`].
+    static REPORTER: Cell<Option<Reporter>> = const { Cell::new(None) };
+}
+
+/// Runs `work` on a thread of its own. If LLVM meets a fatal error there, the thread is abandoned,
+/// with whatever it owns, and the error is returned.
+pub(super) fn isolated<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let _busy = enter()?;
+    let (sender, receiver) = mpsc::channel();
+    let on_fatal_error = sender.clone();
+    thread::Builder::new()
+        .name("gridlane-llvm".to_owned())
+        .stack_size(STACK_BYTES)
+        .spawn(move || {
+            REPORTER.set(Some(Box::new(move |message| {
+                let _ = on_fatal_error.send(Err(LlvmError::failed("generate code", message)));
+            })));
+            let _ = sender.send(work());
+        })
+        .map_err(|error| LlvmError::failed("get a thread", error.to_string()))?;
+    receiver
+        .recv()
+        .unwrap_or_else(|_| Err(LlvmError::failed("finish", "its thread panicked")))
+}
+
+pub(super) fn catch_fatal_errors(api: &Api) {
+    unsafe extern "C" fn handler(reason: *const c_char) {
+        // SAFETY: LLVM passes a C string.
+        let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+        let Ok(Some(report)) = REPORTER.try_with(Cell::take) else {
+            // Another user of the same library: behave as LLVM does without a handler.
+            let _ = writeln!(std::io::stderr(), "LLVM ERROR: {reason}");
+            return;
+        };
+        report(reason.into_owned());
+        // Returning would end the process, and LLVM's frames cannot be unwound.
+        loop {
+            thread::park();
+        }
+    }
+    // SAFETY: the handler is a plain function that lives as long as the process.
+    unsafe { (api.LLVMInstallFatalErrorHandler)(handler) };
+}
+
+struct Activity {
+    calls: usize,
+    exiting: bool,
+}
+
+static ACTIVITY: Mutex<Activity> = Mutex::new(Activity {
+    calls: 0,
+    exiting: false,
+});
+static IDLE: Condvar = Condvar::new();
+
+/// Holds back `exit` while it lives.
+pub(super) struct Busy(());
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        ACTIVITY.lock().calls -= 1;
+        IDLE.notify_all();
+    }
+}
+
+/// Permission to call LLVM, unless the process is exiting.
+pub(super) fn try_enter() -> Option<Busy> {
+    let mut activity = ACTIVITY.lock();
+    if activity.exiting {
+        return None;
+    }
+    activity.calls += 1;
+    Some(Busy(()))
+}
+
+/// As [`try_enter`], but lets the process end first, since nobody is left to act on the error.
+pub(super) fn enter() -> Result<Busy> {
+    try_enter().ok_or_else(|| {
+        thread::sleep(EXIT_PATIENCE);
+        LlvmError::failed("start", "the process is exiting")
+    })
+}
+
+/// Makes `exit` wait for calls in progress before it runs the destructors registered so far.
+pub(super) fn delay_exit() {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> c_int;
+    }
+    extern "C" fn wait_for_calls() {
+        let mut activity = ACTIVITY.lock();
+        if !std::mem::replace(&mut activity.exiting, true) {
+            IDLE.wait_while_for(&mut activity, |now| now.calls > 0, EXIT_PATIENCE);
+        }
+    }
+    atexit(wait_for_calls);
+}

@@ -1,0 +1,126 @@
+//! LLVM, loaded at run time: text goes in and callable code comes out.
+//!
+//! Another LLVM may live in the same process (a Vulkan driver's, say), perhaps the very same
+//! library. So ours is opened privately, never unloaded, and none of its command-line options is set.
+
+mod api;
+mod compile;
+mod guard;
+mod helpers;
+mod link;
+mod search;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+pub(crate) use link::Code;
+pub(crate) use target::Target;
+
+/// The oldest release that reads the text we emit.
+const OLDEST: u32 = 15;
+
+/// Why LLVM could not be loaded or could not do its work.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum LlvmError {
+    #[error("no usable LLVM ({OLDEST} or later) was found: {tried}. {remedy}")]
+    Unavailable { tried: String, remedy: &'static str },
+    #[error("no code can be made for the CPU target {name:?}: {reason}")]
+    Target { name: String, reason: String },
+    #[error("LLVM failed to {step}: {message}")]
+    Failed { step: &'static str, message: String },
+}
+
+impl LlvmError {
+    fn failed(step: &'static str, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self::Failed { step, message }
+    }
+}
+
+type Result<T, E = LlvmError> = std::result::Result<T, E>;
+
+/// One loaded LLVM. Any number of threads may use it at once.
+pub(crate) struct Llvm {
+    api: api::Api,
+    path: PathBuf,
+    idle_machines: Mutex<Vec<compile::Machine>>,
+    linker: Mutex<link::Linker>,
+}
+
+impl Llvm {
+    /// Loads the library (or the best one in the folder) at `explicit`. Without one, takes the first
+    /// that works from the Rust toolchains and the system's usual places. The outcome is remembered.
+    pub(crate) fn load(explicit: Option<&Path>) -> Result<&'static Self> {
+        type Outcomes = BTreeMap<Option<PathBuf>, Result<&'static Llvm>>;
+        static OUTCOMES: Mutex<Outcomes> = Mutex::new(BTreeMap::new());
+
+        let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
+        OUTCOMES
+            .lock()
+            .entry(explicit.map(Path::to_path_buf))
+            .or_insert_with(|| search::first_usable(explicit, Self::open))
+            .clone()
+    }
+
+    /// The major version.
+    pub(crate) fn version(&self) -> u32 {
+        self.api.version
+    }
+
+    /// The library's file.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open(path: &Path) -> Result<&'static Self, String> {
+        let _busy = guard::enter().map_err(|error| error.to_string())?;
+        let api = api::Api::open(path)?;
+        guard::catch_fatal_errors(&api);
+        guard::delay_exit();
+        let linker = Mutex::new(link::Linker::new(&api)?);
+        let llvm: &'static Self = Box::leak(Box::new(Self {
+            api,
+            path: path.to_path_buf(),
+            idle_machines: Mutex::default(),
+            linker,
+        }));
+        llvm.probe().map_err(|error| error.to_string())?;
+        // Exit handlers run newest first, and the probe made LLVM register more of its own.
+        guard::delay_exit();
+        Ok(llvm)
+    }
+
+    /// Compiles, links and runs one function. This turns away a release that no longer reads our
+    /// text, and a system that forbids executable memory, while another choice can still be made.
+    fn probe(&'static self) -> Result<()> {
+        const TEXT: &str = "
+            declare <4 x i32> @llvm.masked.load.v4i32.p0(ptr, i32, <4 x i1>, <4 x i32>)
+            define i32 @probe(ptr %from) nounwind {
+              %lanes = call <4 x i32> @llvm.masked.load.v4i32.p0(
+                  ptr %from, i32 4, <4 x i1> <i1 1, i1 0, i1 0, i1 0>, <4 x i32> zeroinitializer)
+              %first = extractelement <4 x i32> %lanes, i32 0
+              ret i32 %first
+            }";
+        let object = self.compile(TEXT, "", &self.target(None)?)?;
+        let code = self.link(&object, "probe")?;
+        // SAFETY: `TEXT` defines this signature and reads one `i32`; `code` outlives the call.
+        let answer = unsafe {
+            std::mem::transmute::<*const (), unsafe extern "C" fn(&i32) -> i32>(code.entry())(&42)
+        };
+        match answer {
+            42 => Ok(()),
+            _ => Err(LlvmError::failed("pass its self-test", "wrong result")),
+        }
+    }
+}
+
+impl std::fmt::Debug for Llvm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "LLVM {} at {}", self.version(), self.path().display())
+    }
+}
