@@ -1,0 +1,44 @@
+//! The memory pool: one a device, shared by all of its streams.
+//!
+//! [`Pool`] is arithmetic alone. It never blocks and never calls a device, so it can live under
+//! the server's lock. [`Manager`] does what is slow (pages, waits, copies) outside that lock, and
+//! comes back to the pool between steps. A device supplies a [`Storage`] and a [`CopyQueue`].
+//!
+//! Invariants, checked by [`Pool::verify`]:
+//! 1. Used, free and claimed blocks cover each page exactly, and no two free blocks touch.
+//! 2. A buffer is a [`Slot`], not an address: it has one home, which a commit rewrites.
+//! 3. Freed bytes remember their last uses until those have passed, and a buffer that gets such
+//!    bytes is told of them.
+//! 4. What a copy may still write is claimed, and nothing else gets it.
+//! 5. The pages together never exceed the budget.
+
+mod bins;
+mod busy;
+mod config;
+mod error;
+mod growth;
+mod heap;
+mod ladder;
+mod manager;
+mod pool;
+mod rebuild;
+mod relocation;
+mod simulator;
+mod spill;
+mod storage;
+mod trace;
+mod usage;
+mod verify;
+mod window;
+
+pub use busy::{Use, Uses};
+pub use config::{Config, Strategy};
+pub use error::MemoryError;
+pub use manager::{Device, Manager, Resident};
+pub use pool::{Allocation, Pool, Slot};
+pub use simulator::Simulator;
+pub use storage::{
+    CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
+};
+pub use trace::{Event, Trace, TraceError};
+pub use usage::MemoryUsage;

@@ -1,0 +1,385 @@
+//! Slots, and what the server does with them under its lock. Each call takes constant time.
+
+use std::ops::{Index, IndexMut};
+
+use super::heap::{BlockId, End, Heap, PageEntry, State};
+use super::trace::Event;
+use super::{Config, Location, MemoryUsage, Page, StorageLimits, Strategy, Use, Uses};
+
+/// Free blocks that one allocation looks at, in its own size class and again above it.
+const TRIES: usize = 8;
+
+/// Keeps the ids of slots and blocks within 32 bits.
+pub(super) const MAX_BUFFERS: u64 = 1 << 30;
+
+/// Keeps sums of sizes far from overflow.
+const MAX_BYTES: u64 = 1 << 60;
+
+/// Names a buffer wherever it is, from its allocation until it is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Slot(u32);
+
+impl Slot {
+    /// Less than the most buffers that have existed at once, so it can index a table.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A new buffer.
+#[derive(Debug)]
+#[must_use]
+pub struct Allocation {
+    /// Its name.
+    pub slot: Slot,
+    /// Work that may still touch its bytes on behalf of freed buffers. Whatever touches the new
+    /// buffer must come after these, and if nothing does, they go back in [`Pool::free`].
+    pub after: Uses,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Home {
+    Device(BlockId),
+    /// In `Pool::on_host`.
+    Host,
+    Vacant,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub bytes: u64,
+    pub last_used: u64,
+    pub home: Home,
+    pub pins: u32,
+    pub moving: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Slots {
+    entries: Vec<Entry>,
+    vacant: Vec<Slot>,
+}
+
+impl Slots {
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        (0..)
+            .map(Slot)
+            .zip(&self.entries)
+            .filter(|(_, entry)| entry.home != Home::Vacant)
+    }
+}
+
+impl Index<Slot> for Slots {
+    type Output = Entry;
+    #[inline]
+    fn index(&self, slot: Slot) -> &Entry {
+        &self.entries[slot.index()]
+    }
+}
+
+impl IndexMut<Slot> for Slots {
+    #[inline]
+    fn index_mut(&mut self, slot: Slot) -> &mut Entry {
+        &mut self.entries[slot.index()]
+    }
+}
+
+/// Where every buffer of one device is. Never blocks and never calls the device.
+pub struct Pool {
+    pub(super) limits: StorageLimits,
+    pub(super) config: Config,
+    pub(super) heap: Heap,
+    pub(super) slots: Slots,
+    pub(super) usage: MemoryUsage,
+    /// Bytes of the used blocks.
+    pub(super) resident: u64,
+    pub(super) on_host: rustc_hash::FxHashMap<Slot, Page>,
+    /// Host memory that no buffer needs any more.
+    pub(super) host_garbage: Vec<Page>,
+    /// The slots of the relocation under way.
+    pub(super) moving: Vec<Slot>,
+    /// Those of them that were freed meanwhile.
+    pub(super) freed_while_moving: Vec<(Slot, Uses)>,
+    /// Whether copies have been issued that no wait has covered. Until one does, claims stay and
+    /// no memory goes back to the system.
+    pub(super) copies_in_flight: bool,
+    pub(super) events: Vec<Event>,
+    clock: u64,
+}
+
+impl Pool {
+    /// An empty pool. Limits that contradict each other are rounded until they agree.
+    pub fn new(mut limits: StorageLimits, config: Config) -> Self {
+        limits.alignment = limits.alignment.clamp(1, 1 << 30).next_power_of_two();
+        limits.page_granularity = match config.strategy {
+            Strategy::Pooled => limits.page_granularity.clamp(1, 1 << 40),
+            Strategy::Dedicated => 1,
+        }
+        .min(limits.max_page / limits.alignment * limits.alignment)
+        .max(1)
+        .next_multiple_of(limits.alignment);
+        limits.max_page = limits.max_page.min(MAX_BYTES);
+        limits.max_page -= limits.max_page % limits.page_granularity;
+        let budget_bytes = config
+            .budget
+            .unwrap_or(u64::MAX)
+            .min(limits.capacity)
+            .min(MAX_BYTES);
+        Self {
+            limits,
+            config: Config {
+                spill_limit: config.spill_limit.filter(|&limit| limit > 0),
+                ..config
+            },
+            heap: Heap::new(),
+            slots: Slots::default(),
+            usage: MemoryUsage {
+                budget_bytes,
+                ..MemoryUsage::default()
+            },
+            resident: 0,
+            on_host: Default::default(),
+            host_garbage: Vec::new(),
+            moving: Vec::new(),
+            freed_while_moving: Vec::new(),
+            copies_in_flight: false,
+            events: Vec::new(),
+            clock: 0,
+        }
+    }
+
+    /// A buffer for work on `stream`, if a page has room for it as things are. If not, ask
+    /// [`Manager::allocate`](super::Manager::allocate).
+    #[inline]
+    pub fn try_allocate(&mut self, bytes: u64, stream: u32) -> Option<Allocation> {
+        if bytes > self.limits.max_page
+            || self.config.strategy == Strategy::Dedicated
+            || !self.admits(bytes)
+        {
+            return None;
+        }
+        let (block, end) = self.heap.find(self.padded(bytes), Some(stream), TRIES)?;
+        Some(self.allocate_in(block, end, bytes))
+    }
+
+    /// Frees a buffer that is not pinned, and that work up to `pending` may still touch.
+    #[inline]
+    pub fn free(&mut self, slot: Slot, pending: &[Use]) {
+        let Entry {
+            bytes,
+            home,
+            pins,
+            moving,
+            ..
+        } = self.slots[slot];
+        assert!(home != Home::Vacant, "a slot was freed twice");
+        debug_assert!(pins == 0, "a pinned slot was freed");
+        self.usage.live_bytes -= bytes;
+        self.usage.padding_bytes -= self.padded(bytes) - bytes;
+        self.usage.live_buffers -= 1;
+        if self.config.record {
+            self.events.push(Event::Free { buffer: slot.0 });
+        }
+        if moving {
+            self.freed_while_moving
+                .push((slot, Uses::from_slice(pending)));
+        } else {
+            self.vacate(slot, pending);
+        }
+    }
+
+    /// Notes that a stream has finished its work up to a tick.
+    pub fn advance(&mut self, to: Use) {
+        self.heap.progress.advance(to);
+    }
+
+    /// Where a buffer is, for work that is queued before the lock is released. This counts as a
+    /// use. If the buffer is moving or spilled, ask
+    /// [`Manager::make_resident`](super::Manager::make_resident).
+    #[inline]
+    pub fn locate(&mut self, slot: Slot) -> Option<Location> {
+        self.clock += 1;
+        let entry = &mut self.slots[slot];
+        entry.last_used = self.clock;
+        match entry.home {
+            Home::Device(block) if !entry.moving => Some(self.heap.location(block)),
+            _ => None,
+        }
+    }
+
+    /// Keeps a buffer where [`Pool::locate`] has just found it, until as many calls of `unpin`.
+    pub fn pin(&mut self, slot: Slot) {
+        let entry = &mut self.slots[slot];
+        assert!(
+            !entry.moving && matches!(entry.home, Home::Device(_)),
+            "pin follows locate"
+        );
+        self.usage.pinned_buffers += u64::from(entry.pins == 0);
+        entry.pins += 1;
+    }
+
+    /// Undoes one `pin`.
+    pub fn unpin(&mut self, slot: Slot) {
+        let entry = &mut self.slots[slot];
+        entry.pins = entry.pins.checked_sub(1).expect("unpin follows pin");
+        self.usage.pinned_buffers -= u64::from(entry.pins == 0);
+    }
+
+    /// The figures as of now.
+    pub fn usage(&self) -> MemoryUsage {
+        self.usage
+    }
+
+    /// Whether [`Manager::collect`](super::Manager::collect) may have something to do.
+    #[inline]
+    pub fn needs_collect(&self) -> bool {
+        !self.events.is_empty()
+            || !self.host_garbage.is_empty()
+            || (self.config.strategy == Strategy::Dedicated && self.heap.may_have_empty_pages())
+    }
+
+    /// The size of a buffer's block. An empty buffer has one too, so that it can be bound.
+    #[inline]
+    pub(super) fn padded(&self, bytes: u64) -> u64 {
+        (bytes.saturating_sub(1) | (self.limits.alignment - 1)) + 1
+    }
+
+    /// The size of a buffer's block, by its slot.
+    pub(super) fn size_of(&self, slot: Slot) -> u64 {
+        self.padded(self.slots[slot].bytes)
+    }
+
+    /// Whether one more buffer may exist. With spill off, buffers are on the host only during a
+    /// relocation or after a failed one, and their room is kept for them.
+    #[inline]
+    pub(super) fn admits(&self, bytes: u64) -> bool {
+        let MemoryUsage {
+            live_bytes,
+            padding_bytes,
+            live_buffers,
+            budget_bytes,
+            ..
+        } = self.usage;
+        let limit = budget_bytes.saturating_add(self.config.spill_limit.unwrap_or(0));
+        live_buffers < MAX_BUFFERS
+            && live_bytes + padding_bytes + self.padded(bytes) <= limit.min(4 * MAX_BYTES)
+    }
+
+    #[inline]
+    pub(super) fn allocate_in(&mut self, free: BlockId, end: End, bytes: u64) -> Allocation {
+        let size = self.padded(bytes);
+        let slot = self
+            .slots
+            .vacant
+            .pop()
+            .unwrap_or(Slot(self.slots.entries.len() as u32));
+        let block = self.heap.cut(free, size, end, State::Used(slot));
+        self.clock += 1;
+        let home = Home::Device(block);
+        let entry = Entry {
+            bytes,
+            last_used: self.clock,
+            home,
+            pins: 0,
+            moving: false,
+        };
+        match self.slots.entries.get_mut(slot.index()) {
+            Some(vacant) => *vacant = entry,
+            None => self.slots.entries.push(entry),
+        }
+        self.resident += size;
+        let usage = &mut self.usage;
+        usage.live_bytes += bytes;
+        usage.padding_bytes += size - bytes;
+        usage.live_buffers += 1;
+        usage.peak_live_bytes = usage.peak_live_bytes.max(usage.live_bytes);
+        usage.allocations += 1;
+        usage.allocated_bytes = usage.allocated_bytes.saturating_add(bytes);
+        if self.config.record {
+            self.events.push(Event::Allocate {
+                buffer: slot.0,
+                bytes,
+            });
+        }
+        Allocation {
+            slot,
+            after: self.heap.take_uses(block),
+        }
+    }
+
+    #[inline]
+    pub(super) fn vacate(&mut self, slot: Slot, pending: &[Use]) {
+        match std::mem::replace(&mut self.slots[slot].home, Home::Vacant) {
+            Home::Device(block) => {
+                self.resident -= self.heap[block].size;
+                self.heap.release(block, pending);
+            }
+            Home::Host => self.leave_host(slot),
+            Home::Vacant => {}
+        }
+        self.slots.vacant.push(slot);
+    }
+
+    pub(super) fn leave_host(&mut self, slot: Slot) {
+        self.host_garbage.extend(self.on_host.remove(&slot));
+        self.usage.spilled_bytes -= self.slots[slot].bytes;
+        self.usage.spilled_buffers -= 1;
+    }
+
+    /// Takes in a page that was asked for as `bytes`, and returns its one free block.
+    pub(super) fn add_page(&mut self, page: Page, bytes: u64) -> BlockId {
+        let size = self.padded(bytes);
+        let usage = &mut self.usage;
+        usage.pages += 1;
+        usage.page_allocations += 1;
+        usage.reserved_bytes += size;
+        usage.peak_reserved_bytes = usage.peak_reserved_bytes.max(usage.reserved_bytes);
+        self.heap.add_page(page, size)
+    }
+
+    /// Takes pages that the heap has removed off the books.
+    pub(super) fn write_off(&mut self, removed: Vec<PageEntry>) -> Vec<Page> {
+        self.usage.pages -= removed.len() as u64;
+        self.usage.reserved_bytes -= removed.iter().map(|entry| entry.size).sum::<u64>();
+        removed.into_iter().map(|entry| entry.page).collect()
+    }
+
+    /// The pages and the host memory that nothing needs any more.
+    pub(super) fn take_garbage(&mut self) -> (Vec<Page>, Vec<Page>) {
+        if self.copies_in_flight {
+            return Default::default();
+        }
+        let pages = match self.config.strategy {
+            Strategy::Pooled => Vec::new(),
+            Strategy::Dedicated => self.heap.remove_idle_pages(),
+        };
+        (
+            self.write_off(pages),
+            std::mem::take(&mut self.host_garbage),
+        )
+    }
+
+    /// Gives up all pages and all host memory. Buffers that remain can only be freed.
+    pub(super) fn take_everything(&mut self) -> (Vec<Page>, Vec<Page>) {
+        for entry in &mut self.slots.entries {
+            if let Home::Device(_) = entry.home {
+                entry.home = Home::Host;
+                self.usage.spilled_bytes += entry.bytes;
+                self.usage.spilled_buffers += 1;
+            }
+        }
+        self.resident = 0;
+        self.usage.budget_bytes = 0;
+        let ids: Vec<_> = self.heap.pages().map(|(id, _)| id).collect();
+        let pages = ids
+            .into_iter()
+            .map(|id| self.heap.remove_page(id))
+            .collect();
+        self.host_garbage
+            .extend(self.on_host.drain().map(|(_, page)| page));
+        (
+            self.write_off(pages),
+            std::mem::take(&mut self.host_garbage),
+        )
+    }
+}
