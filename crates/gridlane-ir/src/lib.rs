@@ -1,1 +1,59 @@
 //! Gridlane's kernel representation, with its analyses and passes.
+//!
+//! A [`Kernel`] is the program of one unit, for one cube size. It is a tree of [`Region`]s in
+//! static single assignment form, over scalar values only: a front end flattens tuples, structs
+//! and vectors. [`Builder`] makes one.
+//!
+//! # Scope
+//!
+//! A [`Value`] is a constant, visible everywhere, or the result of one instruction, visible from
+//! there to the end of that instruction's region, nested regions included. Values leave a region
+//! only through its [`Exit`]. A local array is visible in the same way from its [`Op::Declare`].
+//!
+//! # Evaluation
+//!
+//! Each unit runs the instructions of a region in order, then takes its exit. Units that part
+//! ways inside an `If`, `Loop` or `Scope` are together again after it, and the units still in a
+//! loop start each round together; that decides which units a [`PlaneOp`] sees. Otherwise units
+//! are ordered only by barriers.
+//!
+//! Every [`Expr`] is total and has no effect, so it may be computed early, twice or never.
+//! Faults come only from [`Op::CheckIndex`] and [`Op::Require`], which the front end puts before
+//! the accesses and divisions that need them. An access that no check guards may touch any
+//! memory, which is why running hand-built IR is `unsafe`.
+
+pub mod analysis;
+mod builder;
+mod code;
+mod error;
+mod fault;
+mod fold;
+mod kernel;
+mod ops;
+pub mod passes;
+mod print;
+mod stack;
+mod types;
+mod verify;
+
+pub use builder::{Builder, Depth, Position, Variable};
+pub use code::{Exit, Inst, Op, Region};
+pub use error::KernelError;
+pub use fault::{Fault, FaultKind, SourceLoc};
+pub use kernel::{
+    Access, Format, FormatId, Kernel, Label, Loc, Memory, MemoryInfo, Options, Site, SiteInfo,
+    Space, Value, Values,
+};
+pub use ops::{
+    AtomicOp, Axis, BinaryOp, Builtin, CompareOp, Expr, MathFn, MathFn2, PlaneOp, Reduction,
+    UnaryOp,
+};
+pub use stack::with_stack_for;
+pub use types::Ty;
+
+/// The deepest nesting of branches, loops and inlined calls in a kernel.
+pub const MAX_DEPTH: usize = 1024;
+/// The most instructions that a front end may emit for one kernel.
+pub const MAX_INSTRUCTIONS: usize = 2_000_000;
+/// The most bytes of local arrays that one unit may have.
+pub const MAX_LOCAL_BYTES: u64 = 512 << 10;

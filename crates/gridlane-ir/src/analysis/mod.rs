@@ -1,0 +1,11 @@
+//! Facts about a kernel that more than one device needs. Analyses recurse through its regions:
+//! see [`with_stack_for`](crate::with_stack_for).
+
+mod flow;
+mod interval;
+mod uniformity;
+
+pub use flow::{Domain, Flow, Split};
+pub use interval::Interval;
+pub use uniformity::Uniformity;
+pub(crate) use uniformity::settle_barriers;

@@ -1,0 +1,181 @@
+//! Which values are the same for all units of a cube, and whether all reach each barrier.
+
+use rustc_hash::FxHashSet;
+
+use super::{Domain, Flow, Split};
+use crate::{AtomicOp, Builtin, Expr, Inst, Kernel, KernelError, Label, Loc, Op, Space, Value};
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Spread {
+    Uniform,
+    /// Would be uniform, or nearer to it, if this load were made once for the cube.
+    After(Value),
+    Varying,
+}
+
+struct CubeDomain<'a> {
+    kernel: &'a Kernel,
+    /// The worst that is stored in each local array.
+    locals: Vec<Spread>,
+    locals_changed: bool,
+    /// Barriers that some units may skip: whether the user wrote it, where, and why.
+    skipped: Vec<(bool, Loc, Split<Spread>)>,
+    /// Loads that could be made once for the cube.
+    loads: Vec<Value>,
+}
+
+impl Domain for CubeDomain<'_> {
+    type Fact = Spread;
+
+    fn constant(&self, _: Value) -> Spread {
+        Spread::Uniform
+    }
+
+    fn join(a: Spread, b: Spread) -> Spread {
+        a.max(b)
+    }
+
+    fn parts(cond: Spread) -> Option<Spread> {
+        (cond != Spread::Uniform).then_some(cond)
+    }
+
+    fn inst(
+        &mut self,
+        inst: &Inst,
+        fact: &dyn Fn(Value) -> Spread,
+        split: Option<Split<Spread>>,
+    ) -> Spread {
+        let operands = inst
+            .op
+            .operands()
+            .into_iter()
+            .map(fact)
+            .fold(Spread::Uniform, Spread::max);
+        match inst.op {
+            Op::Pure(Expr::Builtin(
+                Builtin::UnitIndex | Builtin::UnitPos(_) | Builtin::PlanePos | Builtin::Lane,
+            )) => Spread::Varying,
+            Op::Pure(_) => operands,
+            Op::Barrier | Op::CubeLoad { .. } => {
+                self.skipped
+                    .extend(split.map(|split| (inst.op == Op::Barrier, inst.loc, split)));
+                Spread::Uniform
+            }
+            Op::Load { memory, .. }
+            | Op::Atomic {
+                memory,
+                op: AtomicOp::Load,
+                ..
+            } => match self.kernel[memory].space {
+                Space::Local { .. } => operands.max(self.locals[memory.index()]),
+                _ if operands != Spread::Uniform || !self.kernel[memory].access.writes => operands,
+                _ => {
+                    self.loads
+                        .extend(split.is_none().then_some(inst.results[0]));
+                    Spread::After(inst.results[0])
+                }
+            },
+            Op::Store { memory, .. }
+                if matches!(self.kernel[memory].space, Space::Local { .. }) =>
+            {
+                let stored = split.map_or(operands, |split| split.fact.max(operands));
+                let held = &mut self.locals[memory.index()];
+                self.locals_changed |= stored > *held;
+                *held = stored.max(*held);
+                Spread::Varying
+            }
+            _ => Spread::Varying,
+        }
+    }
+}
+
+fn solve(kernel: &Kernel) -> (Flow<Spread>, CubeDomain<'_>) {
+    let mut locals = vec![Spread::Uniform; kernel.memories.len()];
+    loop {
+        let (skipped, loads) = (Vec::new(), Vec::new());
+        let mut domain = CubeDomain {
+            kernel,
+            locals,
+            locals_changed: false,
+            skipped,
+            loads,
+        };
+        let flow = Flow::new(kernel, &mut domain, Spread::Uniform);
+        if !domain.locals_changed {
+            return (flow, domain);
+        }
+        locals = domain.locals;
+    }
+}
+
+/// Which values of a kernel are the same for all units of a cube that compute them.
+pub struct Uniformity(Flow<Spread>);
+
+impl Uniformity {
+    /// Analyses a kernel.
+    pub fn of(kernel: &Kernel) -> Self {
+        Self(solve(kernel).0)
+    }
+
+    /// Whether all units that compute `value` together get the same bits, races or not.
+    pub fn is_uniform(&self, value: Value) -> bool {
+        self.0.fact(value) == Spread::Uniform
+    }
+
+    /// See [`Flow::loses_units`].
+    pub fn loses_units(&self, label: Label) -> bool {
+        self.0.loses_units(label)
+    }
+}
+
+/// After this many rounds of single loads, all that could be are made once for the cube.
+const CHOOSY_ROUNDS: usize = 8;
+
+/// Makes the loads that steer barriers into [`Op::CubeLoad`]s, and refuses a barrier that only
+/// some units could reach even so.
+pub(crate) fn settle_barriers(kernel: &mut Kernel) -> Result<(), KernelError> {
+    if !kernel.body.walk().any(|inst| inst.op.is_barrier()) {
+        return Ok(());
+    }
+    for round in 0.. {
+        let (_, found) = solve(kernel);
+        let hopeless = found
+            .skipped
+            .iter()
+            .filter(|(.., split)| split.fact == Spread::Varying);
+        if let Some(&(_, barrier, split)) = hopeless.min_by_key(|(explicit, ..)| !explicit) {
+            let (barrier, branch) = (kernel[barrier], kernel[split.loc]);
+            return Err(KernelError::DivergentBarrier { barrier, branch });
+        }
+        let causes = found
+            .skipped
+            .iter()
+            .filter_map(|(.., split)| match split.fact {
+                Spread::After(load) => Some(load),
+                _ => None,
+            });
+        let mut loads: FxHashSet<Value> = causes.collect();
+        if loads.is_empty() {
+            break;
+        }
+        if round >= CHOOSY_ROUNDS {
+            loads.extend(found.loads);
+        }
+        kernel.body.for_each_region_mut(|region| {
+            for inst in &mut region.insts {
+                if let (Some((memory, index, access)), [result]) =
+                    (inst.op.access(), &*inst.results)
+                    && loads.contains(result)
+                {
+                    inst.op = Op::CubeLoad {
+                        memory,
+                        index,
+                        atomic: access.atomic,
+                    };
+                }
+            }
+        });
+    }
+    Ok(())
+}
