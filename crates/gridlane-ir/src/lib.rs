@@ -29,6 +29,7 @@ mod error;
 mod fault;
 mod fold;
 mod kernel;
+pub mod maths;
 mod ops;
 pub mod passes;
 mod print;
