@@ -1,7 +1,43 @@
 //! Gridlane's client, server, streams and memory pool.
+//!
+//! Programs use all this through the `gridlane` crate. Depend on this one only to add a device, by
+//! implementing [`backend::Backend`].
+//!
+//! A call goes one way: a [`Client`] checks it, the channel locks the server, the server orders it
+//! by the bytes that it touches and adds it to a batch, and the back end runs the batch.
 
+pub mod backend;
+mod buffer;
+mod client;
+mod device;
+mod element;
+mod error;
+mod grid;
+#[doc(hidden)]
+pub mod launch;
+#[doc(hidden)]
 pub mod memory;
-#[allow(dead_code)]
+mod server;
+mod settings;
 mod size;
+mod sync;
+mod tensor;
 
+pub use backend::DeviceProperties;
+pub use buffer::Buffer;
+pub use client::{Client, HostData, Pending, Readable, Resource};
+pub use element::Element;
+pub use error::{Error, Result};
+pub use grid::{Extent, Grid};
+pub use memory::MemoryUsage;
+pub use settings::{Placement, Settings};
+#[doc(hidden)]
 pub use size::parse_size;
+pub use tensor::TensorBuffer;
+
+/// Writes one line of warning to standard error. Unlike `eprintln!`, it survives a closed one.
+#[doc(hidden)]
+pub fn warn(message: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "gridlane: warning: {message}");
+}

@@ -9,7 +9,9 @@ pub(crate) const SIZE_SYNTAX: &str = "a size such as `512MiB`, `1.5 GB`, `2g` or
 /// 1,024s, and `kB` to `TB` in 1,000s. Case and spaces do not matter; a fraction of a byte is lost.
 pub fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim();
-    let unit_start = text.find(|c: char| !matches!(c, '0'..='9' | '.' | '_')).unwrap_or(text.len());
+    let unit_start = text
+        .find(|c: char| !matches!(c, '0'..='9' | '.' | '_'))
+        .unwrap_or(text.len());
     let (number, unit) = text.split_at(unit_start);
     let unit: u128 = match unit.trim_start().to_ascii_lowercase().as_str() {
         "" | "b" => 1,
@@ -39,7 +41,11 @@ impl fmt::Display for Size {
         let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
         match units.into_iter().find(|(_, shift)| bytes >> shift > 0) {
             Some((unit, shift)) => {
-                write!(f, "{bytes} bytes ({:.1} {unit})", bytes as f64 / (1u64 << shift) as f64)
+                write!(
+                    f,
+                    "{bytes} bytes ({:.1} {unit})",
+                    bytes as f64 / (1u64 << shift) as f64
+                )
             }
             None => write!(f, "{bytes} bytes"),
         }
@@ -69,8 +75,13 @@ mod tests {
 
     #[test]
     fn refuses_what_is_not_a_size() {
-        let cases = ["", ".", "MiB", "-1", "+1", "1.2.3", "1e9", "1,5g", "1 0", "2 gigs", "2é"];
-        for text in cases.into_iter().chain(["18446744073709551616", "16777216t"]) {
+        let cases = [
+            "", ".", "MiB", "-1", "+1", "1.2.3", "1e9", "1,5g", "1 0", "2 gigs", "2é",
+        ];
+        for text in cases
+            .into_iter()
+            .chain(["18446744073709551616", "16777216t"])
+        {
             assert_eq!(parse_size(text), None, "{text:?}");
         }
     }
@@ -81,11 +92,15 @@ mod tests {
         let alphabet: Vec<char> = "0123456789999.._ -é".chars().collect();
         let mut accepted = 0;
         for _ in 0..20_000 {
-            let number: String =
-                (0..rng.usize(0..45)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect();
+            let number: String = (0..rng.usize(0..45))
+                .map(|_| alphabet[rng.usize(..alphabet.len())])
+                .collect();
             if let Some(bytes) = parse_size(&format!("{number}KiB")) {
                 let expected = number.trim().replace('_', "").parse::<f64>().unwrap() * 1024.0;
-                assert!((bytes as f64 - expected).abs() <= 1.0 + expected * 1e-12, "{number:?}");
+                assert!(
+                    (bytes as f64 - expected).abs() <= 1.0 + expected * 1e-12,
+                    "{number:?}"
+                );
                 accepted += 1;
             }
         }

@@ -22,12 +22,19 @@ impl Pool {
     /// The size of a new page for a block of `size`. `room` is what the budget leaves, in whole
     /// granules, and `released` is what empty pages have just given back.
     pub(super) fn page_size(&self, size: u64, room: u64, released: u64) -> u64 {
-        let MemoryUsage { reserved_bytes, page_allocations, allocations, budget_bytes, .. } =
-            self.usage;
+        let MemoryUsage {
+            reserved_bytes,
+            page_allocations,
+            allocations,
+            budget_bytes,
+            ..
+        } = self.usage;
         let held = reserved_bytes + released;
         let step = if page_allocations * ALLOCATIONS_A_PAGE >= allocations {
             // Empty pages come back as one, which serves more sizes than they did.
-            (held / GROWING_STEP).max(held.min(DOUBLE_UP_TO)).max(released)
+            (held / GROWING_STEP)
+                .max(held.min(DOUBLE_UP_TO))
+                .max(released)
         } else {
             held / SETTLED_STEP
         };

@@ -9,14 +9,13 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::heap::{BlockId, End, State};
 use super::ladder::{Request, Step};
 use super::relocation::{Action, Relocation};
 use super::trace::Recorder;
 use super::{Allocation, CopyQueue, MemoryError, Page, Pool, Slot, Storage, StorageError};
 use crate::size::Size;
+use crate::sync::{Mutex, MutexGuard};
 
 /// How often one call goes over its buffers, should refused pages send some back to the host.
 const RESTORE_PASSES: usize = 4;

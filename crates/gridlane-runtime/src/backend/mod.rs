@@ -1,0 +1,169 @@
+//! What a device must supply. A back end translates; the server decides.
+//!
+//! The server owns every policy: where a buffer lives, when commands are submitted, what must wait
+//! for what, and which bytes a failure spoils. A [`Backend`] has a [`Storage`], compiles kernels and
+//! runs [`Batch`]es of [`Command`]s on queues:
+//!
+//! 1. A queue runs its batches in the order given, and the commands of a batch in order. Each sees
+//!    all that the ones before it wrote.
+//! 2. A batch starts only once every fence of [`Batch::after`] has passed. Those fences always
+//!    belong to batches that were submitted earlier, so waits cannot form a cycle.
+//! 3. Every submitted batch passes its [`Fence`] in the end, whatever goes wrong. A command that
+//!    fails is reported with [`Batch::fail`] before then, and the commands after it still run.
+//! 4. Once a fence has passed, the device touches no memory on behalf of that batch.
+
+mod batch;
+mod properties;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use gridlane_ir::Kernel;
+
+pub use batch::{Batch, Command, Cubes, Dispatch};
+pub use properties::DeviceProperties;
+
+use crate::Result;
+pub use crate::memory::{
+    CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
+};
+
+/// The most queues that the server uses on one device. Further streams share them.
+pub const MAX_QUEUES: usize = 8;
+
+/// A run of bytes in a page. It starts on a multiple of its elements' alignment, and no more can be
+/// assumed. The page of an empty span means nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The page that holds the bytes.
+    pub page: Page,
+    /// The first byte, counted from the start of the page.
+    pub offset: u64,
+    /// How many bytes.
+    pub bytes: u64,
+}
+
+impl Span {
+    pub(crate) fn empty() -> Self {
+        Self {
+            page: Page::new(0, 0),
+            offset: 0,
+            bytes: 0,
+        }
+    }
+}
+
+/// Names a queue. It is below both [`MAX_QUEUES`] and [`DeviceProperties::queues`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct QueueId(pub u8);
+
+impl QueueId {
+    /// The queue's position in a table of queues.
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+/// The end of one batch. A queue's batches have the ticks 1, 2, 3 and so on; tick 0 has always
+/// passed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Fence {
+    /// The queue that runs the batch.
+    pub queue: QueueId,
+    /// The batch's position on that queue.
+    pub tick: u64,
+}
+
+/// What a thread may do while it waits for a fence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiting {
+    /// It may run queued commands itself.
+    MayWork,
+    /// It only sleeps, and the device must get there without it.
+    Asleep,
+}
+
+/// Where bytes are, in the terms of the device's own API.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Native {
+    /// Memory that the host can address.
+    Host(*mut u8),
+    /// An address that only the device can use.
+    Address(u64),
+    /// An object of the device's API, and the offset of the bytes in it.
+    Object(Box<dyn Any + Send + Sync>, u64),
+}
+
+// SAFETY: the pointer is only carried here. Whoever reads through it needs `unsafe` of their own.
+unsafe impl Send for Native {}
+// SAFETY: as above.
+unsafe impl Sync for Native {}
+
+/// A kernel that is ready to launch. The back end gets its own type back through [`Any`].
+pub trait Compiled: Any + Send + Sync {
+    /// About how many nanoseconds one cube takes, if that is known. The server holds cheap launches
+    /// back to batch them, and submits the others at once.
+    fn cost_per_cube(&self) -> Option<u64> {
+        None
+    }
+
+    /// The target code as pairs of a file extension and text. Asked for only when
+    /// [`Settings::dump`](crate::Settings::dump) is set.
+    fn listings(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
+
+/// A device.
+///
+/// [`submit`](Self::submit), [`completed`](Self::completed) and [`native`](Self::native) are called
+/// under the server's lock and must be quick. No method may call back into a client.
+///
+/// # Safety
+///
+/// Safe code relies on the rules in the [module's documentation](self), and on checked kernels
+/// touching nothing outside their bindings.
+pub unsafe trait Backend: Send + Sync + 'static {
+    /// What the device is and can do. The answer never changes.
+    fn properties(&self) -> &DeviceProperties;
+
+    /// The device's memory. A new page holds arbitrary bytes, but initialised ones.
+    fn storage(&self) -> &dyn Storage;
+
+    /// A way of its own to move buffers, if the device has a better one than commands on its
+    /// queues. The server waits for all batches before it calls [`CopyQueue::wait_for_device`].
+    fn copy_queue(&self) -> Option<Box<dyn CopyQueue + '_>> {
+        None
+    }
+
+    /// Compiles a kernel. Several threads may be here at once.
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>>;
+
+    /// Puts a batch on the queue that its fence names, making the queue if this is its first. Runs
+    /// no kernel code. Dropping the `Arc` before the fence passes lets the server reuse the batch.
+    ///
+    /// # Safety
+    ///
+    /// The batch has its queue's next tick, and its programs came from this back end. Until its
+    /// fence passes, its pages and host memory stay allocated, and no batch that is not ordered
+    /// with it writes what it uses or uses what it writes.
+    unsafe fn submit(&self, batch: Arc<Batch>);
+
+    /// The last tick that `queue` has passed, or 0. Never blocks.
+    fn completed(&self, queue: QueueId) -> u64;
+
+    /// Blocks until the fence of a submitted batch has passed. Several threads may be here at once.
+    /// After an error the batch still counts as unfinished, and the wait may be repeated.
+    fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()>;
+
+    /// Blocks until work that reached the device by other ways than `submit` is done: an
+    /// application's own passes on a shared device, say. Relocation calls it before moving bytes.
+    fn wait_for_outside_work(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where `span`, which is not empty, is. If [`DeviceProperties::host_addressable`], the answer
+    /// is [`Native::Host`].
+    fn native(&self, span: Span) -> Native;
+}

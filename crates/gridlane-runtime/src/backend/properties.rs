@@ -1,0 +1,105 @@
+//! What a device is, and its limits.
+
+use super::MAX_QUEUES;
+use crate::{Error, Result};
+
+/// What a device is, and its limits. A back end starts from [`new`](Self::new) and sets the fields
+/// that differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceProperties {
+    /// The id that opens the device, such as `cpu`.
+    pub id: String,
+    /// The hardware's name.
+    pub name: String,
+    /// What runs the kernels, such as `llvm 22`.
+    pub engine: String,
+    /// The units in a plane.
+    pub plane_dim: u32,
+    /// The cores or multiprocessors that run cubes side by side.
+    pub compute_units: u32,
+    /// The most units in a cube, all axes together.
+    pub max_cube_units: u32,
+    /// The most units on each axis of a cube.
+    pub max_cube_dim: [u32; 3],
+    /// The most cubes on each axis of a grid.
+    pub max_cube_count: [u32; 3],
+    /// The most shared memory in a cube, in bytes.
+    pub max_shared_bytes: u64,
+    /// The largest buffer, in bytes.
+    pub max_buffer_bytes: u64,
+    /// The device's capacity in bytes, which is the default memory budget. The server fills it in
+    /// from the storage.
+    pub memory_bytes: u64,
+    /// Whether that memory is apart from the host's. If so, spill is on by default.
+    pub own_memory: bool,
+    /// Whether the host can read and write the device's memory through pointers.
+    pub host_addressable: bool,
+    /// Whether the device keeps a record of which bytes have been written, as a sanitizer does. It
+    /// then sees every change as a command, and is told of each new buffer.
+    pub tracks_contents: bool,
+    /// Whether a copy inside one page is as cheap as any other. If not, relocation avoids them.
+    pub copies_within_page: bool,
+    /// Rows of a tensor gain by starting on a multiple of this many bytes; 1 if they do not.
+    pub row_alignment: u64,
+    /// How many queues can make progress side by side.
+    pub queues: usize,
+}
+
+impl DeviceProperties {
+    /// A device in host memory, with the limits that most GPUs have on the shape of a cube.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, engine: impl Into<String>) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            engine: engine.into(),
+            plane_dim: 1,
+            compute_units: 1,
+            max_cube_units: 1024,
+            max_cube_dim: [1024; 3],
+            max_cube_count: [u32::MAX; 3],
+            max_shared_bytes: 48 << 10,
+            max_buffer_bytes: isize::MAX as u64,
+            memory_bytes: isize::MAX as u64,
+            own_memory: false,
+            host_addressable: true,
+            tracks_contents: false,
+            copies_within_page: true,
+            row_alignment: 1,
+            queues: MAX_QUEUES,
+        }
+    }
+
+    /// Checks the units on each axis of a cube against the device's limits.
+    #[inline]
+    pub fn check_cube_dim(&self, units: [u64; 3]) -> Result<[u32; 3]> {
+        let fits = |axis: usize| (1..=u64::from(self.max_cube_dim[axis])).contains(&units[axis]);
+        let total = units[0].saturating_mul(units[1]).saturating_mul(units[2]);
+        if (0..3).all(fits) && total <= u64::from(self.max_cube_units) {
+            return Ok(units.map(|units| units as u32));
+        }
+        Err(Error::CubeSize {
+            units,
+            max_dim: self.max_cube_dim,
+            max_units: self.max_cube_units,
+        })
+    }
+
+    /// Checks the cubes on each axis of a grid against the device's limits. With at most
+    /// [`max_cube_units`](Self::max_cube_units) in each, every unit's position fits an `i64`.
+    #[inline]
+    pub fn check_cubes(&self, cubes: [u64; 3]) -> Result<[u32; 3]> {
+        let fits = |axis: usize| cubes[axis] <= u64::from(self.max_cube_count[axis]);
+        let total = cubes[0].saturating_mul(cubes[1]).saturating_mul(cubes[2]);
+        let units = total.saturating_mul(u64::from(self.max_cube_units));
+        if (0..3).all(fits) && units <= i64::MAX as u64 {
+            return Ok(cubes.map(|cubes| cubes as u32));
+        }
+        let max_total = i64::MAX as u64 / u64::from(self.max_cube_units.max(1));
+        Err(Error::GridSize {
+            cubes,
+            max_count: self.max_cube_count,
+            max_total,
+        })
+    }
+}

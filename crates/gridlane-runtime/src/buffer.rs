@@ -1,0 +1,183 @@
+//! Handles to device memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use crate::device::Device;
+use crate::server::{BufferId, Bytes, Region};
+use crate::{Element, Error, Result};
+
+/// Keeps one allocation alive. An empty one takes no memory, and has no id.
+pub(crate) struct Hold {
+    pub(crate) device: Arc<Device>,
+    pub(crate) buffer: Option<BufferId>,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if let Some(buffer) = self.buffer {
+            self.device
+                .call_and_collect(|server| server.release(buffer));
+        }
+    }
+}
+
+/// A buffer without its type.
+#[derive(Clone)]
+pub(crate) struct View {
+    hold: Arc<Hold>,
+    start: u64,
+    bytes: u64,
+}
+
+impl View {
+    pub(crate) fn new(hold: Hold, bytes: u64) -> Self {
+        Self {
+            hold: Arc::new(hold),
+            start: 0,
+            bytes,
+        }
+    }
+
+    pub(crate) fn device(&self) -> &Arc<Device> {
+        &self.hold.device
+    }
+
+    /// Its bytes, unless there are none.
+    #[inline]
+    pub(crate) fn region(&self) -> Option<Region> {
+        let buffer = self.hold.buffer.filter(|_| self.bytes > 0)?;
+        Some(Region {
+            buffer,
+            bytes: Bytes::new(self.start, self.start + self.bytes),
+        })
+    }
+
+    /// As [`region`](Self::region), after checking that it is on `device`.
+    #[inline]
+    pub(crate) fn region_on(&self, device: &Arc<Device>) -> Result<Option<Region>> {
+        if !Arc::ptr_eq(self.device(), device) {
+            let owner = self.device().properties.id.clone();
+            return Err(Error::WrongDevice {
+                owner,
+                device: device.properties.id.clone(),
+            });
+        }
+        Ok(self.region())
+    }
+
+    /// Whether this is the only handle, with all that the others did now visible.
+    pub(crate) fn is_exclusive(&mut self) -> bool {
+        Arc::get_mut(&mut self.hold).is_some()
+    }
+}
+
+/// Elements of type `T` in a device's memory.
+///
+/// Clones and [views](Self::slice) share the bytes, which are freed when the last handle is dropped.
+/// That is safe with work still queued. A handle may be used on any thread, and with any client of
+/// its device.
+pub struct Buffer<T> {
+    pub(crate) view: View,
+    len: usize,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T> Buffer<T> {
+    pub(crate) fn new(view: View, len: usize) -> Self {
+        Self {
+            view,
+            len,
+            element: PhantomData,
+        }
+    }
+
+    /// How many elements it has.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many bytes its elements take.
+    pub fn byte_len(&self) -> u64 {
+        self.view.bytes
+    }
+
+    /// Whether nothing else can see these bytes, so that they may be reused for a result: false
+    /// while any clone, view or guard of the same allocation exists. Queued work does not count.
+    pub fn can_mut(&self) -> bool {
+        Arc::strong_count(&self.view.hold) == 1
+    }
+
+    /// A view of some of its elements.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let (start, end) = resolve(&range, self.len)?;
+        let size = size_of::<T>() as u64;
+        let view = View {
+            hold: Arc::clone(&self.view.hold),
+            start: self.view.start + start as u64 * size,
+            bytes: (end - start) as u64 * size,
+        };
+        Ok(Self::new(view, end - start))
+    }
+
+    /// A view of the same bytes as elements of another type. They must be a whole number of `U`s,
+    /// and start on a multiple of its alignment.
+    pub fn cast<U: Element>(&self) -> Result<Buffer<U>> {
+        let (size, align) = (size_of::<U>() as u64, align_of::<U>() as u64);
+        let View { start, bytes, .. } = self.view;
+        let whole = size > 0 && bytes.is_multiple_of(size) && start.is_multiple_of(align);
+        match whole.then(|| usize::try_from(bytes / size)) {
+            Some(Ok(len)) => Ok(Buffer::new(self.view.clone(), len)),
+            _ => Err(Error::Invalid(format!(
+                "cannot view {bytes} bytes at offset {start} as `{}`: the length must be a multiple \
+                 of {size} and the offset of {align}; slice the buffer first",
+                std::any::type_name::<U>()
+            ))),
+        }
+    }
+}
+
+/// The start and end of a range that lies within `len` elements.
+pub(crate) fn resolve(range: &impl RangeBounds<usize>, len: usize) -> Result<(usize, usize)> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => Some(start),
+        Bound::Excluded(&start) => start.checked_add(1),
+        Bound::Unbounded => Some(0),
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end.checked_add(1),
+        Bound::Excluded(&end) => Some(end),
+        Bound::Unbounded => Some(len),
+    };
+    start
+        .zip(end)
+        .filter(|&(start, end)| start <= end && end <= len)
+        .ok_or(Error::Range {
+            start: start.unwrap_or(usize::MAX),
+            end: end.unwrap_or(usize::MAX),
+            len,
+        })
+}
+
+impl<T> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.view.clone(), self.len)
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (element, device) = (
+            std::any::type_name::<T>(),
+            &self.view.device().properties.id,
+        );
+        write!(f, "Buffer<{element}> of {} on {device}", self.len)
+    }
+}

@@ -1,0 +1,183 @@
+//! The handle through which a program uses a device.
+
+mod data;
+mod pending;
+mod read;
+mod resource;
+mod write;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use data::HostData;
+pub(crate) use data::with_room;
+pub use pending::Pending;
+pub use read::Readable;
+pub use resource::Resource;
+
+use crate::backend::{Backend, DeviceProperties};
+use crate::device::Device;
+use crate::memory::MemoryUsage;
+use crate::server::{Effect, Receipt, Server, StreamId, Work};
+use crate::{Error, Result, Settings};
+
+struct Stream {
+    device: Arc<Device>,
+    id: StreamId,
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.device
+            .channel
+            .call(|server| server.close_stream(self.id));
+    }
+}
+
+/// One stream of work on a device. Clones share the stream.
+///
+/// Calls queue their work and return. Work on one stream runs in order; work on different streams
+/// may overlap, unless one writes bytes that the other uses, and then it runs in the order of the
+/// calls.
+#[derive(Clone)]
+pub struct Client {
+    stream: Arc<Stream>,
+}
+
+impl Client {
+    /// Starts a server for a device of your own. It closes when the last client and buffer are gone.
+    pub fn from_backend(backend: impl Backend, settings: &Settings) -> Result<Self> {
+        Ok(Self::on(Arc::new(Device::new(
+            Arc::new(backend),
+            settings.clone(),
+        )?)))
+    }
+
+    fn on(device: Arc<Device>) -> Self {
+        let id = device.channel.call(Server::open_stream);
+        Self {
+            stream: Arc::new(Stream { device, id }),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> &Arc<Device> {
+        &self.stream.device
+    }
+
+    #[inline]
+    pub(crate) fn stream_id(&self) -> StreamId {
+        self.stream.id
+    }
+
+    /// A client on a new stream of the same device.
+    #[must_use]
+    pub fn stream(&self) -> Self {
+        Self::on(Arc::clone(self.device()))
+    }
+
+    /// What the device is, and its limits.
+    pub fn properties(&self) -> &DeviceProperties {
+        &self.device().properties
+    }
+
+    /// The settings that the device was opened with.
+    pub fn settings(&self) -> &Settings {
+        &self.device().settings
+    }
+
+    /// Whether two clients share a server, and so can use each other's buffers.
+    pub fn same_device(&self, other: &Self) -> bool {
+        Arc::ptr_eq(self.device(), other.device())
+    }
+
+    /// Starts the small work that this stream is holding back to batch. Large work starts by itself.
+    pub fn flush(&self) {
+        self.device()
+            .channel
+            .call(|server| server.flush(self.stream.id.queue));
+    }
+
+    /// Waits for this stream's work, and gives its first failure since the last `sync`.
+    pub fn sync(&self) -> Result<()> {
+        self.sync_async().wait()
+    }
+
+    /// As [`sync`](Self::sync), for the work queued so far, without blocking.
+    pub fn sync_async(&self) -> Pending<()> {
+        let client = self.clone();
+        self.after_queued_work(Ok(Box::new(move || {
+            let take = |server: &mut Server| server.take_failure(client.stream.id);
+            client.device().channel.call(take).map_or(Ok(()), Err)
+        })))
+    }
+
+    /// The time on the device's clock when this stream gets this far. Only differences have meaning.
+    #[doc(hidden)]
+    pub fn timestamp(&self) -> Pending<Duration> {
+        let receipt = Receipt::new(());
+        let work = Work {
+            receipt: Some((receipt.clone(), 0)),
+            ..self.work(Effect::Observe, 0)
+        };
+        let queued = self
+            .device()
+            .enqueue(work, |batch, _| batch.push_timestamp());
+        self.after_queued_work(queued.map(|_| -> pending::Finish<Duration> {
+            Box::new(move || {
+                receipt.check()?;
+                receipt
+                    .time
+                    .get()
+                    .copied()
+                    .ok_or_else(|| Error::Device("it has no clock".into()))
+            })
+        }))
+    }
+
+    /// What the device's memory pool holds, and has done.
+    pub fn memory_usage(&self) -> MemoryUsage {
+        self.device().call_and_collect(Server::poll);
+        self.device().channel.call(|server| server.pool.usage())
+    }
+
+    /// Waits for all work on the device, packs its buffers together and gives the memory that is
+    /// then free back to the system.
+    pub fn memory_cleanup(&self) -> Result<()> {
+        self.device().cleanup()
+    }
+
+    /// A command on this stream that moves `bytes`, and has no accesses or receipt yet.
+    fn work(&self, effect: Effect, bytes: u64) -> Work<'static> {
+        const BYTES_PER_NANOSECOND: u64 = 8;
+        let nanos = bytes / BYTES_PER_NANOSECOND;
+        Work {
+            stream: self.stream.id,
+            accesses: &[],
+            effect,
+            nanos,
+            receipt: None,
+        }
+    }
+
+    /// Submits this stream's work, and gives a future that calls `finish` once it has settled.
+    fn after_queued_work<T>(&self, finish: Result<pending::Finish<T>>) -> Pending<T> {
+        let fence = self
+            .device()
+            .channel
+            .call(|server| server.flush(self.stream.id.queue));
+        Pending::new(Arc::clone(self.device()), fence, finish)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Client of {}, stream {}",
+            self.properties().id,
+            self.stream.id.serial
+        )
+    }
+}

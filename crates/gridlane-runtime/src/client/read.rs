@@ -1,0 +1,155 @@
+//! Reading buffers back to the host.
+//!
+//! A read is a command like any other, so it sees what was queued before it and nothing after,
+//! however late its future is polled.
+
+use std::mem;
+
+use parking_lot::Mutex;
+
+use super::data::with_room;
+use super::pending::Finish;
+use super::{Client, Pending};
+use crate::server::{Effect, Receipt, Work};
+use crate::{Buffer, Element, Result, TensorBuffer};
+
+/// What [`Client::read_many`] takes: a reference to a [`Buffer`] or a [`TensorBuffer`], which gives a
+/// `Vec`, or a tuple, array or `Vec` of such, which gives the same of their results.
+pub trait Readable: sealed::Sealed<<Self as Readable>::Output> {
+    /// The data on the host.
+    type Output: 'static;
+}
+
+mod sealed {
+    pub trait Sealed<Output> {
+        /// Records the reads. What it gives may be called once they have settled.
+        fn start(self, client: &crate::Client) -> crate::Result<super::Finish<Output>>;
+    }
+}
+use sealed::Sealed;
+
+impl Client {
+    /// Waits for the work that writes `buffer`, and gives its elements. If that work failed, or work
+    /// that it was computed from, this gives the root cause.
+    pub fn read<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.read_async(buffer).wait()
+    }
+
+    /// Queues a [`read`](Self::read) now, and gives its result later.
+    pub fn read_async<T: Element>(&self, buffer: &Buffer<T>) -> Pending<Vec<T>> {
+        self.read_many_async(buffer)
+    }
+
+    /// Reads several buffers or tensors with one wait, as in `read_many((&values, &indices))`.
+    pub fn read_many<R: Readable>(&self, sources: R) -> Result<R::Output> {
+        self.read_many_async(sources).wait()
+    }
+
+    /// Queues a [`read_many`](Self::read_many) now, and gives its result later.
+    pub fn read_many_async<R: Readable>(&self, sources: R) -> Pending<R::Output> {
+        self.after_queued_work(sources.start(self))
+    }
+}
+
+impl<T: Element> Readable for &Buffer<T> {
+    type Output = Vec<T>;
+}
+
+impl<T: Element> Sealed<Vec<T>> for &Buffer<T> {
+    fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
+        let (device, stream, len) = (client.device(), client.stream_id(), self.len());
+        let region = self.view.region_on(device)?;
+        let receipt = Receipt::new(Mutex::new(with_room::<T>(len)?));
+        if let Some(region) = region {
+            let to = receipt.payload.lock().as_mut_ptr().cast();
+            let accesses = &[region.read()];
+            let held = Some((receipt.clone() as _, region.bytes.len()));
+            let work = Work {
+                accesses,
+                receipt: held,
+                ..client.work(Effect::Observe, 0)
+            };
+            // Not `enqueue`, which may wait for a backlog: the caller may be an asynchronous task.
+            device.with_resident(stream, accesses, |server, spans| {
+                // SAFETY: the vector has room for the region. The server keeps the receipt until the
+                // read has settled, and nothing looks at the vector before then.
+                server.record(work, |batch| unsafe { batch.push_read(spans[0], to) })
+            })?;
+        }
+        Ok(Box::new(move || {
+            receipt.check()?;
+            let mut elements = mem::take(&mut *receipt.payload.lock());
+            // SAFETY: the read has settled with no failure, so it wrote every byte of `len`
+            // elements, and any bytes are an element.
+            unsafe { elements.set_len(len) };
+            Ok(elements)
+        }))
+    }
+}
+
+impl<T: Element> Readable for &TensorBuffer<T> {
+    type Output = Vec<T>;
+}
+
+impl<T: Element> Sealed<Vec<T>> for &TensorBuffer<T> {
+    fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
+        let layout = self.layout().clone();
+        let spanned = self.buffer().slice(..layout.span())?.start(client)?;
+        Ok(Box::new(move || layout.gather(spanned()?)))
+    }
+}
+
+impl<R: Readable> Readable for Vec<R> {
+    type Output = Vec<R::Output>;
+}
+
+impl<R: Readable> Sealed<Vec<R::Output>> for Vec<R> {
+    fn start(self, client: &Client) -> Result<Finish<Vec<R::Output>>> {
+        let parts = self
+            .into_iter()
+            .map(|part| part.start(client))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Box::new(|| {
+            parts.into_iter().map(|finish| finish()).collect()
+        }))
+    }
+}
+
+impl<R: Readable, const N: usize> Readable for [R; N] {
+    type Output = [R::Output; N];
+}
+
+impl<R: Readable, const N: usize> Sealed<[R::Output; N]> for [R; N] {
+    fn start(self, client: &Client) -> Result<Finish<[R::Output; N]>> {
+        let finish = Vec::from(self).start(client)?;
+        Ok(Box::new(|| {
+            let mut parts = finish()?.into_iter();
+            Ok(std::array::from_fn(|_| {
+                parts.next().expect("there is a result for each source")
+            }))
+        }))
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $index:tt),*))*) => {$(
+        impl<$($part: Readable),*> Readable for ($($part,)*) {
+            type Output = ($($part::Output,)*);
+        }
+
+        impl<$($part: Readable),*> Sealed<($($part::Output,)*)> for ($($part,)*) {
+            fn start(self, client: &Client) -> Result<Finish<($($part::Output,)*)>> {
+                let parts = ($(self.$index.start(client)?,)*);
+                Ok(Box::new(|| Ok(($(parts.$index()?,)*))))
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+}

@@ -1,0 +1,83 @@
+//! Lending a buffer's memory to other code.
+
+use std::fmt;
+use std::ptr::NonNull;
+
+use super::Client;
+use crate::backend::{Native, Waiting};
+use crate::{Buffer, Element, Result};
+
+/// Keeps a buffer alive and in place, so that other code can use its memory.
+///
+/// The work queued before the guard was made has finished. Work that is queued later is not ordered
+/// with what you do through the guard.
+pub struct Resource<T> {
+    buffer: Buffer<T>,
+    /// `None` if the buffer is empty.
+    native: Option<Native>,
+}
+
+impl Client {
+    /// Waits for all work on `buffer`, and pins it until the guard is dropped: relocation and spill
+    /// leave it where it is. If its bytes are spoiled, this gives the cause, as a read would.
+    pub fn resource<T: Element>(&self, buffer: &Buffer<T>) -> Result<Resource<T>> {
+        let (device, buffer) = (self.device(), buffer.clone());
+        let Some(region) = buffer.view.region_on(device)? else {
+            return Ok(Resource {
+                buffer,
+                native: None,
+            });
+        };
+        let (span, users) =
+            device.with_resident(self.stream_id(), &[region.read()], |server, spans| {
+                (spans[0], server.pin(region))
+            })?;
+        // From here on, dropping the guard takes the pin away.
+        let mut resource = Resource {
+            buffer,
+            native: None,
+        };
+        device.channel.wait_all(users, Waiting::MayWork)?;
+        device.channel.call(|server| server.lend(region))?;
+        resource.native = Some(device.native(span));
+        Ok(resource)
+    }
+}
+
+impl<T> Resource<T> {
+    /// The elements, if the host can address them. The pointer is good while the guard lives.
+    pub fn as_ptr(&self) -> Option<NonNull<[T]>> {
+        let first = match self.native {
+            Some(Native::Host(first)) => NonNull::new(first.cast())?,
+            Some(_) => return None,
+            None => NonNull::dangling(),
+        };
+        Some(NonNull::slice_from_raw_parts(first, self.buffer.len()))
+    }
+
+    /// Where the bytes are in the terms of the device's own API, unless there are none.
+    pub fn native(&self) -> Option<&Native> {
+        self.native.as_ref()
+    }
+}
+
+impl<T> Drop for Resource<T> {
+    fn drop(&mut self) {
+        if let Some(region) = self.buffer.view.region() {
+            self.buffer
+                .view
+                .device()
+                .channel
+                .call(|server| server.pool.unpin(region.buffer.slot));
+        }
+    }
+}
+
+impl<T> fmt::Debug for Resource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resource")
+            .field("buffer", &self.buffer)
+            .field("native", &self.native)
+            .finish()
+    }
+}

@@ -1,0 +1,175 @@
+//! Making buffers, and changing them without a kernel.
+
+use std::sync::Arc;
+
+use super::{Client, HostData};
+use crate::buffer::{Hold, View};
+use crate::element::bytes_of;
+use crate::server::{Effect, Receipt, Region, Work};
+use crate::{Buffer, Element, Error, Result};
+
+/// Writes up to this size are copied into the batch, under the server's lock.
+const INLINE_BYTES: usize = 1024;
+
+impl Client {
+    /// A buffer of `len` elements whose values are arbitrary until they are written.
+    pub fn empty<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        Ok(Buffer::new(
+            self.allocate(len as u128 * size_of::<T>() as u128)?,
+            len,
+        ))
+    }
+
+    /// A buffer of `len` elements with every byte 0.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        let mut buffer = self.empty(len)?;
+        self.write_zeros(&mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// A buffer that holds `data`.
+    pub fn create<T: Element>(&self, data: impl HostData<T>) -> Result<Buffer<T>> {
+        let mut buffer = self.empty(data.elements().len())?;
+        self.write(&mut buffer, data)?;
+        Ok(buffer)
+    }
+
+    /// Replaces every element of `buffer`, and clears any failure that had spoiled them. To replace
+    /// some, write to a [`slice`](Buffer::slice).
+    pub fn write<T: Element>(&self, buffer: &mut Buffer<T>, data: impl HostData<T>) -> Result<()> {
+        let elements = data.elements();
+        check_lengths(elements.len(), buffer.len())?;
+        let Some(region) = buffer.view.region_on(self.device())? else {
+            return Ok(());
+        };
+        if self.write_borrowed(&mut buffer.view, region, bytes_of(elements))? {
+            return Ok(());
+        }
+        let receipt = Receipt::new(data.into_owned()?);
+        let elements = (*receipt.payload).as_ref();
+        // The user's `AsRef` need not answer the same twice.
+        check_lengths(elements.len(), buffer.len())?;
+        let from = elements.as_ptr().cast();
+        // SAFETY: the receipt owns as many bytes as the region has, and never changes them.
+        unsafe { self.write_held(region, from, receipt) }
+    }
+
+    /// Sets every byte of `buffer` to 0, and clears any failure that had spoiled them.
+    pub fn write_zeros<T: Element>(&self, buffer: &mut Buffer<T>) -> Result<()> {
+        let Some(region) = buffer.view.region_on(self.device())? else {
+            return Ok(());
+        };
+        let accesses = &[region.written()];
+        let work = Work {
+            accesses,
+            ..self.work(Effect::Overwrite, region.bytes.len())
+        };
+        self.device()
+            .enqueue(work, |batch, spans| batch.push_zero(spans[0]))
+            .map(drop)
+    }
+
+    /// Copies `from` to `to` on the device. They have the same length and do not overlap.
+    pub fn copy<T: Element>(&self, from: &Buffer<T>, to: &mut Buffer<T>) -> Result<()> {
+        check_lengths(from.len(), to.len())?;
+        self.copy_bytes(&from.view, &to.view)
+    }
+
+    fn allocate(&self, bytes: u128) -> Result<View> {
+        let device = self.device();
+        let limit = device.properties.max_buffer_bytes;
+        let fitting = u64::try_from(bytes).ok().filter(|&bytes| bytes <= limit);
+        let bytes = fitting.ok_or(Error::BufferSize {
+            requested: bytes,
+            limit,
+        })?;
+        let buffer = (bytes > 0)
+            .then(|| device.allocate(bytes, self.stream_id()))
+            .transpose()?;
+        let view = View::new(
+            Hold {
+                device: Arc::clone(device),
+                buffer,
+            },
+            bytes,
+        );
+        if let Some(region) = view.region().filter(|_| device.properties.tracks_contents) {
+            let work = Work {
+                accesses: &[region.written()],
+                ..self.work(Effect::Observe, 0)
+            };
+            device.enqueue(work, |batch, spans| batch.push_discard(spans[0]))?;
+        }
+        Ok(view)
+    }
+
+    /// Writes `data` if that can be done without keeping it past this call.
+    fn write_borrowed(&self, view: &mut View, region: Region, data: &[u8]) -> Result<bool> {
+        if data.len() > INLINE_BYTES {
+            return Ok(view.is_exclusive() && self.device().write_directly(region, data));
+        }
+        let accesses = &[region.written()];
+        let work = Work {
+            accesses,
+            ..self.work(Effect::Overwrite, region.bytes.len())
+        };
+        self.device()
+            .enqueue(work, |batch, spans| batch.push_write_inline(data, spans[0]))?;
+        Ok(true)
+    }
+
+    /// # Safety
+    ///
+    /// `from` points at as many bytes as `region` has, which stay as they are while `owner` lives.
+    unsafe fn write_held(
+        &self,
+        region: Region,
+        from: *const u8,
+        owner: Arc<Receipt>,
+    ) -> Result<()> {
+        let bytes = region.bytes.len();
+        let (accesses, receipt) = (&[region.written()], Some((owner, bytes)));
+        let work = Work {
+            accesses,
+            receipt,
+            ..self.work(Effect::Overwrite, bytes)
+        };
+        // SAFETY: the server keeps the receipt until the write has settled.
+        self.device().enqueue(work, |batch, spans| unsafe {
+            batch.push_write(from, spans[0])
+        })?;
+        Ok(())
+    }
+
+    fn copy_bytes(&self, from: &View, to: &View) -> Result<()> {
+        let regions = from
+            .region_on(self.device())?
+            .zip(to.region_on(self.device())?);
+        let Some((from, to)) = regions else {
+            return Ok(());
+        };
+        if from.overlaps(to) {
+            return Err(Error::Aliased {
+                operation: "copy",
+                first: 0,
+                second: 1,
+            });
+        }
+        let accesses = &[from.read(), to.written()];
+        let work = Work {
+            accesses,
+            ..self.work(Effect::Copy, to.bytes.len())
+        };
+        self.device()
+            .enqueue(work, |batch, spans| batch.push_copy(spans[0], spans[1]))
+            .map(drop)
+    }
+}
+
+fn check_lengths(given: usize, expected: usize) -> Result<()> {
+    if given == expected {
+        Ok(())
+    } else {
+        Err(Error::Length { given, expected })
+    }
+}

@@ -1,0 +1,180 @@
+//! How clients reach the server: a lock, held for one short operation at a time.
+//!
+//! Waiting never holds it. A thread that blocks waits in the back end and then settles what has
+//! passed. A future cannot block, so it leaves a waker, and a *watcher* thread waits in its place.
+//!
+//! No wake-up is lost: a queue's wakers and its `watched` flag change only under the lock, a future
+//! checks its fence under that same lock before it leaves a waker, and a watcher clears the flag
+//! only when it finds no wakers. The watcher always waits for the queue's oldest unsettled batch, so
+//! a future that comes later with an earlier fence is not kept waiting. Wakers are other people's
+//! code, so they are cloned, woken and dropped unlocked, and woken by watchers alone.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use rustc_hash::FxHashMap;
+
+use crate::backend::{Backend, Fence, MAX_QUEUES, QueueId, Waiting};
+use crate::server::{Server, Ticks};
+use crate::sync::{Mutex, thread};
+use crate::{Error, Result};
+
+/// Names the waker that one future has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Ticket(u64);
+
+#[derive(Default)]
+struct Watch {
+    watched: bool,
+    wakers: FxHashMap<Ticket, (u64, Waker)>,
+}
+
+struct Locked {
+    server: Server,
+    watches: [Watch; MAX_QUEUES],
+    /// Futures whose watcher's wait failed, until they are polled or dropped.
+    failed_waits: FxHashMap<Ticket, Error>,
+    next_ticket: u64,
+}
+
+pub(crate) struct Channel {
+    backend: Arc<dyn Backend>,
+    locked: Mutex<Locked>,
+}
+
+impl Channel {
+    pub(crate) fn new(backend: Arc<dyn Backend>, server: Server) -> Self {
+        let (watches, failed_waits) = Default::default();
+        Self {
+            backend,
+            locked: Mutex::new(Locked {
+                server,
+                watches,
+                failed_waits,
+                next_ticket: 0,
+            }),
+        }
+    }
+
+    #[inline]
+    fn lock<R>(&self, operation: impl FnOnce(&mut Locked) -> R) -> R {
+        let mut locked = self.locked.lock();
+        let result = operation(&mut locked);
+        if !locked.server.trash.is_empty() {
+            let trash = mem::take(&mut locked.server.trash);
+            drop(locked);
+            drop(trash);
+        }
+        result
+    }
+
+    /// Runs one operation on the server.
+    #[inline]
+    pub(crate) fn call<R>(&self, operation: impl FnOnce(&mut Server) -> R) -> R {
+        self.lock(|locked| operation(&mut locked.server))
+    }
+
+    /// Blocks until a submitted fence has settled.
+    pub(crate) fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
+        if fence.tick > 0 && self.backend.completed(fence.queue) < fence.tick {
+            self.backend.wait(fence, waiting)?;
+        }
+        self.call(|server| server.settle(fence));
+        Ok(())
+    }
+
+    pub(crate) fn wait_all(&self, fences: Ticks, waiting: Waiting) -> Result<()> {
+        fences
+            .fences()
+            .try_for_each(|fence| self.wait(fence, waiting))
+    }
+
+    /// Whether a submitted fence has settled. If not, `waker` is woken when that may have changed.
+    pub(crate) fn poll(
+        self: &Arc<Self>,
+        fence: Fence,
+        ticket: &mut Option<Ticket>,
+        waker: &Waker,
+    ) -> Poll<Result<()>> {
+        // In the end this holds the waker that is not needed, to be dropped unlocked.
+        let mut spare = Some(waker.clone());
+        let mut needs_watcher = false;
+        let poll = self.lock(|locked| {
+            locked.server.poll();
+            if locked.server.is_settled(fence) {
+                return Poll::Ready(Ok(()));
+            }
+            let ticket = *ticket.get_or_insert_with(|| {
+                locked.next_ticket += 1;
+                Ticket(locked.next_ticket)
+            });
+            if let Some(error) = locked.failed_waits.remove(&ticket) {
+                return Poll::Ready(Err(error));
+            }
+            let watch = &mut locked.watches[fence.queue.index()];
+            let old = spare
+                .take()
+                .and_then(|new| watch.wakers.insert(ticket, (fence.tick, new)));
+            spare = old.map(|(_, waker)| waker);
+            needs_watcher = !mem::replace(&mut watch.watched, true);
+            Poll::Pending
+        });
+        if needs_watcher {
+            self.start_watcher(fence.queue);
+        }
+        poll
+    }
+
+    /// Forgets a future that is done or dropped.
+    pub(crate) fn forget(&self, queue: QueueId, ticket: Ticket) {
+        let _waker = self.lock(|locked| {
+            locked.failed_waits.remove(&ticket);
+            locked.watches[queue.index()].wakers.remove(&ticket)
+        });
+    }
+
+    fn start_watcher(self: &Arc<Self>, queue: QueueId) {
+        let channel = Arc::clone(self);
+        let thread = thread::Builder::new().name("gridlane-watcher".into());
+        let started = thread.spawn(move || {
+            let mut outcome = Ok(());
+            while let Some(fence) = channel.wake(queue, outcome) {
+                outcome = channel.wait(fence, Waiting::Asleep);
+            }
+        });
+        if let Err(error) = started {
+            self.wake(
+                queue,
+                Err(Error::Device(format!(
+                    "cannot start a thread to wait: {error}"
+                ))),
+            );
+        }
+    }
+
+    /// Wakes the futures that are ready or, after a failed wait, all of them. Gives the fence to
+    /// wait for next; with none, the queue is no longer watched.
+    fn wake(&self, queue: QueueId, outcome: Result<()>) -> Option<Fence> {
+        let mut woken = Vec::new();
+        let next = self.lock(|locked| {
+            let next = locked.server.next_to_settle(queue);
+            let watch = &mut locked.watches[queue.index()];
+            let due =
+                |_: &Ticket, (tick, _): &mut (u64, Waker)| outcome.is_err() || *tick < next.tick;
+            for (ticket, (_, waker)) in watch.wakers.extract_if(due) {
+                if let Err(error) = &outcome {
+                    locked.failed_waits.insert(ticket, error.clone());
+                }
+                woken.push(waker);
+            }
+            watch.watched = !watch.wakers.is_empty();
+            watch.watched.then_some(next)
+        });
+        for waker in woken {
+            // One executor's panic must not strand the futures of another.
+            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| waker.wake()));
+        }
+        next
+    }
+}

@@ -1,0 +1,219 @@
+//! One open device: its server behind the channel, and all the slow work that is done unlocked.
+
+mod channel;
+mod copies;
+mod dump;
+mod kernels;
+
+use std::sync::Arc;
+
+pub(crate) use channel::{Channel, Ticket};
+pub(crate) use kernels::{Kernels, Program, trace};
+
+use crate::backend::{Backend, Batch, DeviceProperties, Fence, Native, Span, Waiting};
+use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
+use crate::server::{Access, BufferId, Region, Server, Spans, StreamId, Work};
+use crate::sync::RwLock;
+use crate::{Error, Placement, Result, Settings};
+
+pub(crate) struct Device {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) properties: DeviceProperties,
+    pub(crate) settings: Settings,
+    pub(crate) channel: Arc<Channel>,
+    pub(crate) kernels: Kernels,
+    manager: Manager,
+    /// Held shared while a caller writes a buffer through its pointer, so that relocation can wait.
+    direct_writes: RwLock<()>,
+}
+
+impl Device {
+    pub(crate) fn new(backend: Arc<dyn Backend>, settings: Settings) -> Result<Self> {
+        settings.validate()?;
+        let limits = backend.storage().limits();
+        let mut properties = backend.properties().clone();
+        properties.memory_bytes = limits.capacity;
+        properties.max_buffer_bytes = properties.max_buffer_bytes.min(limits.max_page);
+
+        let spill = settings.spill.unwrap_or(properties.own_memory);
+        let config = Config {
+            budget: settings.memory_budget,
+            spill_limit: spill.then(|| settings.spill_limit.unwrap_or(u64::MAX)),
+            strategy: match settings.placement {
+                Placement::Pooled => Strategy::Pooled,
+                Placement::Separate => Strategy::Dedicated,
+            },
+            record: settings.memory_trace.is_some(),
+        };
+        let trace = settings.memory_trace.as_deref();
+        let manager = Manager::new(trace).map_err(|error| {
+            Error::file(
+                "GRIDLANE_MEMORY_TRACE",
+                trace.unwrap_or("".as_ref()),
+                &error,
+            )
+        })?;
+        if let Some(folder) = &settings.dump {
+            dump::prepare(folder)?;
+        }
+
+        let server = Server::new(Arc::clone(&backend), Pool::new(limits, config));
+        let channel = Arc::new(Channel::new(Arc::clone(&backend), server));
+        let (kernels, direct_writes) = (Kernels::default(), RwLock::new(()));
+        Ok(Self {
+            backend,
+            properties,
+            settings,
+            channel,
+            kernels,
+            manager,
+            direct_writes,
+        })
+    }
+
+    /// Runs an operation that may leave pages or a trace to be dealt with, and deals with them.
+    pub(crate) fn call_and_collect<R>(&self, operation: impl FnOnce(&mut Server) -> R) -> R {
+        let (result, due) = self
+            .channel
+            .call(|it| (operation(it), it.pool.needs_collect()));
+        if due {
+            self.manager.collect(self);
+        }
+        result
+    }
+
+    /// Allocates `bytes`, never 0, with one holder.
+    pub(crate) fn allocate(&self, bytes: u64, stream: StreamId) -> Result<BufferId> {
+        let queue = stream.queue.0.into();
+        let quick = |server: &mut Server| {
+            let allocation = server.pool.try_allocate(bytes, queue)?;
+            Some(server.adopt(allocation))
+        };
+        if let Some(buffer) = self.call_and_collect(quick) {
+            return Ok(buffer);
+        }
+        let allocation = self.manager.allocate(self, bytes, queue)?;
+        Ok(self.call_and_collect(|server| server.adopt(allocation)))
+    }
+
+    /// Runs `operation` under the lock with the places of `accesses`, first waiting for those that
+    /// are moving and bringing back those that are spilled. The caller holds the buffers.
+    #[inline]
+    pub(crate) fn with_resident<R>(
+        &self,
+        stream: StreamId,
+        accesses: &[Access],
+        operation: impl FnOnce(&mut Server, &mut Spans) -> R,
+    ) -> Result<R> {
+        let mut operation = Some(operation);
+        let mut spans = Spans::new();
+        let mut resident = None;
+        loop {
+            let result = self.channel.call(|server| {
+                let operation = operation.take_if(|_| server.locate(accesses, &mut spans))?;
+                Some(operation(server, &mut spans))
+            });
+            drop(resident);
+            if let Some(result) = result {
+                return Ok(result);
+            }
+            let slots: Vec<_> = accesses
+                .iter()
+                .map(|access| access.region.buffer.slot)
+                .collect();
+            resident = Some(
+                self.manager
+                    .make_resident(self, &slots, stream.queue.0.into())?,
+            );
+        }
+    }
+
+    /// Queues a command, and holds the caller back if the device is far behind.
+    #[inline]
+    pub(crate) fn enqueue(
+        &self,
+        work: Work<'_>,
+        push: impl FnOnce(&mut Batch, &mut Spans),
+    ) -> Result<Fence> {
+        let stream = work.stream;
+        let (fence, backlog) = self.with_resident(stream, work.accesses, |server, spans| {
+            (
+                server.record(work, |batch| push(batch, spans)),
+                server.backlog(stream.queue),
+            )
+        })?;
+        if let Some(backlog) = backlog {
+            // The command is queued either way, and a wait that matters will meet the error again.
+            let _ = self.channel.wait(backlog, Waiting::Asleep);
+        }
+        Ok(fence)
+    }
+
+    /// Writes a region that only the caller can reach straight through its pointer, if the device
+    /// allows that and no command is using it.
+    pub(crate) fn write_directly(&self, region: Region, data: &[u8]) -> bool {
+        if !self.properties.host_addressable || self.properties.tracks_contents {
+            return false;
+        }
+        let _writing = self.direct_writes.read();
+        let claim = |server: &mut Server| server.claim_idle(region).map(|span| self.native(span));
+        let Some(Native::Host(target)) = self.channel.call(claim) else {
+            return false;
+        };
+        assert_eq!(data.len() as u64, region.bytes.len());
+        // SAFETY: the region is that long. No command uses it, none can be recorded without the
+        // caller's handle, and relocation waits for `direct_writes` before it copies anything.
+        unsafe { std::ptr::copy(data.as_ptr(), target, data.len()) };
+        true
+    }
+
+    pub(crate) fn native(&self, span: Span) -> Native {
+        self.backend.native(span)
+    }
+
+    pub(crate) fn cleanup(&self) -> Result<()> {
+        Ok(self.manager.cleanup(self)?)
+    }
+
+    /// Blocks until all work that has been given a buffer's place has ended.
+    fn drain(&self) -> Result<()> {
+        drop(self.direct_writes.write());
+        self.channel
+            .wait_all(self.channel.call(Server::flush_all), Waiting::Asleep)?;
+        self.backend.wait_for_outside_work()
+    }
+}
+
+impl memory::Device for Device {
+    fn with_pool<R>(&self, f: impl FnOnce(&mut Pool) -> R) -> R {
+        self.channel.call(|server| f(&mut server.pool))
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        self.backend.storage()
+    }
+
+    fn with_copy_queue<R>(&self, f: impl FnOnce(&mut dyn CopyQueue) -> R) -> R {
+        f(&mut copies::Copies::new(self))
+    }
+
+    fn poll(&self) {
+        self.channel.call(Server::poll);
+    }
+
+    fn warn(&self, message: &str) {
+        crate::warn(message);
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
+        if self.drain().or_else(|_| self.drain()).is_ok() {
+            self.manager.shutdown(self);
+        } else {
+            self.channel.call(Server::abandon);
+            std::mem::forget(Arc::clone(&self.backend));
+        }
+    }
+}

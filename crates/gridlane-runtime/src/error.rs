@@ -1,0 +1,269 @@
+//! Everything that can go wrong.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use gridlane_ir::{Fault, KernelError};
+
+use crate::memory::MemoryError;
+use crate::size::Size;
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call, or the work that it queued, failed. `Debug` prints the message too, so that it is
+/// what a `main` that returns this error shows.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(
+    missing_docs,
+    reason = "each field is explained by its variant's message"
+)]
+pub enum Error {
+    /// A setting has a value that it cannot take.
+    #[error("{variable} is `{value}`, but it takes {expected}")]
+    #[non_exhaustive]
+    Setting {
+        variable: &'static str,
+        value: String,
+        expected: String,
+    },
+
+    /// There is no such device, or it cannot be opened.
+    #[error("cannot open the device `{device}`: {reason}")]
+    #[non_exhaustive]
+    Unavailable { device: String, reason: String },
+
+    /// A buffer does not fit, even after relocation and spill.
+    #[error("{message}")]
+    #[non_exhaustive]
+    OutOfMemory {
+        requested: u64,
+        live: u64,
+        reserved: u64,
+        budget: u64,
+        message: String,
+    },
+
+    /// The host has no room for data on its way to or from the device.
+    #[error("out of host memory: cannot allocate {}; free some, or move the data in smaller parts", Size(*requested))]
+    #[non_exhaustive]
+    OutOfHostMemory { requested: u64 },
+
+    /// A buffer is larger than the device allows.
+    #[error(
+        "a buffer of {requested} bytes is too large: this device allows {} in one buffer; split the \
+         data", Size(*limit)
+    )]
+    #[non_exhaustive]
+    BufferSize { requested: u128, limit: u64 },
+
+    /// A cube is empty, or larger than the device allows.
+    #[error(
+        "a cube of {units:?} units cannot run: this device takes from 1 to {max_units} units in a \
+         cube, and at most {max_dim:?} on the axes; change the grid's second argument"
+    )]
+    #[non_exhaustive]
+    CubeSize {
+        units: [u64; 3],
+        max_dim: [u32; 3],
+        max_units: u32,
+    },
+
+    /// A grid has more cubes than the device allows.
+    #[error(
+        "a grid of {cubes:?} cubes is too large: this device takes at most {max_count:?} on the \
+         axes, and {max_total} in all; give each unit more work, or split the launch"
+    )]
+    #[non_exhaustive]
+    GridSize {
+        cubes: [u64; 3],
+        max_count: [u32; 3],
+        max_total: u64,
+    },
+
+    /// A buffer was given to a client of another device.
+    #[error(
+        "this buffer belongs to another device (`{owner}`) than the client's (`{device}`); read it \
+         with a client of its own device, and create a copy on this one"
+    )]
+    #[non_exhaustive]
+    WrongDevice { owner: String, device: String },
+
+    /// One command would write bytes that it also reaches through another argument.
+    #[error(
+        "`{operation}` was given the same bytes twice, once mutably (buffer arguments {first} and \
+         {second}, counted from 0); use separate buffers, or views that do not overlap"
+    )]
+    #[non_exhaustive]
+    Aliased {
+        operation: &'static str,
+        first: usize,
+        second: usize,
+    },
+
+    /// A range does not lie inside its buffer.
+    #[error("the range {start}..{end} does not lie in a buffer of {len} elements")]
+    #[non_exhaustive]
+    Range {
+        start: usize,
+        end: usize,
+        len: usize,
+    },
+
+    /// The two sides of a write or a copy differ in length.
+    #[error(
+        "cannot put {given} elements into a buffer of {expected}; use `slice` to make the lengths \
+         equal"
+    )]
+    #[non_exhaustive]
+    Length { given: usize, expected: usize },
+
+    /// An argument is wrong in a way that has no variant of its own.
+    #[error("{0}")]
+    Invalid(String),
+
+    /// The kernel's code was refused.
+    #[error(transparent)]
+    Kernel(Arc<KernelError>),
+
+    /// Code that runs while a kernel is traced, such as a `comptime` expression, panicked.
+    #[error("kernel `{kernel}` panicked while it was being traced: {message}")]
+    #[non_exhaustive]
+    TracePanic {
+        kernel: &'static str,
+        message: String,
+    },
+
+    /// The device cannot do what the kernel asks, even by emulation.
+    #[error("kernel `{kernel}` cannot run on this device: {reason}")]
+    #[non_exhaustive]
+    Unsupported { kernel: String, reason: String },
+
+    /// The device's compiler failed.
+    #[error("kernel `{kernel}` failed to compile: {reason}")]
+    #[non_exhaustive]
+    Compile { kernel: String, reason: String },
+
+    /// A running kernel indexed out of range, or divided by zero.
+    #[error(transparent)]
+    Fault(Arc<Fault>),
+
+    /// The sanitizer found a race, or a read of memory that was never written.
+    #[error("{0}")]
+    Sanitizer(Arc<str>),
+
+    /// The device or its driver refused an operation. It can still be used.
+    #[error("the device failed: {0}")]
+    Device(String),
+
+    /// The device is gone, and so is all that was on it.
+    #[error("the device was lost: {0}")]
+    DeviceLost(String),
+
+    /// A file that a setting names cannot be written.
+    #[error("cannot write `{path}`, as {variable} asks: {reason}")]
+    #[non_exhaustive]
+    File {
+        variable: &'static str,
+        path: String,
+        reason: String,
+    },
+}
+
+/// The errors that a back end makes.
+impl Error {
+    /// An [`Error::Unavailable`]. The reason should say what to install or change.
+    pub fn unavailable(device: impl Into<String>, reason: impl fmt::Display) -> Self {
+        Self::Unavailable {
+            device: device.into(),
+            reason: reason.to_string(),
+        }
+    }
+
+    /// An [`Error::Unsupported`]. The reason should name the limit and the remedy.
+    pub fn unsupported(kernel: impl Into<String>, reason: impl fmt::Display) -> Self {
+        Self::Unsupported {
+            kernel: kernel.into(),
+            reason: reason.to_string(),
+        }
+    }
+
+    /// An [`Error::Compile`].
+    pub fn compile(kernel: impl Into<String>, reason: impl fmt::Display) -> Self {
+        Self::Compile {
+            kernel: kernel.into(),
+            reason: reason.to_string(),
+        }
+    }
+
+    /// An [`Error::Setting`], for a value that one device cannot take.
+    pub fn setting(
+        variable: &'static str,
+        value: impl fmt::Display,
+        expected: impl Into<String>,
+    ) -> Self {
+        Self::Setting {
+            variable,
+            value: value.to_string(),
+            expected: expected.into(),
+        }
+    }
+}
+
+impl Error {
+    pub(crate) fn file(variable: &'static str, path: &Path, reason: &io::Error) -> Self {
+        Self::File {
+            variable,
+            path: path.display().to_string(),
+            reason: reason.to_string(),
+        }
+    }
+}
+
+impl From<MemoryError> for Error {
+    fn from(error: MemoryError) -> Self {
+        match error {
+            MemoryError::OutOfMemory {
+                requested,
+                live,
+                reserved,
+                budget,
+                ..
+            } => Self::OutOfMemory {
+                requested,
+                live,
+                reserved,
+                budget,
+                message: error.to_string(),
+            },
+            MemoryError::TooLarge { requested, limit } => Self::BufferSize {
+                requested: requested.into(),
+                limit,
+            },
+            MemoryError::OutOfHostMemory { requested } => Self::OutOfHostMemory { requested },
+            MemoryError::Device(cause) => Self::Device(format!(
+                "{cause}; it was making room, and every buffer keeps its contents, so try again"
+            )),
+        }
+    }
+}
+
+impl From<KernelError> for Error {
+    fn from(error: KernelError) -> Self {
+        Self::Kernel(Arc::new(error))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Arc::new(fault))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

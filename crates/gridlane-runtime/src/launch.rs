@@ -1,0 +1,270 @@
+//! What the code that `#[kernel]` writes calls. Launching a cached kernel allocates nothing, unless
+//! it has more than 16 buffers or 32 scalars.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use gridlane_ir::{Builder, Kernel, Options};
+use smallvec::SmallVec;
+
+use crate::backend::{Batch, Cubes, DeviceProperties, Span};
+use crate::buffer::{Hold, View};
+use crate::device::{self, Program};
+use crate::grid::Count;
+use crate::server::{Access, Effect, Region, Spans, Work};
+use crate::{Buffer, Client, Element, Error, Grid, Result};
+
+#[derive(Clone, Copy)]
+struct Binding<'a> {
+    view: &'a View,
+    mutable: bool,
+}
+
+/// One launch, while its arguments are being added in the order of the kernel's parameters.
+pub struct Launch<'a> {
+    client: &'a Client,
+    grid: Grid,
+    checked: bool,
+    bindings: SmallVec<[Binding<'a>; 16]>,
+    scalars: SmallVec<[u64; 32]>,
+}
+
+impl<'a> Launch<'a> {
+    /// Starts a launch with no arguments.
+    #[inline]
+    pub fn new(client: &'a Client, grid: Grid, checked: bool) -> Self {
+        Self {
+            client,
+            grid,
+            checked,
+            bindings: SmallVec::new(),
+            scalars: SmallVec::new(),
+        }
+    }
+
+    /// Adds a buffer that the kernel does not write.
+    #[inline]
+    pub fn buffer<T: Element>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
+        self.bindings.push(Binding {
+            view: &buffer.view,
+            mutable: false,
+        });
+        self
+    }
+
+    /// Adds a buffer that the kernel may write.
+    #[inline]
+    pub fn buffer_mut<T: Element>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
+        self.bindings.push(Binding {
+            view: &buffer.view,
+            mutable: true,
+        });
+        self
+    }
+
+    /// Adds the bits of a scalar.
+    #[inline]
+    pub fn scalar(&mut self, bits: u64) -> &mut Self {
+        self.scalars.push(bits);
+        self
+    }
+
+    /// Queues the launch. `trace` runs only if the device has no kernel for this type and value of
+    /// `key`, this cube size and this checking. If it panics, that is an error.
+    ///
+    /// # Safety
+    ///
+    /// `trace` builds the same kernel whenever the key and the builder's options are the same. With
+    /// these arguments, that kernel touches nothing outside its buffers and arrays, and each buffer
+    /// has the alignment that the kernel declares for it.
+    #[inline]
+    pub unsafe fn submit<K>(
+        &self,
+        name: &'static str,
+        key: K,
+        trace: impl FnOnce(&K, Builder, &DeviceProperties) -> Builder,
+    ) -> Result<()>
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+    {
+        let device = self.client.device();
+        let outcome = self.options().and_then(|options| {
+            let entry = device.kernels.entry(&key, options);
+            let program = entry.outcome().unwrap_or_else(|| {
+                let mut trace = Some(trace);
+                entry.build(device, name, &mut |builder| match trace.take() {
+                    Some(trace) => trace(&key, builder, &device.properties),
+                    None => builder,
+                })
+            });
+            self.enqueue(name, program?)
+        });
+        outcome.inspect_err(|cause| self.refuse(cause))
+    }
+
+    fn options(&self) -> Result<Options> {
+        let device = self.client.device();
+        let cube_dim = device.properties.check_cube_dim(self.grid.units)?;
+        Ok(Options {
+            cube_dim,
+            checked: self.checked,
+            fuse: device.settings.fuse,
+        })
+    }
+
+    fn enqueue(&self, name: &'static str, program: &Program) -> Result<()> {
+        let device = self.client.device();
+        let mut accesses = SmallVec::<[Access; 16]>::new();
+        self.collect_accesses(name, program, &mut accesses)?;
+        let has_empty_buffers = accesses.len() < self.bindings.len();
+
+        let (mut known, mut nanos, mut _counts) = (None, u64::MAX, None);
+        match self.grid.cubes {
+            Count::Known(cubes) if cubes.contains(&0) => return Ok(()),
+            Count::Known(cubes) => {
+                known = Some(Cubes::Direct(device.properties.check_cubes(cubes)?));
+                if let Some(each) = program.compiled.cost_per_cube() {
+                    nanos = each.saturating_mul(cubes.iter().product());
+                }
+            }
+            Count::InBuffer(region, len) => {
+                let (region, hold) = self.hold_counts(name, region, len)?;
+                accesses.push(region.read());
+                _counts = Some(hold);
+            }
+        }
+
+        let push = |batch: &mut Batch, spans: &mut Spans| {
+            let cubes = known.unwrap_or_else(|| Cubes::Indirect(spans.remove(spans.len() - 1)));
+            if has_empty_buffers {
+                let empty = |(_, binding): &(usize, &Binding)| binding.view.region().is_none();
+                for (index, _) in self.bindings.iter().enumerate().filter(empty) {
+                    spans.insert(index, Span::empty());
+                }
+            }
+            batch.push_launch(&program.compiled, cubes, spans, &self.scalars);
+        };
+        let (stream, effect) = (self.client.stream_id(), Effect::Compute);
+        device.enqueue(
+            Work {
+                stream,
+                accesses: &accesses,
+                effect,
+                nanos,
+                receipt: None,
+            },
+            push,
+        )?;
+        Ok(())
+    }
+
+    /// Checks the arguments, and lists what the kernel does to the buffers that are not empty.
+    #[inline]
+    fn collect_accesses(
+        &self,
+        name: &'static str,
+        program: &Program,
+        accesses: &mut SmallVec<[Access; 16]>,
+    ) -> Result<()> {
+        let given = (self.bindings.len(), self.scalars.len());
+        let taken = (program.buffers.len(), program.scalars);
+        if given != taken {
+            return Err(Error::Invalid(format!(
+                "kernel `{name}` takes {} buffers and {} scalars, but was given {} and {}",
+                taken.0, taken.1, given.0, given.1
+            )));
+        }
+        for (second, (binding, how)) in self.bindings.iter().zip(&program.buffers).enumerate() {
+            if how.writes && !binding.mutable {
+                return Err(Error::Invalid(format!(
+                    "kernel `{name}` writes its buffer {second}, which was not given mutably"
+                )));
+            }
+            let Some(region) = binding.view.region_on(self.client.device())? else {
+                continue;
+            };
+            let clashes = |earlier: &Binding| {
+                (earlier.mutable || binding.mutable)
+                    && earlier
+                        .view
+                        .region()
+                        .is_some_and(|earlier| earlier.overlaps(region))
+            };
+            if let Some(first) = self.bindings[..second].iter().position(clashes) {
+                return Err(Error::Aliased {
+                    operation: name,
+                    first,
+                    second,
+                });
+            }
+            accesses.push(Access {
+                region,
+                reads: how.reads,
+                writes: how.writes,
+            });
+        }
+        Ok(())
+    }
+
+    /// Checks the buffer that holds the grid, and keeps it alive until the launch is recorded.
+    #[cold]
+    fn hold_counts(
+        &self,
+        name: &str,
+        region: Option<Region>,
+        len: usize,
+    ) -> Result<(Region, Hold)> {
+        let invalid = |why: &str| Error::Invalid(format!("the grid of kernel `{name}` {why}"));
+        let Some(region) = region.filter(|_| len == 3) else {
+            return Err(invalid(&format!(
+                "is in a buffer of {len} elements; it takes 3, the cubes on each axis"
+            )));
+        };
+        let overwrites = |binding: &Binding| {
+            binding.mutable
+                && binding
+                    .view
+                    .region()
+                    .is_some_and(|bound| bound.overlaps(region))
+        };
+        if self.bindings.iter().any(overwrites) {
+            return Err(invalid(
+                "is in bytes that the launch also binds mutably; copy it first",
+            ));
+        }
+        let device = self.client.device();
+        if !device.channel.call(|server| server.hold(region.buffer)) {
+            return Err(invalid(
+                "is in a buffer that was dropped, or is on another device",
+            ));
+        }
+        Ok((
+            region,
+            Hold {
+                device: Arc::clone(device),
+                buffer: Some(region.buffer),
+            },
+        ))
+    }
+
+    /// Sees to it that an output which now stays unwritten cannot be read as if it were a result.
+    #[cold]
+    fn refuse(&self, cause: &Error) {
+        for Binding { view, .. } in self.bindings.iter().filter(|binding| binding.mutable) {
+            if let Some(region) = view.region() {
+                view.device()
+                    .channel
+                    .call(|server| server.refuse(region.buffer, cause));
+            }
+        }
+    }
+}
+
+/// Builds a kernel's IR as [`Launch::submit`] would, with no device.
+pub fn trace(
+    name: &'static str,
+    options: Options,
+    trace: impl FnOnce(Builder) -> Builder,
+) -> Result<Kernel> {
+    device::trace(name, options, trace)
+}

@@ -1,0 +1,162 @@
+//! What the server knows of each buffer, from its allocation to its release.
+
+use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::hazards::History;
+use super::{BufferId, Bytes, Region, Server, Ticks};
+use crate::backend::{Fence, QueueId, Span};
+use crate::memory::{Allocation, Use, Uses};
+use crate::{Error, Result};
+
+/// Shared by all devices, so that one device's buffer is never taken for another's.
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
+
+#[derive(Default)]
+enum Contents {
+    #[default]
+    Unwritten,
+    /// Nothing has written it, because the launch that should have was refused.
+    Refused(Box<Error>),
+    Written,
+}
+
+#[derive(Default)]
+pub(super) struct Record {
+    /// 0 while the slot is free.
+    serial: u64,
+    holders: usize,
+    contents: Contents,
+    pub(super) history: History,
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn mark_written(&mut self) {
+        if !matches!(self.contents, Contents::Written) {
+            self.contents = Contents::Written;
+        }
+    }
+
+    #[inline]
+    pub(super) fn refusal(&self) -> Option<&Error> {
+        match &self.contents {
+            Contents::Refused(cause) => Some(cause),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn use_of(fence: Fence) -> Use {
+    Use {
+        stream: fence.queue.0.into(),
+        tick: fence.tick,
+    }
+}
+
+impl Server {
+    /// Takes charge of a new allocation, with one holder.
+    pub(crate) fn adopt(&mut self, Allocation { slot, after, .. }: Allocation) -> BufferId {
+        if self.records.len() <= slot.index() {
+            self.records.resize_with(slot.index() + 1, Record::default);
+        }
+        let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+        let record = &mut self.records[slot.index()];
+        *record = Record {
+            serial,
+            holders: 1,
+            ..Record::default()
+        };
+        for used in after {
+            record.history.inherit(Fence {
+                queue: QueueId(used.stream as u8),
+                tick: used.tick,
+            });
+        }
+        BufferId { slot, serial }
+    }
+
+    pub(super) fn is_live(&self, buffer: BufferId) -> bool {
+        self.records
+            .get(buffer.slot.index())
+            .is_some_and(|record| record.serial == buffer.serial)
+    }
+
+    /// Adds a holder, if the buffer is still alive on this device.
+    pub(crate) fn hold(&mut self, buffer: BufferId) -> bool {
+        let live = self.is_live(buffer);
+        if live {
+            self.records[buffer.slot.index()].holders += 1;
+        }
+        live
+    }
+
+    /// Removes a holder. The last one frees the buffer, whose commands may still be queued.
+    pub(crate) fn release(&mut self, buffer: BufferId) {
+        let record = &mut self.records[buffer.slot.index()];
+        record.holders -= 1;
+        if record.holders > 0 {
+            return;
+        }
+        let history = mem::take(record).history;
+        let pending: Ticks = history
+            .fences()
+            .filter(|&fence| !self.settled.passed(fence))
+            .collect();
+        self.pool
+            .free(buffer.slot, &pending.fences().map(use_of).collect::<Uses>());
+        if !self.spoiled.is_empty() && self.spoiled.cause(buffer.serial, Bytes::ALL).is_some() {
+            self.orphans.insert(buffer.serial, pending);
+            self.sweep_orphans();
+        }
+    }
+
+    /// Notes that a launch that would have written `buffer` was refused. If nothing else has written
+    /// it, reading it gives the cause instead of stale bytes.
+    pub(crate) fn refuse(&mut self, buffer: BufferId, cause: &Error) {
+        let record = &mut self.records[buffer.slot.index()];
+        if !matches!(record.contents, Contents::Written) {
+            record.contents = Contents::Refused(Box::new(cause.clone()));
+        }
+    }
+
+    /// The unsettled commands that touch a region.
+    fn users(&self, region: Region) -> Ticks {
+        let history = &self.records[region.buffer.slot.index()].history;
+        history
+            .conflicts(region.bytes, true)
+            .filter(|&fence| !self.settled.passed(fence))
+            .collect()
+    }
+
+    /// The place of a region that the caller will overwrite itself, if no command is using it.
+    pub(crate) fn claim_idle(&mut self, region: Region) -> Option<Span> {
+        self.poll();
+        if self.users(region) != Ticks::default() {
+            return None;
+        }
+        let span = self.span(region)?;
+        self.records[region.buffer.slot.index()].mark_written();
+        self.spoiled.clear(region.buffer.serial, region.bytes);
+        Some(span)
+    }
+
+    /// Pins a buffer that was located under this same lock, and submits the work on a region of it.
+    pub(crate) fn pin(&mut self, region: Region) -> Ticks {
+        self.pool.pin(region.buffer.slot);
+        let users = self.users(region);
+        users.fences().for_each(|fence| self.flush_through(fence));
+        users
+    }
+
+    /// Checks a pinned region whose work has settled, before it is handed to other code to use.
+    pub(crate) fn lend(&mut self, region: Region) -> Result<()> {
+        let record = &mut self.records[region.buffer.slot.index()];
+        let spoiled = self.spoiled.cause(region.buffer.serial, region.bytes);
+        if let Some(cause) = spoiled.or(record.refusal()) {
+            return Err(cause.clone());
+        }
+        record.mark_written();
+        Ok(())
+    }
+}

@@ -1,0 +1,267 @@
+//! The one server: it orders commands, batches them, and follows failures through the data.
+//!
+//! Everything here runs under the channel's lock, so nothing here waits, compiles or copies more
+//! than a few bytes. A command is *recorded* in its queue's open batch, *submitted* with that batch,
+//! and *settled* once the server has seen the batch's fence pass.
+//!
+//! Invariants:
+//! 1. If two commands touch a byte and one of them writes it, the later one is on the same queue,
+//!    or its queue waits for the earlier one's fence, or the earlier one has settled. The bytes of a
+//!    freed buffer pass their unsettled uses on to the buffer that gets them next.
+//! 2. A batch waits only for batches that were submitted before it.
+//! 3. A batch settles after those that it waited for, so failures spread in the order of the data.
+
+mod access;
+mod buffers;
+mod hazards;
+mod queue;
+mod settle;
+mod spoiled;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub(crate) use access::{Access, BufferId, Bytes, Effect, Receipt, Region, StreamId, Ticks};
+use buffers::Record;
+use queue::{Note, Queue, Spares};
+use spoiled::Spoiled;
+
+use crate::Error;
+use crate::backend::{Backend, Batch, Fence, MAX_QUEUES, QueueId, Span};
+use crate::memory::Pool;
+
+/// Where a command's accesses are, in their order.
+pub(crate) type Spans = SmallVec<[Span; 16]>;
+
+/// A command, but for its entry in the batch.
+pub(crate) struct Work<'a> {
+    pub(crate) stream: StreamId,
+    pub(crate) accesses: &'a [Access],
+    pub(crate) effect: Effect,
+    /// About how long it takes; `u64::MAX` to start it at once.
+    pub(crate) nanos: u64,
+    /// Its receipt, and the bytes of host memory that the receipt holds.
+    pub(crate) receipt: Option<(Arc<Receipt>, u64)>,
+}
+
+pub(crate) struct Server {
+    backend: Arc<dyn Backend>,
+    pub(crate) pool: Pool,
+    queues: Vec<Queue>,
+    settled: Ticks,
+    spares: Spares,
+    /// By slot.
+    records: Vec<Record>,
+    spoiled: Spoiled,
+    /// Dropped buffers with spoiled bytes, and the ticks after which no command can read them.
+    orphans: FxHashMap<u64, Ticks>,
+    /// Each open stream, with its first failure since its last `sync`.
+    streams: FxHashMap<u64, Option<Error>>,
+    next_stream: u64,
+    /// Receipts of settled commands. Freeing their memory is slow, so the channel does it unlocked.
+    pub(crate) trash: Vec<Arc<Receipt>>,
+}
+
+impl Server {
+    pub(crate) fn new(backend: Arc<dyn Backend>, pool: Pool) -> Self {
+        let queues = backend.properties().queues.clamp(1, MAX_QUEUES) as u8;
+        Self {
+            backend,
+            pool,
+            queues: (0..queues).map(|id| Queue::new(QueueId(id))).collect(),
+            settled: Ticks::default(),
+            spares: Spares::default(),
+            records: Vec::new(),
+            spoiled: Spoiled::default(),
+            orphans: FxHashMap::default(),
+            streams: FxHashMap::default(),
+            next_stream: 0,
+            trash: Vec::new(),
+        }
+    }
+
+    fn queue_with_least<K: Ord>(&self, key: impl Fn(&Queue) -> K) -> QueueId {
+        let least = (0..).zip(&self.queues).min_by_key(|(_, queue)| key(queue));
+        QueueId(least.map_or(0, |(id, _)| id))
+    }
+
+    /// Opens a stream on the queue that the fewest streams use.
+    pub(crate) fn open_stream(&mut self) -> StreamId {
+        self.poll();
+        let queue = self.queue_with_least(|queue| (queue.streams, queue.load() > 0));
+        self.queues[queue.index()].streams += 1;
+        self.next_stream += 1;
+        self.streams.insert(self.next_stream, None);
+        StreamId {
+            serial: self.next_stream,
+            queue,
+        }
+    }
+
+    pub(crate) fn close_stream(&mut self, stream: StreamId) {
+        self.flush(stream.queue);
+        self.queues[stream.queue.index()].streams -= 1;
+        self.streams.remove(&stream.serial);
+    }
+
+    /// A stream for the server's own copies, on the queue where they will delay the least work.
+    pub(crate) fn side_stream(&self) -> StreamId {
+        StreamId {
+            serial: 0,
+            queue: self.queue_with_least(|queue| (queue.load(), queue.streams)),
+        }
+    }
+
+    /// The stream's first failure since this was last asked.
+    pub(crate) fn take_failure(&mut self, stream: StreamId) -> Option<Error> {
+        self.streams.get_mut(&stream.serial)?.take()
+    }
+
+    /// Fills `spans` with the places of `accesses`; false if one of them is moving or spilled.
+    #[inline]
+    pub(crate) fn locate(&mut self, accesses: &[Access], spans: &mut Spans) -> bool {
+        spans.clear();
+        for access in accesses {
+            let Some(span) = self.span(access.region) else {
+                return false;
+            };
+            spans.push(span);
+        }
+        true
+    }
+
+    #[inline]
+    fn span(&mut self, Region { buffer, bytes }: Region) -> Option<Span> {
+        let at = self.pool.locate(buffer.slot)?;
+        Some(Span {
+            page: at.page,
+            offset: at.offset + bytes.start,
+            bytes: bytes.len(),
+        })
+    }
+
+    /// Records a command whose accesses were located under this same lock. `push` adds exactly one
+    /// command to the batch.
+    #[inline]
+    pub(crate) fn record(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) -> Fence {
+        let id = work.stream.queue;
+        let fence = self.note(work);
+        push(&mut self.queues[id.index()].batch);
+        if self.queues[id.index()].is_due() {
+            self.flush(id);
+        }
+        fence
+    }
+
+    fn note(
+        &mut self,
+        Work {
+            stream,
+            accesses,
+            effect,
+            nanos,
+            receipt,
+        }: Work<'_>,
+    ) -> Fence {
+        self.order(stream.queue, accesses);
+        let queue = &mut self.queues[stream.queue.index()];
+        let (fence, index) = (queue.open_fence(), queue.batch.len());
+        for access in accesses {
+            let record = &mut self.records[access.region.buffer.slot.index()];
+            record
+                .history
+                .record(access.region.bytes, access.writes, fence, &self.settled);
+            if access.writes && effect != Effect::Observe {
+                record.mark_written();
+            } else if let Some(cause) = record.refusal().filter(|_| access.reads) {
+                queue.log.doomed.push((index, cause.clone()));
+            }
+        }
+        let log = &mut queue.log;
+        log.accesses.extend_from_slice(accesses);
+        log.notes.push(Note {
+            stream: stream.serial,
+            effect,
+            accesses_end: log.accesses.len(),
+        });
+        log.nanos = log.nanos.saturating_add(nanos);
+        if let Some((receipt, bytes)) = receipt {
+            log.receipts.push((index, receipt));
+            log.held_bytes += bytes;
+        }
+        fence
+    }
+
+    /// Makes the next command of a queue wait for whatever conflicts with `accesses`.
+    #[inline]
+    fn order(&mut self, id: QueueId, accesses: &[Access]) {
+        let after = &self.queues[id.index()].after;
+        let mut needed = None::<Ticks>;
+        for access in accesses {
+            let history = &self.records[access.region.buffer.slot.index()].history;
+            for fence in history.conflicts(access.region.bytes, access.writes) {
+                if fence.queue != id && !after.passed(fence) && !self.settled.passed(fence) {
+                    needed.get_or_insert_default().raise(fence);
+                }
+            }
+        }
+        if let Some(needed) = needed {
+            self.order_after(id, needed);
+        }
+    }
+
+    fn order_after(&mut self, id: QueueId, needed: Ticks) {
+        needed.fences().for_each(|fence| self.flush_through(fence));
+        self.poll();
+        for fence in needed.fences() {
+            if !self.settled.passed(fence) {
+                // What is already in the batch does not depend on the fence, and must not wait.
+                self.flush(id);
+                let queue = &mut self.queues[id.index()];
+                queue.batch.add_after(fence);
+                queue.after.raise(fence);
+            }
+        }
+    }
+
+    /// Submits a queue's open batch, and gives the fence after all of the queue's work.
+    pub(crate) fn flush(&mut self, id: QueueId) -> Fence {
+        if !self.queues[id.index()].batch.is_empty() {
+            // Settling first frees a batch to reuse.
+            self.poll();
+            let batch = self.queues[id.index()].close(&mut self.spares);
+            // SAFETY: `close` gave the batch the next tick. The pool reuses or frees no range before
+            // its uses have settled, receipts keep host memory until then, and `order` placed each
+            // command after those that it conflicts with (invariant 1).
+            unsafe { self.backend.submit(batch) };
+        }
+        self.queues[id.index()].last_fence()
+    }
+
+    /// Makes sure that a fence will pass.
+    pub(crate) fn flush_through(&mut self, fence: Fence) {
+        if fence == self.queues[fence.queue.index()].open_fence() {
+            self.flush(fence.queue);
+        }
+    }
+
+    /// Submits everything, and gives the fences after it.
+    pub(crate) fn flush_all(&mut self) -> Ticks {
+        (0..self.queues.len() as u8)
+            .map(|id| self.flush(QueueId(id)))
+            .collect()
+    }
+
+    /// A fence that the caller should wait for, unlocked, because the queue is too far behind.
+    #[inline]
+    pub(crate) fn backlog(&self, id: QueueId) -> Option<Fence> {
+        self.queues[id.index()].backlog()
+    }
+
+    /// Leaks the host memory of unsettled commands, when the device cannot be waited for.
+    pub(crate) fn abandon(&mut self) {
+        self.queues.iter_mut().for_each(Queue::abandon);
+    }
+}

@@ -1,0 +1,185 @@
+//! The server's side of one queue: the batch being recorded, and those that the device has.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use super::{Access, Effect, Receipt, Ticks};
+use crate::Error;
+use crate::backend::{Batch, Fence, QueueId};
+
+/// A batch is submitted once it has this many commands,
+const BATCH_COMMANDS: usize = 256;
+/// or once it holds about this many nanoseconds of work: enough to be worth waking a device for.
+const BATCH_NANOS: u64 = 50_000;
+
+/// Callers are held back while a queue's unsettled batches weigh more than this,
+const MAX_WEIGHT: usize = 16_384;
+/// or hold more bytes of host data than this.
+const MAX_HELD_BYTES: u64 = 256 << 20;
+/// What a batch weighs on top of one for each command.
+const BATCH_WEIGHT: usize = 15;
+
+/// What the server must remember of a command until it settles.
+#[derive(Clone, Copy)]
+pub(super) struct Note {
+    pub(super) stream: u64,
+    pub(super) effect: Effect,
+    /// Its accesses end here in [`Log::accesses`], and start where the last command's ended.
+    pub(super) accesses_end: usize,
+}
+
+/// The server's notes on the commands of one batch, by their index.
+#[derive(Default)]
+pub(super) struct Log {
+    pub(super) notes: Vec<Note>,
+    pub(super) accesses: Vec<Access>,
+    pub(super) receipts: Vec<(usize, Arc<Receipt>)>,
+    /// Commands that were known to read bad data when they were recorded.
+    pub(super) doomed: Vec<(usize, Error)>,
+    pub(super) nanos: u64,
+    pub(super) held_bytes: u64,
+}
+
+/// A submitted batch.
+#[derive(Default)]
+pub(super) struct Flight {
+    pub(super) batch: Arc<Batch>,
+    pub(super) log: Log,
+}
+
+impl Flight {
+    fn weight(&self) -> usize {
+        self.log.notes.len() + BATCH_WEIGHT
+    }
+
+    fn spare_weight(&self) -> usize {
+        self.log.notes.capacity() + BATCH_WEIGHT
+    }
+}
+
+/// Settled flights, kept for their capacity so that a steady program allocates nothing.
+#[derive(Default)]
+pub(super) struct Spares {
+    flights: Vec<Flight>,
+    weight: usize,
+}
+
+impl Spares {
+    pub(super) fn keep(&mut self, mut flight: Flight) {
+        let Some(batch) = Arc::get_mut(&mut flight.batch) else {
+            return;
+        };
+        batch.clear();
+        let log = &mut flight.log;
+        log.notes.clear();
+        log.accesses.clear();
+        log.doomed.clear();
+        (log.nanos, log.held_bytes) = (0, 0);
+        if self.weight <= 2 * MAX_WEIGHT {
+            self.weight += flight.spare_weight();
+            self.flights.push(flight);
+        }
+    }
+
+    fn take(&mut self) -> Flight {
+        let flight = self.flights.pop();
+        self.weight -= flight.as_ref().map_or(0, Flight::spare_weight);
+        flight.unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    id: QueueId,
+    pub(super) batch: Batch,
+    pub(super) log: Log,
+    /// The ticks of other queues that this queue's next command is already ordered after.
+    pub(super) after: Ticks,
+    /// How many streams use it.
+    pub(super) streams: usize,
+    submitted: u64,
+    flights: VecDeque<Flight>,
+    weight: usize,
+    held_bytes: u64,
+}
+
+impl Queue {
+    pub(super) fn new(id: QueueId) -> Self {
+        Self {
+            id,
+            ..Self::default()
+        }
+    }
+
+    /// The fence that the batch being recorded will have.
+    #[inline]
+    pub(super) fn open_fence(&self) -> Fence {
+        Fence {
+            queue: self.id,
+            tick: self.submitted + 1,
+        }
+    }
+
+    /// The fence after every command recorded so far.
+    pub(super) fn last_fence(&self) -> Fence {
+        Fence {
+            queue: self.id,
+            tick: self.submitted + u64::from(!self.batch.is_empty()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_due(&self) -> bool {
+        self.batch.len() >= BATCH_COMMANDS || self.log.nanos >= BATCH_NANOS
+    }
+
+    /// How much work is recorded or in flight.
+    pub(super) fn load(&self) -> usize {
+        self.weight + self.batch.len()
+    }
+
+    #[inline]
+    pub(super) fn is_flying(&self) -> bool {
+        !self.flights.is_empty()
+    }
+
+    /// Closes the open batch, which the caller then submits.
+    pub(super) fn close(&mut self, spares: &mut Spares) -> Arc<Batch> {
+        self.batch.set_fence(self.open_fence());
+        self.submitted += 1;
+        let mut flight = spares.take();
+        let shell = Arc::get_mut(&mut flight.batch).expect("nothing else holds a spare batch");
+        mem::swap(shell, &mut self.batch);
+        mem::swap(&mut flight.log, &mut self.log);
+        self.weight += flight.weight();
+        self.held_bytes += flight.log.held_bytes;
+        let batch = Arc::clone(&flight.batch);
+        self.flights.push_back(flight);
+        batch
+    }
+
+    /// Takes the oldest flight, if its tick is at most `tick`.
+    pub(super) fn land(&mut self, tick: u64) -> Option<Flight> {
+        let flight = self
+            .flights
+            .pop_front_if(|flight| flight.batch.fence().tick <= tick)?;
+        self.weight -= flight.weight();
+        self.held_bytes -= flight.log.held_bytes;
+        Some(flight)
+    }
+
+    /// A fence to wait for, if callers have run too far ahead of the device. It is halfway through
+    /// the backlog, so that waits are rare, and it is never the newest batch's.
+    #[inline]
+    pub(super) fn backlog(&self) -> Option<Fence> {
+        let over = self.weight > MAX_WEIGHT || self.held_bytes > MAX_HELD_BYTES;
+        let halfway = (self.flights.len() / 2).checked_sub(1).filter(|_| over)?;
+        Some(self.flights[halfway].batch.fence())
+    }
+
+    /// Leaks what the device may still be using.
+    pub(super) fn abandon(&mut self) {
+        mem::forget(mem::take(&mut self.flights));
+    }
+}

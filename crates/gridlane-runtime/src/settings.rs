@@ -1,0 +1,324 @@
+//! Every setting, with the environment variable that sets it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::size::{SIZE_SYNTAX, parse_size};
+use crate::{Error, Result};
+
+const MAX_THREADS: usize = 4096;
+const MAX_PLANE_DIM: u32 = 64;
+
+/// How buffers are placed in the device's memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Buffers are cut from large pages.
+    #[default]
+    Pooled,
+    /// Each buffer has an allocation of its own, so that tools such as Valgrind see its ends.
+    Separate,
+}
+
+/// How a device is opened. Start from [`from_env`](Self::from_env) or
+/// [`default`](Self::default), which ignores the environment, and change what you need.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// `GRIDLANE_DEVICE`: the device to open where none is named. By default, the best one.
+    pub device: Option<String>,
+    /// `GRIDLANE_MEMORY_BUDGET`: the most bytes to reserve. By default, the device's capacity.
+    pub memory_budget: Option<u64>,
+    /// `GRIDLANE_SPILL`: whether idle buffers move to host memory when the budget is exceeded. By
+    /// default they do if the device has memory of its own.
+    pub spill: Option<bool>,
+    /// `GRIDLANE_SPILL_LIMIT`: the most bytes of host memory that spill may take.
+    pub spill_limit: Option<u64>,
+    /// `GRIDLANE_PLACEMENT`: how buffers are placed.
+    pub placement: Placement,
+    /// `GRIDLANE_MEMORY_TRACE`: a file that records every allocation, for `gridlane replay`.
+    pub memory_trace: Option<PathBuf>,
+    /// `GRIDLANE_LLVM`: the LLVM library that the CPU device loads.
+    pub llvm: Option<PathBuf>,
+    /// `GRIDLANE_CPU_TARGET`: the instruction set that the CPU device compiles for, such as `avx2`.
+    /// By default, all that this processor has.
+    pub cpu_target: Option<String>,
+    /// `GRIDLANE_CPU_THREADS`: how many threads run kernels. By default, one for each usable core.
+    pub cpu_threads: Option<usize>,
+    /// `GRIDLANE_PLANE_DIM`: the units in a plane, on the CPU and the interpreter.
+    pub plane_dim: Option<u32>,
+    /// `GRIDLANE_FUSE`: whether a multiply and an add may fuse. On by default.
+    pub fuse: bool,
+    /// `GRIDLANE_SANITIZE`: run on the sanitizing interpreter, whichever device is named.
+    pub sanitize: bool,
+    /// `GRIDLANE_DUMP`: a folder that gets each kernel's IR and target code.
+    pub dump: Option<PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            device: None,
+            memory_budget: None,
+            spill: None,
+            spill_limit: None,
+            placement: Placement::Pooled,
+            memory_trace: None,
+            llvm: None,
+            cpu_target: None,
+            cpu_threads: None,
+            plane_dim: None,
+            fuse: true,
+            sanitize: false,
+            dump: None,
+        }
+    }
+}
+
+/// Defines `with_*` methods for the settings that are plain values.
+macro_rules! setters {
+    ($($name:ident => $field:ident: $type:ty;)*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](Self::", stringify!($field), ").")]
+        #[must_use]
+        pub fn $name(mut self, value: $type) -> Self {
+            self.$field = value.into();
+            self
+        }
+    )*};
+}
+
+impl Settings {
+    /// The defaults, changed by the `GRIDLANE_*` variables. An empty variable counts as unset.
+    pub fn from_env() -> Result<Self> {
+        Self::from_variables(&|name| std::env::var_os(name))
+    }
+
+    setters! {
+        with_memory_budget => memory_budget: u64;
+        with_spill => spill: bool;
+        with_spill_limit => spill_limit: u64;
+        with_placement => placement: Placement;
+        with_cpu_threads => cpu_threads: usize;
+        with_plane_dim => plane_dim: u32;
+        with_fuse => fuse: bool;
+        with_sanitize => sanitize: bool;
+    }
+
+    /// Sets [`device`](Self::device).
+    #[must_use]
+    pub fn with_device(self, id: impl Into<String>) -> Self {
+        Self {
+            device: Some(id.into()),
+            ..self
+        }
+    }
+
+    /// Sets [`memory_trace`](Self::memory_trace).
+    #[must_use]
+    pub fn with_memory_trace(self, file: impl Into<PathBuf>) -> Self {
+        Self {
+            memory_trace: Some(file.into()),
+            ..self
+        }
+    }
+
+    /// Sets [`llvm`](Self::llvm).
+    #[must_use]
+    pub fn with_llvm(self, library: impl Into<PathBuf>) -> Self {
+        Self {
+            llvm: Some(library.into()),
+            ..self
+        }
+    }
+
+    /// Sets [`cpu_target`](Self::cpu_target).
+    #[must_use]
+    pub fn with_cpu_target(self, name: impl Into<String>) -> Self {
+        Self {
+            cpu_target: Some(name.into()),
+            ..self
+        }
+    }
+
+    /// Sets [`dump`](Self::dump).
+    #[must_use]
+    pub fn with_dump(self, folder: impl Into<PathBuf>) -> Self {
+        Self {
+            dump: Some(folder.into()),
+            ..self
+        }
+    }
+
+    /// Checks the values that have limits. Opening a device does this.
+    pub fn validate(&self) -> Result<()> {
+        if let Some(threads) = self.cpu_threads.filter(|n| !(1..=MAX_THREADS).contains(n)) {
+            return Err(Error::setting(
+                "GRIDLANE_CPU_THREADS",
+                threads,
+                threads_syntax(),
+            ));
+        }
+        if let Some(units) = self
+            .plane_dim
+            .filter(|n| !n.is_power_of_two() || *n > MAX_PLANE_DIM)
+        {
+            return Err(Error::setting("GRIDLANE_PLANE_DIM", units, plane_syntax()));
+        }
+        Ok(())
+    }
+
+    fn from_variables(lookup: &dyn Fn(&str) -> Option<OsString>) -> Result<Self> {
+        let variables = Variables(lookup);
+        let placement = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "pooled" => Some(Placement::Pooled),
+            "separate" => Some(Placement::Separate),
+            _ => None,
+        };
+        let text = |text: &str| Some(text.to_owned());
+        let defaults = Self::default();
+        let settings = Self {
+            device: variables.parse("GRIDLANE_DEVICE", "a device id such as `cpu`", text)?,
+            memory_budget: variables.parse("GRIDLANE_MEMORY_BUDGET", SIZE_SYNTAX, parse_size)?,
+            spill: variables.switch("GRIDLANE_SPILL")?,
+            spill_limit: variables.parse("GRIDLANE_SPILL_LIMIT", SIZE_SYNTAX, parse_size)?,
+            placement: variables
+                .parse("GRIDLANE_PLACEMENT", "`pooled` or `separate`", placement)?
+                .unwrap_or(defaults.placement),
+            memory_trace: variables.get("GRIDLANE_MEMORY_TRACE").map(PathBuf::from),
+            llvm: variables.get("GRIDLANE_LLVM").map(PathBuf::from),
+            cpu_target: variables.parse("GRIDLANE_CPU_TARGET", "a name such as `avx2`", text)?,
+            cpu_threads: variables.parse("GRIDLANE_CPU_THREADS", &threads_syntax(), |text| {
+                text.parse().ok()
+            })?,
+            plane_dim: variables.parse("GRIDLANE_PLANE_DIM", &plane_syntax(), |text| {
+                text.parse().ok()
+            })?,
+            fuse: variables.switch("GRIDLANE_FUSE")?.unwrap_or(defaults.fuse),
+            sanitize: variables
+                .switch("GRIDLANE_SANITIZE")?
+                .unwrap_or(defaults.sanitize),
+            dump: variables.get("GRIDLANE_DUMP").map(PathBuf::from),
+        };
+        settings.validate()?;
+        Ok(settings)
+    }
+}
+
+fn threads_syntax() -> String {
+    format!("a number of threads from 1 to {MAX_THREADS}")
+}
+
+fn plane_syntax() -> String {
+    format!("a power of two from 1 to {MAX_PLANE_DIM}")
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<OsString>);
+
+impl Variables<'_> {
+    fn get(&self, name: &str) -> Option<OsString> {
+        (self.0)(name).filter(|value| !value.is_empty())
+    }
+
+    fn parse<T>(
+        &self,
+        name: &'static str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.get(name) else {
+            return Ok(None);
+        };
+        match value.to_str().and_then(|text| parse(text.trim())) {
+            Some(parsed) => Ok(Some(parsed)),
+            None => Err(Error::setting(name, value.display(), expected)),
+        }
+    }
+
+    fn switch(&self, name: &'static str) -> Result<Option<bool>> {
+        let expected = "`1`, `on`, `true` or `yes`, or `0`, `off`, `false` or `no`";
+        self.parse(name, expected, |text| {
+            match text.to_ascii_lowercase().as_str() {
+                "1" | "on" | "true" | "yes" => Some(true),
+                "0" | "off" | "false" | "no" => Some(false),
+                _ => None,
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> Result<Settings> {
+        Settings::from_variables(&|name| {
+            variables
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, value)| value.into())
+        })
+    }
+
+    #[test]
+    fn each_variable_sets_what_its_method_sets() {
+        let from_variables = read(&[
+            ("GRIDLANE_DEVICE", "interpreter"),
+            ("GRIDLANE_MEMORY_BUDGET", "6GiB"),
+            ("GRIDLANE_SPILL", "On"),
+            ("GRIDLANE_SPILL_LIMIT", "1.5 GB"),
+            ("GRIDLANE_PLACEMENT", "separate"),
+            ("GRIDLANE_MEMORY_TRACE", "a.trace"),
+            ("GRIDLANE_LLVM", "libLLVM.so"),
+            ("GRIDLANE_CPU_TARGET", "avx2"),
+            ("GRIDLANE_CPU_THREADS", " 3 "),
+            ("GRIDLANE_PLANE_DIM", "16"),
+            ("GRIDLANE_FUSE", "0"),
+            ("GRIDLANE_SANITIZE", "1"),
+            ("GRIDLANE_DUMP", "out"),
+        ]);
+        let from_methods = Settings::default()
+            .with_device("interpreter")
+            .with_memory_budget(6 << 30)
+            .with_spill(true)
+            .with_spill_limit(1_500_000_000)
+            .with_placement(Placement::Separate)
+            .with_memory_trace("a.trace")
+            .with_llvm("libLLVM.so")
+            .with_cpu_target("avx2")
+            .with_cpu_threads(3)
+            .with_plane_dim(16)
+            .with_fuse(false)
+            .with_sanitize(true)
+            .with_dump("out");
+        assert_eq!(from_variables.unwrap(), from_methods);
+    }
+
+    #[test]
+    fn an_empty_variable_is_unset() {
+        let settings = read(&[("GRIDLANE_FUSE", ""), ("GRIDLANE_DUMP", "")]);
+        assert_eq!(settings.unwrap(), Settings::default());
+    }
+
+    #[test]
+    fn a_wrong_value_names_its_variable_and_what_it_takes() {
+        let cases = [
+            ("GRIDLANE_MEMORY_BUDGET", "lots", "512MiB"),
+            ("GRIDLANE_SPILL_LIMIT", "-1", "512MiB"),
+            ("GRIDLANE_SPILL", "2", "`off`"),
+            ("GRIDLANE_PLACEMENT", "tidy", "`separate`"),
+            ("GRIDLANE_CPU_THREADS", "0", "from 1 to"),
+            ("GRIDLANE_CPU_THREADS", "many", "from 1 to"),
+            ("GRIDLANE_PLANE_DIM", "12", "power of two"),
+            ("GRIDLANE_PLANE_DIM", "128", "power of two"),
+        ];
+        for (name, value, hint) in cases {
+            let message = read(&[(name, value)]).unwrap_err().to_string();
+            assert!(
+                [name, value, hint]
+                    .iter()
+                    .all(|part| message.contains(part)),
+                "{message}"
+            );
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The locks and threads of the client and the server, in one place so that a model checker can
+//! stand in for them.
+
+pub(crate) use std::thread;
+
+pub(crate) use parking_lot::{Mutex, MutexGuard, RwLock};
