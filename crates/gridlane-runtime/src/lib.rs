@@ -14,6 +14,8 @@ mod element;
 mod error;
 mod grid;
 #[doc(hidden)]
+pub mod host;
+#[doc(hidden)]
 pub mod launch;
 #[doc(hidden)]
 pub mod memory;

@@ -1,0 +1,123 @@
+//! The [`Backend`] that joins an engine to the host's storage and thread pool.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Instant;
+
+use gridlane_ir::Kernel;
+
+use super::commands::{Commands, HostProgram, batch_cost};
+use super::engine::Engine;
+use super::machine::usable_cores;
+use super::pool::{Point, Pool};
+use super::storage::{HostStorage, MoveQueue, address};
+use crate::backend::{
+    Backend, Batch, Compiled, CopyQueue, DeviceProperties, Fence, MAX_QUEUES, Native, QueueId,
+    Span, Storage, Waiting,
+};
+use crate::{Error, Result, Settings};
+
+/// A device made of the host's memory and cores.
+pub struct HostBackend {
+    // First, so that no kernel is running by the time that the engine is dropped.
+    pool: Pool<Commands>,
+    storage: HostStorage,
+    engine: Box<dyn Engine>,
+}
+
+impl HostBackend {
+    /// Starts [`Settings::cpu_threads`] threads, which sleep until there is work.
+    pub fn new(engine: impl Engine, settings: &Settings) -> Result<HostBackend> {
+        settings.validate()?;
+        let threads = settings.cpu_threads.unwrap_or_else(usable_cores);
+        let contents = engine.contents();
+        let properties = DeviceProperties {
+            compute_units: threads as u32,
+            queues: MAX_QUEUES,
+            own_memory: false,
+            host_addressable: true,
+            tracks_contents: contents.is_some(),
+            ..engine.properties()
+        };
+        let id = properties.id.clone();
+        let commands = Commands {
+            properties,
+            contents: contents.clone(),
+            opened: Instant::now(),
+        };
+        let pool = Pool::new(commands, threads, MAX_QUEUES).map_err(|error| {
+            Error::unavailable(
+                id,
+                format!("cannot start a thread: {error}; raise the limit on processes"),
+            )
+        })?;
+        Ok(HostBackend {
+            pool,
+            storage: HostStorage { contents },
+            engine: Box::new(engine),
+        })
+    }
+
+    /// Whether the fence of a submitted batch has passed. If not, `waker` is woken when it does.
+    pub fn poll(&self, fence: Fence, waker: &Waker) -> bool {
+        self.pool.poll(point(fence), waker)
+    }
+}
+
+fn point(fence: Fence) -> Point {
+    Point {
+        queue: fence.queue.index(),
+        tick: fence.tick,
+    }
+}
+
+// SAFETY: the pool runs each queue in order and after the batches' fences, and passes a fence only when all runs of the
+// batch have returned. `Program`'s contract keeps checked kernels inside their bindings.
+unsafe impl Backend for HostBackend {
+    fn properties(&self) -> &DeviceProperties {
+        &self.pool.work().properties
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        &self.storage
+    }
+
+    fn copy_queue(&self) -> Option<Box<dyn CopyQueue + '_>> {
+        Some(Box::new(MoveQueue(&self.storage)))
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>> {
+        Ok(Arc::new(HostProgram::new(
+            self.engine.compile(kernel)?,
+            kernel.name.to_string(),
+        )))
+    }
+
+    unsafe fn submit(&self, batch: Arc<Batch>) {
+        let (fence, cost) = (batch.fence(), batch_cost(&batch));
+        let after = self.pool.pending(batch.after().iter().copied().map(point));
+        let tick = self.pool.submit(fence.queue.index(), batch, cost, after);
+        debug_assert_eq!(tick, fence.tick);
+    }
+
+    fn completed(&self, queue: QueueId) -> u64 {
+        self.pool.completed(queue.index())
+    }
+
+    fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
+        match waiting {
+            Waiting::MayWork => self.pool.wait(point(fence)),
+            Waiting::Asleep => self.pool.sleep_until(point(fence)),
+        }
+        Ok(())
+    }
+
+    fn native(&self, span: Span) -> Native {
+        let start = address(span.page, span.offset);
+        // What is written through the pointer cannot be seen, so all of it must count as written.
+        if let Some(contents) = &self.storage.contents {
+            contents.define(start.addr(), span.bytes as usize);
+        }
+        Native::Host(start)
+    }
+}

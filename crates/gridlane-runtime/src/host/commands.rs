@@ -1,0 +1,329 @@
+//! Commands as steps of the thread pool. A launch's items are its cubes, and a copy's are blocks of bytes.
+
+use std::any::Any;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::engine::{Call, Contents, HostSlice, Program};
+use super::pages::Pages;
+use super::pool::{Cost, WORTH_WAKING, Work};
+use super::storage::address;
+use crate::backend::{Batch, Command, Compiled, Cubes, DeviceProperties, Dispatch, Span};
+use crate::{Error, Result};
+
+const BLOCK_BYTES: u64 = 16 << 10;
+/// The speed of one core's `memcpy`, roughly.
+const BYTES_PER_NANO: u64 = 8;
+/// What the smallest command costs.
+const COMMAND_NANOS: u64 = 10;
+
+/// Where empty buffers point.
+#[repr(align(64))]
+struct Nothing(#[expect(dead_code, reason = "only its address is used")] [u8; 64]);
+static NOTHING: Nothing = Nothing([0; 64]);
+
+/// A program with its answers at hand.
+pub(super) struct HostProgram {
+    program: Arc<dyn Program>,
+    name: String,
+    scratch_bytes: u64,
+    splits: bool,
+    estimate: Option<u64>,
+    /// With no estimate: the nanoseconds that a cube has lately taken.
+    measured: AtomicU64,
+}
+
+impl HostProgram {
+    pub(super) fn new(program: Arc<dyn Program>, name: String) -> HostProgram {
+        let (scratch_bytes, splits, estimate) = (
+            program.scratch_bytes() as u64,
+            program.splits(),
+            program.cost_per_cube(),
+        );
+        HostProgram {
+            program,
+            name,
+            scratch_bytes,
+            splits,
+            estimate,
+            measured: AtomicU64::new(WORTH_WAKING),
+        }
+    }
+
+    fn of<'a>(dispatch: &Dispatch<'a>) -> &'a HostProgram {
+        debug_assert!((dispatch.program.as_ref() as &dyn Any).is::<HostProgram>());
+        // SAFETY: the caller of `Backend::submit` promises that programs came from this back end's `compile`.
+        unsafe { &*Arc::as_ptr(dispatch.program).cast() }
+    }
+
+    fn cost(&self, cubes: u64) -> Cost {
+        let each = self.estimate.unwrap_or_else(|| self.measured.load(Relaxed));
+        Cost {
+            nanos: cubes.saturating_mul(each.max(1)),
+            guessed: self.estimate.is_none(),
+        }
+    }
+
+    /// Rises at once and falls slowly, since a guess that is too low costs more than one that is too high.
+    fn learn(&self, nanos_per_cube: u64) {
+        let old = self.measured.load(Relaxed);
+        self.measured.store(nanos_per_cube.max(old / 2), Relaxed);
+    }
+}
+
+impl Compiled for HostProgram {
+    fn cost_per_cube(&self) -> Option<u64> {
+        self.estimate
+    }
+
+    fn listings(&self) -> Vec<(&'static str, String)> {
+        self.program.listings()
+    }
+}
+
+fn start(span: Span) -> *mut u8 {
+    if span.bytes == 0 {
+        ptr::from_ref(&NOTHING).cast_mut().cast()
+    } else {
+        address(span.page, span.offset)
+    }
+}
+
+fn total(cube_count: [u32; 3]) -> u64 {
+    cube_count.iter().map(|&count| u64::from(count)).product()
+}
+
+fn bytes_moved(command: Command<'_>) -> u64 {
+    match command {
+        Command::Write { to: span, .. }
+        | Command::Read { from: span, .. }
+        | Command::Copy { to: span, .. }
+        | Command::Zero(span) => span.bytes,
+        Command::Launch(_) | Command::Discard(_) | Command::Timestamp => 0,
+    }
+}
+
+fn cost_of_moving(bytes: u64) -> Cost {
+    Cost {
+        nanos: bytes / BYTES_PER_NANO,
+        guessed: false,
+    }
+}
+
+/// The cost of a batch, counted only as far as matters to the pool.
+pub(super) fn batch_cost(batch: &Batch) -> Cost {
+    let mut sum = Cost {
+        nanos: 0,
+        guessed: false,
+    };
+    for command in batch.commands() {
+        let cost = match command {
+            Command::Launch(dispatch) => match dispatch.cubes {
+                Cubes::Direct(count) => HostProgram::of(&dispatch).cost(total(count)),
+                Cubes::Indirect(_) => Cost {
+                    nanos: WORTH_WAKING,
+                    guessed: true,
+                },
+            },
+            _ => cost_of_moving(bytes_moved(command)),
+        };
+        sum.nanos += cost.nanos.clamp(COMMAND_NANOS, WORTH_WAKING);
+        sum.guessed |= cost.guessed;
+        if sum.nanos >= WORTH_WAKING {
+            break;
+        }
+    }
+    sum
+}
+
+/// A command that has begun.
+pub(super) struct Step {
+    index: usize,
+    /// For a launch. Read once, since the kernel may overwrite the buffer that it came from.
+    cube_count: [u32; 3],
+}
+
+/// Grows to the most that a program has asked for.
+#[derive(Default)]
+pub(super) struct Scratch(Option<Pages>);
+
+impl Scratch {
+    fn at_least(&mut self, bytes: u64) -> Result<*mut u8> {
+        if let Some(pages) = self.0.as_ref().filter(|pages| pages.bytes() >= bytes) {
+            return Ok(pages.as_ptr());
+        }
+        self.0 = None;
+        let pages = Pages::new(bytes).ok_or(Error::OutOfHostMemory { requested: bytes })?;
+        Ok(self.0.insert(pages).as_ptr())
+    }
+}
+
+pub(super) struct Commands {
+    pub(super) properties: DeviceProperties,
+    pub(super) contents: Option<Arc<dyn Contents>>,
+    /// What timestamps count from.
+    pub(super) opened: Instant,
+}
+
+impl Commands {
+    fn cube_count(&self, cubes: Cubes) -> Result<[u32; 3]> {
+        match cubes {
+            Cubes::Direct(count) => Ok(count),
+            Cubes::Indirect(span) => {
+                // SAFETY: the span holds three `u32`s, and earlier commands have finished with them.
+                let count = unsafe { start(span).cast::<[u32; 3]>().read_unaligned() };
+                if count.contains(&0) {
+                    Ok([0; 3])
+                } else {
+                    self.properties.check_cubes(count.map(u64::from))
+                }
+            }
+        }
+    }
+
+    fn launch(
+        &self,
+        dispatch: &Dispatch<'_>,
+        cube_count: [u32; 3],
+        items: Range<u64>,
+        stop: &AtomicBool,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let host = HostProgram::of(dispatch);
+        let cubes = if host.splits {
+            items
+        } else {
+            0..total(cube_count)
+        };
+        let mut buffers = SmallVec::<[HostSlice; 12]>::new();
+        for &span in dispatch.buffers {
+            buffers.push(HostSlice {
+                ptr: start(span),
+                bytes: span.bytes,
+            });
+        }
+        let call = Call::new(&buffers, dispatch.scalars, cube_count, stop);
+        let scratch = scratch.at_least(host.scratch_bytes)?;
+        let timing = host
+            .estimate
+            .is_none()
+            .then(|| (Instant::now(), cubes.end - cubes.start));
+        // SAFETY: the caller of `Backend::submit` promises the bindings, and the pool has ordered this step after all
+        // that the batch depends on. The pool hands out each cube once, and the scratch goes with this thread's seat.
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe {
+            host.program.run(&call, cubes, scratch)
+        }));
+        if let Some((started, cubes)) = timing {
+            host.learn(started.elapsed().as_nanos() as u64 / cubes);
+        }
+        outcome.unwrap_or_else(|panic| Err(panicked(&host.name, &*panic)))
+    }
+}
+
+#[cold]
+fn panicked(kernel: &str, panic: &(dyn Any + Send)) -> Error {
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| panic.downcast_ref::<&str>().copied());
+    Error::Device(format!(
+        "the engine panicked in kernel `{kernel}`: {}",
+        text.unwrap_or("no message")
+    ))
+}
+
+impl Work for Commands {
+    type Batch = Batch;
+    type Step = Step;
+    type Scratch = Scratch;
+
+    fn steps(&self, batch: &Batch) -> usize {
+        batch.len()
+    }
+
+    #[inline]
+    fn begin(&self, batch: &Batch, index: usize) -> (Step, u64, Cost) {
+        let command = batch.command(index);
+        if let Command::Launch(dispatch) = command {
+            let cube_count = self.cube_count(dispatch.cubes).unwrap_or_else(|error| {
+                batch.fail(index, error);
+                [0; 3]
+            });
+            let (host, cubes) = (HostProgram::of(&dispatch), total(cube_count));
+            let items = if host.splits { cubes } else { cubes.min(1) };
+            return (Step { index, cube_count }, items, host.cost(cubes));
+        }
+        if let Command::Timestamp = command {
+            batch.stamp(index, self.opened.elapsed());
+        }
+        let bytes = bytes_moved(command);
+        (
+            Step {
+                index,
+                cube_count: [0; 3],
+            },
+            bytes.div_ceil(BLOCK_BYTES),
+            cost_of_moving(bytes),
+        )
+    }
+
+    #[inline]
+    fn run(
+        &self,
+        batch: &Batch,
+        step: &Step,
+        items: Range<u64>,
+        stop: &AtomicBool,
+        scratch: &mut Scratch,
+    ) {
+        let command = batch.command(step.index);
+        let (from, to) = match command {
+            Command::Launch(dispatch) => {
+                if let Err(error) = self.launch(&dispatch, step.cube_count, items, stop, scratch) {
+                    // Report first, so that the root cause precedes whatever stopping other runs may cause.
+                    batch.fail(step.index, error);
+                    stop.store(true, Relaxed);
+                }
+                return;
+            }
+            Command::Write { from, to } => (Some(from.as_ptr()), start(to)),
+            Command::Read { from, to } => (Some(start(from).cast_const()), to),
+            Command::Copy { from, to } => (Some(start(from).cast_const()), start(to)),
+            Command::Zero(span) => (None, start(span)),
+            Command::Discard(_) | Command::Timestamp => return,
+        };
+        let first = (items.start * BLOCK_BYTES) as usize;
+        let bytes = (items.end * BLOCK_BYTES).min(bytes_moved(command)) as usize - first;
+        // SAFETY: the blocks lie inside both ends, which do not overlap and which the caller of `Backend::submit`
+        // keeps allocated and free of conflicting use. The pool hands out each block once.
+        unsafe {
+            match from {
+                Some(from) => ptr::copy_nonoverlapping(from.add(first), to.add(first), bytes),
+                None => ptr::write_bytes(to.add(first), 0, bytes),
+            }
+        }
+    }
+
+    #[inline]
+    fn end(&self, batch: &Batch, step: &Step) {
+        let Some(contents) = &self.contents else {
+            return;
+        };
+        match batch.command(step.index) {
+            Command::Write { to, .. } | Command::Zero(to) => {
+                contents.define(start(to).addr(), to.bytes as usize)
+            }
+            Command::Copy { from, to } => {
+                contents.copy(start(from).addr(), start(to).addr(), to.bytes as usize)
+            }
+            Command::Discard(span) => contents.undefine(start(span).addr(), span.bytes as usize),
+            Command::Read { .. } | Command::Launch(_) | Command::Timestamp => {}
+        }
+    }
+}

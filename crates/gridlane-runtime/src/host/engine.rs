@@ -1,0 +1,112 @@
+//! What a compiler or an interpreter supplies to become a device.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use gridlane_ir::Kernel;
+
+use crate::Result;
+use crate::backend::DeviceProperties;
+
+/// Turns kernels into programs that run on the host.
+pub trait Engine: Send + Sync + 'static {
+    /// The device's names and limits. The back end fills in its cores and queues.
+    fn properties(&self) -> DeviceProperties;
+
+    /// Compiles a kernel. Several threads may be here at once.
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>>;
+
+    /// The record of written bytes, if the engine keeps one.
+    fn contents(&self) -> Option<Arc<dyn Contents>> {
+        None
+    }
+}
+
+/// A kernel that is ready to run.
+///
+/// # Safety
+///
+/// For a checked kernel, [`run`](Self::run) touches no memory but the call's buffers and its scratch, writes only
+/// buffers that the kernel says it writes, and leaves every byte initialised.
+pub unsafe trait Program: Send + Sync + 'static {
+    /// The scratch memory that a run needs.
+    fn scratch_bytes(&self) -> usize;
+
+    /// About how many nanoseconds a cube takes; `None` if the kernel has loops of unknown length.
+    fn cost_per_cube(&self) -> Option<u64>;
+
+    /// Whether a launch may be cut into several runs. If not, one run gets all its cubes.
+    fn splits(&self) -> bool {
+        true
+    }
+
+    /// The target code, as pairs of a file extension and text.
+    fn listings(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// Runs `cubes`, which are linear indices with x fastest. Other threads may be running other cubes of the launch.
+    /// A run that sees [`Call::faulted`] set may stop at any point and return `Ok`.
+    ///
+    /// # Safety
+    ///
+    /// The call has the kernel's buffers and scalars, and `cubes` is not empty and lies in its grid. Each buffer is
+    /// initialised, aligned for its elements, and used meanwhile only by this launch or by readers of bytes that it
+    /// does not write. `scratch` is aligned to 64 bytes, and has [`scratch_bytes`](Self::scratch_bytes) initialised
+    /// bytes of any value that nothing else uses. An unchecked kernel causes no fault.
+    unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()>;
+}
+
+/// One buffer of a [`Call`].
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct HostSlice {
+    /// The first byte. Never null.
+    pub ptr: *mut u8,
+    /// The length in bytes.
+    pub bytes: u64,
+}
+
+/// The arguments of a launch.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The kernel's buffers, in order.
+    pub buffers: &'a [HostSlice],
+    /// The bits of the kernel's scalars, in order.
+    pub scalars: &'a [u64],
+    /// The cubes on each axis of the grid.
+    pub cube_count: [u32; 3],
+    /// Set when another run of this launch has failed. Loops that might never end should watch it.
+    pub faulted: &'a AtomicBool,
+}
+
+impl<'a> Call<'a> {
+    /// A call with these fields.
+    pub fn new(
+        buffers: &'a [HostSlice],
+        scalars: &'a [u64],
+        cube_count: [u32; 3],
+        faulted: &'a AtomicBool,
+    ) -> Self {
+        Self {
+            buffers,
+            scalars,
+            cube_count,
+            faulted,
+        }
+    }
+}
+
+/// Hears of every change to the device's memory that is not a kernel's, by host address.
+pub trait Contents: Send + Sync {
+    /// These bytes have been given values, or no longer belong to the device.
+    fn define(&self, address: usize, bytes: usize);
+
+    /// These bytes are a new buffer, which nothing has written.
+    fn undefine(&self, address: usize, bytes: usize);
+
+    /// Bytes were copied, perhaps between ranges that overlap.
+    fn copy(&self, from: usize, to: usize, bytes: usize);
+}
