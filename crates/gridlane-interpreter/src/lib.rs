@@ -1,1 +1,123 @@
 //! Gridlane's reference device and sanitizer.
+//!
+//! The interpreter defines what a kernel means, so it is written to be read. Each unit is a sequential program with
+//! its own registers. It runs alone until it must meet others, at a barrier or a plane operation. There are no masks,
+//! and arithmetic is Rust's own on the type concerned.
+//!
+//! It makes every check, even in an unchecked launch, and never fuses a multiply and an add.
+
+mod code;
+mod cube;
+mod memory;
+mod plane;
+mod sanitizer;
+mod scalar;
+mod unit;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gridlane_ir::Kernel;
+use gridlane_runtime::backend::DeviceProperties;
+use gridlane_runtime::host::{Call, Contents, Engine, Program, processor_name};
+use gridlane_runtime::{Result, Settings};
+
+use crate::code::Code;
+use crate::memory::Unwatched;
+use crate::sanitizer::{Sanitizer, Unwritten};
+
+/// That of most GPUs.
+const DEFAULT_PLANE_DIM: u32 = 32;
+const MAX_SHARED_BYTES: u64 = 1 << 20;
+/// Roughly, for each instruction.
+const NANOS: u64 = 3;
+const SANITIZED_NANOS: u64 = 20;
+
+/// The interpreter, with the plane width of [`Settings::plane_dim`], sanitizing if [`Settings::sanitize`] is set.
+pub fn engine(settings: &Settings) -> Result<impl Engine + use<>> {
+    settings.validate()?;
+    let plane_dim = settings.plane_dim.unwrap_or(DEFAULT_PLANE_DIM);
+    Ok(Interpreter {
+        plane_dim,
+        unwritten: settings.sanitize.then(Arc::default),
+    })
+}
+
+struct Interpreter {
+    plane_dim: u32,
+    /// Present when sanitizing.
+    unwritten: Option<Arc<Unwritten>>,
+}
+
+impl Engine for Interpreter {
+    fn properties(&self) -> DeviceProperties {
+        let engine = if self.unwritten.is_some() {
+            "sanitizer"
+        } else {
+            "interpreter"
+        };
+        let mut properties = DeviceProperties::new("interpreter", processor_name(), engine);
+        properties.plane_dim = self.plane_dim;
+        properties.max_shared_bytes = MAX_SHARED_BYTES;
+        properties
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>> {
+        Ok(Arc::new(Interpreted {
+            code: Code::new(kernel, self.plane_dim),
+            unwritten: self.unwritten.clone(),
+        }))
+    }
+
+    fn contents(&self) -> Option<Arc<dyn Contents>> {
+        self.unwritten.clone().map(|unwritten| unwritten as _)
+    }
+}
+
+struct Interpreted {
+    code: Code,
+    unwritten: Option<Arc<Unwritten>>,
+}
+
+// SAFETY: `memory::Buffer` checks the range of every access, the verifier lets only stores and atomics write, and all
+// else is safe code over the scratch.
+unsafe impl Program for Interpreted {
+    fn scratch_bytes(&self) -> usize {
+        self.code.scratch_words().saturating_mul(8)
+    }
+
+    fn cost_per_cube(&self) -> Option<u64> {
+        let each = if self.unwritten.is_some() {
+            SANITIZED_NANOS
+        } else {
+            NANOS
+        };
+        let steps = self.code.steps.len() as u64 * u64::from(self.code.kernel.units());
+        self.code.loops.is_empty().then_some(steps * each)
+    }
+
+    /// Races between cubes show only to one who sees them all.
+    fn splits(&self) -> bool {
+        self.unwritten.is_none()
+    }
+
+    unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
+        // SAFETY: the caller lends `scratch_bytes` aligned, initialised bytes.
+        let scratch =
+            unsafe { std::slice::from_raw_parts_mut(scratch.cast(), self.code.scratch_words()) };
+        // SAFETY: the caller lends the buffers for this call, and `buffers` does not outlive it.
+        let buffers: Vec<_> = call
+            .buffers
+            .iter()
+            .map(|&slice| unsafe { memory::Buffer::new(slice) })
+            .collect();
+        match &self.unwritten {
+            None => cube::run(&self.code, call, &buffers, cubes, scratch, &mut Unwatched),
+            Some(unwritten) => {
+                let mut sanitizer = Sanitizer::new(&self.code.kernel, call, unwritten);
+                let outcome = cube::run(&self.code, call, &buffers, cubes, scratch, &mut sanitizer);
+                outcome.map_err(|error| sanitizer.explain(error))
+            }
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Finds races, reads of memory that was never written, and faults that an unchecked launch would have let through.
+//!
+//! It judges by what orders accesses in the language, barriers and launches, and not by the order in which the
+//! interpreter happens to run units. So one run finds a race whether or not it would have changed the result.
+
+mod history;
+mod report;
+mod unwritten;
+
+use gridlane_ir::{FaultKind, Kernel, Space};
+use gridlane_runtime::host::{Call, Contents};
+use gridlane_runtime::{Error, Result};
+
+use self::history::{Actor, History, Mark};
+use self::report::report;
+pub(crate) use self::unwritten::Unwritten;
+use crate::memory::{Access, Kind, Watcher};
+use crate::unit::coordinates;
+
+/// What is known of one buffer or shared array during a launch.
+struct Shadow {
+    history: History,
+    /// The bytes of the narrowest access, which is what the history counts in.
+    grain: u64,
+    written: Written,
+}
+
+enum Written {
+    /// A buffer that had been written all over when the launch began.
+    Wholly,
+    /// A buffer at this address, to be looked up in the device's record.
+    Partly(usize),
+    /// A shared array, with a flag for each element.
+    Flags(Vec<bool>),
+}
+
+pub(crate) struct Sanitizer<'a> {
+    kernel: &'a Kernel,
+    call: &'a Call<'a>,
+    unwritten: &'a Unwritten,
+    /// By `Memory::index`. Local arrays have none: they are one unit's own, and Rust makes them start with values.
+    shadows: Vec<Option<Box<Shadow>>>,
+    /// The indices of those that are shared arrays.
+    shared: Vec<usize>,
+    actor: Actor,
+}
+
+impl<'a> Sanitizer<'a> {
+    pub(crate) fn new(
+        kernel: &'a Kernel,
+        call: &'a Call<'a>,
+        unwritten: &'a Unwritten,
+    ) -> Sanitizer<'a> {
+        let mut sanitizer = Sanitizer {
+            kernel,
+            call,
+            unwritten,
+            shadows: kernel.memories().map(|_| None).collect(),
+            shared: Vec::new(),
+            actor: Actor::default(),
+        };
+        for inst in kernel.body.walk() {
+            let Some((memory, ..)) = inst.op.access() else {
+                continue;
+            };
+            let typed = inst
+                .results
+                .first()
+                .copied()
+                .or_else(|| inst.op.operands().last().copied());
+            let grain = typed.map_or(1, |value| kernel.ty(value).bytes().into());
+            match &mut sanitizer.shadows[memory.index()] {
+                Some(shadow) => shadow.grain = shadow.grain.min(grain),
+                None => sanitizer.add_shadow(memory.index(), kernel[memory].space, grain),
+            }
+        }
+        sanitizer
+    }
+
+    fn add_shadow(&mut self, index: usize, space: Space, grain: u64) {
+        let written = match space {
+            Space::Buffer { binding, .. } => {
+                let slice = self.call.buffers[binding as usize];
+                let partly = self.unwritten.any(slice.ptr.addr(), slice.bytes as usize);
+                if partly {
+                    Written::Partly(slice.ptr.addr())
+                } else {
+                    Written::Wholly
+                }
+            }
+            Space::Shared { len, .. } => {
+                self.shared.push(index);
+                Written::Flags(vec![false; len as usize])
+            }
+            Space::Local { .. } | Space::Table { .. } => return,
+        };
+        self.shadows[index] = Some(Box::new(Shadow {
+            history: History::default(),
+            grain,
+            written,
+        }));
+    }
+
+    /// The error to give for a launch that ended in `error`.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        // The outputs now carry this failure. Their unwritten bytes must not raise alarms of their own.
+        for ((_, info), slice) in self.kernel.buffers().zip(self.call.buffers) {
+            if info.access.writes {
+                self.unwritten
+                    .define(slice.ptr.addr(), slice.bytes as usize);
+            }
+        }
+        match &error {
+            Error::Fault(fault)
+                if !self.kernel.options.checked
+                    && !matches!(fault.kind, FaultKind::Assertion(_)) =>
+            {
+                report(
+                    &fault.to_string(),
+                    &[(
+                        fault.location,
+                        format!("{} does this", self.who(self.actor)),
+                    )],
+                    "`launch_unchecked` makes this undefined behaviour; guard it, or use `launch`",
+                )
+            }
+            _ => error,
+        }
+    }
+
+    fn who(&self, actor: Actor) -> String {
+        let name = |linear: u64, sizes: [u32; 3]| match (coordinates(linear, sizes), sizes) {
+            ([x, ..], [_, 1, 1]) => x.to_string(),
+            ([x, y, _], [_, _, 1]) => format!("({x}, {y})"),
+            ([x, y, z], _) => format!("({x}, {y}, {z})"),
+        };
+        let unit = name(actor.unit.into(), self.kernel.options.cube_dim);
+        format!(
+            "unit {unit} of cube {}",
+            name(actor.cube.into(), self.call.cube_count)
+        )
+    }
+
+    /// Such as "element 3 of the buffer `x`".
+    fn what(&self, access: Access) -> String {
+        let info = &self.kernel[access.memory];
+        let (noun, element) = match info.space {
+            Space::Buffer { element_bytes, .. } => (
+                "buffer",
+                access.index * u64::from(access.ty.bytes()) / u64::from(element_bytes),
+            ),
+            _ => ("shared array", access.index),
+        };
+        let name = if info.name.is_empty() {
+            format!("a {noun}")
+        } else {
+            format!("the {noun} `{}`", info.name)
+        };
+        format!("element {element} of {name}")
+    }
+
+    fn note(&self, mark: Mark) -> (gridlane_ir::SourceLoc, String) {
+        let verb = match mark.kind {
+            Kind::Read => "reads it",
+            Kind::Write => "writes it",
+            Kind::AtomicRead => "reads it atomically",
+            Kind::AtomicWrite => "writes it atomically",
+            Kind::AtomicUpdate => "updates it atomically",
+        };
+        (
+            self.kernel[mark.loc],
+            format!("{} {verb}", self.who(mark.actor)),
+        )
+    }
+
+    #[cold]
+    fn race(&self, access: Access, earlier: Mark, later: Mark) -> Error {
+        let help = match earlier.actor.cube == later.actor.cube {
+            true if earlier.loc == later.loc => "give each unit its own element, or use an atomic",
+            true => "put `sync_cube()` between the two accesses, or make both atomic",
+            false => {
+                "nothing orders the cubes of a launch; give each its own elements, use an atomic, or split the launch"
+            }
+        };
+        let title = format!(
+            "data race in kernel `{}`, on {}",
+            self.kernel.name,
+            self.what(access)
+        );
+        report(&title, &[self.note(earlier), self.note(later)], help)
+    }
+
+    #[cold]
+    fn never_written(&self, access: Access, mark: Mark) -> Error {
+        let help = match self.kernel[access.memory].space {
+            Space::Buffer { .. } => {
+                "`empty` leaves a buffer's bytes arbitrary; write them first, or use `zeros`"
+            }
+            _ => {
+                "shared memory starts arbitrary in every cube; write it, then `sync_cube()`, before reading it"
+            }
+        };
+        let title = format!(
+            "kernel `{}` reads {}, which was never written",
+            self.kernel.name,
+            self.what(access)
+        );
+        report(&title, &[self.note(mark)], help)
+    }
+}
+
+impl Watcher for Sanitizer<'_> {
+    fn cube(&mut self, cube: u64) {
+        self.actor = Actor {
+            cube: cube as u32,
+            phase: 0,
+            unit: 0,
+        };
+        for &index in &self.shared {
+            if let Some(shadow) = &mut self.shadows[index]
+                && let Written::Flags(flags) = &mut shadow.written
+            {
+                flags.fill(false);
+                shadow.history = History::default();
+            }
+        }
+    }
+
+    fn unit(&mut self, unit: usize) {
+        self.actor.unit = unit as u16;
+    }
+
+    fn barrier(&mut self) {
+        self.actor.phase = self.actor.phase.wrapping_add(1);
+    }
+
+    fn access(&mut self, access: Access) -> Result<()> {
+        let Some(shadow) = &mut self.shadows[access.memory.index()] else {
+            return Ok(());
+        };
+        let mark = Mark {
+            actor: self.actor,
+            kind: access.kind,
+            loc: access.loc,
+        };
+        let bytes = u64::from(access.ty.bytes());
+        let offset = access.index * bytes;
+        if self.kernel[access.memory].access.writes {
+            for element in offset / shadow.grain..(offset + bytes) / shadow.grain {
+                if let Some(earlier) = shadow.history.record(element as usize, mark)? {
+                    return Err(self.race(access, earlier, mark));
+                }
+            }
+        }
+        let overwrites = matches!(access.kind, Kind::Write | Kind::AtomicWrite);
+        let never_written = match &mut shadow.written {
+            Written::Wholly => false,
+            Written::Partly(address) if overwrites => {
+                self.unwritten
+                    .define(*address + offset as usize, bytes as usize);
+                false
+            }
+            Written::Partly(address) => self
+                .unwritten
+                .any(*address + offset as usize, bytes as usize),
+            Written::Flags(flags) => {
+                flags[access.index as usize] |= overwrites;
+                !flags[access.index as usize]
+            }
+        };
+        if never_written {
+            Err(self.never_written(access, mark))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Lays out a finding as rustc lays out an error.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use gridlane_ir::SourceLoc;
+use gridlane_runtime::Error;
+
+/// `notes` says what happened at each place; the last is the one that the finding is about.
+pub(super) fn report(title: &str, notes: &[(SourceLoc, String)], help: &str) -> Error {
+    Error::Sanitizer(render(title, notes, help, source_line).into())
+}
+
+fn render(
+    title: &str,
+    notes: &[(SourceLoc, String)],
+    help: &str,
+    line_of: impl Fn(SourceLoc) -> Option<String>,
+) -> String {
+    let width = notes
+        .iter()
+        .map(|(place, _)| place.line.to_string().len())
+        .max()
+        .unwrap_or(1);
+    let gutter = " ".repeat(width);
+    let mut text = title.to_owned();
+    for (at, (place, note)) in notes.iter().rev().enumerate() {
+        let (arrow, underline) = if at == 0 { ("-->", "^") } else { (":::", "-") };
+        let _ = write!(text, "\n{gutter}{arrow} {place}\n{gutter} |\n");
+        let _ = match line_of(*place) {
+            Some(line) => {
+                let column = line
+                    .char_indices()
+                    .nth((place.column as usize).saturating_sub(1));
+                let (before, rest) = line.split_at(column.map_or(0, |(byte, _)| byte));
+                let indent = " ".repeat(printable(before).chars().count());
+                let (number, underline) = (place.line, underline.repeat(expression_len(rest)));
+                write!(
+                    text,
+                    "{number:>width$} | {}\n{gutter} | {indent}{underline} {note}\n{gutter} |",
+                    printable(&line)
+                )
+            }
+            None => write!(text, "{gutter} | {note}\n{gutter} |"),
+        };
+    }
+    let _ = write!(text, "\n{gutter} = help: {help}");
+    text
+}
+
+/// With tabs as spaces, so that underlines line up, and nothing that a terminal would obey.
+fn printable(text: &str) -> String {
+    text.trim_end_matches('\r')
+        .replace('\t', "    ")
+        .replace(char::is_control, "\u{fffd}")
+}
+
+/// The characters of the path, field accesses, indices and calls that `code` starts with; at least 1.
+fn expression_len(code: &str) -> usize {
+    let mut depth = 0;
+    let continues = |c: &char| match c {
+        '[' | '(' => {
+            depth += 1;
+            true
+        }
+        ']' | ')' => {
+            depth -= 1;
+            depth >= 0
+        }
+        _ => depth > 0 || c.is_alphanumeric() || matches!(c, '_' | '.' | ':'),
+    };
+    code.chars().take_while(continues).count().max(1)
+}
+
+/// `file!()` is relative to the root of the workspace, which is usually above the package, the binary or both.
+fn source_line(place: SourceLoc) -> Option<String> {
+    let starts = [
+        std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from),
+        std::env::current_exe().ok(),
+        std::env::current_dir().ok(),
+    ];
+    let mut paths = starts
+        .iter()
+        .flatten()
+        .flat_map(|start| start.ancestors())
+        .map(|root| root.join(Path::new(place.file)));
+    let source = std::fs::read(paths.find(|path| path.is_file())?).ok()?;
+    String::from_utf8_lossy(&source)
+        .lines()
+        .nth((place.line as usize).checked_sub(1)?)
+        .map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(line: u32, column: u32) -> SourceLoc {
+        SourceLoc {
+            file: "src/k.rs",
+            line,
+            column,
+        }
+    }
+
+    #[test]
+    fn underlines_the_expression_past_tabs_and_wide_bytes() {
+        let notes = [
+            (place(9, 2), "first".to_owned()),
+            (place(10, 10), "second".to_owned()),
+        ];
+        let line_of = |place: SourceLoc| {
+            Some(
+                if place.line == 9 {
+                    "\ta[b[i] + 1] = 0;"
+                } else {
+                    "let é = (a[i]);\x1b"
+                }
+                .to_owned(),
+            )
+        };
+        let expected = "\
+title
+  --> src/k.rs:10:10
+   |
+10 | let é = (a[i]);\u{fffd}
+   |          ^^^^ second
+   |
+  ::: src/k.rs:9:2
+   |
+ 9 |     a[b[i] + 1] = 0;
+   |     ----------- first
+   |
+   = help: mend it";
+        assert_eq!(render("title", &notes, "mend it", line_of), expected);
+    }
+
+    #[test]
+    fn a_missing_or_changed_file_still_gives_the_place() {
+        let notes = [(place(3, 400), "here".to_owned())];
+        assert_eq!(
+            render("t", &notes, "h", |_| None),
+            "t\n --> src/k.rs:3:400\n  |\n  | here\n  |\n  = help: h"
+        );
+        assert!(render("t", &notes, "h", |_| Some(String::new())).contains("^ here"));
+        assert_eq!(source_line(SourceLoc::UNKNOWN), None);
+        let this = SourceLoc {
+            file: file!(),
+            line: line!(),
+            column: 1,
+        };
+        assert!(source_line(this).unwrap().contains("line!()"));
+    }
+}
