@@ -1,7 +1,6 @@
 //! The [`Backend`] that joins an engine to the host's storage and thread pool.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Instant;
 
 use gridlane_ir::Kernel;
@@ -56,11 +55,6 @@ impl HostBackend {
             storage: HostStorage { contents },
             engine: Box::new(engine),
         })
-    }
-
-    /// Whether the fence of a submitted batch has passed. If not, `waker` is woken when it does.
-    pub fn poll(&self, fence: Fence, waker: &Waker) -> bool {
-        self.pool.poll(point(fence), waker)
     }
 }
 

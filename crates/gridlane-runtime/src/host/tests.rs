@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
-use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use gridlane_ir::Kernel;
@@ -282,35 +281,6 @@ fn an_indirect_grid_is_read_when_its_launch_starts() {
     assert_eq!(count.load(SeqCst), 24);
     // SAFETY: no work is left.
     unsafe { backend.storage().free(page) };
-}
-
-#[test]
-fn a_waker_is_woken_once_and_may_drop_the_back_end() {
-    struct Last(Mutex<Option<Arc<HostBackend>>>, mpsc::Sender<()>);
-    impl Wake for Last {
-        fn wake(self: Arc<Self>) {
-            drop(self.0.lock().unwrap().take());
-            self.1.send(()).unwrap();
-        }
-    }
-    let (backend, (woken, wakes), (go, gate)) =
-        (Arc::new(open(2)), mpsc::channel(), mpsc::channel::<()>());
-    let gate = Mutex::new(gate);
-    let gated = program(Some(1), move |_, _| {
-        gate.lock()
-            .unwrap()
-            .recv()
-            .map_err(|_| Error::Device("no sender".into()))
-    });
-    let batch = submit(&backend, 0, |batch| launch(batch, &gated, [1; 3]));
-    let waker = Waker::from(Arc::new(Last(
-        Mutex::new(Some(Arc::clone(&backend))),
-        woken,
-    )));
-    assert!(!backend.poll(batch.fence(), &waker) && !backend.poll(batch.fence(), &waker));
-    drop((backend, waker));
-    go.send(()).unwrap();
-    assert_eq!(wakes.iter().count(), 1);
 }
 
 #[test]

@@ -11,7 +11,6 @@ mod host {
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::task::Poll;
 
 use host::pool::{Cost, Point, Pool, WORTH_WAKING, Work};
 use shuttle::rand::{Rng, thread_rng};
@@ -184,18 +183,12 @@ fn submit(
     (Point { queue, tick }, batch)
 }
 
-/// Waits in one of the three ways.
+/// Waits in either way.
 fn finish(pool: &Pool<Checker>, point: Point) {
-    match thread_rng().gen_range(0..3) {
-        0 => pool.wait(point),
-        1 => pool.sleep_until(point),
-        _ => shuttle::future::block_on(std::future::poll_fn(|context| {
-            if pool.poll(point, context.waker()) {
-                Poll::Ready(())
-            } else {
-                Poll::Pending
-            }
-        })),
+    if thread_rng().gen_bool(0.5) {
+        pool.wait(point)
+    } else {
+        pool.sleep_until(point)
     }
     assert!(pool.completed(point.queue) >= point.tick);
 }

@@ -33,7 +33,6 @@ mod threads;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
-use std::task::Waker;
 
 use self::state::{Entry, State};
 use crate::host::sync::{AtomicBool, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, thread};
@@ -219,27 +218,11 @@ impl<W: Work> Pool<W> {
             state = self.0.sleep(state, &self.0.landed[point.queue]);
         }
     }
-
-    /// Whether `point` is reached. If not, `waker` is woken when it is.
-    pub(crate) fn poll(&self, point: Point, waker: &Waker) -> bool {
-        if self.0.reached(point) {
-            return true;
-        }
-        // Cloning and dropping a waker run foreign code, so both happen outside the lock.
-        let mut waker = Some(waker.clone());
-        let mut state = self.0.lock();
-        let reached = self.0.reached(point);
-        if !reached {
-            state.enlist(point, &mut waker);
-        }
-        self.0.unlock(state);
-        reached
-    }
 }
 
 impl<W: Work> Drop for Pool<W> {
     fn drop(&mut self) {
-        // Workers are not joined: this may be one of them, or a thread-local destructor, or the process's exit.
+        // Workers are not joined: this may be a thread-local destructor, or the exit of the process.
         let mut state = self.0.lock();
         state.close();
         self.0.wanted.notify_all();

@@ -1,10 +1,9 @@
 //! What a seated thread does: drive a queue, or take part in its job.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::split::Split;
-use super::state::{Ended, Offer, Seat};
+use super::state::{Offer, Seat};
 use super::{Cost, Locked, Shared, WORTH_SHARING, WORTH_WAKING, Work};
 use crate::host::sync::Ordering::{Relaxed, Release};
 use crate::host::sync::{AtomicBool, Stopwatch};
@@ -34,7 +33,8 @@ pub(super) struct Job<W: Work> {
 pub(super) struct Turn {
     /// Whether the thread took part in a job that wanted several.
     pub(super) shared: bool,
-    pub(super) ended: Option<Ended>,
+    /// Whether it ended a batch that a sleeping caller waits for.
+    pub(super) awaited: bool,
 }
 
 impl<W: Work> Shared<W> {
@@ -47,7 +47,7 @@ impl<W: Work> Shared<W> {
     ) -> (Locked<'a, W>, Turn) {
         let mut turn = Turn {
             shared: false,
-            ended: None,
+            awaited: false,
         };
         let batch = Arc::clone(&state.queues[index].entries[0].batch);
         state.begin_turn(index);
@@ -87,9 +87,9 @@ impl<W: Work> Shared<W> {
                 None => {
                     // Whoever sees the tick may reuse the batch, so let go of it first.
                     drop(batch);
-                    let ended = state.pop(index);
-                    self.completed[index].0.store(ended.tick, Release);
-                    turn.ended = Some(ended);
+                    let tick;
+                    (tick, turn.awaited) = state.pop(index);
+                    self.completed[index].0.store(tick, Release);
                     break;
                 }
             }
@@ -101,30 +101,18 @@ impl<W: Work> Shared<W> {
         (state, turn)
     }
 
-    /// Tells those who wait that a batch has ended.
+    /// Wakes the callers that wait for what a turn did.
     pub(super) fn announce<'a>(
         &'a self,
         state: Locked<'a, W>,
         queue: usize,
-        ended: Option<Ended>,
+        turn: &Turn,
     ) -> Locked<'a, W> {
-        let awaited = ended.filter(|ended| ended.wake_callers || !ended.wakers.is_empty());
-        let Some(Ended {
-            wakers,
-            wake_callers,
-            ..
-        }) = awaited
-        else {
+        if !turn.awaited {
             return state;
-        };
+        }
         self.unlock(state);
-        if wake_callers {
-            self.landed[queue].notify_all();
-        }
-        // Wakers are the program's code, and their panics must not end this thread.
-        for (_, waker) in wakers {
-            let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
-        }
+        self.landed[queue].notify_all();
         self.lock()
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Waker;
 
 use super::run::Job;
 use super::{Cost, Hints, Point, WORTH_WAKING, Work};
@@ -55,7 +54,6 @@ pub(super) struct Queue<W: Work> {
     backlog: u64,
     /// The number of the last turn that a thread took here.
     turn: u64,
-    wakers: Vec<(u64, Waker)>,
     /// The least tick that a sleeping caller waits for.
     awaited: Option<u64>,
 }
@@ -64,13 +62,6 @@ pub(super) struct Queue<W: Work> {
 pub(super) struct Seat<W: Work> {
     pub(super) index: usize,
     pub(super) scratch: Box<W::Scratch>,
-}
-
-/// What is left to do, outside the lock, when a batch has ended.
-pub(super) struct Ended {
-    pub(super) tick: u64,
-    pub(super) wakers: Vec<(u64, Waker)>,
-    pub(super) wake_callers: bool,
 }
 
 pub(super) struct State<W: Work> {
@@ -91,7 +82,7 @@ pub(super) struct State<W: Work> {
     /// Whether one of those waits with a time limit, so that small work starts with no signal.
     pub(super) watching: bool,
     pub(super) naps_left: u32,
-    /// Wakers and sleeping callers' ticks. While there are any, all work is urgent.
+    /// Queues that sleeping callers wait for. While there are any, all work is urgent.
     waiters: usize,
     turns: u64,
     pub(super) closed: bool,
@@ -106,7 +97,6 @@ impl<W: Work> State<W> {
             completed: 0,
             backlog: 0,
             turn: 0,
-            wakers: Vec::new(),
             awaited: None,
         };
         State {
@@ -136,7 +126,8 @@ impl<W: Work> State<W> {
         queue.completed + queue.entries.len() as u64
     }
 
-    pub(super) fn pop(&mut self, index: usize) -> Ended {
+    /// Ends the first batch. Gives its tick, and whether a sleeping caller waits for it.
+    pub(super) fn pop(&mut self, index: usize) -> (u64, bool) {
         let queue = &mut self.queues[index];
         queue.backlog -= queue
             .entries
@@ -147,31 +138,9 @@ impl<W: Work> State<W> {
             self.active.retain(|&active| active != index);
         }
         let tick = queue.completed;
-        let wakers: Vec<_> = queue
-            .wakers
-            .extract_if(.., |(awaited, _)| *awaited <= tick)
-            .collect();
-        let wake_callers = queue.awaited.take_if(|awaited| *awaited <= tick).is_some();
-        self.waiters -= wakers.len() + usize::from(wake_callers);
-        Ended {
-            tick,
-            wakers,
-            wake_callers,
-        }
-    }
-
-    /// Takes the waker, unless an equal one already waits for this point.
-    pub(super) fn enlist(&mut self, point: Point, waker: &mut Option<Waker>) {
-        let wakers = &mut self.queues[point.queue].wakers;
-        let is_new = |new: &mut Waker| {
-            !wakers
-                .iter()
-                .any(|(tick, old)| *tick == point.tick && old.will_wake(new))
-        };
-        if let Some(waker) = waker.take_if(is_new) {
-            wakers.push((point.tick, waker));
-            self.waiters += 1;
-        }
+        let awaited = queue.awaited.take_if(|awaited| *awaited <= tick).is_some();
+        self.waiters -= usize::from(awaited);
+        (tick, awaited)
     }
 
     pub(super) fn enlist_caller(&mut self, point: Point) {

@@ -40,7 +40,7 @@ impl<W: Work> Shared<W> {
                 if turn.shared {
                     eager = Some(Stopwatch::start());
                 }
-                state = self.announce(state, queue, turn.ended);
+                state = self.announce(state, queue, &turn);
             } else if let Some(since) = eager.filter(|_| state.may_spin()) {
                 let (jobs, queues) = (hints.jobs.load(Relaxed), hints.queues.load(Relaxed));
                 self.unlock(state);
@@ -102,7 +102,7 @@ impl<W: Work> Shared<W> {
                 }
                 state.callers += 1;
                 (patient, idle_since) = (true, None);
-                state = self.announce(state, queue, turn.ended);
+                state = self.announce(state, queue, &turn);
             } else if patient && state.caller_may_spin() {
                 let news = || (hints.jobs.load(Relaxed), hints.queues.load(Relaxed));
                 let seen = news();
