@@ -1,0 +1,87 @@
+//! Opening devices. The runtime knows no back end, so the client that can open one is defined here.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::{Mutex, PoisonError};
+
+use gridlane_runtime::backend::Backend;
+use gridlane_runtime::{Result, Settings};
+
+use crate::devices::{self, DeviceId};
+
+/// The devices that [`Client::open`] has opened. They stay open until the process ends, which keeps
+/// their kernels compiled, and spares drivers from being shut down while it exits.
+static SHARED: Mutex<BTreeMap<DeviceId, Opened>> = Mutex::new(BTreeMap::new());
+
+type Opened = gridlane_runtime::Client;
+
+/// One stream of work on a device. Clones share the stream.
+///
+/// Calls queue their work and return. Work on one stream runs in order; work on different streams
+/// may overlap, unless one writes bytes that the other uses, and then it runs in the order of the
+/// calls. Most methods come through [`Deref`].
+#[derive(Clone)]
+pub struct Client(Opened);
+
+impl Client {
+    /// A new stream on the device with this id: `"cpu"`, `"interpreter"`, `"wgpu:1"` or `"cuda:0"`.
+    ///
+    /// All clients that are opened in this way share the device's server, budget and kernels. The
+    /// first one reads the [`Settings`] from the environment. With no usable LLVM, `"cpu"` gives the
+    /// interpreter and warns once.
+    pub fn open(id: &str) -> Result<Self> {
+        let settings = Settings::from_env()?;
+        devices::open(Some(DeviceId::parse(id)?), &settings, &open_shared).map(Self)
+    }
+
+    /// As [`open`](Self::open), on the device that `GRIDLANE_DEVICE` names or else on the best one:
+    /// CUDA, then a hardware wgpu adapter, then the CPU.
+    pub fn open_default() -> Result<Self> {
+        let settings = Settings::from_env()?;
+        devices::open(DeviceId::named_in(&settings)?, &settings, &open_shared).map(Self)
+    }
+
+    /// Opens a private server with its own settings, on the device that they name or else on the
+    /// best one. It shares no buffers, budget or kernels with any other, and closes when its last
+    /// client and buffer are gone.
+    pub fn open_with(settings: &Settings) -> Result<Self> {
+        devices::open(DeviceId::named_in(settings)?, settings, &DeviceId::start).map(Self)
+    }
+
+    /// Opens a private server on a device of your own.
+    pub fn from_backend(backend: impl Backend, settings: &Settings) -> Result<Self> {
+        Opened::from_backend(backend, settings).map(Self)
+    }
+
+    /// A client on a new stream of the same device.
+    #[must_use]
+    pub fn stream(&self) -> Self {
+        Self(self.0.stream())
+    }
+}
+
+fn open_shared(id: DeviceId, settings: &Settings) -> Result<Opened> {
+    // An entry is added only when it is whole, so a panic in a driver leaves the table sound.
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(opened) = shared.get(&id) {
+        return Ok(opened.stream());
+    }
+    let opened = id.start(settings)?;
+    Ok(shared.entry(id).or_insert(opened).stream())
+}
+
+impl Deref for Client {
+    type Target = gridlane_runtime::Client;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,182 @@
+//! The kinds of device that this build has, and how an id picks one.
+
+use std::fmt;
+use std::sync::Once;
+
+use gridlane_runtime::host::HostBackend;
+use gridlane_runtime::{Client, DeviceProperties, Error, Result, Settings};
+
+/// One back end, and the devices that it reaches.
+struct Family {
+    name: &'static str,
+    /// Whether its ids take an index, as in `cuda:1`. With none, the index is 0.
+    indexed: bool,
+    /// How many devices it has here. Index 0 is the best.
+    count: fn(&Settings) -> usize,
+    /// Whether its best device should be taken when none is named.
+    is_default: fn(&Settings) -> bool,
+    start: fn(usize, &Settings) -> Result<Client>,
+}
+
+impl Family {
+    const fn host(name: &'static str, start: fn(usize, &Settings) -> Result<Client>) -> Self {
+        Self {
+            name,
+            indexed: false,
+            count: |_| 1,
+            is_default: |_| false,
+            start,
+        }
+    }
+
+    /// A GPU back end that this build leaves out.
+    const fn absent(name: &'static str, start: fn(usize, &Settings) -> Result<Client>) -> Self {
+        Self {
+            name,
+            indexed: true,
+            count: |_| 0,
+            is_default: |_| false,
+            start,
+        }
+    }
+}
+
+/// In the order in which `open_default` tries them.
+static FAMILIES: [Family; 4] = [
+    Family::absent("cuda", |_, _| Err(needs_feature("cuda"))),
+    Family::absent("wgpu", |_, _| Err(needs_feature("wgpu"))),
+    Family::host("cpu", start_cpu),
+    Family::host("interpreter", start_interpreter),
+];
+
+const CPU: DeviceId = DeviceId {
+    family: 2,
+    index: 0,
+};
+const INTERPRETER: DeviceId = DeviceId {
+    family: 3,
+    index: 0,
+};
+const ID_SYNTAX: &str = "`cpu`, `interpreter`, `wgpu`, `wgpu:N`, `cuda` or `cuda:N`";
+
+fn needs_feature(name: &str) -> Error {
+    let reason = format!("this build leaves it out; turn on the `{name}` feature of `gridlane`");
+    Error::unavailable(name, reason)
+}
+
+fn start_cpu(_: usize, _settings: &Settings) -> Result<Client> {
+    Err(needs_feature("cpu"))
+}
+
+fn start_interpreter(_: usize, settings: &Settings) -> Result<Client> {
+    let engine = gridlane_interpreter::engine(settings)?;
+    Client::from_backend(HostBackend::new(engine, settings)?, settings)
+}
+
+/// One device: a row of [`FAMILIES`], and an index in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DeviceId {
+    family: usize,
+    index: usize,
+}
+
+impl DeviceId {
+    fn read(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (name, index) = text
+            .split_once(':')
+            .map_or((text, None), |(a, b)| (a, Some(b)));
+        let family = FAMILIES
+            .iter()
+            .position(|family| family.name.eq_ignore_ascii_case(name))?;
+        let index = index.map_or(Some(0), |index| index.parse().ok())?;
+        (index == 0 || FAMILIES[family].indexed).then_some(Self { family, index })
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        Self::read(text).ok_or_else(|| {
+            Error::unavailable(
+                text,
+                format!("there is no such id; the ids are {ID_SYNTAX}"),
+            )
+        })
+    }
+
+    pub(crate) fn named_in(settings: &Settings) -> Result<Option<Self>> {
+        let read = |text: &str| {
+            Self::read(text).ok_or_else(|| Error::setting("GRIDLANE_DEVICE", text, ID_SYNTAX))
+        };
+        settings.device.as_deref().map(read).transpose()
+    }
+
+    /// Starts a new server on exactly this device.
+    pub(crate) fn start(self, settings: &Settings) -> Result<Client> {
+        (FAMILIES[self.family].start)(self.index, settings)
+    }
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &FAMILIES[self.family] {
+            Family {
+                name,
+                indexed: true,
+                ..
+            } => write!(f, "{name}:{}", self.index),
+            Family { name, .. } => f.write_str(name),
+        }
+    }
+}
+
+/// Opens the device that serves for `id`, or the best one, by way of `open_exactly`.
+pub(crate) fn open(
+    id: Option<DeviceId>,
+    settings: &Settings,
+    open_exactly: &dyn Fn(DeviceId, &Settings) -> Result<Client>,
+) -> Result<Client> {
+    if settings.sanitize {
+        return open_exactly(INTERPRETER, settings);
+    }
+    let Some(id) = id else {
+        let best = (0..FAMILIES.len()).filter(|&family| (FAMILIES[family].is_default)(settings));
+        for family in best {
+            match open_exactly(DeviceId { family, index: 0 }, settings) {
+                Err(Error::Unavailable { .. }) => {}
+                opened => return opened,
+            }
+        }
+        return open(Some(CPU), settings, open_exactly);
+    };
+    match open_exactly(id, settings) {
+        Err(error @ Error::Unavailable { .. }) if id == CPU => {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                let message = format!("{error}; running on the interpreter, which is far slower");
+                gridlane_runtime::warn(&message);
+            });
+            open_exactly(INTERPRETER, settings)
+        }
+        opened => opened,
+    }
+}
+
+/// The devices that can be opened here, in the order in which back ends are preferred. Each
+/// [`id`](DeviceProperties::id) is as [`Client::open`](crate::Client::open) takes it, and the rest
+/// describes what that would give.
+pub fn devices() -> Result<Vec<DeviceProperties>> {
+    let mut settings = Settings::from_env()?;
+    // Looking at a device must not overwrite a trace.
+    (settings.memory_trace, settings.dump) = (None, None);
+    let mut found = Vec::new();
+    for (family, Family { count, .. }) in FAMILIES.iter().enumerate() {
+        for id in (0..count(&settings)).map(|index| DeviceId { family, index }) {
+            let mut properties = match open(Some(id), &settings, &DeviceId::start) {
+                Err(Error::Unavailable { .. }) => continue,
+                opened => opened?.properties().clone(),
+            };
+            properties.id = id.to_string();
+            found.push(properties);
+        }
+    }
+    Ok(found)
+}
