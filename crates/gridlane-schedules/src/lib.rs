@@ -1,0 +1,42 @@
+//! The client, the channel, the server and the memory pool of `gridlane-runtime`, built from its
+//! source files with locks and threads that shuttle schedules.
+#![cfg(not(test))]
+
+#[path = "../../gridlane-runtime/src/backend/mod.rs"]
+pub mod backend;
+#[path = "../../gridlane-runtime/src/buffer.rs"]
+mod buffer;
+#[path = "../../gridlane-runtime/src/client/mod.rs"]
+mod client;
+#[path = "../../gridlane-runtime/src/device/mod.rs"]
+mod device;
+#[path = "../../gridlane-runtime/src/element.rs"]
+mod element;
+#[path = "../../gridlane-runtime/src/error.rs"]
+mod error;
+#[path = "../../gridlane-runtime/src/grid.rs"]
+mod grid;
+#[path = "../../gridlane-runtime/src/launch.rs"]
+pub mod launch;
+#[path = "../../gridlane-runtime/src/memory/mod.rs"]
+pub mod memory;
+#[path = "../../gridlane-runtime/src/server/mod.rs"]
+mod server;
+#[path = "../../gridlane-runtime/src/settings.rs"]
+mod settings;
+#[path = "../../gridlane-runtime/src/size.rs"]
+mod size;
+pub mod sync;
+#[path = "../../gridlane-runtime/src/tensor/mod.rs"]
+mod tensor;
+
+pub use buffer::Buffer;
+pub use client::{Client, HostData, Pending, Readable, Resource};
+pub use element::Element;
+pub use error::{Error, Result};
+pub use grid::{Extent, Grid};
+pub use settings::{Placement, Settings};
+pub use tensor::TensorBuffer;
+
+/// Thousands of schedules would each repeat the warning about spill.
+fn warn(_: &str) {}
