@@ -73,7 +73,7 @@ pub(super) struct Linker {
     reports: &'static Reports,
     idle_dylibs: Vec<Ref>,
     dylibs_made: usize,
-    most_dylibs: usize,
+    pub most_dylibs: usize,
     releases: usize,
 }
 

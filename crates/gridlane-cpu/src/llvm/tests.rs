@@ -206,6 +206,26 @@ fn dropped_code_gives_its_memory_back() {
 }
 
 #[test]
+fn too_many_live_objects_are_refused_until_one_is_dropped() {
+    if !in_child("too_many_live_objects_are_refused_until_one_is_dropped", 1) {
+        return;
+    }
+    let most = {
+        let mut linker = llvm().linker.lock();
+        linker.most_dylibs = linker.most_dylibs.min(20_000);
+        linker.most_dylibs
+    };
+    let object = llvm().compile(&scale_by(3), "", &host()).unwrap();
+    let link = || llvm().link(&object, "f");
+    let mut live: Vec<_> = (0..most).map(|_| link().unwrap()).collect();
+    let refusal = link().err().unwrap().to_string();
+    assert!(refusal.contains(&format!("{most} compiled")), "{refusal}");
+    live.pop();
+    live.push(build(&scale_by(3), &host()));
+    assert!(live.iter().all(|code| call(code, 2.0) == 6.0));
+}
+
+#[test]
 fn the_process_may_exit_during_a_compile() {
     if !in_child("the_process_may_exit_during_a_compile", 5) {
         return;
