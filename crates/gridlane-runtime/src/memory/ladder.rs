@@ -23,8 +23,8 @@ pub(super) struct Request<'a> {
     new: bool,
     /// The most that the device seems to give, once it has refused a page.
     ceiling: Option<u64>,
-    /// The most that it might still give.
-    hope: Option<u64>,
+    /// Whether `ceiling` is only a bound, and the device may give less.
+    unmeasured: bool,
     refusals: u32,
     released: u64,
     /// The one block of a page that has just been allocated for it.
@@ -48,7 +48,7 @@ impl<'a> Request<'a> {
             keep,
             new: false,
             ceiling: None,
-            hope: None,
+            unmeasured: false,
             refusals: 0,
             released: 0,
             new_page: None,
@@ -71,6 +71,8 @@ pub(super) enum Step {
     Release(Vec<Page>),
     /// Allocate a page of this size.
     Grow(u64),
+    /// Find how much of `room` the device would give, to the nearest `granule`.
+    Measure { room: u64, granule: u64 },
     Relocate(Relocation),
     Fail(MemoryError),
 }
@@ -124,15 +126,14 @@ impl Pool {
             });
         }
 
+        if std::mem::take(&mut request.unmeasured) && room > 0 {
+            return Step::Measure { room, granule };
+        }
         let excess = (self.resident + size).saturating_sub(ceiling);
         if excess == 0
             && let Some(relocation) = self.begin_cheapest(size, ceiling, request.refusals > 0)
         {
             return Step::Relocate(relocation);
-        }
-        if let Some(hope) = request.hope.take() {
-            request.ceiling = Some(hope);
-            return self.next_step(request);
         }
         // With no excess, it is pins or the ends of pages that are in the way.
         let wanted = if excess > 0 {
@@ -149,6 +150,9 @@ impl Pool {
 
     fn begin_cheapest(&mut self, size: u64, ceiling: u64, frugal: bool) -> Option<Relocation> {
         let pooled = self.config.strategy == Strategy::Pooled;
+        if pooled && let Some(window) = self.plan_nearby_window(size) {
+            return Some(self.begin_window(window));
+        }
         let window = pooled.then(|| self.plan_window(size)).flatten();
         let limit = window.as_ref().map_or(u64::MAX, |window| window.cost);
         match self.plan_rebuild(size, ceiling, limit) {
@@ -159,18 +163,15 @@ impl Pool {
         }
     }
 
-    /// Lowers a request's hopes after the device has refused a page of `bytes`.
     pub(super) fn note_refusal(&self, request: &mut Request<'_>, bytes: u64) {
-        let (reserved, granule) = (self.usage.reserved_bytes, self.limits.page_granularity);
-        let least = self.padded(request.bytes).next_multiple_of(granule);
-        let short = reserved + self.padded(bytes) - granule;
-        // Ask for less if less will do. Else work within what is held, and only if that cannot be
-        // done count on a part of what was refused.
-        (request.ceiling, request.hope) = match bytes > least {
-            true => (Some(short), None),
-            false => (Some(reserved), (short > reserved).then_some(short)),
-        };
+        self.note_room(request, self.padded(bytes) - self.limits.page_granularity);
+        request.unmeasured = true;
         request.refusals += 1;
+    }
+
+    /// Notes that the device has at most `room` more to give.
+    pub(super) fn note_room(&self, request: &mut Request<'_>, room: u64) {
+        request.ceiling = Some(self.usage.reserved_bytes + room);
     }
 
     fn out_of_memory(&self, request: &Request<'_>) -> MemoryError {

@@ -181,6 +181,13 @@ impl Manager {
                         decide(pool, &mut request)
                     })
                 }
+                Err(Step::Measure { room, granule }) => {
+                    let room = measure(device.storage(), room / granule, granule)?;
+                    device.with_pool(|pool| {
+                        pool.note_room(&mut request, room);
+                        decide(pool, &mut request)
+                    })
+                }
                 Err(Step::Relocate(work)) => match self.run(device, work) {
                     Ok(()) => device.with_pool(|pool| {
                         pool.finish();
@@ -260,11 +267,11 @@ impl Manager {
         keep: &[Slot],
     ) -> Result<(), MemoryError> {
         for &slot in stranded {
-            if device.with_pool(|pool| pool.is_within_spill_limit()) {
-                break;
+            if !device.with_pool(|pool| pool.leave_spilled(slot)) {
+                self.restore(device, slot, 0, keep, false)?;
             }
-            self.restore(device, slot, 0, keep, false)?;
         }
+        self.warn_of_spill(device);
         Ok(())
     }
 
@@ -365,6 +372,26 @@ fn settle(device: &impl Device) -> Result<(), MemoryError> {
         device.with_pool(Pool::settle);
     }
     Ok(())
+}
+
+/// The largest page, of up to `most` granules, that the storage gives. A few calls to a driver
+/// cost far less than a relocation that counts on memory that is not there.
+fn measure(storage: &dyn Storage, mut most: u64, granule: u64) -> Result<u64, MemoryError> {
+    // A device that refuses once is usually full, so the smallest page is tried first.
+    let (mut given, mut next) = (0, 1);
+    while given < most {
+        match storage.allocate(next * granule) {
+            Ok(page) => {
+                // SAFETY: it has just been allocated, and nothing knows of it.
+                unsafe { storage.free(page) };
+                given = next;
+            }
+            Err(StorageError::OutOfMemory) => most = next - 1,
+            Err(error) => return Err(MemoryError::Device(error)),
+        }
+        next = (given + most).div_ceil(2);
+    }
+    Ok(given * granule)
 }
 
 fn free_garbage(device: &impl Device) {

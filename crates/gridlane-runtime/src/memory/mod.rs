@@ -26,6 +26,8 @@ mod relocation;
 mod simulator;
 mod spill;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod usage;
 mod verify;

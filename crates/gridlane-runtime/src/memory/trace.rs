@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 
+/// With the version after it, a comment that readers of plain traces skip.
 const HEADER: &str = "gridlane-trace";
 const VERSION: u64 = 1;
 /// Bytes in a line, comments included.
@@ -117,46 +118,29 @@ struct Reader {
     ids: HashMap<u64, Seen>,
     unused: Vec<u32>,
     live: u64,
-    has_header: bool,
+    
 }
 
 impl Reader {
     fn line(&mut self, text: &[u8], line: u64) -> Result<(), String> {
-        let code = text.split(|&byte| byte == b'#').next().unwrap_or_default();
-        let mut words = code
-            .split(u8::is_ascii_whitespace)
-            .filter(|word| !word.is_empty());
+        let (code, comment) = text.split_at(text.iter().position(|&byte| byte == b'#').unwrap_or(text.len()));
+        if code.trim_ascii().is_empty() {
+            return check_version(comment.get(1..).unwrap_or_default());
+        }
+        let mut words = words(code);
         match [words.next(), words.next(), words.next(), words.next()] {
-            [None, ..] => Ok(()),
+            
             [Some(b"a"), Some(id), Some(bytes), None] => self.allocate(
                 number(id, "an id")?,
                 number(bytes, "a size in bytes")?,
                 line,
             ),
             [Some(b"f"), Some(id), None, _] => self.free(number(id, "an id")?, line),
-            [Some(word), Some(version), None, _] if word == HEADER.as_bytes() => {
-                self.header(number(version, "a version")?)
-            }
             _ => Err(format!(
                 "expected `a ID BYTES`, `f ID` or a `#` comment, not {}",
                 quote(code)
             )),
         }
-    }
-
-    fn header(&mut self, version: u64) -> Result<(), String> {
-        if std::mem::replace(&mut self.has_header, true) || !self.trace.events.is_empty() {
-            return Err(format!(
-                "`{HEADER}` may stand only once, before the first event"
-            ));
-        }
-        if version != VERSION {
-            return Err(format!(
-                "the trace is of version {version}, and this Gridlane reads version {VERSION}; \
-                 use the Gridlane that recorded it"
-            ));
-        }
-        Ok(())
     }
 
     fn allocate(&mut self, id: u64, bytes: u64, line: u64) -> Result<(), String> {
@@ -210,6 +194,24 @@ impl Reader {
     }
 }
 
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+fn check_version(comment: &[u8]) -> Result<(), String> {
+    let mut words = words(comment);
+    if words.next() != Some(HEADER.as_bytes()) {
+        return Ok(());
+    }
+    match words.next().map(|word| number(word, "a version")) {
+        Some(Ok(version)) if version != VERSION => Err(format!(
+            "the trace is of version {version}, and this Gridlane reads version {VERSION}; \
+             use the Gridlane that recorded it"
+        )),
+        _ => Ok(()),
+    }
+}
+
 fn number(word: &[u8], what: &str) -> Result<u64, String> {
     let digit = |value: u64, byte: &u8| {
         value
@@ -236,15 +238,18 @@ pub(super) struct Recorder {
     /// `None` once a write has failed.
     file: Option<File>,
     path: PathBuf,
+    /// The id in the file of each buffer, by its number. No id is used twice.
+    ids: Vec<u64>,
+    next_id: u64,
 }
 
 impl Recorder {
     pub fn create(path: &Path) -> io::Result<Self> {
         let mut file = File::create(path)?;
-        file.write_all(format!("{HEADER} {VERSION}\n").as_bytes())?;
+        file.write_all(format!("# {HEADER} {VERSION}\n").as_bytes())?;
         Ok(Self {
             file: Some(file),
-            path: path.into(),
+            path: path.into(), ids: Vec::new(), next_id: 0,
         })
     }
 
@@ -255,9 +260,15 @@ impl Recorder {
         };
         let mut text = String::new();
         for event in events {
-            let _ = match event {
-                Event::Allocate { buffer, bytes } => writeln!(text, "a {buffer} {bytes}"),
-                Event::Free { buffer } => writeln!(text, "f {buffer}"),
+            let _ = match *event {
+                Event::Allocate { buffer, bytes } => {
+                    let (index, id) = (buffer as usize, self.next_id);
+                    self.ids.resize(self.ids.len().max(index + 1), 0);
+                    self.ids[index] = id;
+                    self.next_id += 1;
+                    writeln!(text, "a {id} {bytes}")
+                }
+                Event::Free { buffer } => writeln!(text, "f {}", self.ids[buffer as usize]),
             };
         }
         file.write_all(text.as_bytes()).map_err(|error| {

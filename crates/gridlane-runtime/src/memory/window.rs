@@ -11,6 +11,16 @@ use super::{Pool, Slot};
 /// Blocks that the search for a cheaper window may visit, for each block in the pool.
 const EFFORT: usize = 16;
 
+/// A pool of more blocks than this is first searched only near its largest holes, so that a plan
+/// takes about the same time however many buffers there are.
+const SEARCH_ALL_UP_TO: usize = 4096;
+/// That search starts from this many holes...
+const NEARBY_HOLES: usize = 16;
+/// ...and goes at most this many blocks to each side.
+const NEARBY_BLOCKS: usize = 64;
+/// What it finds is good enough if it moves at most this many times the bytes that it opens.
+const NEARBY_COST: u64 = 8;
+
 /// Free blocks by size, as a plan would leave them.
 pub(super) struct Holes(BTreeSet<(u64, BlockId)>);
 
@@ -62,7 +72,43 @@ impl Pool {
     /// The cheapest window found that opens `size` bytes. There is one whenever the free bytes
     /// between two immovable ends add up to `size`.
     pub(super) fn plan_window(&self, size: u64) -> Option<Window> {
-        let (rows, runs) = self.rows();
+        let pages = || self.heap.pages().map(|(page, _)| self.heap.blocks_of(page));
+        self.cheapest_window(size, pages(), pages().flatten())
+    }
+
+    /// A cheap window near one of the largest holes, if the pool is large and there is one.
+    pub(super) fn plan_nearby_window(&self, size: u64) -> Option<Window> {
+        let heap = &self.heap;
+        if heap.block_count() <= SEARCH_ALL_UP_TO {
+            return None;
+        }
+        let classes = std::iter::successors(heap.bins.above(0), |&class| heap.bins.above(class));
+        let classes: Vec<_> = classes.collect();
+        let holes = |each| classes.iter().rev().flat_map(move |&class| heap.bin(class).take(each));
+        let around = |hole: BlockId| {
+            let Range { start, end } = heap[hole].bytes();
+            let first = std::iter::successors(Some(hole), move |&id| heap[id].below)
+                .take_while(|&id| start - heap[id].offset <= NEARBY_COST * size)
+                .take(NEARBY_BLOCKS)
+                .last();
+            std::iter::successors(first, move |&id| heap[id].above)
+                .take_while(move |&id| heap[id].offset < end + NEARBY_COST * size)
+                .take(2 * NEARBY_BLOCKS)
+        };
+        let stretches = holes(NEARBY_HOLES).take(NEARBY_HOLES).map(around);
+        let targets = holes(NEARBY_BLOCKS).take(NEARBY_BLOCKS).chain(holes(1));
+        self.cheapest_window(size, stretches, targets)
+            .filter(|window| window.cost <= NEARBY_COST * size)
+    }
+
+    /// Searches `stretches` of blocks that lie side by side, with `targets` for evictions.
+    fn cheapest_window(
+        &self,
+        size: u64,
+        stretches: impl Iterator<Item = impl Iterator<Item = BlockId>>,
+        targets: impl Iterator<Item = BlockId>,
+    ) -> Option<Window> {
+        let (rows, runs) = self.rows(stretches);
         let mut starts = Vec::new();
         let mut slide: Option<(u64, Range<usize>)> = None;
         for run in runs {
@@ -98,7 +144,7 @@ impl Pool {
         let mut best = slide.map(|(cost, span)| window(span, Vec::new(), cost));
         starts.retain(|start| best.as_ref().is_none_or(|best| start.least < best.cost));
         starts.sort_by_key(|start| start.least);
-        let mut holes = Holes::new(&self.heap, rows.iter().map(|row| row.id));
+        let mut holes = Holes::new(&self.heap, targets);
         let mut effort = EFFORT * rows.len();
         for start in starts {
             let limit = best.as_ref().map_or(u64::MAX, |best| best.cost);
@@ -114,13 +160,11 @@ impl Pool {
         best
     }
 
-    /// Every block that is free or can move, and the runs of them that lie side by side.
-    fn rows(&self) -> (Vec<Row>, Vec<Range<usize>>) {
-        let mut rows = Vec::with_capacity(self.heap.block_count());
+    /// Each block that is free or can move, and the runs of them that lie side by side.
+    fn rows(&self, stretches: impl Iterator<Item = impl Iterator<Item = BlockId>>) -> (Vec<Row>, Vec<Range<usize>>) {
+        let mut rows = Vec::new();
         let (mut runs, mut used_before) = (Vec::new(), 0);
-        for (page, _) in self.heap.pages() {
-            let mut start = rows.len();
-            for id in self.heap.blocks_of(page) {
+        for stretch in stretches { let mut start = rows.len(); for id in stretch {
                 let slot = match self.heap[id].state {
                     State::Free => None,
                     State::Used(slot) if self.slots[slot].pins == 0 => Some(slot),
