@@ -1,6 +1,6 @@
 //! The two-level index of TLSF: which size classes have a free block, and the first of each.
 
-use super::heap::BlockId;
+use super::block::BlockId;
 
 /// Each power of two is split into `2^SPLIT_BITS` classes, so a class spans about 3%.
 const SPLIT_BITS: u32 = 5;

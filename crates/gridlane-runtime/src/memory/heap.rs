@@ -1,96 +1,19 @@
 //! Pages cut into blocks: splitting, merging and the search for a free one, each in constant time.
 
-use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut, Range};
 
 use super::bins::{Bins, class_of};
+use super::block::{Block, BlockId, End, PageEntry, PageId, State};
 use super::busy::{Busy, Progress};
-use super::{Location, Page, Slot, Use, Uses};
-
-/// Position in `Heap::blocks`, whose first entry is never used. When two blocks merge, the lower
-/// one's id lives on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct BlockId(NonZeroU32);
-
-impl BlockId {
-    pub const MIN: BlockId = BlockId(NonZeroU32::MIN);
-
-    fn index(self) -> usize {
-        self.0.get() as usize
-    }
-}
-
-/// Position in `Heap::pages`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct PageId(u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    /// In the bins.
-    Free,
-    Used(Slot),
-    /// Claimed by a relocation as room that it is opening. Merges with its like.
-    Gap,
-    /// Claimed by a relocation for one buffer.
-    Target,
-    /// Not part of any page.
-    Spare,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Block {
-    pub offset: u64,
-    pub size: u64,
-    pub page: PageId,
-    pub state: State,
-    /// Neighbours in the page.
-    pub below: Option<BlockId>,
-    pub above: Option<BlockId>,
-    /// Neighbours in the bin.
-    pub prev: Option<BlockId>,
-    pub next: Option<BlockId>,
-    /// Whether `Heap::busy` may have anything for this block.
-    busy: bool,
-}
-
-impl Block {
-    const SPARE: Block = Block {
-        offset: 0,
-        size: 0,
-        page: PageId(0),
-        state: State::Spare,
-        below: None,
-        above: None,
-        prev: None,
-        next: None,
-        busy: false,
-    };
-
-    pub fn bytes(&self) -> Range<u64> {
-        self.offset..self.offset + self.size
-    }
-}
-
-pub(super) struct PageEntry {
-    pub page: Page,
-    /// What the page counts for in the budget.
-    pub size: u64,
-    pub first: BlockId,
-    /// Whether it is in `Heap::emptied`.
-    listed: bool,
-}
-
-/// Which end of a block a smaller one is cut from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum End {
-    Low,
-    High,
-}
+use super::{Location, Page, Use, Uses};
 
 pub(super) struct Heap {
     blocks: Vec<Block>,
     /// Beside `blocks`, so that a block stays small.
     busy: Vec<Busy>,
+    /// A bit for each block that is in the bins. In a large pool these stay in the cache when the
+    /// blocks do not, and a free need not load neighbours that are in use.
+    binned: Vec<u64>,
     spare_blocks: Vec<BlockId>,
     pages: Vec<Option<PageEntry>>,
     spare_pages: Vec<PageId>,
@@ -122,6 +45,7 @@ impl Heap {
         Self {
             blocks: vec![Block::SPARE],
             busy: vec![Busy::default()],
+            binned: vec![0],
             spare_blocks: Vec::new(),
             pages: Vec::new(),
             spare_pages: Vec::new(),
@@ -397,13 +321,13 @@ impl Heap {
     fn merge_as(&mut self, mut id: BlockId, state: State) -> BlockId {
         let Block { below, above, .. } = self[id];
         self[id].state = state;
-        if let Some(above) = above.filter(|&above| self[above].state == state) {
+        if let Some(above) = above.filter(|&above| self.is(above, state)) {
             if state == State::Free {
                 self.unlink(above);
             }
             self.join(id, above);
         }
-        if let Some(below) = below.filter(|&below| self[below].state == state) {
+        if let Some(below) = below.filter(|&below| self.is(below, state)) {
             if state == State::Free {
                 self.unlink(below);
             }
@@ -411,6 +335,14 @@ impl Heap {
             id = below;
         }
         id
+    }
+
+    #[inline]
+    pub fn is(&self, id: BlockId, state: State) -> bool {
+        match state {
+            State::Free => (self.binned[id.index() / 64] >> (id.index() % 64)) & 1 == 1,
+            _ => self[id].state == state,
+        }
     }
 
     #[inline]
@@ -443,6 +375,7 @@ impl Heap {
 
     #[inline]
     fn link(&mut self, id: BlockId) {
+        self.binned[id.index() / 64] |= 1 << (id.index() % 64);
         let class = class_of(self[id].size);
         let next = self.bins.head(class);
         self[id].prev = None;
@@ -455,6 +388,7 @@ impl Heap {
 
     #[inline]
     fn unlink(&mut self, id: BlockId) {
+        self.binned[id.index() / 64] &= !(1 << (id.index() % 64));
         let Block {
             prev, next, size, ..
         } = self[id];
@@ -473,12 +407,11 @@ impl Heap {
             self[id] = block;
             return id;
         }
-        let id = u32::try_from(self.blocks.len())
-            .ok()
-            .and_then(NonZeroU32::new);
+        let id = u32::try_from(self.blocks.len()).ok().and_then(BlockId::new);
+        self.binned.resize(self.blocks.len() / 64 + 1, 0);
         self.blocks.push(block);
         self.busy.push(Busy::default());
-        BlockId(id.expect("the limit on buffers bounds the blocks"))
+        id.expect("the limit on buffers bounds the blocks")
     }
 
     #[inline]

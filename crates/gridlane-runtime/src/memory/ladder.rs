@@ -1,9 +1,9 @@
 //! Decides what to do, one step at a time, about a request that no free block can take: reuse
 //! retired bytes, release empty pages, grow, relocate, spill, or fail with the figures.
 
-use super::heap::{BlockId, End};
-use super::pool::Home;
+use super::block::{BlockId, End};
 use super::relocation::Relocation;
+use super::slots::Home;
 use super::{MemoryError, Page, Pool, Slot, Strategy};
 
 /// Pages that the device may refuse during one request before the request fails.
@@ -72,13 +72,17 @@ pub(super) enum Step {
     /// Allocate a page of this size.
     Grow(u64),
     /// Find how much of `room` the device would give, to the nearest `granule`.
-    Measure { room: u64, granule: u64 },
+    Measure {
+        room: u64,
+        granule: u64,
+    },
     Relocate(Relocation),
     Fail(MemoryError),
 }
 
 impl Pool {
     pub(super) fn next_step(&mut self, request: &mut Request<'_>) -> Step {
+        self.backlog.flush(&mut self.heap);
         if let Some(block) = request.new_page.take() {
             return Step::Fits(block, End::Low);
         }
@@ -195,7 +199,7 @@ impl Pool {
     /// device at once, or if there are some and `may_restore` is false.
     pub(super) fn away(&self, keep: &[Slot], may_restore: bool) -> Result<Vec<Slot>, MemoryError> {
         let mut away = keep.to_vec();
-        away.retain(|&slot| self.slots[slot].home == Home::Host);
+        away.retain(|&slot| self.slots.home(slot) == Home::Host);
         away.sort_by_key(|&slot| std::cmp::Reverse(self.slots[slot].bytes));
         let together: u64 = keep.iter().map(|&slot| self.size_of(slot)).sum();
         if away.is_empty() || (may_restore && together <= self.usage.budget_bytes) {
@@ -211,6 +215,6 @@ impl Pool {
 
     /// The size of a buffer, if it is on the host.
     pub(super) fn bytes_on_host(&self, slot: Slot) -> Option<u64> {
-        (self.slots[slot].home == Home::Host).then_some(self.slots[slot].bytes)
+        (self.slots.home(slot) == Home::Host).then_some(self.slots[slot].bytes)
     }
 }

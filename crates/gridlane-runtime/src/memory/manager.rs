@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::heap::{BlockId, End, State};
+use super::block::{BlockId, End, State};
 use super::ladder::{Request, Step};
 use super::relocation::{Action, Relocation};
 use super::trace::Recorder;
@@ -277,6 +277,7 @@ impl Manager {
 
     fn compact(&self, device: &impl Device) -> Result<(), MemoryError> {
         let idle = device.with_pool(|pool| {
+            pool.backlog.flush(&mut pool.heap);
             let idle = pool.heap.remove_idle_pages();
             pool.write_off(idle)
         });

@@ -12,7 +12,9 @@
 //! 4. What a copy may still write is claimed, and nothing else gets it.
 //! 5. The pages together never exceed the budget.
 
+mod backlog;
 mod bins;
+mod block;
 mod busy;
 mod config;
 mod error;
@@ -24,6 +26,7 @@ mod pool;
 mod rebuild;
 mod relocation;
 mod simulator;
+mod slots;
 mod spill;
 mod storage;
 #[cfg(test)]
@@ -37,8 +40,9 @@ pub use busy::{Use, Uses};
 pub use config::{Config, Strategy};
 pub use error::MemoryError;
 pub use manager::{Device, Manager, Resident};
-pub use pool::{Allocation, Pool, Slot};
+pub use pool::{Allocation, Pool};
 pub use simulator::Simulator;
+pub use slots::Slot;
 pub use storage::{
     CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };

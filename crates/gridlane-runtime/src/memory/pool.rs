@@ -1,8 +1,9 @@
-//! Slots, and what the server does with them under its lock. Each call takes constant time.
+//! What the server does with buffers under its lock. Each call takes constant time.
 
-use std::ops::{Index, IndexMut};
-
-use super::heap::{BlockId, End, Heap, PageEntry, State};
+use super::backlog::Backlog;
+use super::block::{BlockId, End, PageEntry, State};
+use super::heap::Heap;
+use super::slots::{Entry, Home, Slot, Slots};
 use super::trace::Event;
 use super::{Config, Location, MemoryUsage, Page, StorageLimits, Strategy, Use, Uses};
 
@@ -15,17 +16,6 @@ pub(super) const MAX_BUFFERS: u64 = 1 << 30;
 /// Keeps sums of sizes far from overflow.
 const MAX_BYTES: u64 = 1 << 60;
 
-/// Names a buffer wherever it is, from its allocation until it is freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Slot(u32);
-
-impl Slot {
-    /// Less than the most buffers that have existed at once, so it can index a table.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
 /// A new buffer.
 #[derive(Debug)]
 #[must_use]
@@ -37,58 +27,12 @@ pub struct Allocation {
     pub after: Uses,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Home {
-    Device(BlockId),
-    /// In `Pool::on_host`.
-    Host,
-    Vacant,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
-    pub bytes: u64,
-    pub last_used: u64,
-    pub home: Home,
-    pub pins: u32,
-    pub moving: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Slots {
-    entries: Vec<Entry>,
-    vacant: Vec<Slot>,
-}
-
-impl Slots {
-    pub fn iter(&self) -> impl Iterator<Item = (Slot, &Entry)> {
-        (0..)
-            .map(Slot)
-            .zip(&self.entries)
-            .filter(|(_, entry)| entry.home != Home::Vacant)
-    }
-}
-
-impl Index<Slot> for Slots {
-    type Output = Entry;
-    #[inline]
-    fn index(&self, slot: Slot) -> &Entry {
-        &self.entries[slot.index()]
-    }
-}
-
-impl IndexMut<Slot> for Slots {
-    #[inline]
-    fn index_mut(&mut self, slot: Slot) -> &mut Entry {
-        &mut self.entries[slot.index()]
-    }
-}
-
 /// Where every buffer of one device is. Never blocks and never calls the device.
 pub struct Pool {
     pub(super) limits: StorageLimits,
     pub(super) config: Config,
     pub(super) heap: Heap,
+    pub(super) backlog: Backlog,
     pub(super) slots: Slots,
     pub(super) usage: MemoryUsage,
     /// Bytes of the used blocks.
@@ -132,6 +76,7 @@ impl Pool {
                 ..config
             },
             heap: Heap::new(),
+            backlog: Backlog::new(config.strategy),
             slots: Slots::default(),
             usage: MemoryUsage {
                 budget_bytes,
@@ -158,8 +103,14 @@ impl Pool {
         {
             return None;
         }
-        let (block, end) = self.heap.find(self.padded(bytes), Some(stream), TRIES)?;
-        Some(self.allocate_in(block, end, bytes))
+        loop {
+            if let Some((block, end)) = self.heap.find(self.padded(bytes), Some(stream), TRIES) {
+                return Some(self.allocate_in(block, end, bytes));
+            }
+            if !self.backlog.flush(&mut self.heap) {
+                return None;
+            }
+        }
     }
 
     /// Frees a buffer that is not pinned, and that work up to `pending` may still touch.
@@ -167,18 +118,22 @@ impl Pool {
     pub fn free(&mut self, slot: Slot, pending: &[Use]) {
         let Entry {
             bytes,
-            home,
             pins,
             moving,
             ..
         } = self.slots[slot];
-        assert!(home != Home::Vacant, "a slot was freed twice");
+        assert!(
+            self.slots.home(slot) != Home::Vacant,
+            "a slot was freed twice"
+        );
         debug_assert!(pins == 0, "a pinned slot was freed");
         self.usage.live_bytes -= bytes;
         self.usage.padding_bytes -= self.padded(bytes) - bytes;
         self.usage.live_buffers -= 1;
         if self.config.record {
-            self.events.push(Event::Free { buffer: slot.0 });
+            self.events.push(Event::Free {
+                buffer: slot.index() as u32,
+            });
         }
         if moving {
             self.freed_while_moving
@@ -199,9 +154,10 @@ impl Pool {
     #[inline]
     pub fn locate(&mut self, slot: Slot) -> Option<Location> {
         self.clock += 1;
+        let home = self.slots.home(slot);
         let entry = &mut self.slots[slot];
         entry.last_used = self.clock;
-        match entry.home {
+        match home {
             Home::Device(block) if !entry.moving => Some(self.heap.location(block)),
             _ => None,
         }
@@ -209,9 +165,10 @@ impl Pool {
 
     /// Keeps a buffer where [`Pool::locate`] has just found it, until as many calls of `unpin`.
     pub fn pin(&mut self, slot: Slot) {
+        let home = self.slots.home(slot);
         let entry = &mut self.slots[slot];
         assert!(
-            !entry.moving && matches!(entry.home, Home::Device(_)),
+            !entry.moving && matches!(home, Home::Device(_)),
             "pin follows locate"
         );
         self.usage.pinned_buffers += u64::from(entry.pins == 0);
@@ -226,6 +183,7 @@ impl Pool {
     }
 
     /// The figures as of now.
+    #[inline]
     pub fn usage(&self) -> MemoryUsage {
         self.usage
     }
@@ -268,25 +226,15 @@ impl Pool {
     #[inline]
     pub(super) fn allocate_in(&mut self, free: BlockId, end: End, bytes: u64) -> Allocation {
         let size = self.padded(bytes);
-        let slot = self
-            .slots
-            .vacant
-            .pop()
-            .unwrap_or(Slot(self.slots.entries.len() as u32));
-        let block = self.heap.cut(free, size, end, State::Used(slot));
         self.clock += 1;
-        let home = Home::Device(block);
-        let entry = Entry {
+        let slot = self.slots.insert(Entry {
             bytes,
             last_used: self.clock,
-            home,
             pins: 0,
             moving: false,
-        };
-        match self.slots.entries.get_mut(slot.index()) {
-            Some(vacant) => *vacant = entry,
-            None => self.slots.entries.push(entry),
-        }
+        });
+        let block = self.heap.cut(free, size, end, State::Used(slot));
+        self.slots.set_home(slot, Home::Device(block));
         self.resident += size;
         let usage = &mut self.usage;
         usage.live_bytes += bytes;
@@ -297,7 +245,7 @@ impl Pool {
         usage.allocated_bytes = usage.allocated_bytes.saturating_add(bytes);
         if self.config.record {
             self.events.push(Event::Allocate {
-                buffer: slot.0,
+                buffer: slot.index() as u32,
                 bytes,
             });
         }
@@ -309,15 +257,19 @@ impl Pool {
 
     #[inline]
     pub(super) fn vacate(&mut self, slot: Slot, pending: &[Use]) {
-        match std::mem::replace(&mut self.slots[slot].home, Home::Vacant) {
+        match self.slots.home(slot) {
             Home::Device(block) => {
-                self.resident -= self.heap[block].size;
-                self.heap.release(block, pending);
+                self.resident -= self.size_of(slot);
+                if self.usage.live_buffers < self.backlog.from {
+                    self.heap.release(block, pending);
+                } else {
+                    self.backlog.push(&mut self.heap, block, pending);
+                }
             }
             Home::Host => self.leave_host(slot),
             Home::Vacant => {}
         }
-        self.slots.vacant.push(slot);
+        self.slots.set_home(slot, Home::Vacant);
     }
 
     pub(super) fn leave_host(&mut self, slot: Slot) {
@@ -361,10 +313,12 @@ impl Pool {
 
     /// Gives up all pages and all host memory. Buffers that remain can only be freed.
     pub(super) fn take_everything(&mut self) -> (Vec<Page>, Vec<Page>) {
-        for entry in &mut self.slots.entries {
-            if let Home::Device(_) = entry.home {
-                entry.home = Home::Host;
-                self.usage.spilled_bytes += entry.bytes;
+        self.backlog.flush(&mut self.heap);
+        let slots: Vec<_> = self.slots.iter().map(|(slot, _)| slot).collect();
+        for slot in slots {
+            if let Home::Device(_) = self.slots.home(slot) {
+                self.slots.set_home(slot, Home::Host);
+                self.usage.spilled_bytes += self.slots[slot].bytes;
                 self.usage.spilled_buffers += 1;
             }
         }

@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-use super::heap::{BlockId, PageId, State};
+use super::block::{BlockId, PageId, State};
 use super::relocation::{Destination, Purpose, Relocation, Task};
 use super::window::Holes;
 use super::{Pool, Slot, Strategy};
@@ -88,7 +88,8 @@ impl Pool {
     }
 
     /// A rebuild of the pages that are not tightly packed, if that gives anything back.
-    pub(super) fn plan_cleanup(&self) -> Option<Rebuild> {
+    pub(super) fn plan_cleanup(&mut self) -> Option<Rebuild> {
+        self.backlog.flush(&mut self.heap);
         let mut pages = self.candidates();
         pages.retain(|page| page.size - page.used > page.size / TIGHT);
         let reserved = |plan: &Rebuild| plan.kept + plan.new_bytes();

@@ -9,8 +9,8 @@
 
 use std::collections::VecDeque;
 
-use super::heap::{BlockId, End, PageId, State};
-use super::pool::Home;
+use super::block::{BlockId, End, PageId, State};
+use super::slots::Home;
 use super::{
     CopyQueue, Location, MemoryError, Page, Place, Pool, Slot, Storage, StorageError, Strategy,
     Transfer, WithinPage,
@@ -170,7 +170,7 @@ impl Pool {
                     if !std::mem::replace(&mut self.slots[slot].moving, true) {
                         self.moving.push(slot);
                     }
-                    match (self.slots[slot].home, destination) {
+                    match (self.slots.home(slot), destination) {
                         (Home::Host, Destination::Target(block)) => {
                             !self.heap.pending_uses(block).is_empty()
                         }
@@ -270,7 +270,7 @@ impl Pool {
             let &Task::Move(slot, destination) = task else {
                 break;
             };
-            let Home::Device(source) = self.slots[slot].home else {
+            let Home::Device(source) = self.slots.home(slot) else {
                 break;
             };
             let target = match destination {
@@ -291,7 +291,7 @@ impl Pool {
 
     fn plan_move(&self, slot: Slot, destination: Destination, to: Option<Location>) -> Move {
         let entry = &self.slots[slot];
-        let from = match entry.home {
+        let from = match self.slots.home(slot) {
             Home::Device(block) => Place::Device(self.heap.location(block)),
             _ => Place::Host(self.on_host[&slot]),
         };
@@ -327,7 +327,7 @@ impl Pool {
         } in landed.0
         {
             let (bytes, size) = (self.slots[slot].bytes, self.size_of(slot));
-            match self.slots[slot].home {
+            match self.slots.home(slot) {
                 Home::Device(source) => {
                     self.resident -= size;
                     self.heap.claim(source);
@@ -348,7 +348,7 @@ impl Pool {
                     let Some(Place::Host(page)) = to else {
                         unreachable!("`copy` allocates it")
                     };
-                    self.slots[slot].home = Home::Host;
+                    self.slots.set_home(slot, Home::Host);
                     self.on_host.insert(slot, page);
                     self.usage.spilled_bytes += bytes;
                     self.usage.spilled_buffers += 1;
@@ -361,7 +361,7 @@ impl Pool {
             self.heap[block].state = State::Used(slot);
             // The wait before the copy covered them.
             self.heap.take_uses(block);
-            self.slots[slot].home = Home::Device(block);
+            self.slots.set_home(slot, Home::Device(block));
             self.resident += size;
             if work.purpose == Purpose::Restore {
                 add(&mut self.usage.total_restored_bytes, bytes);
@@ -401,7 +401,7 @@ impl Pool {
             self.heap.release_claims();
         }
         let mut left = std::mem::take(&mut self.moving);
-        left.retain(|&slot| self.slots[slot].home == Home::Host);
+        left.retain(|&slot| self.slots.home(slot) == Home::Host);
         left
     }
 

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::slots::Home;
 use super::{
     Config, CopyQueue, Device, Manager, MemoryError, MemoryUsage, Page, Pool, Slot, Storage,
     StorageError, StorageLimits, Transfer, WithinPage,
@@ -37,12 +38,14 @@ impl Simulator {
         }
     }
 
-    /// Uses a buffer, which brings it back if it was spilled.
+    /// Uses a buffer for the last time, and frees it.
     #[inline]
-    pub fn touch(&mut self, slot: Slot) -> Result<(), MemoryError> {
-        if self.device.pool.get_mut().locate(slot).is_none() {
+    pub fn consume(&mut self, slot: Slot) -> Result<(), MemoryError> {
+        // The use shows only if it brings the buffer back.
+        if self.device.pool.get_mut().slots.home(slot) == Home::Host {
             drop(self.manager.make_resident(&self.device, &[slot], 0)?);
         }
+        self.free(slot);
         Ok(())
     }
 
@@ -56,12 +59,8 @@ impl Simulator {
         }
     }
 
-    /// Packs the buffers tightly and releases the pages that this frees.
-    pub fn cleanup(&mut self) -> Result<(), MemoryError> {
-        self.manager.cleanup(&self.device)
-    }
-
     /// The pool's figures.
+    #[inline]
     pub fn usage(&self) -> MemoryUsage {
         self.device.pool.borrow().usage()
     }

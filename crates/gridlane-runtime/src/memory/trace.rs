@@ -118,18 +118,20 @@ struct Reader {
     ids: HashMap<u64, Seen>,
     unused: Vec<u32>,
     live: u64,
-    
 }
 
 impl Reader {
     fn line(&mut self, text: &[u8], line: u64) -> Result<(), String> {
-        let (code, comment) = text.split_at(text.iter().position(|&byte| byte == b'#').unwrap_or(text.len()));
+        let (code, comment) = text.split_at(
+            text.iter()
+                .position(|&byte| byte == b'#')
+                .unwrap_or(text.len()),
+        );
         if code.trim_ascii().is_empty() {
             return check_version(comment.get(1..).unwrap_or_default());
         }
         let mut words = words(code);
         match [words.next(), words.next(), words.next(), words.next()] {
-            
             [Some(b"a"), Some(id), Some(bytes), None] => self.allocate(
                 number(id, "an id")?,
                 number(bytes, "a size in bytes")?,
@@ -195,7 +197,8 @@ impl Reader {
 }
 
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+    text.split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
 }
 
 fn check_version(comment: &[u8]) -> Result<(), String> {
@@ -249,7 +252,9 @@ impl Recorder {
         file.write_all(format!("# {HEADER} {VERSION}\n").as_bytes())?;
         Ok(Self {
             file: Some(file),
-            path: path.into(), ids: Vec::new(), next_id: 0,
+            path: path.into(),
+            ids: Vec::new(),
+            next_id: 0,
         })
     }
 

@@ -2,8 +2,8 @@
 
 use super::Pool;
 use super::bins::{CLASSES, class_of};
-use super::heap::State;
-use super::pool::Home;
+use super::block::State;
+use super::slots::Home;
 
 macro_rules! ensure {
     ($holds:expr, $($message:tt)+) => {
@@ -36,15 +36,20 @@ impl Pool {
                     block.size > 0 && block.size.is_multiple_of(self.limits.alignment),
                     "{block:?} is not aligned"
                 );
+                ensure!(
+                    self.heap.is(id, State::Free) == (block.state == State::Free),
+                    "{block:?} has the wrong bit"
+                );
                 match block.state {
                     State::Free => {
                         let touches = below.is_some_and(|b| self.heap[b].state == State::Free);
                         ensure!(!touches, "{block:?} touches another free block");
                         free += 1;
                     }
+                    State::Used(_) if self.backlog.holds(id) => {}
                     State::Used(slot) => {
                         ensure!(
-                            self.slots[slot].home == Home::Device(id)
+                            self.slots.home(slot) == Home::Device(id)
                                 && self.size_of(slot) == block.size,
                             "{block:?} is not the home of {:?}",
                             self.slots[slot]
@@ -128,7 +133,7 @@ impl Pool {
         ) = (0, 0, 0);
         let mut moving = 0;
         for (slot, entry) in self.slots.iter() {
-            if let Home::Device(block) = entry.home {
+            if let Home::Device(block) = self.slots.home(slot) {
                 ensure!(
                     self.heap[block].state == State::Used(slot),
                     "{entry:?} lost its block"
@@ -143,7 +148,7 @@ impl Pool {
             }
             if entry.pins > 0 {
                 ensure!(
-                    !entry.moving && entry.home != Home::Host,
+                    !entry.moving && self.slots.home(slot) != Home::Host,
                     "{entry:?} moved, though pinned"
                 );
                 expected.pinned_buffers += 1;

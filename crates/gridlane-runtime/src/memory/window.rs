@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::heap::{BlockId, End, Heap, State};
+use super::block::{BlockId, End, State};
+use super::heap::Heap;
 use super::relocation::{Cursor, Destination, Purpose, Relocation, Task};
 use super::{Pool, Slot};
 
@@ -84,7 +85,12 @@ impl Pool {
         }
         let classes = std::iter::successors(heap.bins.above(0), |&class| heap.bins.above(class));
         let classes: Vec<_> = classes.collect();
-        let holes = |each| classes.iter().rev().flat_map(move |&class| heap.bin(class).take(each));
+        let holes = |each| {
+            classes
+                .iter()
+                .rev()
+                .flat_map(move |&class| heap.bin(class).take(each))
+        };
         let around = |hole: BlockId| {
             let Range { start, end } = heap[hole].bytes();
             let first = std::iter::successors(Some(hole), move |&id| heap[id].below)
@@ -161,10 +167,15 @@ impl Pool {
     }
 
     /// Each block that is free or can move, and the runs of them that lie side by side.
-    fn rows(&self, stretches: impl Iterator<Item = impl Iterator<Item = BlockId>>) -> (Vec<Row>, Vec<Range<usize>>) {
+    fn rows(
+        &self,
+        stretches: impl Iterator<Item = impl Iterator<Item = BlockId>>,
+    ) -> (Vec<Row>, Vec<Range<usize>>) {
         let mut rows = Vec::new();
         let (mut runs, mut used_before) = (Vec::new(), 0);
-        for stretch in stretches { let mut start = rows.len(); for id in stretch {
+        for stretch in stretches {
+            let mut start = rows.len();
+            for id in stretch {
                 let slot = match self.heap[id].state {
                     State::Free => None,
                     State::Used(slot) if self.slots[slot].pins == 0 => Some(slot),

@@ -35,7 +35,11 @@ fn random_setup(seed: u64) -> Setup {
 /// Holds `bytes` at most: by its budget, or because the device refuses more.
 fn limited_to(bytes: u64, seed: u64) -> Setup {
     let (budget, capacity) = [(bytes, u64::MAX), (2 * bytes, bytes)][seed as usize % 2];
-    Setup { within: QUEUES[seed as usize % 3], capacity, ..Setup::new(budget) }
+    Setup {
+        within: QUEUES[seed as usize % 3],
+        capacity,
+        ..Setup::new(budget)
+    }
 }
 
 fn padded(bytes: u64) -> u64 {
@@ -150,7 +154,7 @@ fn with_spill_a_launch_fails_only_if_its_own_buffers_do_not_fit() {
             assert!(bytes > budget, "seed {seed}: {error}")
         });
         let spilled = rig.usage().total_spilled_bytes > 0;
- assert_eq!(rig.world().warnings.len(), usize::from(spilled));
+        assert_eq!(rig.world().warnings.len(), usize::from(spilled));
         rig.finish();
     }
 }

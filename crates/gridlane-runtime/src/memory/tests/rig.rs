@@ -163,7 +163,12 @@ impl Rig {
             waits: 0,
             warnings: Vec::new(),
         };
-        let pool = Mutex::new(Pool::new(setup.limits, setup.config));
+        let mut pool = Pool::new(setup.limits, setup.config);
+        if seed % 4 == 1 && setup.config.strategy == Strategy::Pooled {
+            // As if it were large.
+            pool.backlog.from = 0;
+        }
+        let pool = Mutex::new(pool);
         Self {
             setup,
             manager: Manager::default(),

@@ -360,7 +360,10 @@ fn a_large_pool_under_pressure_keeps_every_byte_and_moves_little() {
     let mut rng = fastrand::Rng::with_seed(5);
     let sizes: Vec<_> = (0..6000).map(|_| 4 * rng.u64(1..40)).collect();
     let rig = Rig::new(Setup::new(sizes.iter().sum::<u64>() / 100 * 101), 0);
-    let mut slots: Vec<_> = sizes.iter().map(|&bytes| (rig.create(bytes), bytes)).collect();
+    let mut slots: Vec<_> = sizes
+        .iter()
+        .map(|&bytes| (rig.create(bytes), bytes))
+        .collect();
     for _ in 0..300 {
         // Two buffers that lie apart give way to one of their joint size.
         let pair = [(); 2].map(|()| slots.swap_remove(rng.usize(..slots.len())));
@@ -370,6 +373,9 @@ fn a_large_pool_under_pressure_keeps_every_byte_and_moves_little() {
     }
     rig.pool().verify().unwrap();
     let usage = rig.usage();
-    assert!(usage.relocations > 50 && usage.moved_bytes < 400 * usage.relocations, "{usage:?}");
+    assert!(
+        usage.relocations > 50 && usage.moved_bytes < 400 * usage.relocations,
+        "{usage:?}"
+    );
     rig.finish();
 }

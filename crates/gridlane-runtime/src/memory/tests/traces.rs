@@ -46,8 +46,7 @@ fn replay(trace: &Trace, times_peak: Option<f64>, spill: bool, max_page: u64) ->
             }
             Event::Free { buffer } => {
                 let slot = slots[buffer as usize].take().unwrap();
-                pool.touch(slot).unwrap();
-                pool.free(slot);
+                pool.consume(slot).unwrap();
             }
         }
     }
