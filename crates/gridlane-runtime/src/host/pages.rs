@@ -41,10 +41,8 @@ impl Pages {
     pub(crate) unsafe fn from_raw(start: *mut u8, bytes: u64) -> Pages {
         let bytes = (bytes.max(1) as usize).next_multiple_of(system::page_bytes());
         // SAFETY: `into_raw` never gives null.
-        Pages {
-            start: unsafe { NonNull::new_unchecked(start) },
-            bytes,
-        }
+        let start = unsafe { NonNull::new_unchecked(start) };
+        Pages { start, bytes }
     }
 
     /// At least what was asked for.
