@@ -1,0 +1,111 @@
+//! One suite of tests that every device must pass.
+//!
+//! The tests are the modules of one binary, `tests/conformance`. Each is a function of a `&Client`
+//! that returns `()` or a `Result`; [`on_every_device!`] makes it one test for each device, so
+//! `cargo test -p gridlane-conformance ::cpu` runs the suite on the CPU.
+
+use gridlane::Client;
+use gridlane_runtime::Settings;
+
+/// Makes each named `fn(&Client)` into the tests `name::interpreter`, `name::cpu` and so on.
+#[macro_export]
+macro_rules! on_every_device {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            $crate::host_tests!($test);
+        }
+    )*};
+}
+
+/// As [`on_every_device!`], but only for the devices that run on the host's own cores and memory.
+#[macro_export]
+macro_rules! on_host_devices {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            $crate::host_tests!($test);
+        }
+    )*};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! host_tests {
+    ($test:ident) => {
+        $crate::device_test!($test, interpreter);
+        $crate::device_test!($test, sanitizer);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! device_test {
+    ($test:ident, $device:ident) => {
+        #[test]
+        fn $device() -> impl ::std::process::Termination {
+            super::$test(&$crate::open(stringify!($device)))
+        }
+    };
+}
+
+/// Opens a private server on the device with this id, or on `"sanitizer"`. No multiply fuses with an
+/// add, so that results can be compared exactly.
+///
+/// # Panics
+///
+/// If that very device cannot be opened. A test is never skipped, or run on a stand-in.
+pub fn open(device: &str) -> Client {
+    let settings = Settings::from_env().unwrap_or_else(|error| panic!("{error}"));
+    let sanitize = device == "sanitizer";
+    let id = if sanitize { "interpreter" } else { device };
+    open_with(
+        &settings
+            .with_device(id)
+            .with_sanitize(sanitize)
+            .with_fuse(false),
+    )
+}
+
+/// Opens another private server on the device of `client`, with some settings changed.
+///
+/// # Panics
+///
+/// As [`open`] does.
+pub fn reopen(client: &Client, change: impl FnOnce(Settings) -> Settings) -> Client {
+    open_with(&change(client.settings().clone()))
+}
+
+/// An interpreter with the plane width of `client`, to compare its results with.
+///
+/// # Panics
+///
+/// If the interpreter cannot take that width.
+pub fn oracle(client: &Client) -> Client {
+    let settings = Settings::default()
+        .with_device("interpreter")
+        .with_fuse(false);
+    open_with(&settings.with_plane_dim(client.properties().plane_dim))
+}
+
+fn open_with(settings: &Settings) -> Client {
+    let client = Client::open_with(settings).unwrap_or_else(|error| panic!("{error}"));
+    let (wanted, opened) = (
+        settings.device.as_deref().unwrap_or(""),
+        &client.properties().id,
+    );
+    assert!(
+        opened.starts_with(wanted),
+        "`{wanted}` is not usable here, and gave way to `{opened}`"
+    );
+    client
+}
+
+/// Compiles and runs the Rust examples of each page of the manual.
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {}

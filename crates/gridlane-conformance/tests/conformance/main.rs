@@ -1,0 +1,4 @@
+//! The conformance suite. Keep it one binary: add a module for each topic.
+
+mod grids;
+mod random;

@@ -1,0 +1,218 @@
+//! Runs one case on engines directly, with no client, so that stray writes and dirty scratch can be arranged and seen.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use gridlane_ir::{Expr, FaultKind, Kernel, MathFn2, maths};
+use gridlane_runtime::host::{Call, Engine, HostSlice};
+use gridlane_runtime::{Error, Settings};
+
+use crate::{Case, Data, Sample};
+
+const GUARD_BYTES: usize = 512;
+const GUARD: u8 = 0xa5;
+
+/// What is compared with the interpreter's run of the kernel as built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// The interpreter on the finished kernel, which tests the passes.
+    Passes,
+    /// The sanitizer on the finished kernel, which must raise no alarm.
+    Sanitizer,
+    /// The CPU device.
+    Cpu,
+}
+
+/// The buffers after a launch, or its fault.
+pub type Outcome = Result<Vec<Data>, Error>;
+
+/// Says how a subject differs from the interpreter on this case, if one does.
+pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
+    let expected = reference(case)?;
+    let finished = Arc::new(
+        case.generate()
+            .builder
+            .finish()
+            .map_err(|error| format!("the kernel is refused: {error}"))?,
+    );
+    let sample = case.generate();
+    for &subject in subjects {
+        let settings = settings(&sample)?.with_sanitize(subject == Subject::Sanitizer);
+        let outcome = match subject {
+            Subject::Cpu => Err("this build has no CPU engine".to_owned()),
+            _ => run(
+                gridlane_interpreter::engine(&settings),
+                &with_maths_expanded(Kernel::clone(&finished))?,
+                &sample,
+                case.seed,
+            ),
+        };
+        outcome
+            .and_then(|outcome| compare(&expected, &outcome))
+            .map_err(|difference| format!("{subject:?}: {difference}"))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn reference(case: &Case) -> Result<Outcome, String> {
+    let (built, sample) = (case.generate().builder.finish_as_built(), case.generate());
+    let kernel =
+        with_maths_expanded(built.map_err(|error| format!("the generator is wrong: {error}"))?)?;
+    let outcome = run(
+        gridlane_interpreter::engine(&settings(&sample)?),
+        &kernel,
+        &sample,
+        0,
+    )?;
+    match &outcome {
+        Err(error) if !(matches!(error, Error::Fault(_)) && kernel.options.checked) => {
+            Err(format!("the generator is wrong: {error}"))
+        }
+        _ => Ok(outcome),
+    }
+}
+
+fn settings(sample: &Sample) -> Result<Settings, String> {
+    let mut settings = Settings::from_env().map_err(|error| error.to_string())?;
+    (settings.plane_dim, settings.fuse, settings.sanitize) = (sample.plane_dim, false, false);
+    Ok(settings)
+}
+
+/// Gives the interpreter the CPU's own approximations, so that the two agree to the bit. The remainder is exact anyway.
+fn with_maths_expanded(kernel: Kernel) -> Result<Arc<Kernel>, String> {
+    let expanded = kernel.expand(|builder, expr, ty| match expr {
+        Expr::Math2(MathFn2::Rem, ..) => None,
+        _ => maths::expand(builder, expr, ty),
+    });
+    expanded
+        .map(Arc::new)
+        .map_err(|error| format!("expanding maths: {error}"))
+}
+
+/// Says how an outcome differs from the expected one, if it does.
+pub fn compare(expected: &Outcome, outcome: &Outcome) -> Result<(), String> {
+    match (expected, outcome) {
+        (Ok(expected), Ok(buffers)) => {
+            expected
+                .iter()
+                .zip(buffers)
+                .enumerate()
+                .try_for_each(|(binding, (expected, data))| {
+                    let pairs = expected.elements.iter().zip(&data.elements).enumerate();
+                    let wrong: Vec<_> = pairs.filter(|&(_, (&a, &b))| !data.same(a, b)).collect();
+                    let shown: Vec<_> = wrong
+                        .iter()
+                        .take(4)
+                        .map(|(at, (a, b))| format!("[{at}] is {b:#x}, not {a:#x}"))
+                        .collect();
+                    match wrong.len() {
+                        0 => Ok(()),
+                        count => Err(format!(
+                            "{count} of the {} {}s in buffer {binding} differ: {}",
+                            data.elements.len(),
+                            data.ty,
+                            shown.join("; ")
+                        )),
+                    }
+                })
+        }
+        // Several units may fault, and a device may report any of them.
+        (Err(_), Err(Error::Fault(fault)))
+            if fault.kind == FaultKind::IndexOutOfRange && fault.details[0] < fault.details[1] =>
+        {
+            Err(format!("impossible details: {fault}"))
+        }
+        (Err(_), Err(Error::Fault(_))) => Ok(()),
+        (Err(fault), Ok(_)) => Err(format!("missed a fault: {fault}")),
+        (_, Err(error)) => Err(format!("unexpected error: {error}")),
+    }
+}
+
+/// Bytes between two guards.
+struct Guarded {
+    all: Vec<u8>,
+    inside: std::ops::Range<usize>,
+}
+
+impl Guarded {
+    /// The bytes start `skew` past a multiple of 64.
+    fn new(bytes: &[u8], skew: usize) -> Guarded {
+        let mut all = vec![GUARD; bytes.len() + 2 * GUARD_BYTES + 64 + skew];
+        let start = GUARD_BYTES + all.as_ptr().addr().wrapping_neg() % 64 + skew;
+        all[start..][..bytes.len()].copy_from_slice(bytes);
+        Guarded {
+            all,
+            inside: start..start + bytes.len(),
+        }
+    }
+
+    fn slice(&mut self) -> HostSlice {
+        HostSlice {
+            ptr: self.all.as_mut_ptr().wrapping_add(self.inside.start),
+            bytes: self.inside.len() as u64,
+        }
+    }
+
+    fn contents(&self) -> Option<&[u8]> {
+        let mut guards = self.all[..self.inside.start]
+            .iter()
+            .chain(&self.all[self.inside.end..]);
+        guards
+            .all(|&byte| byte == GUARD)
+            .then(|| &self.all[self.inside.clone()])
+    }
+}
+
+/// `seed` decides the buffers' alignment, what the scratch holds, and how the cubes are cut into runs.
+fn run(
+    engine: Result<impl Engine, Error>,
+    kernel: &Arc<Kernel>,
+    sample: &Sample,
+    seed: u64,
+) -> Result<Outcome, String> {
+    let program = engine
+        .and_then(|engine| engine.compile(kernel))
+        .map_err(|error| error.to_string())?;
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let place =
+        |data: &Data| Guarded::new(&data.to_bytes(), rng.usize(..3) * data.ty.bytes() as usize);
+    let mut buffers: Vec<_> = sample.buffers.iter().map(place).collect();
+    let mut scratch = Guarded::new(&vec![rng.u8(..); program.scratch_bytes()], 0);
+    let slices: Vec<_> = buffers.iter_mut().map(Guarded::slice).collect();
+    let faulted = AtomicBool::new(false);
+    let call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);
+    let cubes = sample.cube_count.iter().product::<u32>().into();
+    let cut = if program.splits() {
+        rng.u64(..cubes)
+    } else {
+        0
+    };
+    let outcome = [cut..cubes, 0..cut]
+        .into_iter()
+        .filter(|run| !run.is_empty())
+        .try_for_each(|run| {
+            // SAFETY: the arguments are the kernel's, aligned and ours alone. An unchecked kernel is given to another engine
+            // only once the interpreter, which makes every check, has run it with no fault.
+            unsafe { program.run(&call, run, scratch.slice().ptr) }
+        });
+    scratch.contents().ok_or("wrote outside the scratch")?;
+    let mut after = Vec::new();
+    for (binding, ((_, info), (before, buffer))) in kernel
+        .buffers()
+        .zip(sample.buffers.iter().zip(&buffers))
+        .enumerate()
+    {
+        let data = before.with_bytes(
+            buffer
+                .contents()
+                .ok_or(format!("wrote outside buffer {binding}"))?,
+        );
+        if !info.access.writes && data.elements != before.elements {
+            return Err(format!(
+                "changed buffer {binding}, which the kernel does not write"
+            ));
+        }
+        after.push(data);
+    }
+    Ok(outcome.map(|()| after))
+}

@@ -1,0 +1,425 @@
+//! Emits a random kernel straight into a builder.
+//!
+//! Every choice is valid whatever the other choices were, so any statement can be skipped and any expression made
+//! constant. Each such *part* draws from its own generator, and picks names by hash, so pruning one changes little else.
+//!
+//! Code is *collective* where the whole cube runs it together. Only there may a barrier stand, and only conditions that
+//! are uniform by construction steer it. `memory` says why there are no races.
+
+mod access;
+mod control;
+mod idioms;
+mod index;
+mod memory;
+mod modes;
+mod values;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use fastrand::Rng;
+use gridlane_ir::{BinaryOp, Builder, CompareOp, Options, SourceLoc, Ty, Value, Variable};
+
+use self::control::Target;
+use self::memory::{Area, Input, Local, Tally};
+use crate::{Case, Data, Sample};
+
+const INTS: [Ty; 10] = [
+    Ty::U32,
+    Ty::I32,
+    Ty::U64,
+    Ty::I64,
+    Ty::Usize,
+    Ty::Isize,
+    Ty::U16,
+    Ty::I16,
+    Ty::U8,
+    Ty::I8,
+];
+const FLOATS: [Ty; 6] = [Ty::F32, Ty::F32, Ty::F32, Ty::F64, Ty::F16, Ty::BF16];
+
+/// Whether a value must be the same for the whole cube. Outside collective code it is only a wish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Spread {
+    Uniform,
+    Any,
+}
+
+/// What this kernel may contain. Leaving features out lets the rest reach further.
+struct Features {
+    barriers: bool,
+    planes: bool,
+    atomics: bool,
+    faults: bool,
+    maths: bool,
+    /// Whether nearly all indices are plain and in range, as in real kernels, so that fast paths are taken.
+    tame: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Held {
+    Value(Value),
+    Variable(Variable),
+}
+
+/// A value or variable in scope.
+#[derive(Clone, Copy)]
+struct Name {
+    id: u64,
+    held: Held,
+    ty: Ty,
+    spread: Spread,
+    /// Whether barriers may depend on it, so that only collective code may assign it.
+    steers: bool,
+    /// The most that it can be, if it is a small number that is not negative. Such a name is never assigned.
+    max: Option<u64>,
+}
+
+struct Generator<'a> {
+    b: Builder,
+    rng: Rng,
+    case: &'a Case,
+    parts: Vec<u32>,
+    features: Features,
+    /// The few number types that this kernel mostly uses.
+    types: Vec<Ty>,
+    cube_dim: [u32; 3],
+    cube_count: [u32; 3],
+    buffers: Vec<Data>,
+    scalars: Vec<u64>,
+    names: Vec<Name>,
+    inputs: Vec<Input>,
+    areas: Vec<Area>,
+    locals: Vec<Local>,
+    tallies: Vec<Tally>,
+    targets: Vec<Target>,
+    collective: bool,
+    loops: usize,
+    /// Each unit's hash of the values that it has observed, stored at the end.
+    digest: Variable,
+}
+
+pub(crate) fn sample(case: &Case) -> Sample {
+    let mut rng = Rng::with_seed(case.seed);
+    let mut parts = Vec::new();
+    let mut kept = |part: u32| {
+        parts.extend((!case.pruned.contains(&part)).then_some(part));
+        !case.pruned.contains(&part)
+    };
+    let mut chance = |percent: u32| rng.u32(..100) < percent;
+    let features = Features {
+        barriers: chance(55),
+        planes: chance(35),
+        atomics: chance(35),
+        faults: chance(12),
+        maths: chance(8),
+        tame: chance(40),
+    };
+    let checked = chance(80) || features.faults;
+    let (dims, count) = (cube_dim(&mut rng), cube_count(&mut rng));
+    let cube_count = if kept(0) { count } else { [1; 3] };
+    let flat = if kept(1) {
+        dims
+    } else {
+        [dims.iter().product(), 1, 1]
+    };
+    let cube_dim = if kept(2) {
+        flat
+    } else {
+        flat.map(|units| units.min(3))
+    };
+    let widths = [
+        None,
+        None,
+        Some(1),
+        Some(4),
+        Some(8),
+        Some(16),
+        Some(32),
+        Some(16),
+        Some(32),
+        Some(2),
+        Some(64),
+    ];
+    let plane_dim = widths[rng.usize(if features.planes { 2 } else { 0 }..widths.len())];
+    let mut types = vec![
+        INTS[rng.usize(..2)],
+        INTS[rng.usize(..INTS.len())],
+        FLOATS[rng.usize(..FLOATS.len())],
+    ];
+    types.push([INTS[rng.usize(..INTS.len())], Ty::F32, Ty::Usize][rng.usize(..3)]);
+
+    let mut b = Builder::new(
+        "random",
+        Options {
+            cube_dim,
+            checked,
+            fuse: false,
+        },
+    );
+    let zero = b.constant(Ty::U32, 0);
+    let digest = b.variable_from(zero);
+    let mut generator = Generator {
+        b,
+        rng,
+        case,
+        parts,
+        features,
+        types,
+        cube_dim,
+        cube_count,
+        buffers: Vec::new(),
+        scalars: Vec::new(),
+        names: Vec::new(),
+        inputs: Vec::new(),
+        areas: Vec::new(),
+        locals: Vec::new(),
+        tallies: Vec::new(),
+        targets: Vec::new(),
+        collective: true,
+        loops: 0,
+        digest,
+    };
+    generator.kernel();
+    let Generator {
+        b: builder,
+        buffers,
+        scalars,
+        parts,
+        ..
+    } = generator;
+    Sample {
+        builder,
+        cube_count,
+        plane_dim,
+        buffers,
+        scalars,
+        parts,
+    }
+}
+
+fn cube_dim(rng: &mut Rng) -> [u32; 3] {
+    let mut of = |sizes: &[u32]| sizes[rng.usize(..sizes.len())];
+    match of(&[0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4]) {
+        0 => [
+            of(&[1, 2, 3, 5, 7, 9, 15, 17, 31, 33, 47, 63, 65, 100]),
+            1,
+            1,
+        ],
+        1 => [of(&[4, 8, 16, 32, 32, 48, 64, 64, 96, 128]), 1, 1],
+        2 => [
+            of(&[1, 2, 3, 4, 8, 8, 16, 16, 17, 32]),
+            of(&[2, 3, 4, 5, 8]),
+            1,
+        ],
+        3 => [of(&[1, 2, 3, 4, 8, 16]), of(&[1, 2, 3, 4]), of(&[2, 3, 5])],
+        _ => [
+            [256, 1, 1],
+            [16, 16, 1],
+            [257, 1, 1],
+            [64, 3, 1],
+            [300, 1, 1],
+            [1024, 1, 1],
+            [32, 32, 1],
+        ][of(&[0, 0, 1, 1, 2, 3, 4, 5, 6]) as usize],
+    }
+}
+
+fn cube_count(rng: &mut Rng) -> [u32; 3] {
+    let grids = [
+        [1, 1, 1],
+        [2, 1, 1],
+        [3, 1, 1],
+        [3, 1, 1],
+        [5, 1, 1],
+        [1, 2, 1],
+        [2, 2, 1],
+        [3, 2, 1],
+        [1, 1, 2],
+        [2, 2, 2],
+    ];
+    grids[rng.usize(..grids.len())]
+}
+
+impl Generator<'_> {
+    fn kernel(&mut self) {
+        self.declare_scalars();
+        self.declare_memories();
+        let digests = self.output("digests", Ty::U32, self.all_units());
+        let size = self.rng.usize(4..=11);
+        // If the digest is stored inside, a unit that returns early leaves its element alone.
+        let stored_inside = self.chance(30);
+        let store = |this: &mut Self| {
+            this.apart(Self::observe_shared);
+            let (unit, digest) = (this.absolute_pos().value, this.b.get(this.digest));
+            this.checked_store(digests, unit, digest);
+        };
+        self.collective = self.features.barriers;
+        self.scope(size, |this| {
+            if stored_inside {
+                store(this)
+            }
+        });
+        if !stored_inside {
+            store(self);
+        }
+    }
+
+    fn declare_scalars(&mut self) {
+        let (units, all) = (self.units(), self.all_units());
+        let counts = [
+            (Ty::Usize, self.rng.u64(..=4)),
+            (Ty::Usize, self.rng.u64(..=all + 2)),
+            (self.int_type(), self.rng.u64(..=units.min(120))),
+        ];
+        for (ty, count) in counts {
+            self.scalar(ty, count, Some(count));
+        }
+        for _ in 0..2 {
+            let ty = self.any_type();
+            let bits = self.bits(ty);
+            self.scalar(ty, bits, None);
+        }
+    }
+
+    fn scalar(&mut self, ty: Ty, bits: u64, max: Option<u64>) {
+        self.scalars.push(bits);
+        let value = self.b.scalar_arg(ty);
+        self.name(Held::Value(value), Spread::Uniform, max);
+    }
+
+    fn name(&mut self, held: Held, spread: Spread, max: Option<u64>) {
+        let ty = match held {
+            Held::Value(value) => self.b.ty(value),
+            Held::Variable(variable) => variable.ty(),
+        };
+        let steers = self.collective && spread == Spread::Uniform;
+        self.names.push(Name {
+            id: self.rng.u64(..),
+            held,
+            ty,
+            spread,
+            steers,
+            max,
+        });
+    }
+
+    fn read(&mut self, name: Name) -> Value {
+        match name.held {
+            Held::Value(value) => value,
+            Held::Variable(variable) => self.b.get(variable),
+        }
+    }
+
+    /// Makes the kernel's result depend on a value.
+    fn observe(&mut self, value: Value) {
+        let mut bits = self.bits_of(value);
+        if self.b.ty(bits).bytes() == 8 {
+            let high = self.with_constant(BinaryOp::Shr, bits, 31);
+            bits = self.b.binary(BinaryOp::Add, bits, high);
+        }
+        let (old, bits) = (self.b.get(self.digest), self.b.cast(bits, Ty::U32));
+        let shuffled = self.with_constant(BinaryOp::Mul, old, 0x0100_0193);
+        let new = self.b.binary(BinaryOp::Add, shuffled, bits);
+        self.b.set(self.digest, new);
+    }
+
+    /// Generates a part that shrinking may prune, which gives `None`.
+    fn part<T>(&mut self, generate: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let seed = self.rng.u64(..);
+        let id = (seed >> 36) as u32;
+        if self.case.pruned.contains(&id) {
+            return None;
+        }
+        self.parts.push(id);
+        self.b.set_location(SourceLoc {
+            file: "random",
+            line: self.parts.len() as u32,
+            column: 1,
+        });
+        Some(self.with_seed(seed, generate))
+    }
+
+    /// Generates something whose count of draws must not disturb what follows.
+    fn apart<T>(&mut self, generate: impl FnOnce(&mut Self) -> T) -> T {
+        let seed = self.rng.u64(..);
+        self.with_seed(seed, generate)
+    }
+
+    fn with_seed<T>(&mut self, seed: u64, generate: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.rng, Rng::with_seed(seed));
+        let made = generate(self);
+        self.rng = outer;
+        made
+    }
+
+    /// Picks among things with ids, in a way that the absence of others does not change.
+    fn pick<T>(salt: u64, things: impl Iterator<Item = (u64, T)>) -> Option<T> {
+        let rank = |id: u64| {
+            let mut hasher = DefaultHasher::new();
+            (salt, id).hash(&mut hasher);
+            hasher.finish()
+        };
+        things
+            .max_by_key(|(id, _)| rank(*id))
+            .map(|(_, thing)| thing)
+    }
+
+    fn pick_name(&mut self, spread: Spread, fits: impl Fn(&Name) -> bool) -> Option<Name> {
+        let allowed = self
+            .names
+            .iter()
+            .filter(|name| fits(name) && (spread == Spread::Any || name.spread == spread));
+        Self::pick(self.rng.u64(..), allowed.map(|name| (name.id, *name)))
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.rng.u32(..100) < percent
+    }
+
+    fn one_of<T: Copy>(&mut self, things: &[T]) -> T {
+        things[self.rng.usize(..things.len())]
+    }
+
+    /// One of the choices, each as likely as its weight.
+    fn weighted<T: Copy>(&mut self, choices: &[(u32, T)]) -> T {
+        let mut left = self
+            .rng
+            .u32(..choices.iter().map(|(weight, _)| weight).sum::<u32>());
+        let chosen = choices.iter().find(|(weight, _)| {
+            let hit = left < *weight;
+            left = left.wrapping_sub(*weight);
+            hit
+        });
+        chosen.expect("the draw is below the sum").1
+    }
+
+    fn some_spread(&mut self) -> Spread {
+        if self.chance(35) {
+            Spread::Uniform
+        } else {
+            Spread::Any
+        }
+    }
+
+    fn units(&self) -> u64 {
+        self.cube_dim.iter().product::<u32>().into()
+    }
+
+    fn cubes(&self) -> u64 {
+        self.cube_count.iter().product::<u32>().into()
+    }
+
+    fn all_units(&self) -> u64 {
+        self.units() * self.cubes()
+    }
+
+    fn with_constant(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
+        let constant = self.b.constant(self.b.ty(a), bits);
+        self.b.binary(op, a, constant)
+    }
+
+    fn compare_constant(&mut self, op: CompareOp, a: Value, bits: u64) -> Value {
+        let constant = self.b.constant(self.b.ty(a), bits);
+        self.b.compare(op, a, constant)
+    }
+}

@@ -1,0 +1,104 @@
+use gridlane_ir::{Op, PlaneOp};
+
+use crate::check::{compare, reference};
+use crate::{Case, Subject, check, shrink};
+
+fn assert_agrees(seeds: std::ops::Range<u64>, subjects: &[Subject]) {
+    for seed in seeds {
+        if let Err(difference) = check(&Case::new(seed), subjects) {
+            panic!(
+                "{difference}\nshrink it with `cargo run --release -p gridlane-random -- {seed} --passes --sanitizer`"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_passes_keep_the_meaning_and_the_sanitizer_stays_quiet() {
+    assert_agrees(0..300, &[Subject::Passes, Subject::Sanitizer]);
+}
+
+#[test]
+fn pruned_kernels_are_as_valid_as_whole_ones() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for seed in 300..400 {
+        let pruned = Case::new(seed)
+            .generate()
+            .parts
+            .into_iter()
+            .filter(|_| rng.usize(..8) == 0)
+            .collect();
+        let case = Case { seed, pruned };
+        assert_eq!(case.to_string().parse(), Ok(case.clone()));
+        assert_eq!(check(&case, &[Subject::Sanitizer]), Ok(()), "{case}");
+    }
+}
+
+#[test]
+fn the_hard_features_survive_the_passes() {
+    let inside = |op: &Op, wanted: fn(&Op) -> bool| {
+        op.regions()
+            .any(|region| region.walk().any(|inst| wanted(&inst.op)))
+    };
+    let is_loop = |op: &Op| matches!(op, Op::Loop { .. });
+    type Feature<'a> = (&'a str, &'a dyn Fn(&Op) -> bool);
+    let features: [Feature<'_>; 7] = [
+        ("nested loops", &|op| is_loop(op) && inside(op, is_loop)),
+        ("barriers in loops", &|op| {
+            is_loop(op) && inside(op, Op::is_barrier)
+        }),
+        ("barriers in branches", &|op| {
+            matches!(op, Op::If { .. }) && inside(op, Op::is_barrier)
+        }),
+        ("loads that steer barriers", &|op| {
+            matches!(op, Op::CubeLoad { .. })
+        }),
+        ("shuffles in branches", &|op| {
+            matches!(op, Op::If { .. })
+                && inside(op, |op| matches!(op, Op::Plane(PlaneOp::Shuffle { .. })))
+        }),
+        ("atomics", &|op| matches!(op, Op::Atomic { .. })),
+        ("local arrays", &|op| matches!(op, Op::Declare(_))),
+    ];
+    let kernels: Vec<_> = (0..300)
+        .map(|seed| Case::new(seed).generate().builder.finish().unwrap())
+        .collect();
+    for (name, has) in features {
+        let count = kernels
+            .iter()
+            .filter(|kernel| kernel.body.walk().any(|inst| has(&inst.op)))
+            .count();
+        assert!(count >= 5, "{name}: {count}");
+    }
+    let faults = (0..300)
+        .filter(|&seed| reference(&Case::new(seed)).unwrap().is_err())
+        .count();
+    assert!((3..45).contains(&faults), "{faults}");
+}
+
+#[test]
+fn a_difference_is_noticed_and_shrunk() {
+    let expected = reference(&Case::new(1)).unwrap();
+    let mut wrong = expected.clone();
+    wrong.as_mut().unwrap().last_mut().unwrap().elements[0] ^= 1;
+    assert!(
+        compare(&expected, &wrong)
+            .unwrap_err()
+            .starts_with("1 of the")
+    );
+
+    let kernel = |case: &Case| case.generate().builder.finish().unwrap();
+    let fails = |case: &Case| {
+        kernel(case)
+            .body
+            .walk()
+            .any(|inst| matches!(inst.op, Op::Plane(_)))
+    };
+    let large = |case: &Case| fails(case) && kernel(case).body.walk().count() > 100;
+    let small = shrink((0..).map(Case::new).find(large).unwrap(), fails);
+    assert!(
+        fails(&small) && kernel(&small).body.walk().count() < 50,
+        "{}",
+        kernel(&small)
+    );
+}
