@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::device::Device;
 use crate::server::{BufferId, Bytes, Region};
@@ -11,8 +12,21 @@ use crate::{Element, Error, Result};
 
 /// Keeps one allocation alive. An empty one takes no memory, and has no id.
 pub(crate) struct Hold {
-    pub(crate) device: Arc<Device>,
-    pub(crate) buffer: Option<BufferId>,
+    device: Arc<Device>,
+    buffer: Option<BufferId>,
+    /// Whether a grid has been made from it. A grid reaches the bytes without being a handle.
+    sizes_grids: AtomicBool,
+}
+
+impl Hold {
+    /// Takes over one of the holders that the server has counted for `buffer`.
+    pub(crate) fn new(device: &Arc<Device>, buffer: Option<BufferId>) -> Self {
+        Self {
+            device: Arc::clone(device),
+            buffer,
+            sizes_grids: AtomicBool::new(false),
+        }
+    }
 }
 
 impl Drop for Hold {
@@ -68,9 +82,15 @@ impl View {
         Ok(self.region())
     }
 
-    /// Whether this is the only handle, with all that the others did now visible.
+    /// As [`region`](Self::region), for a grid to keep.
+    pub(crate) fn region_for_grid(&self) -> Option<Region> {
+        self.hold.sizes_grids.store(true, Ordering::Relaxed);
+        self.region()
+    }
+
+    /// Whether no other thread can queue work on these bytes.
     pub(crate) fn is_exclusive(&mut self) -> bool {
-        Arc::get_mut(&mut self.hold).is_some()
+        Arc::get_mut(&mut self.hold).is_some_and(|hold| !*hold.sizes_grids.get_mut())
     }
 }
 

@@ -78,7 +78,7 @@ impl Grid {
     /// still exist when `launch` is called.
     pub fn from_buffer(cubes: &Buffer<u32>, units: impl Extent) -> Self {
         Self {
-            cubes: Count::InBuffer(cubes.view.region(), cubes.len()),
+            cubes: Count::InBuffer(cubes.view.region_for_grid(), cubes.len()),
             units: units.axes(),
         }
     }

@@ -2,7 +2,6 @@
 //! it has more than 16 buffers or 32 scalars.
 
 use std::hash::Hash;
-use std::sync::Arc;
 
 use gridlane_ir::{Builder, Kernel, Options};
 use smallvec::SmallVec;
@@ -238,13 +237,7 @@ impl<'a> Launch<'a> {
                 "is in a buffer that was dropped, or is on another device",
             ));
         }
-        Ok((
-            region,
-            Hold {
-                device: Arc::clone(device),
-                buffer: Some(region.buffer),
-            },
-        ))
+        Ok((region, Hold::new(device, Some(region.buffer))))
     }
 
     /// Sees to it that an output which now stays unwritten cannot be read as if it were a result.

@@ -37,9 +37,9 @@ pub use settings::{Placement, Settings};
 pub use size::parse_size;
 pub use tensor::TensorBuffer;
 
-/// Writes one line of warning to standard error. Unlike `eprintln!`, it survives a closed one.
+/// Writes one line of warning to standard error.
 #[doc(hidden)]
 pub fn warn(message: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "gridlane: warning: {message}");
+    // Test harnesses capture only `eprintln!`, which panics if nobody is reading.
+    let _ = std::panic::catch_unwind(|| eprintln!("gridlane: warning: {message}"));
 }

@@ -32,7 +32,8 @@ pub struct Settings {
     /// `GRIDLANE_SPILL`: whether idle buffers move to host memory when the budget is exceeded. By
     /// default they do if the device has memory of its own.
     pub spill: Option<bool>,
-    /// `GRIDLANE_SPILL_LIMIT`: the most bytes of host memory that spill may take.
+    /// `GRIDLANE_SPILL_LIMIT`: the most bytes of host memory that spill may take. By default, half
+    /// of what the host has.
     pub spill_limit: Option<u64>,
     /// `GRIDLANE_PLACEMENT`: how buffers are placed.
     pub placement: Placement,

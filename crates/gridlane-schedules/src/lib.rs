@@ -38,5 +38,11 @@ pub use grid::{Extent, Grid};
 pub use settings::{Placement, Settings};
 pub use tensor::TensorBuffer;
 
+mod host {
+    pub(crate) fn memory_capacity() -> u64 {
+        1 << 30
+    }
+}
+
 /// Thousands of schedules would each repeat the warning about spill.
 fn warn(_: &str) {}

@@ -86,13 +86,7 @@ impl Client {
         let buffer = (bytes > 0)
             .then(|| device.allocate(bytes, self.stream_id()))
             .transpose()?;
-        let view = View::new(
-            Hold {
-                device: Arc::clone(device),
-                buffer,
-            },
-            bytes,
-        );
+        let view = View::new(Hold::new(device, buffer), bytes);
         if let Some(region) = view.region().filter(|_| device.properties.tracks_contents) {
             let work = Work {
                 accesses: &[region.written()],

@@ -4,13 +4,16 @@ mod channel;
 mod copies;
 mod dump;
 mod kernels;
+mod trace_file;
 
 use std::sync::Arc;
 
 pub(crate) use channel::{Channel, Ticket};
 pub(crate) use kernels::{Kernels, Program, trace};
+use trace_file::TraceFile;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Fence, Native, Span, Waiting};
+use crate::host::memory_capacity;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::server::{Access, BufferId, Region, Server, Spans, StreamId, Work};
 use crate::sync::RwLock;
@@ -23,6 +26,7 @@ pub(crate) struct Device {
     pub(crate) channel: Arc<Channel>,
     pub(crate) kernels: Kernels,
     manager: Manager,
+    _trace_file: Option<TraceFile>,
     /// Held shared while a caller writes a buffer through its pointer, so that relocation can wait.
     direct_writes: RwLock<()>,
 }
@@ -38,14 +42,19 @@ impl Device {
         let spill = settings.spill.unwrap_or(properties.own_memory);
         let config = Config {
             budget: settings.memory_budget,
-            spill_limit: spill.then(|| settings.spill_limit.unwrap_or(u64::MAX)),
+            spill_limit: spill.then(|| {
+                settings
+                    .spill_limit
+                    .unwrap_or_else(|| memory_capacity() / 2)
+            }),
             strategy: match settings.placement {
                 Placement::Pooled => Strategy::Pooled,
                 Placement::Separate => Strategy::Dedicated,
             },
             record: settings.memory_trace.is_some(),
         };
-        let trace = settings.memory_trace.as_deref();
+        let trace_file = settings.memory_trace.as_deref().map(TraceFile::claim);
+        let trace = trace_file.as_ref().map(|file| file.0.as_path());
         let manager = Manager::new(trace).map_err(|error| {
             Error::file(
                 "GRIDLANE_MEMORY_TRACE",
@@ -67,6 +76,7 @@ impl Device {
             channel,
             kernels,
             manager,
+            _trace_file: trace_file,
             direct_writes,
         })
     }

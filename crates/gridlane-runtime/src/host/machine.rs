@@ -19,7 +19,7 @@ pub fn processor_name() -> String {
 }
 
 /// The machine's memory, or the tightest limit of the control groups that hold this process, if that is less.
-pub(super) fn memory_capacity() -> u64 {
+pub(crate) fn memory_capacity() -> u64 {
     let read = |path: &Path| std::fs::read_to_string(path).ok();
     let limit = if cfg!(target_os = "linux") {
         cgroup_limit(read)

@@ -14,4 +14,5 @@ mod tests;
 
 pub use backend::HostBackend;
 pub use engine::{Call, Contents, Engine, HostSlice, Program};
+pub(crate) use machine::memory_capacity;
 pub use machine::processor_name;
