@@ -33,6 +33,7 @@ macro_rules! host_tests {
     ($test:ident) => {
         $crate::device_test!($test, interpreter);
         $crate::device_test!($test, sanitizer);
+        $crate::device_test!($test, cpu);
     };
 }
 

@@ -39,7 +39,12 @@ pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
     for &subject in subjects {
         let settings = settings(&sample)?.with_sanitize(subject == Subject::Sanitizer);
         let outcome = match subject {
-            Subject::Cpu => Err("this build has no CPU engine".to_owned()),
+            Subject::Cpu => run(
+                gridlane_cpu::engine(&settings),
+                &finished,
+                &sample,
+                case.seed,
+            ),
             _ => run(
                 gridlane_interpreter::engine(&settings),
                 &with_maths_expanded(Kernel::clone(&finished))?,

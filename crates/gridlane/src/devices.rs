@@ -64,7 +64,14 @@ fn needs_feature(name: &str) -> Error {
     Error::unavailable(name, reason)
 }
 
-fn start_cpu(_: usize, _settings: &Settings) -> Result<Client> {
+#[cfg(feature = "cpu")]
+fn start_cpu(_: usize, settings: &Settings) -> Result<Client> {
+    let engine = gridlane_cpu::engine(settings)?;
+    Client::from_backend(HostBackend::new(engine, settings)?, settings)
+}
+
+#[cfg(not(feature = "cpu"))]
+fn start_cpu(_: usize, _: &Settings) -> Result<Client> {
     Err(needs_feature("cpu"))
 }
 

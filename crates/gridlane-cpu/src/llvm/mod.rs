@@ -68,7 +68,7 @@ impl Llvm {
     }
 
     /// The major version.
-    pub(crate) fn version(&self) -> u32 {
+    pub(crate) const fn version(&self) -> u32 {
         self.api.version
     }
 

@@ -1,0 +1,301 @@
+//! The scalar code around the planes: the loop over cubes, the control flow that holds barriers,
+//! and the loops over planes between them.
+
+use gridlane_ir::{Exit, Inst, Op, Region, Value};
+
+use super::control::Merge;
+use super::text::{Cell, I1, Label, Name, Odds, Reg, int64};
+use super::values::Form;
+use super::{Emitter, Plane};
+use crate::plan::{Block, Home, Place, Prefix, Segment, Step};
+
+/// The most cubes that are swept one row at a time.
+const LONGEST_STRIP: u64 = 256;
+
+impl<'a> Emitter<'a> {
+    /// Writes `body` for `0..count`, which must not be empty.
+    pub(super) fn count_to(&mut self, count: Reg, body: impl FnOnce(&mut Self, Reg)) {
+        if count == int64(1) {
+            return self.aside(|this| body(this, int64(0)));
+        }
+        let (cell, head, end) = (
+            self.text.cell_from(int64(0)),
+            self.text.label(),
+            self.text.label(),
+        );
+        self.text.fall_into(head);
+        let index = self.text.get(cell);
+        self.aside(|this| body(this, index));
+        // `nuw` holds here, and lets LLVM bound the counter.
+        let next = self
+            .text
+            .define(index.ty, format_args!("add nuw {index}, 1"));
+        self.text.set(cell, next);
+        let more = self.text.compare("ult", next, count);
+        self.text.branch(more, head, end, Odds::Even);
+        self.text.start(end);
+    }
+
+    /// Writes `body` for when `cond` is true.
+    pub(super) fn when(&mut self, cond: Reg, body: impl FnOnce(&mut Self)) {
+        let end = self.text.label();
+        self.text.proceed_if(cond, end, Odds::Even);
+        self.aside(body);
+        self.text.fall_into(end);
+    }
+
+    /// Whether to run a row of many neighbouring cubes before the next row. A kernel that only
+    /// streams through memory then walks it in long lines, which the prefetcher follows.
+    fn sweeps_rows(&self) -> bool {
+        let streams = |inst: &Inst| match (&inst.op, inst.op.access()) {
+            (op, _) if op.is_barrier() => false,
+            (Op::Loop { .. }, _) => false,
+            (_, Some((memory, index, _))) if self.places[memory.index()] == Place::Buffer => {
+                self.facts.shape(index).stride().is_some()
+            }
+            _ => true,
+        };
+        self.facts.layout.rows > 1
+            && self.kernel.shared_bytes() == 0
+            && self.kernel.body.walk().all(streams)
+    }
+
+    /// Runs the cubes in strips, each along X within one line of the grid.
+    pub(super) fn run_of_cubes(&mut self, block: &Block<'a>) {
+        self.clear_tallies();
+        let ([count_x, count_y, _], end) = (self.frame.cube_count, self.frame.end_cube);
+        let (next, head, done) = (
+            self.text.cell_from(self.frame.first_cube),
+            self.text.label(),
+            self.text.label(),
+        );
+        self.text.fall_into(head);
+        let first = self.text.get(next);
+        let (x, line) = (
+            self.text.op("urem", first, count_x),
+            self.text.op("udiv", first, count_x),
+        );
+        let (y, z) = (
+            self.text.op("urem", line, count_y),
+            self.text.op("udiv", line, count_y),
+        );
+        let (in_run, in_line) = (
+            self.text.op("sub", end, first),
+            self.text.op("sub", count_x, x),
+        );
+        let mut cubes = self.text.call("umin", &[in_run, in_line]);
+        let strip = |this: &mut Self, cubes| {
+            this.count_to(cubes, |this, nth| {
+                this.cube_pos = [this.text.op("add", x, nth), y, z];
+                let after = this.text.label();
+                this.block(block, |this, _| this.text.jump(after));
+                this.text.start(after);
+            });
+        };
+        if self.sweeps_rows() {
+            cubes = self.text.call("umin", &[cubes, int64(LONGEST_STRIP)]);
+            self.count_to(int64(self.facts.layout.rows.into()), |this, row| {
+                this.only_row = Some(row);
+                strip(this, cubes);
+            });
+        } else {
+            strip(self, cubes);
+        }
+        let after = self.text.op("add", first, cubes);
+        self.text.set(next, after);
+        let more = self.text.compare("ult", after, end);
+        self.text.branch(more, head, done, Odds::Even);
+        self.text.start(done);
+        self.flush_tallies();
+        self.text.jump(self.frame.exit);
+    }
+
+    /// `on_yield` must end the block.
+    fn block(&mut self, block: &Block<'a>, on_yield: impl FnOnce(&mut Self, &[Value])) {
+        self.aside(|this| {
+            for step in &block.steps {
+                match step {
+                    Step::Once(inst) => this.inst(inst),
+                    Step::Planes(segment) => this.segment(segment),
+                    Step::Steer(inst, blocks) => this.steer(inst, blocks),
+                }
+            }
+            match block.exit {
+                Exit::Yield(values) => on_yield(this, values),
+                exit => this.leave(exit),
+            }
+        });
+    }
+
+    /// A cell for each value that is a scalar of the cube; segments save the others.
+    fn cube_cells(&mut self, values: &[Value]) -> Vec<Option<Cell>> {
+        let cell = |&value: &Value| {
+            let ty = self.type_of(value, Form::Base);
+            (self.homes[value.index()] == Some(Home::Cube)).then(|| self.text.cell(ty))
+        };
+        values.iter().map(cell).collect()
+    }
+
+    fn fill(&mut self, cells: &[Option<Cell>], values: &[Value]) {
+        for (cell, &value) in cells.iter().zip(values) {
+            if let Some(cell) = *cell {
+                let register = self.base(value);
+                self.text.set(cell, register);
+            }
+        }
+    }
+
+    fn steer(&mut self, inst: &'a Inst, blocks: &[Block<'a>]) {
+        let label = inst.op.label().expect("only constructs are steered");
+        let (cells, end) = (self.cube_cells(&inst.results), self.text.label());
+        self.merges
+            .push(Merge::of_cube(label, &inst.results, cells, end));
+        let finish = move |this: &mut Self, values: &[Value]| {
+            this.arrive(label, values, true);
+            this.text.jump(end);
+        };
+        match &inst.op {
+            Op::If { cond, .. } => {
+                let (cond, starts): (_, [Label; 2]) =
+                    (self.base(*cond), [self.text.label(), self.text.label()]);
+                self.text.branch(cond, starts[0], starts[1], Odds::Even);
+                for (block, start) in blocks.iter().zip(starts) {
+                    self.text.start(start);
+                    self.block(block, finish);
+                }
+            }
+            Op::Loop { params, inits, .. } => self.aside(|this| {
+                let (cells, head) = (this.cube_cells(params), this.text.label());
+                this.fill(&cells, inits);
+                this.text.fall_into(head);
+                for (&param, cell) in params.iter().zip(&cells) {
+                    if let Some(cell) = *cell {
+                        let register = this.text.get(cell);
+                        this.bind(param, Form::Base, register);
+                    }
+                }
+                this.block(&blocks[0], |this, values| {
+                    this.fill(&cells, values);
+                    this.next_round(label, head);
+                });
+            }),
+            _ => self.block(&blocks[0], finish),
+        }
+        self.close();
+    }
+
+    fn segment(&mut self, segment: &Segment<'a>) {
+        let layout = self.facts.layout;
+        let prefix = segment.prefix.filter(|_| self.only_row.is_none());
+        let (units, rows) = match prefix {
+            None => (int64(layout.row_len.into()), layout.rows),
+            Some((Prefix::Fixed { units, rows }, _)) => (int64(units.into()), rows),
+            Some((Prefix::Below(bound), _)) => {
+                let bound = self.base(bound);
+                (
+                    self.text
+                        .call("umin", &[bound, int64(layout.row_len.into())]),
+                    layout.rows,
+                )
+            }
+        };
+        let guarded = prefix.map(|(_, region)| region);
+        match self.only_row {
+            Some(row) => self.row(segment, guarded, row, units),
+            None => self.count_to(int64(rows.into()), |this, row| {
+                this.row(segment, guarded, row, units)
+            }),
+        }
+        self.plane = Plane::FIRST;
+        for &result in segment.insts.iter().flat_map(|inst| &inst.results) {
+            if self.homes[result.index()] == Some(Home::Saved)
+                && self.facts.uniformity.is_uniform(result)
+            {
+                let register = self.restore(result);
+                self.bind(result, Form::Base, register);
+            }
+        }
+    }
+
+    /// Runs the first `units` units of a row: whole planes, then what is left over.
+    fn row(&mut self, segment: &Segment<'a>, guarded: Option<&'a Region>, row: Reg, units: Reg) {
+        let layout = self.facts.layout;
+        let width = u64::from(layout.width);
+        let plane = |this: &mut Self, nth: Reg, width: u32, mask: Option<Reg>| {
+            let before = this
+                .text
+                .op_const("mul", row, layout.planes_in_row().into());
+            let (index, start) = (
+                this.text.op("add", before, nth),
+                this.text.op_const("mul", nth, layout.width.into()),
+            );
+            this.plane = Plane {
+                width,
+                index,
+                row,
+                start,
+            };
+            this.aside(|this| {
+                this.mask = mask;
+                this.plane_of(segment, guarded);
+            });
+        };
+        let whole_planes = |this: &mut Self, count| {
+            this.count_to(count, |this, nth| plane(this, nth, layout.width, None))
+        };
+        if let Some(units) = units.bits() {
+            let (whole, left) = (int64(units / width), (units % width) as u32);
+            if units >= width {
+                whole_planes(self, whole);
+            }
+            if left > 0 {
+                let lanes = left.next_power_of_two();
+                let mask = (left < lanes).then_some(Reg {
+                    ty: I1.times(lanes),
+                    name: Name::FirstLanes(left),
+                });
+                plane(self, whole, lanes, mask);
+            }
+            return;
+        }
+        let (whole, left) = (
+            self.text.op_const("udiv", units, width),
+            self.text.op_const("urem", units, width),
+        );
+        let [any_whole, any_left] =
+            [whole, left].map(|count| self.text.compare("ne", count, int64(0)));
+        self.when(any_whole, |this| whole_planes(this, whole));
+        self.when(any_left, |this| {
+            let left = this.text.resize(left, super::text::I32, false);
+            let left = this.text.splat(left, layout.width);
+            let mask = this.text.compare("ult", left.ty.ramp(1), left);
+            plane(this, whole, layout.width, Some(mask));
+        });
+    }
+
+    fn plane_of(&mut self, segment: &Segment<'a>, guarded: Option<&'a Region>) {
+        for inst in &segment.insts {
+            match (guarded, &inst.op) {
+                (Some(region), Op::If { .. }) => {
+                    self.aside(|this| region.insts.iter().for_each(|inst| this.inst(inst)))
+                }
+                _ => self.inst(inst),
+            }
+            for &result in &inst.results {
+                if self.homes[result.index()] == Some(Home::Saved) {
+                    let register = self.get(result, self.form_of(result));
+                    self.save(result, register);
+                }
+            }
+        }
+        // A parameter may be both a source and a target, so all are read before any is written.
+        let sources: Vec<Reg> = segment
+            .carries
+            .iter()
+            .map(|&(target, source)| self.get(source, self.form_of(target)))
+            .collect();
+        for (&(target, _), register) in segment.carries.iter().zip(sources) {
+            self.save(target, register);
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Loads and stores: one scalar, one vector or a gather, by the shape of the index.
+
+use gridlane_ir::{Memory, Value};
+
+use super::Emitter;
+use super::text::{Elem, FALSE, I32, I64, Odds, Reg, TRUE, Type, int64};
+use super::values::Form;
+use crate::plan::Place;
+
+/// The widest stride at which loading everything and dropping most of it beats a gather.
+const WIDEST_SHUFFLED: i64 = 4;
+
+/// Where the lanes of an access go.
+#[derive(Clone, Copy)]
+enum Address {
+    /// Lane 0's address, and the elements from one lane to the next.
+    Line(Reg, i64),
+    /// An address for each lane.
+    Scattered(Reg),
+}
+
+impl Emitter<'_> {
+    /// Whether only this thread can see the memory, and it has room for a whole plane around any
+    /// element. Blending there is faster than masked instructions, unless masks have registers.
+    fn blends(&self, memory: Memory) -> bool {
+        let private = !matches!(self.places[memory.index()], Place::Buffer | Place::Table);
+        private && !self.machine.mask_registers
+    }
+
+    /// The lanes of an index, in 32 bits if that is enough for those that are in range.
+    pub(super) fn index_lanes(&mut self, memory: Memory, index: Value) -> Reg {
+        let lanes = self.lanes(index);
+        let small = self.places[memory.index()] != Place::Buffer
+            || self.facts.range(index).hi <= i32::MAX as u64;
+        self.text
+            .resize(lanes, if small { I32 } else { I64 }, false)
+    }
+
+    /// Writes `access` for each way that the lanes may lie, and merges what it gives.
+    fn addressed(
+        &mut self,
+        memory: Memory,
+        index: Value,
+        elem: Elem,
+        access: impl Fn(&mut Self, Address) -> Reg,
+    ) -> Reg {
+        let (mut start, width) = (self.frame.memories[memory.index()], self.facts.layout.width);
+        let mut stride = self.facts.shape(index).stride();
+        let mut scale = 1;
+        if let Place::Local {
+            len, each_plane, ..
+        } = self.places[memory.index()]
+        {
+            let plane = if each_plane {
+                self.plane.index
+            } else {
+                int64(0)
+            };
+            let before = self
+                .text
+                .op_const("mul", plane, u64::from(len) * u64::from(width));
+            start = self.text.element(elem, start, before);
+            (stride, scale) = (
+                stride.filter(|&stride| stride == 0).map(|_| 1),
+                width.into(),
+            );
+        }
+        let own = matches!(self.places[memory.index()], Place::Local { .. });
+        let scattered = |this: &mut Self| {
+            let lanes = this.index_lanes(memory, index);
+            let mut lanes = this.text.op_const("mul", lanes, scale);
+            if own {
+                lanes = this.text.op("add", lanes, lanes.ty.ramp(1));
+            }
+            let addresses = this.text.element(elem, start, lanes);
+            access(this, Address::Scattered(addresses))
+        };
+        let Some(stride) = stride else {
+            return scattered(self);
+        };
+        let line = |this: &mut Self| {
+            let base = this.base(index);
+            let first = this.text.op_const("mul", base, scale);
+            let address = this.text.element(elem, start, first);
+            access(this, Address::Line(address, stride))
+        };
+        let holds = self.get(index, Form::Holds);
+        if holds == TRUE {
+            return line(self);
+        }
+        let (otherwise, end) = (self.text.label(), self.text.label());
+        self.text.proceed_if(holds, otherwise, Odds::Likely);
+        let usual = self.aside(line);
+        let result = self.text.cell_from(usual);
+        self.text.jump(end);
+        self.text.start(otherwise);
+        let rare = self.aside(scattered);
+        self.text.set(result, rare);
+        self.text.fall_into(end);
+        self.text.get(result)
+    }
+
+    fn reverse(&mut self, lanes: Reg) -> Reg {
+        self.text.shuffle(lanes, lanes, (0..lanes.ty.lanes).rev())
+    }
+
+    /// The lowest address and the mask, in memory's order, of a line with a stride of 1 or -1.
+    fn ascending(&mut self, elem: Elem, first: Reg, stride: i64) -> (Reg, Option<Reg>) {
+        if stride == 1 {
+            return (first, self.mask);
+        }
+        let lowest =
+            self.text
+                .element(elem, first, int64((1 - i64::from(self.plane.width)) as u64));
+        (lowest, self.mask.map(|mask| self.reverse(mask)))
+    }
+
+    fn each_address(&mut self, elem: Elem, address: Address) -> Reg {
+        match address {
+            Address::Line(first, stride) => {
+                self.text
+                    .element(elem, first, I32.times(self.plane.width).ramp(stride))
+            }
+            Address::Scattered(addresses) => addresses,
+        }
+    }
+
+    pub(super) fn load(&mut self, result: Value, memory: Memory, index: Value) {
+        let (ty, form) = (self.kernel.ty(result), self.form_of(result));
+        let stored = Elem::of(ty)
+            .in_memory()
+            .times(self.type_of(result, form).lanes);
+        let blends = self.blends(memory);
+        let mut value = self.addressed(memory, index, stored.elem, |this, address| {
+            this.read(stored, address, blends)
+        });
+        if ty.is_int()
+            && self.places[memory.index()] == Place::Buffer
+            && self.kernel[memory].access.writes
+        {
+            // It may have been raced, and may become an index: every use must see the same bits.
+            value = self.text.define(value.ty, format_args!("freeze {value}"));
+        }
+        let value = self.loaded(ty, value);
+        self.bind(result, form, value);
+    }
+
+    fn read(&mut self, ty: Type, address: Address, blends: bool) -> Reg {
+        let (align, zero) = (
+            I32.scalar().constant(ty.elem.bytes().into()),
+            ty.constant(0),
+        );
+        match address {
+            Address::Line(first, _) if ty.lanes == 0 => self.text.load(ty, first),
+            Address::Line(first, 0) => {
+                let one = self.text.load(ty.elem.scalar(), first);
+                self.spread(one, 0)
+            }
+            Address::Line(first, stride @ (1 | -1)) => {
+                let lanes = match self.ascending(ty.elem, first, stride) {
+                    (lowest, Some(mask)) if !blends => self.text.intrinsic(
+                        "masked.load",
+                        &[ty, lowest.ty],
+                        Some(ty),
+                        &[lowest, align, mask, zero],
+                    ),
+                    (lowest, _) => self.text.load(ty, lowest),
+                };
+                if stride == 1 {
+                    lanes
+                } else {
+                    self.reverse(lanes)
+                }
+            }
+            Address::Line(first, stride @ 2..=WIDEST_SHUFFLED)
+                if self.mask.is_none() && ty.lanes > 1 =>
+            {
+                // Two halves that meet in the middle, so that nothing past the last lane is read.
+                let (half, stride) = (ty.lanes / 2, stride as u32);
+                let second =
+                    self.text
+                        .element(ty.elem, first, int64(((half - 1) * stride + 1).into()));
+                let [low, high] =
+                    [first, second].map(|at| self.text.load(ty.elem.times(half * stride), at));
+                let pick = |lane: u32| lane * stride + if lane < half { 0 } else { stride - 1 };
+                self.text.shuffle(low, high, (0..ty.lanes).map(pick))
+            }
+            _ => {
+                let addresses = self.each_address(ty.elem, address);
+                self.text.intrinsic(
+                    "masked.gather",
+                    &[ty, addresses.ty],
+                    Some(ty),
+                    &[addresses, align, self.active(), zero],
+                )
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, memory: Memory, index: Value, value: Value) {
+        let own = matches!(self.places[memory.index()], Place::Local { .. });
+        let value = if self.is_uniform(index) && !own {
+            self.compact(value)
+        } else {
+            self.lanes(value)
+        };
+        self.store_register(memory, index, value);
+    }
+
+    /// `value` may be a scalar only if the lanes share one address.
+    pub(super) fn store_register(&mut self, memory: Memory, index: Value, value: Reg) {
+        let (value, blends) = (self.stored(value), self.blends(memory));
+        self.addressed(memory, index, value.ty.elem, |this, address| {
+            this.write(value, address, blends);
+            FALSE
+        });
+    }
+
+    fn write(&mut self, value: Reg, address: Address, blends: bool) {
+        let (ty, align) = (
+            value.ty,
+            I32.scalar().constant(value.ty.elem.bytes().into()),
+        );
+        match address {
+            Address::Line(first, _) if ty.lanes == 0 => self.text.store(value, first),
+            Address::Line(first, 0) => {
+                let bits = self.text.mask_bits(self.active());
+                let bits = self.text.resize(bits, I64, false);
+                let zeros = self.text.call("ctlz", &[bits, FALSE]);
+                let lane = self.text.op("sub", int64(63), zeros);
+                let last = self.text.extract(value, lane);
+                self.text.store(last, first);
+            }
+            Address::Line(first, stride @ (1 | -1)) => {
+                let value = if stride == 1 {
+                    value
+                } else {
+                    self.reverse(value)
+                };
+                match self.ascending(ty.elem, first, stride) {
+                    (lowest, None) => self.text.store(value, lowest),
+                    (lowest, Some(mask)) if blends => {
+                        let old = self.text.load(ty, lowest);
+                        let blended = self.text.select(mask, value, old);
+                        self.text.store(blended, lowest);
+                    }
+                    (lowest, Some(mask)) => {
+                        self.text.intrinsic(
+                            "masked.store",
+                            &[ty, lowest.ty],
+                            None,
+                            &[value, lowest, align, mask],
+                        );
+                    }
+                }
+            }
+            _ => {
+                let addresses = self.each_address(ty.elem, address);
+                self.text.intrinsic(
+                    "masked.scatter",
+                    &[ty, addresses.ty],
+                    None,
+                    &[value, addresses, align, self.active()],
+                );
+            }
+        }
+    }
+
+    /// Loads the lanes at `index`, whatever its shape.
+    pub(super) fn load_register(&mut self, memory: Memory, index: Value, elem: Elem) -> Reg {
+        let (ty, blends) = (elem.times(self.plane.width), self.blends(memory));
+        self.addressed(memory, index, elem, |this, address| {
+            this.read(ty, address, blends)
+        })
+    }
+
+    pub(super) fn cube_load(&mut self, result: Value, memory: Memory, index: Value) {
+        let (ty, index) = (self.kernel.ty(result), self.base(index));
+        let elem = Elem::of(ty).in_memory();
+        let address = self
+            .text
+            .element(elem, self.frame.memories[memory.index()], index);
+        let stored = match self.places[memory.index()] {
+            Place::Buffer if self.kernel[memory].access.atomic => {
+                self.load_atomically(elem, address)
+            }
+            _ => self.text.load(elem.scalar(), address),
+        };
+        let stored = self.text.define(stored.ty, format_args!("freeze {stored}"));
+        let value = self.loaded(ty, stored);
+        self.bind(result, Form::Base, value);
+    }
+}

@@ -1,0 +1,177 @@
+//! Writes a planned kernel as LLVM text, with one unit on each lane of explicit vectors.
+//!
+//! Invariants:
+//! 1. Code runs only if some lane is active, so a uniform load, store or check needs no mask.
+//! 2. Inactive lanes hold arbitrary numbers, never poison, and reach no memory.
+//! 3. A fault ends the run at once. The outputs are lost anyway, so no unit needs to go on.
+
+mod arith;
+mod atomic;
+mod checks;
+mod control;
+mod cube;
+mod frame;
+mod linear;
+mod loops;
+mod memory;
+mod plane;
+mod text;
+mod values;
+
+use gridlane_ir::{Inst, Kernel, Op, Value};
+use rustc_hash::FxHashMap;
+
+use crate::plan::{self, Facts, Home, Machine, Place};
+use control::Merge;
+use frame::Frame;
+use text::{Label, Reg, Text, int64};
+use values::Bindings;
+
+/// A kernel as LLVM text, and what running it takes.
+pub(crate) struct Module {
+    pub(crate) text: String,
+    pub(crate) scratch_bytes: u64,
+    /// `None` if it has loops.
+    pub(crate) cycles_per_cube: Option<f64>,
+}
+
+/// The plane whose code is being written.
+#[derive(Clone, Copy)]
+struct Plane {
+    /// Its lanes: the layout's width, or fewer if only its first units take part.
+    width: u32,
+    /// Its number in the cube.
+    index: Reg,
+    row: Reg,
+    /// Lane 0's place in the row.
+    start: Reg,
+}
+
+struct Emitter<'a> {
+    kernel: &'a Kernel,
+    facts: &'a Facts<'a>,
+    machine: &'a Machine,
+    homes: Vec<Option<Home>>,
+    places: Vec<Place>,
+    text: Text,
+    frame: Frame,
+    bindings: Bindings,
+    /// Where each saved value starts in the scratch memory.
+    slots: FxHashMap<Value, u64>,
+    cube_pos: [Reg; 3],
+    /// The one row to run, if the loop over rows is outside the loop over cubes.
+    only_row: Option<Reg>,
+    plane: Plane,
+    /// The active lanes; `None` if all are.
+    mask: Option<Reg>,
+    /// The constructs around this point, outermost first.
+    merges: Vec<Merge<'a>>,
+    /// Where lanes may be waiting, outermost first. Control goes to the last when none is active.
+    resumes: Vec<Label>,
+    /// How many more instructions may be written twice, with and without a mask.
+    copy_budget: usize,
+}
+
+/// Beyond this many instructions, code that is written twice would cost too much compile time.
+const COPY_BUDGET: usize = 1500;
+
+pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
+    let facts = Facts::of(kernel, machine);
+    let (block, homes) = plan::split(&facts);
+    let places = plan::places(&facts);
+    let mut text = Text::default();
+    let frame = Frame::new(&mut text, &facts, &places);
+    let mut emitter = Emitter {
+        kernel,
+        facts: &facts,
+        machine,
+        homes,
+        places,
+        text,
+        frame,
+        bindings: Bindings::default(),
+        slots: FxHashMap::default(),
+        cube_pos: [int64(0); 3],
+        only_row: None,
+        plane: Plane::FIRST,
+        mask: None,
+        merges: Vec::new(),
+        resumes: Vec::new(),
+        copy_budget: COPY_BUDGET,
+    };
+    emitter.run_of_cubes(&block);
+    let Emitter { frame, text, .. } = emitter;
+    let loops = kernel
+        .body
+        .walk()
+        .any(|inst| matches!(inst.op, Op::Loop { .. }));
+    Module {
+        scratch_bytes: frame.scratch_bytes(),
+        text: frame.finish(text),
+        cycles_per_cube: (!loops).then_some(facts.cycles_per_cube),
+    }
+}
+
+impl Plane {
+    /// What scalar code of the cube sees.
+    const FIRST: Self = Self {
+        width: 1,
+        index: int64(0),
+        row: int64(0),
+        start: int64(0),
+    };
+}
+
+impl<'a> Emitter<'a> {
+    fn inst(&mut self, inst: &'a Inst) {
+        let result = inst.results.first().copied();
+        match (&inst.op, result) {
+            (Op::Pure(expr), Some(result)) => self.pure(result, *expr),
+            (Op::Load { memory, index }, Some(result)) => self.load(result, *memory, *index),
+            (Op::CubeLoad { memory, index, .. }, Some(result)) => {
+                self.cube_load(result, *memory, *index)
+            }
+            (
+                Op::Store {
+                    memory,
+                    index,
+                    value,
+                },
+                _,
+            ) => self.store(*memory, *index, *value),
+            (Op::Atomic { memory, index, op }, _) => self.atomic(result, *memory, *index, *op),
+            (Op::CheckIndex { site, index, len }, _) => self.check_index(*site, *index, *len),
+            (
+                Op::Require {
+                    site,
+                    cond,
+                    details,
+                },
+                _,
+            ) => self.require(*site, *cond, *details),
+            (Op::Plane(op), Some(result)) => self.plane_op(result, *op),
+            (Op::Print { format, args }, _) => self.print(*format, args),
+            (
+                Op::If {
+                    label,
+                    cond,
+                    then,
+                    otherwise,
+                },
+                _,
+            ) => self.branch(inst, *label, *cond, [then, otherwise]),
+            (
+                Op::Loop {
+                    label,
+                    params,
+                    inits,
+                    body,
+                },
+                _,
+            ) => self.repeat(inst, *label, params, inits, body),
+            (Op::Scope { label, body }, _) => self.scope(inst, *label, body),
+            (Op::Declare(_), _) => {}
+            _ => unreachable!("segments hold no barrier, and the verifier counts results"),
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Finds or computes the register that holds a value.
+
+use gridlane_ir::{Axis, Builtin, Expr, Space, Ty, Value};
+use rustc_hash::FxHashMap;
+
+use super::Emitter;
+use super::text::{Elem, I1, I8, I32, I64, Reg, TRUE, Type, int64};
+use crate::plan::{Home, Shape};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    /// The scalar of a linear or likely value.
+    Base,
+    /// One element for each lane.
+    Lanes,
+    /// Whether a likely value is linear in this plane.
+    Holds,
+}
+
+/// The registers that the current block can use.
+#[derive(Default)]
+pub(super) struct Bindings {
+    registers: FxHashMap<(Value, Form), Reg>,
+    order: Vec<(Value, Form)>,
+}
+
+impl Emitter<'_> {
+    pub(super) fn bind(&mut self, value: Value, form: Form, register: Reg) {
+        self.bindings.registers.insert((value, form), register);
+        self.bindings.order.push((value, form));
+    }
+
+    /// Writes code whose registers are not available after it.
+    pub(super) fn aside<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let (mark, mask) = (self.bindings.order.len(), self.mask);
+        let result = write(self);
+        for key in self.bindings.order.drain(mark..) {
+            self.bindings.registers.remove(&key);
+        }
+        self.mask = mask;
+        result
+    }
+
+    /// The form in which a value passes through memory or a merge.
+    pub(super) fn form_of(&self, value: Value) -> Form {
+        if matches!(self.facts.shape(value), Shape::Linear { .. }) {
+            Form::Base
+        } else {
+            Form::Lanes
+        }
+    }
+
+    pub(super) fn type_of(&self, value: Value, form: Form) -> Type {
+        Elem::of(self.kernel.ty(value)).times(if form == Form::Lanes {
+            self.plane.width
+        } else {
+            0
+        })
+    }
+
+    pub(super) fn is_uniform(&self, value: Value) -> bool {
+        self.facts.shape(value).is_uniform()
+    }
+
+    pub(super) fn base(&mut self, value: Value) -> Reg {
+        self.get(value, Form::Base)
+    }
+
+    pub(super) fn lanes(&mut self, value: Value) -> Reg {
+        self.get(value, Form::Lanes)
+    }
+
+    /// A scalar if the value is uniform, else its lanes.
+    pub(super) fn compact(&mut self, value: Value) -> Reg {
+        self.get(
+            value,
+            if self.is_uniform(value) {
+                Form::Base
+            } else {
+                Form::Lanes
+            },
+        )
+    }
+
+    pub(super) fn get(&mut self, value: Value, form: Form) -> Reg {
+        let shape = self.facts.shape(value);
+        if form == Form::Holds && matches!(shape, Shape::Linear { .. }) {
+            return TRUE;
+        }
+        if let Some(bits) = self.kernel.as_const(value) {
+            return self.type_of(value, form).constant(bits);
+        }
+        if let Some(&register) = self.bindings.registers.get(&(value, form)) {
+            return register;
+        }
+        let register = match (form, shape, self.facts.definition(value)) {
+            (Form::Lanes, Shape::Linear { stride, .. }, _) => {
+                let base = self.base(value);
+                self.spread(base, stride)
+            }
+            _ if self.homes[value.index()] == Some(Home::Saved) => self.restore(value),
+            (_, _, Some(expr)) => self.compute(value, expr, form),
+            _ => unreachable!("a value from another segment is saved or can be recomputed"),
+        };
+        self.bind(value, form, register);
+        register
+    }
+
+    /// The lanes `base + stride * lane`.
+    pub(super) fn spread(&mut self, base: Reg, stride: i64) -> Reg {
+        let all = self.text.splat(base, self.plane.width);
+        if stride == 0 {
+            all
+        } else {
+            self.text.op("add", all, all.ty.ramp(stride))
+        }
+    }
+
+    /// Computes the forms of a value that are likely to be needed. The rest are computed on
+    /// demand, which keeps them off the paths that do without.
+    pub(super) fn pure(&mut self, result: Value, expr: Expr) {
+        let forms: &[Form] = match self.facts.shape(result) {
+            Shape::Linear { .. } => &[Form::Base],
+            Shape::Likely { .. } => &[Form::Base, Form::Holds],
+            Shape::Varying if self.facts.recomputable(result).is_some() => &[],
+            Shape::Varying => &[Form::Lanes],
+        };
+        for &form in forms {
+            let register = self.compute(result, expr, form);
+            self.bind(result, form, register);
+        }
+    }
+
+    fn compute(&mut self, result: Value, expr: Expr, form: Form) -> Reg {
+        let ty = self.kernel.ty(result);
+        if form == Form::Holds {
+            return self.linearity(expr, ty);
+        }
+        match expr {
+            Expr::Builtin(builtin) => self.builtin(builtin),
+            Expr::Scalar(number) => self.frame.scalars[number as usize],
+            Expr::BufferLen(memory) => {
+                let Space::Buffer { element_bytes, .. } = self.kernel[memory].space else {
+                    unreachable!()
+                };
+                self.text.op_const(
+                    "udiv",
+                    self.frame.buffers[memory.index()][1],
+                    element_bytes.into(),
+                )
+            }
+            Expr::Unary(op, a) => {
+                let a = self.get(a, form);
+                self.text.unary(op, ty, a)
+            }
+            Expr::Binary(op, a, b) => {
+                let [a, b] = [a, b].map(|operand| self.get(operand, form));
+                self.text.binary(op, ty, a, b)
+            }
+            Expr::Compare(op, a, b) => {
+                let [x, y] = [a, b].map(|operand| self.get(operand, form));
+                self.text.comparison(op, self.kernel.ty(a), x, y)
+            }
+            Expr::Select(cond, a, b) => {
+                let (cond, [a, b]) = (self.compact(cond), [a, b].map(|arm| self.get(arm, form)));
+                self.text.select(cond, a, b)
+            }
+            Expr::Fma(a, b, c) => {
+                let args = [a, b, c].map(|operand| self.get(operand, form));
+                self.text.fma(ty, args)
+            }
+            Expr::Cast(a) => {
+                let (from, a) = (self.kernel.ty(a), self.get(a, form));
+                let slow = !self.machine.mask_registers && a.ty.lanes > 2 && a.ty.elem == I64;
+                if slow && ty.is_float() {
+                    self.text.narrow_int_to_float(from, ty, a)
+                } else {
+                    self.text.cast(from, ty, a)
+                }
+            }
+            Expr::Bitcast(a) => {
+                let a = self.get(a, form);
+                self.text.convert("bitcast", a, Elem::of(ty))
+            }
+            Expr::Math(..) | Expr::Math2(..) => unreachable!("maths functions have been inlined"),
+        }
+    }
+
+    /// In the form that its shape has.
+    fn builtin(&mut self, builtin: Builtin) -> Reg {
+        let (layout, plane) = (self.facts.layout, self.plane);
+        let [dim_x, dim_y, _] = self.kernel.options.cube_dim.map(u64::from);
+        let (axis, line) = match builtin {
+            Builtin::CubePos(axis) => return self.cube_pos[axis as usize],
+            Builtin::CubeCount(axis) => return self.frame.cube_count[axis as usize],
+            Builtin::PlaneDim => return int64(self.machine.plane_dim.into()),
+            Builtin::PlanePos => return plane.index,
+            Builtin::Lane => return int64(0),
+            Builtin::UnitIndex => {
+                let before = self.text.op_const("mul", plane.row, layout.row_len.into());
+                return self.text.op("add", before, plane.start);
+            }
+            Builtin::UnitPos(Axis::X) if layout.along_x => return plane.start,
+            Builtin::UnitPos(axis) if layout.along_x => (axis, plane.row),
+            Builtin::UnitPos(axis) => {
+                let start = self.text.resize(plane.start, I32, false);
+                let units = self.spread(start, 1);
+                (
+                    axis,
+                    if axis == Axis::X {
+                        units
+                    } else {
+                        self.text.op_const("udiv", units, dim_x)
+                    },
+                )
+            }
+        };
+        let position = match axis {
+            Axis::X => self.text.op_const("urem", line, dim_x),
+            Axis::Y if self.kernel.options.cube_dim[2] == 1 => line,
+            Axis::Y => self.text.op_const("urem", line, dim_y),
+            Axis::Z => self.text.op_const("udiv", line, dim_y),
+        };
+        self.text.resize(position, I64, false)
+    }
+
+    /// This plane's place for a saved value.
+    fn slot(&mut self, value: Value) -> Reg {
+        let layout = self.facts.layout;
+        let lanes = if self.form_of(value) == Form::Lanes {
+            layout.width
+        } else {
+            1
+        };
+        let bytes = u64::from(self.kernel.ty(value).bytes() * lanes);
+        let start = *self
+            .slots
+            .entry(value)
+            .or_insert_with(|| self.frame.reserve(bytes * u64::from(layout.planes())));
+        let within = self.text.op_const("mul", self.plane.index, bytes);
+        let offset = self.text.op_const("add", within, start);
+        self.text.element(I8, self.frame.spare, offset)
+    }
+
+    pub(super) fn save(&mut self, value: Value, register: Reg) {
+        let (address, stored) = (self.slot(value), self.stored(register));
+        self.text.store(stored, address);
+    }
+
+    pub(super) fn restore(&mut self, value: Value) -> Reg {
+        let (address, ty) = (self.slot(value), self.type_of(value, self.form_of(value)));
+        let stored = self.text.load(ty.elem.in_memory().times(ty.lanes), address);
+        self.loaded(self.kernel.ty(value), stored)
+    }
+
+    /// A register as memory holds it.
+    pub(super) fn stored(&mut self, register: Reg) -> Reg {
+        if register.ty.elem == I1 {
+            self.text.resize(register, I8, false)
+        } else {
+            register
+        }
+    }
+
+    /// A register from what memory held.
+    pub(super) fn loaded(&mut self, ty: Ty, stored: Reg) -> Reg {
+        if ty == Ty::Bool {
+            self.text.compare("ne", stored, stored.like(0))
+        } else {
+            stored
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The CPU as an engine of the host back end.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gridlane_ir::Kernel;
+use gridlane_runtime::backend::DeviceProperties;
+use gridlane_runtime::host::{Call, Engine, Program, processor_name};
+use gridlane_runtime::{Error, Result};
+
+use crate::abi::{self, Context, Entry, FaultRecord};
+use crate::compiler::{Compiler, lower};
+use crate::llvm::Code;
+
+/// It lives in a core's own cache, which holds about this much.
+const MAX_SHARED_BYTES: u64 = 1 << 20;
+const CYCLES_A_NANOSECOND: f64 = 3.0;
+
+impl Engine for Compiler {
+    fn properties(&self) -> DeviceProperties {
+        let mut properties = DeviceProperties::new(
+            "cpu",
+            processor_name(),
+            format!("llvm {}", self.llvm.version()),
+        );
+        properties.plane_dim = self.machine.plane_dim;
+        properties.max_shared_bytes = MAX_SHARED_BYTES;
+        properties
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>> {
+        let module = lower(kernel, &self.machine)?;
+        let object = self.object(kernel, &module.text)?;
+        let code = self
+            .llvm
+            .link(&object, abi::ENTRY)
+            .map_err(|error| Error::compile(&*kernel.name, error))?;
+        Ok(Arc::new(CpuProgram {
+            code,
+            kernel: kernel.clone(),
+            compiler: self.clone(),
+            scratch_bytes: module.scratch_bytes as usize,
+            cost_per_cube: module
+                .cycles_per_cube
+                .map(|cycles| (cycles / CYCLES_A_NANOSECOND).ceil() as u64),
+        }))
+    }
+}
+
+struct CpuProgram {
+    code: Code,
+    kernel: Arc<Kernel>,
+    compiler: Compiler,
+    scratch_bytes: usize,
+    cost_per_cube: Option<u64>,
+}
+
+// SAFETY: the code accesses memory only where the kernel does, after the same checks, and in the
+// scratch memory that the emitter counted. It stores only initialised values.
+unsafe impl Program for CpuProgram {
+    fn scratch_bytes(&self) -> usize {
+        self.scratch_bytes
+    }
+
+    fn cost_per_cube(&self) -> Option<u64> {
+        self.cost_per_cube
+    }
+
+    fn listings(&self) -> Vec<(&'static str, String)> {
+        let Ok(module) = lower(&self.kernel, &self.compiler.machine) else {
+            return Vec::new();
+        };
+        let assembly = self.compiler.assembly(&self.kernel, &module.text);
+        [("ll", module.text)]
+            .into_iter()
+            .chain(assembly.map(|text| ("s", text)))
+            .collect()
+    }
+
+    unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
+        let mut context = Context {
+            buffers: call.buffers.as_ptr(),
+            scalars: call.scalars.as_ptr(),
+            scratch,
+            faulted: call.faulted,
+            formats: self.kernel.formats().as_ptr(),
+            print: abi::print,
+            cube_count: call.cube_count.map(u64::from),
+            fault: FaultRecord::default(),
+        };
+        // SAFETY: the emitter gave the entry this signature and `self.code` keeps it mapped. The
+        // caller vouches for the buffers, the scalars, the cubes and the scratch memory.
+        let faulted = unsafe {
+            let entry = std::mem::transmute::<*const (), Entry>(self.code.entry());
+            entry(&raw mut context, cubes.start, cubes.end)
+        };
+        match self
+            .kernel
+            .site(context.fault.site as usize)
+            .filter(|_| faulted)
+        {
+            Some(site) => Err(self
+                .kernel
+                .fault(site, context.fault.first_details())
+                .into()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Everything that is decided about a kernel before any code is written.
+
+mod contents;
+mod cost;
+mod layout;
+mod segments;
+mod shape;
+mod storage;
+
+use gridlane_ir::analysis::{Flow, Interval, Uniformity};
+use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Op, Region, Space, Ty, UnaryOp, Value};
+
+pub(crate) use contents::Contents;
+pub(crate) use layout::Layout;
+pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
+pub(crate) use shape::{Shape, cannot_wrap, low_bits};
+pub(crate) use storage::{Place, places};
+
+/// What the lane compiler needs to know of the processor and the device.
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
+    pub(crate) vector_bits: u32,
+    /// Whether masks have registers of their own, and masked stores are cheap.
+    pub(crate) mask_registers: bool,
+    /// The plane that kernels see.
+    pub(crate) plane_dim: u32,
+    /// The widths to choose from for a kernel that cannot tell.
+    pub(crate) widths: Vec<u32>,
+    pub(crate) fma: bool,
+}
+
+impl Machine {
+    /// Two vectors of 32-bit lanes make a plane, so that each hides the other's latency. A
+    /// `plane_dim` from the settings binds every kernel.
+    pub(crate) fn new(vector_bits: u32, fma: bool, plane_dim: Option<u32>) -> Self {
+        let lanes = vector_bits / 32;
+        let widths = plane_dim.map_or_else(|| vec![2 * lanes, lanes], |only| vec![only]);
+        Self {
+            vector_bits,
+            mask_registers: vector_bits == 512,
+            plane_dim: widths[0],
+            widths,
+            fma,
+        }
+    }
+}
+
+/// What is known about a prepared kernel in the layout chosen for it.
+pub(crate) struct Facts<'k> {
+    pub(crate) kernel: &'k Kernel,
+    pub(crate) layout: Layout,
+    pub(crate) uniformity: Uniformity,
+    pub(crate) shapes: Flow<Shape>,
+    pub(crate) contents: Contents,
+    pub(crate) cycles_per_cube: f64,
+    ranges: Vec<Interval>,
+    definitions: Vec<Option<Expr>>,
+    /// How many instructions recompute each value; 0 if it is not to be recomputed.
+    recompute_costs: Vec<u32>,
+    used: Vec<bool>,
+}
+
+impl<'k> Facts<'k> {
+    pub(crate) fn of(kernel: &'k Kernel, machine: &Machine) -> Self {
+        let (uniformity, ranges) = (Uniformity::of(kernel), shape::ranges(kernel));
+        let price = |layout| {
+            let shapes = shape::Shapes {
+                kernel,
+                layout,
+                uniformity: &uniformity,
+                ranges: &ranges,
+            }
+            .solve();
+            let vector_bits = machine.vector_bits;
+            (
+                cost::Estimator {
+                    kernel,
+                    shapes: &shapes,
+                    layout,
+                    vector_bits,
+                }
+                .cycles_per_cube(),
+                layout,
+                shapes,
+            )
+        };
+        let candidates = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
+        let cheapest = candidates
+            .into_iter()
+            .map(price)
+            .reduce(|best, next| if next.0 < best.0 * 0.9 { next } else { best });
+        let (cycles_per_cube, layout, shapes) = cheapest.expect("a machine has a width");
+        let contiguous = |inst: &Inst| is_contiguous(kernel, &shapes, inst);
+        let contents =
+            Contents::with_lanes(kernel, &|label| shapes.is_left_apart(label), &contiguous);
+        let count = kernel.values().len();
+        let mut facts = Self {
+            kernel,
+            layout,
+            uniformity,
+            shapes,
+            contents,
+            cycles_per_cube,
+            ranges,
+            definitions: vec![None; count],
+            recompute_costs: vec![0; count],
+            used: vec![false; count],
+        };
+        kernel.body.walk().for_each(|inst| facts.record(inst));
+        facts
+    }
+
+    fn record(&mut self, inst: &Inst) {
+        let exits = inst.op.regions().flat_map(|region| region.exit.values());
+        for value in inst.op.operands().iter().chain(exits) {
+            self.used[value.index()] = true;
+        }
+        let Op::Pure(expr) = inst.op else { return };
+        let result = inst.results[0];
+        self.definitions[result.index()] = Some(expr);
+        let cost = 1 + expr
+            .operands()
+            .map(|operand| self.recompute_costs[operand.index()])
+            .sum::<u32>();
+        let scalar = |value: Value| self.shape(value) != Shape::Varying;
+        let cheap = match (self.shape(result), expr) {
+            _ if self.uniformity.is_uniform(result) => false,
+            // Its lanes are computed only on demand, so there is nothing to save.
+            (Shape::Likely { .. }, _) => true,
+            _ if cost > shape::MOST_RECOMPUTED => false,
+            (Shape::Linear { .. }, _) => !self.kernel.ty(result).is_float(),
+            (_, Expr::Builtin(_)) => true,
+            (_, Expr::Compare(_, a, b)) => self.kernel.ty(a).is_int() && scalar(a) && scalar(b),
+            (_, Expr::Binary(BinaryOp::And | BinaryOp::Or, ..) | Expr::Unary(UnaryOp::Not, _)) => {
+                self.kernel.ty(result) == Ty::Bool
+                    && expr
+                        .operands()
+                        .all(|v| scalar(v) || self.recomputable(v).is_some())
+            }
+            _ => false,
+        };
+        self.recompute_costs[result.index()] = if cheap {
+            cost.min(shape::MOST_RECOMPUTED)
+        } else {
+            0
+        };
+    }
+
+    pub(crate) fn shape(&self, value: Value) -> Shape {
+        self.shapes.fact(value)
+    }
+
+    /// The range of a value in any lane that has a unit, active or not.
+    pub(crate) fn range(&self, value: Value) -> Interval {
+        self.ranges[value.index()]
+    }
+
+    pub(crate) fn definition(&self, value: Value) -> Option<Expr> {
+        self.definitions[value.index()]
+    }
+
+    /// The definition of a value that is computed where it is needed, and never saved.
+    pub(crate) fn recomputable(&self, value: Value) -> Option<Expr> {
+        self.definition(value)
+            .filter(|_| self.recompute_costs[value.index()] > 0)
+    }
+
+    /// Whether a likely value needs a test of its own, beside those of its operands.
+    pub(crate) fn assumes(&self, expr: Expr, ty: Ty) -> bool {
+        let Self {
+            kernel,
+            layout,
+            uniformity,
+            ranges,
+            ..
+        } = self;
+        shape::Shapes {
+            kernel,
+            layout: *layout,
+            uniformity,
+            ranges,
+        }
+        .assumes(expr, ty, &|v| self.shape(v))
+    }
+
+    /// Whether some access in this region is faster without a mask.
+    pub(crate) fn gains_unmasked(&self, region: &Region) -> bool {
+        region.insts.iter().any(|inst| match inst.op.label() {
+            Some(label) => self.contents[label].contiguous,
+            None => is_contiguous(self.kernel, &self.shapes, inst),
+        })
+    }
+
+    /// Whether an instruction of a region that the cube steers is the cube's to run as well.
+    pub(crate) fn is_steered(&self, inst: &Inst) -> bool {
+        let inside = inst.op.label().map(|label| self.contents[label]);
+        inst.op.is_barrier() || inside.is_some_and(|inside| inside.barrier || inside.escapes)
+    }
+
+    pub(crate) fn is_used(&self, value: Value) -> bool {
+        self.used[value.index()]
+    }
+}
+
+fn is_contiguous(kernel: &Kernel, shapes: &Flow<Shape>, inst: &Inst) -> bool {
+    inst.op.access().is_some_and(|(memory, index, _)| {
+        let own = matches!(kernel[memory].space, Space::Local { .. });
+        shapes
+            .fact(index)
+            .stride()
+            .is_some_and(|stride| own == (stride == 0))
+    })
+}
