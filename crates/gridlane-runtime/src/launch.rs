@@ -153,8 +153,7 @@ impl<'a> Launch<'a> {
                 receipt: None,
             },
             push,
-        )?;
-        Ok(())
+        )
     }
 
     /// Checks the arguments, and lists what the kernel does to the buffers that are not empty.

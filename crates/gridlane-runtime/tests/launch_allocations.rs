@@ -41,7 +41,10 @@ struct Gated {
 
 impl Engine for Gated {
     fn properties(&self) -> DeviceProperties {
-        DeviceProperties::new("gated", "gated", "none")
+        let mut properties = DeviceProperties::new("gated", "gated", "none");
+        // Pacing would make the sizes of batches, and so the end of their growth, a matter of timing.
+        properties.submit_interval = std::time::Duration::ZERO;
+        properties
     }
 
     fn compile(&self, _: &Arc<Kernel>) -> Result<Arc<dyn Program>> {

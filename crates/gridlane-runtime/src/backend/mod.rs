@@ -103,7 +103,8 @@ unsafe impl Sync for Native {}
 /// A kernel that is ready to launch. The back end gets its own type back through [`Any`].
 pub trait Compiled: Any + Send + Sync {
     /// About how many nanoseconds one cube takes, if that is known. The server holds cheap launches
-    /// back to batch them, and submits the others at once.
+    /// back to batch them, and starts the others as soon as
+    /// [`DeviceProperties::submit_interval`] allows.
     fn cost_per_cube(&self) -> Option<u64> {
         None
     }

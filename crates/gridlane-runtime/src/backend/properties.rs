@@ -1,5 +1,7 @@
 //! What a device is, and its limits.
 
+use std::time::Duration;
+
 use super::MAX_QUEUES;
 use crate::{Error, Result};
 
@@ -44,6 +46,9 @@ pub struct DeviceProperties {
     pub row_alignment: u64,
     /// How many queues can make progress side by side.
     pub queues: usize,
+    /// In a long burst of launches, a queue gets about one batch in this time, or whenever one is
+    /// full. Some 20 times what a submission costs is right. Zero holds no large work back.
+    pub submit_interval: Duration,
 }
 
 impl DeviceProperties {
@@ -67,6 +72,7 @@ impl DeviceProperties {
             copies_within_page: true,
             row_alignment: 1,
             queues: MAX_QUEUES,
+            submit_interval: Duration::from_micros(25),
         }
     }
 

@@ -124,7 +124,7 @@ impl Client {
         let queued = self
             .device()
             .enqueue(work, |batch, _| batch.push_timestamp());
-        self.after_queued_work(queued.map(|_| -> pending::Finish<Duration> {
+        self.after_queued_work(queued.map(|()| -> pending::Finish<Duration> {
             Box::new(move || {
                 receipt.check()?;
                 receipt

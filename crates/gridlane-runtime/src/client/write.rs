@@ -66,7 +66,6 @@ impl Client {
         };
         self.device()
             .enqueue(work, |batch, spans| batch.push_zero(spans[0]))
-            .map(drop)
     }
 
     /// Copies `from` to `to` on the device. They have the same length and do not overlap.
@@ -131,8 +130,7 @@ impl Client {
         // SAFETY: the server keeps the receipt until the write has settled.
         self.device().enqueue(work, |batch, spans| unsafe {
             batch.push_write(from, spans[0])
-        })?;
-        Ok(())
+        })
     }
 
     fn copy_bytes(&self, from: &View, to: &View) -> Result<()> {
@@ -156,7 +154,6 @@ impl Client {
         };
         self.device()
             .enqueue(work, |batch, spans| batch.push_copy(spans[0], spans[1]))
-            .map(drop)
     }
 }
 

@@ -4,15 +4,17 @@ mod channel;
 mod copies;
 mod dump;
 mod kernels;
+mod timer;
 mod trace_file;
 
 use std::sync::Arc;
 
 pub(crate) use channel::{Channel, Ticket};
 pub(crate) use kernels::{Kernels, Program, trace};
+use timer::Timer;
 use trace_file::TraceFile;
 
-use crate::backend::{Backend, Batch, DeviceProperties, Fence, Native, Span, Waiting};
+use crate::backend::{Backend, Batch, DeviceProperties, Native, Span, Waiting};
 use crate::host::memory_capacity;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::server::{Access, BufferId, Region, Server, Spans, StreamId, Work};
@@ -26,6 +28,7 @@ pub(crate) struct Device {
     pub(crate) channel: Arc<Channel>,
     pub(crate) kernels: Kernels,
     manager: Manager,
+    timer: Timer,
     _trace_file: Option<TraceFile>,
     /// Held shared while a caller writes a buffer through its pointer, so that relocation can wait.
     direct_writes: RwLock<()>,
@@ -76,6 +79,7 @@ impl Device {
             channel,
             kernels,
             manager,
+            timer: Timer::default(),
             _trace_file: trace_file,
             direct_writes,
         })
@@ -144,19 +148,24 @@ impl Device {
         &self,
         work: Work<'_>,
         push: impl FnOnce(&mut Batch, &mut Spans),
-    ) -> Result<Fence> {
-        let stream = work.stream;
-        let (fence, backlog) = self.with_resident(stream, work.accesses, |server, spans| {
+    ) -> Result<()> {
+        let (stream, accesses) = (work.stream, work.accesses);
+        let record = |server: &mut Server, spans: &mut Spans| {
+            server.record(work, |batch| push(batch, spans));
             (
-                server.record(work, |batch| push(batch, spans)),
+                server.needs_timer(stream.queue),
                 server.backlog(stream.queue),
             )
-        })?;
+        };
+        let (needs_timer, backlog) = self.with_resident(stream, accesses, record)?;
+        if needs_timer {
+            self.timer.arm(&self.channel);
+        }
         if let Some(backlog) = backlog {
             // The command is queued either way, and a wait that matters will meet the error again.
             let _ = self.channel.wait(backlog, Waiting::Asleep);
         }
-        Ok(fence)
+        Ok(())
     }
 
     /// Writes a region that only the caller can reach straight through its pointer, if the device

@@ -19,6 +19,7 @@ mod settle;
 mod spoiled;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -50,6 +51,10 @@ pub(crate) struct Server {
     backend: Arc<dyn Backend>,
     pub(crate) pool: Pool,
     queues: Vec<Queue>,
+    submit_interval: Duration,
+    /// Whether the timer will come for work that is due, and whether any was since it last came.
+    armed: bool,
+    held_back: bool,
     settled: Ticks,
     spares: Spares,
     /// By slot.
@@ -68,6 +73,9 @@ impl Server {
     pub(crate) fn new(backend: Arc<dyn Backend>, pool: Pool) -> Self {
         let queues = backend.properties().queues.clamp(1, MAX_QUEUES) as u8;
         Self {
+            submit_interval: backend.properties().submit_interval,
+            armed: false,
+            held_back: false,
             backend,
             pool,
             queues: (0..queues).map(|id| Queue::new(QueueId(id))).collect(),
@@ -145,14 +153,13 @@ impl Server {
     /// Records a command whose accesses were located under this same lock. `push` adds exactly one
     /// command to the batch.
     #[inline]
-    pub(crate) fn record(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) -> Fence {
+    pub(crate) fn record(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
         let id = work.stream.queue;
-        let fence = self.note(work);
+        self.note(work);
         push(&mut self.queues[id.index()].batch);
-        if self.queues[id.index()].is_due() {
+        if self.queues[id.index()].takes_turn(self.submit_interval) {
             self.flush(id);
         }
-        fence
     }
 
     fn note(
@@ -164,7 +171,7 @@ impl Server {
             nanos,
             receipt,
         }: Work<'_>,
-    ) -> Fence {
+    ) {
         self.order(stream.queue, accesses);
         let queue = &mut self.queues[stream.queue.index()];
         let (fence, index) = (queue.open_fence(), queue.batch.len());
@@ -191,7 +198,6 @@ impl Server {
             log.receipts.push((index, receipt));
             log.held_bytes += bytes;
         }
-        fence
     }
 
     /// Makes the next command of a queue wait for whatever conflicts with `accesses`.
@@ -238,6 +244,25 @@ impl Server {
             unsafe { self.backend.submit(batch) };
         }
         self.queues[id.index()].last_fence()
+    }
+
+    /// Whether the caller must arm the timer, because work that is due has been held back.
+    #[inline]
+    pub(crate) fn needs_timer(&mut self, id: QueueId) -> bool {
+        let due = self.queues[id.index()].is_due();
+        self.held_back |= due;
+        due && !std::mem::replace(&mut self.armed, true)
+    }
+
+    /// The timer's tick: submits what is due, and says whether to come again.
+    pub(crate) fn flush_held_back(&mut self) -> bool {
+        for id in (0..self.queues.len() as u8).map(QueueId) {
+            if self.queues[id.index()].is_due() {
+                self.flush(id);
+            }
+        }
+        self.armed = std::mem::take(&mut self.held_back);
+        self.armed
     }
 
     /// Makes sure that a fence will pass.

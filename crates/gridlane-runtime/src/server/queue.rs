@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::{Access, Effect, Receipt, Ticks};
 use crate::Error;
@@ -12,6 +13,8 @@ use crate::backend::{Batch, Fence, QueueId};
 const BATCH_COMMANDS: usize = 256;
 /// or once it holds about this many nanoseconds of work: enough to be worth waking a device for.
 const BATCH_NANOS: u64 = 50_000;
+/// How many batches that are not full may follow each other closer than the device's interval.
+const BURST: u32 = 8;
 
 /// Callers are held back while a queue's unsettled batches weigh more than this,
 const MAX_WEIGHT: usize = 16_384;
@@ -98,6 +101,9 @@ pub(super) struct Queue {
     pub(super) after: Ticks,
     /// How many streams use it.
     pub(super) streams: usize,
+    /// When the batches so far would have been submitted, one in each interval.
+    paced_until: Option<Instant>,
+    held_back: bool,
     submitted: u64,
     flights: VecDeque<Flight>,
     weight: usize,
@@ -129,9 +135,34 @@ impl Queue {
         }
     }
 
+    /// Whether the open batch should start without being waited for.
     #[inline]
     pub(super) fn is_due(&self) -> bool {
-        self.batch.len() >= BATCH_COMMANDS || self.log.nanos >= BATCH_NANOS
+        self.log.nanos >= BATCH_NANOS
+    }
+
+    /// Whether to submit the open batch now. A kernel with loops may be large, so it is due at once;
+    /// but if such launches keep coming, batching them is far cheaper and delays them little.
+    #[inline]
+    pub(super) fn takes_turn(&mut self, interval: Duration) -> bool {
+        if self.batch.len() >= BATCH_COMMANDS {
+            return true;
+        }
+        if !self.is_due() || interval.is_zero() {
+            return self.is_due();
+        }
+        // Once work is held back the timer is coming for it, so the clock is read only now and then.
+        if self.held_back && !self.batch.len().is_multiple_of(32) {
+            return false;
+        }
+        let now = Instant::now();
+        let paced = self.paced_until.map_or(now, |paced| paced.max(now));
+        let within_burst = paced - now < interval.saturating_mul(BURST);
+        if within_burst {
+            self.paced_until = paced.checked_add(interval);
+        }
+        self.held_back = !within_burst;
+        within_burst
     }
 
     /// How much work is recorded or in flight.
@@ -148,6 +179,7 @@ impl Queue {
     pub(super) fn close(&mut self, spares: &mut Spares) -> Arc<Batch> {
         self.batch.set_fence(self.open_fence());
         self.submitted += 1;
+        self.held_back = false;
         let mut flight = spares.take();
         let shell = Arc::get_mut(&mut flight.batch).expect("nothing else holds a spare batch");
         mem::swap(shell, &mut self.batch);

@@ -47,6 +47,11 @@ impl Control {
             .unwrap()
     }
 
+    /// Waits for this many launches to have run, with no call to the server.
+    pub fn await_launches(&self, launches: usize) {
+        drop(self.until(|_| self.launches.load(Ordering::Relaxed) == launches));
+    }
+
     fn serve(&self, queue: usize) {
         let may_start = |state: &State| {
             state.batches[queue].front().is_some_and(|batch| {
@@ -182,6 +187,8 @@ pub fn explore(settings: Settings, test: fn(Client, &Arc<Control>)) {
         });
         let mut properties = DeviceProperties::new("model", "model", "shuttle");
         properties.queues = QUEUES;
+        // So long that the clock decides nothing.
+        properties.submit_interval = std::time::Duration::from_secs(3600);
         let device = Device {
             properties,
             control: Arc::clone(&control),

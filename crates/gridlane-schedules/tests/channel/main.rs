@@ -29,6 +29,12 @@ fn filled(client: &Client, byte: u8, len: usize) -> Buffer<u8> {
     client.create(vec![byte; len]).unwrap()
 }
 
+fn launch_empty(client: &Client) {
+    let launch = Launch::new(client, Grid::new(1, 1), true);
+    // SAFETY: the kernel is empty.
+    unsafe { launch.submit("empty", (), |(), builder, _| builder) }.unwrap();
+}
+
 #[test]
 fn a_reader_on_another_stream_sees_one_whole_write_or_the_other() {
     explore(Settings::default(), |client, _| {
@@ -102,9 +108,7 @@ fn threads_that_spill_each_other_keep_their_data() {
 fn threads_that_launch_one_kernel_compile_it_once() {
     explore(Settings::default(), |client, control| {
         let launch = |stream: Client| {
-            let launch = Launch::new(&stream, Grid::new(1, 1), true);
-            // SAFETY: the kernel is empty.
-            unsafe { launch.submit("empty", (), |(), builder, _| builder) }.unwrap();
+            launch_empty(&stream);
             stream.sync().unwrap();
         };
         let threads = [(); 3].map(|()| on_new_stream(&client, launch));
@@ -113,6 +117,20 @@ fn threads_that_launch_one_kernel_compile_it_once() {
             .for_each(|thread| thread.join().unwrap());
         assert_eq!(control.compiles.load(Ordering::Relaxed), 1);
         assert_eq!(control.launches.load(Ordering::Relaxed), 3);
+    });
+}
+
+#[test]
+fn work_that_is_held_back_in_a_burst_always_starts() {
+    explore(Settings::default(), |client, control| {
+        (0..10).for_each(|_| launch_empty(&client));
+        let clone = client.clone();
+        let other = thread::spawn(move || launch_empty(&clone));
+        other.join().unwrap();
+        for launches in 11..14 {
+            control.await_launches(launches);
+            launch_empty(&client);
+        }
     });
 }
 
