@@ -1,0 +1,39 @@
+//! Buffers, streams, memory and failures: all that the runtime does around a kernel.
+
+mod buffers;
+mod caching;
+mod failures;
+mod kernels;
+mod memory;
+mod model;
+mod opening;
+mod processes;
+mod reads;
+mod scheduling;
+mod shuffled;
+mod threads;
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use gridlane::Result;
+
+/// Checks that a call failed, with each of `parts` in its message.
+#[track_caller]
+fn assert_fails<T: Debug>(result: Result<T>, parts: &[&str]) {
+    let message = result.expect_err("the call should fail").to_string();
+    for part in parts {
+        assert!(message.contains(part), "`{part}` is not in: {message}");
+    }
+}
+
+/// A path that no other test uses, with nothing at it.
+fn scratch_path() -> PathBuf {
+    let test = std::thread::current()
+        .name()
+        .unwrap_or("main")
+        .replace("::", "-");
+    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(test);
+    let _ = std::fs::remove_dir_all(&path).or_else(|_| std::fs::remove_file(&path));
+    path
+}
