@@ -1,0 +1,3 @@
+//! Runs the `gridlane` command as a user does.
+
+mod replay;
