@@ -28,7 +28,8 @@ const COMMAND_NANOS: u64 = 10;
 struct Nothing(#[expect(dead_code, reason = "only its address is used")] [u8; 64]);
 static NOTHING: Nothing = Nothing([0; 64]);
 
-/// A program with its answers at hand.
+/// A program with its answers at hand. Aligned to keep them off the line of its reference count.
+#[repr(align(128))]
 pub(super) struct HostProgram {
     program: Arc<dyn Program>,
     name: String,
@@ -73,7 +74,10 @@ impl HostProgram {
     /// Rises at once and falls slowly, since a guess that is too low costs more than one that is too high.
     fn learn(&self, nanos_per_cube: u64) {
         let old = self.measured.load(Relaxed);
-        self.measured.store(nanos_per_cube.max(old / 2), Relaxed);
+        // Small changes are not worth taking the cache line from the other threads.
+        if nanos_per_cube / 2 > old || nanos_per_cube < old / 4 {
+            self.measured.store(nanos_per_cube.max(old / 2), Relaxed);
+        }
     }
 }
 
