@@ -12,6 +12,8 @@ mod memory;
 mod plane;
 mod sanitizer;
 mod scalar;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 use std::ops::Range;
