@@ -1,0 +1,119 @@
+use gridlane_ir::{Builder, KernelError, Memory, Op, Position, Ty, Value};
+
+use crate::{at_line, below, checked_store, start, unit};
+
+/// How many loads are made once for the cube, or the lines of the barrier and the branch.
+fn judge(build: impl FnOnce(&mut Builder, Memory, Value, Value)) -> Result<usize, (u32, u32)> {
+    let (mut b, out) = start();
+    let (unit, cube) = (unit(&mut b), b.position(Position::CubePos, None));
+    let (varying, uniform) = (below(&mut b, unit, 32), below(&mut b, cube, 2));
+    build(&mut b, out, varying, uniform);
+    match b.finish() {
+        Ok(kernel) => Ok(kernel
+            .body
+            .walk()
+            .filter(|inst| matches!(inst.op, Op::CubeLoad { .. }))
+            .count()),
+        Err(KernelError::DivergentBarrier {
+            barrier, branch, ..
+        }) => Err((barrier.line, branch.line)),
+        Err(other) => panic!("{other}"),
+    }
+}
+
+fn barrier_if(b: &mut Builder, cond: Value) {
+    at_line(b, 1);
+    b.begin_if(cond);
+    at_line(b, 2);
+    b.barrier();
+    b.end_if();
+}
+
+#[test]
+fn a_barrier_needs_a_uniform_condition() {
+    assert_eq!(judge(|b, _, _, uniform| barrier_if(b, uniform)), Ok(0));
+    assert_eq!(
+        judge(|b, _, varying, _| barrier_if(b, varying)),
+        Err((2, 1))
+    );
+}
+
+#[test]
+fn units_that_leave_early_miss_only_the_barriers_in_that_scope() {
+    let leave = |inside: bool| {
+        judge(move |b, _, varying, _| {
+            let scope = b.begin_scope();
+            b.barrier();
+            at_line(b, 5);
+            b.break_if(varying, scope);
+            at_line(b, 6);
+            if inside {
+                b.barrier();
+            }
+            b.end_scope();
+            b.barrier();
+        })
+    };
+    assert_eq!((leave(false), leave(true)), (Ok(0), Err((6, 5))));
+}
+
+#[test]
+fn leaving_a_loop_after_its_barrier_misses_the_next_round() {
+    let verdict = judge(|b, _, varying, _| {
+        let label = b.begin_loop();
+        at_line(b, 3);
+        b.barrier();
+        at_line(b, 4);
+        b.break_if(varying, label);
+        b.end_loop();
+    });
+    assert_eq!(verdict, Err((3, 4)));
+}
+
+#[test]
+fn a_value_set_under_a_varying_condition_varies() {
+    let verdict = judge(|b, _, varying, uniform| {
+        let (flag, no) = (b.variable_from(uniform), b.bool(false));
+        b.begin_if(varying);
+        b.set(flag, no);
+        b.end_if();
+        let flag = b.get(flag);
+        barrier_if(b, flag);
+    });
+    assert_eq!(verdict, Err((2, 1)));
+}
+
+#[test]
+fn a_load_that_steers_a_barrier_is_made_once_if_its_memory_is_written() {
+    let steer = |written: bool, index: fn(&mut Builder) -> Value| {
+        judge(move |b, out, _, _| {
+            let index = index(b);
+            let flag = b.load(out, index, Ty::U32);
+            let set = below(b, flag, 1);
+            barrier_if(b, set);
+            if written {
+                let other = b.load(out, index, Ty::U32);
+                checked_store(b, out, index, other);
+            }
+        })
+    };
+    assert_eq!(steer(false, |b| b.usize(0)), Ok(0));
+    assert_eq!(steer(true, |b| b.usize(0)), Ok(1));
+    assert_eq!(steer(true, unit), Err((2, 1)));
+}
+
+#[test]
+fn one_arm_of_a_uniform_branch_may_diverge_for_good() {
+    let verdict = judge(|b, out, varying, uniform| {
+        let function = b.begin_scope();
+        b.begin_if(uniform);
+        b.break_if(varying, function);
+        let index = unit(b);
+        checked_store(b, out, index, index);
+        b.break_to(function);
+        b.end_if();
+        b.barrier();
+        b.end_scope();
+    });
+    assert_eq!(verdict, Ok(0));
+}
