@@ -207,6 +207,28 @@ impl Emitter<'_> {
         self.store_register(memory, index, value);
     }
 
+    /// Stores each lane's `values` side by side, starting at its `lowest` index.
+    pub(super) fn store_woven(&mut self, memory: Memory, lowest: Value, values: &[Value]) {
+        let (width, count) = (self.plane.width, values.len() as u32);
+        let mut parts: Vec<Reg> = values.iter().map(|&value| self.lanes(value)).collect();
+        parts.resize(values.len().next_power_of_two(), parts[0]);
+        while parts.len() > 1 {
+            let join = |pair: &[Reg]| self.text.shuffle(pair[0], pair[1], 0..2 * pair[0].ty.lanes);
+            parts = parts.chunks(2).map(join).collect();
+        }
+        let picks = (0..width * count).map(|at| at % count * width + at / count);
+        let woven = self.text.shuffle(parts[0], parts[0], picks);
+        let (woven, lowest) = (self.stored(woven), self.base(lowest));
+        let first = self
+            .text
+            .element(woven.ty.elem, self.frame.memories[memory.index()], lowest);
+        self.aside(|this| {
+            let each = (0..width * count).map(|at| at / count);
+            this.mask = this.mask.map(|mask| this.text.shuffle(mask, mask, each));
+            this.write(woven, Address::Line(first, 1), false);
+        });
+    }
+
     /// `value` may be a scalar only if the lanes share one address.
     pub(super) fn store_register(&mut self, memory: Memory, index: Value, value: Reg) {
         let (value, blends) = (self.stored(value), self.blends(memory));

@@ -21,7 +21,7 @@ mod values;
 use gridlane_ir::{Inst, Kernel, Op, Value};
 use rustc_hash::FxHashMap;
 
-use crate::plan::{self, Facts, Home, Machine, Place};
+use crate::plan::{self, Facts, Home, Machine, Place, Strand, Weaves};
 use control::Merge;
 use frame::Frame;
 use text::{Label, Reg, Text, int64};
@@ -53,6 +53,7 @@ struct Emitter<'a> {
     machine: &'a Machine,
     homes: Vec<Option<Home>>,
     places: Vec<Place>,
+    weaves: &'a Weaves<'a>,
     text: Text,
     frame: Frame,
     bindings: Bindings,
@@ -79,6 +80,7 @@ pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
     let facts = Facts::of(kernel, machine);
     let (block, homes) = plan::split(&facts);
     let places = plan::places(&facts);
+    let weaves = Weaves::of(&facts);
     let mut text = Text::default();
     let frame = Frame::new(&mut text, &facts, &places);
     let mut emitter = Emitter {
@@ -87,6 +89,7 @@ pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
         machine,
         homes,
         places,
+        weaves: &weaves,
         text,
         frame,
         bindings: Bindings::default(),
@@ -138,7 +141,11 @@ impl<'a> Emitter<'a> {
                     value,
                 },
                 _,
-            ) => self.store(*memory, *index, *value),
+            ) => match self.weaves.strand(inst) {
+                None => self.store(*memory, *index, *value),
+                Some(Strand::Deferred) => {}
+                Some(Strand::Last(lowest, values)) => self.store_woven(*memory, *lowest, values),
+            },
             (Op::Atomic { memory, index, op }, _) => self.atomic(result, *memory, *index, *op),
             (Op::CheckIndex { site, index, len }, _) => self.check_index(*site, *index, *len),
             (

@@ -6,6 +6,7 @@ mod layout;
 mod segments;
 mod shape;
 mod storage;
+mod weave;
 
 use gridlane_ir::analysis::{Flow, Interval, Uniformity};
 use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Op, Region, Space, Ty, UnaryOp, Value};
@@ -15,6 +16,7 @@ pub(crate) use layout::Layout;
 pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
 pub(crate) use shape::{Shape, cannot_wrap, low_bits};
 pub(crate) use storage::{Place, places};
+pub(crate) use weave::{Strand, Weaves};
 
 /// What the lane compiler needs to know of the processor and the device.
 #[derive(Clone, Debug)]

@@ -79,7 +79,7 @@ impl Facts {
     }
 
     /// One spelling for expressions that mean the same.
-    pub(super) fn canonical(&self, kernel: &Kernel, expr: Expr, ty: Ty) -> Expr {
+    pub(super) fn canonical(&self, kernel: &mut Kernel, expr: Expr, ty: Ty) -> Expr {
         use BinaryOp::{Add, And, Mul, Or, Xor};
         let bits = |value| kernel.as_const(value);
         match expr {
@@ -95,6 +95,16 @@ impl Facts {
                 Expr::Binary(And, c, a)
             }
             Expr::Select(c, a, b) if ty == Ty::Bool && bits(a) == Some(1) => Expr::Binary(Or, c, b),
+            // One constant offset, last, lets neighbouring accesses share the rest of their index.
+            Expr::Binary(Add, a, b) if ty.is_int() => match (self.definitions.get(&a), bits(b)) {
+                (Some(&Expr::Binary(Add, root, inner)), Some(outer)) => match bits(inner) {
+                    Some(inner) => {
+                        Expr::Binary(Add, root, kernel.constant(ty, inner.wrapping_add(outer)))
+                    }
+                    None => expr,
+                },
+                _ => expr,
+            },
             Expr::Unary(UnaryOp::Not, a) => match self.definitions.get(&a) {
                 Some(&Expr::Compare(op, x, y)) if kernel.ty(x).is_int() => opposite(op, x, y),
                 _ => expr,
