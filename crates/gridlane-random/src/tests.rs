@@ -19,6 +19,11 @@ fn the_passes_keep_the_meaning_and_the_sanitizer_stays_quiet() {
 }
 
 #[test]
+fn the_cpu_agrees_with_the_interpreter() {
+    assert_agrees(0..200, &[Subject::Cpu]);
+}
+
+#[test]
 fn pruned_kernels_are_as_valid_as_whole_ones() {
     let mut rng = fastrand::Rng::with_seed(3);
     for seed in 300..400 {

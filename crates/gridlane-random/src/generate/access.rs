@@ -55,6 +55,15 @@ impl Generator<'_> {
         let Index { value: index, max } = self.index(spread, depth);
         let fault = self.features.faults && whole && self.chance(25);
         let index = match self.rng.u32(..10) {
+            // Right up to the end, or just one too far.
+            0..=3 if fault && max < len => self.with_number(BinaryOp::Add, index, len - max),
+            0 | 1 if max < len => self.with_number(BinaryOp::Add, index, len - 1 - max),
+            4 if fault => {
+                return Permit {
+                    index,
+                    when: Some(self.b.compare(CompareOp::Le, index, length)),
+                };
+            }
             _ if fault => index,
             0..=7 if max < len => index,
             0..=2 if len > 0 => self.b.checked_binary(BinaryOp::Rem, index, length),
@@ -211,6 +220,17 @@ impl Generator<'_> {
             true => this.checked_atomic(area.memory, permit.index, area.ty, AtomicOp::Load),
             false => this.checked_load(area.memory, permit.index, area.ty),
         })
+    }
+
+    /// Observes the long input at `index`, if that is in range.
+    pub(super) fn observe_input(&mut self, index: Value) {
+        let Input { memory, ty, .. } = self.inputs[1];
+        let len = self.b.len(memory);
+        let when = Some(self.b.compare(CompareOp::Lt, index, len));
+        let loaded = self.if_permitted(Permit { index, when }, ty, |this| {
+            this.checked_load(memory, index, ty)
+        });
+        self.observe(loaded);
     }
 
     fn load_input(&mut self, wanted: Ty, spread: Spread, depth: u32) -> Value {

@@ -1,9 +1,9 @@
 //! Statements: branches, loops, scopes and the ways out of them.
 
-use gridlane_ir::{Axis, BinaryOp, CompareOp, FaultKind, Label, Position, Ty, Value};
+use gridlane_ir::{Axis, BinaryOp, CompareOp, FaultKind, Label, Position, Ty, Value, Variable};
 
 use super::modes::Mode;
-use super::{Generator, Held, Spread};
+use super::{Generator, Held, Name, Spread};
 
 const MAX_LOOPS: usize = 3;
 
@@ -22,6 +22,8 @@ pub(super) struct Target {
 enum Statement {
     Let,
     Assign,
+    Cursor,
+    Swap,
     Store,
     StoreLocal,
     Tally,
@@ -87,6 +89,8 @@ impl Generator<'_> {
         let statement = self.weighted(&[
             (6, Statement::Let),
             (8, Statement::Assign),
+            (3, Statement::Cursor),
+            (2 * u32::from(self.loops > 0), Statement::Swap),
             (9, Statement::Store),
             (2, Statement::StoreLocal),
             (5 * atomics, Statement::Tally),
@@ -116,6 +120,8 @@ impl Generator<'_> {
         match statement {
             Statement::Let => self.declare(),
             Statement::Assign => self.assign(),
+            Statement::Cursor => self.move_cursor(),
+            Statement::Swap => self.swap(),
             Statement::Store if self.store() => {}
             Statement::Store => self.assign(),
             Statement::StoreLocal => self.store_local(),
@@ -146,6 +152,10 @@ impl Generator<'_> {
     }
 
     fn declare(&mut self) {
+        if self.chance(20) {
+            let index = self.index(Spread::Any, 2).value;
+            return self.name(Held::Value(index), Spread::Any, None);
+        }
         let (ty, spread) = (self.any_type(), self.some_spread());
         let depth = self.rng.u32(..=2);
         // A variable that starts uniform and then diverges tries the analyses harder.
@@ -163,14 +173,57 @@ impl Generator<'_> {
         self.name(held, spread, None);
     }
 
-    fn assign(&mut self) {
+    /// A variable that may be assigned here.
+    fn pick_variable(&mut self, fits: impl Fn(&Name) -> bool) -> Option<(Name, Variable)> {
         let collective = self.collective;
         let name = self.pick_name(Spread::Any, |name| {
-            matches!(name.held, Held::Variable(_))
-                && name.max.is_none()
-                && (collective || !name.steers)
+            matches!(name.held, Held::Variable(_)) && (collective || !name.steers) && fits(name)
+        })?;
+        let Held::Variable(variable) = name.held else {
+            return None;
+        };
+        Some((name, variable))
+    }
+
+    fn declare_cursor(&mut self) {
+        let spread = self.weighted(&[(4, Spread::Any), (1, Spread::Uniform)]);
+        let start = self.index(spread, 1).value;
+        let cursor = self.b.variable_from(start);
+        self.name(Held::Variable(cursor), Spread::Any, None);
+    }
+
+    /// Steps an index by the same amount in all units that get here, and loads at it.
+    fn move_cursor(&mut self) {
+        let Some((_, cursor)) =
+            self.pick_variable(|name| name.ty == Ty::Usize && name.spread == Spread::Any)
+        else {
+            return self.declare_cursor();
+        };
+        let (old, step) = (self.b.get(cursor), self.index(Spread::Uniform, 0).value);
+        let new = self.b.binary(BinaryOp::Add, old, step);
+        self.b.set(cursor, new);
+        self.part(|this| this.observe_input(new));
+    }
+
+    /// Makes a loop carry values that depend on each other's earlier state.
+    fn swap(&mut self) {
+        let Some((first, a)) = self.pick_variable(|_| true) else {
+            return self.assign();
+        };
+        let other = self.pick_variable(|name| {
+            name.id != first.id && name.spread == first.spread && name.steers == first.steers
         });
-        let Some((name, Held::Variable(variable))) = name.map(|name| (name, name.held)) else {
+        let Some((_, b)) = other else {
+            return self.assign();
+        };
+        let (old_a, old_b) = (self.b.get(a), self.b.get(b));
+        let (new_a, new_b) = (self.convert(old_b, a.ty()), self.convert(old_a, b.ty()));
+        self.b.set(a, new_a);
+        self.b.set(b, new_b);
+    }
+
+    fn assign(&mut self) {
+        let Some((name, variable)) = self.pick_variable(|_| true) else {
             let ty = self.any_type();
             let value = self.value(ty, Spread::Any, 2);
             return self.observe(value);
@@ -293,6 +346,9 @@ impl Generator<'_> {
         self.block(|this| {
             for _ in 0..if is_kernel { 2 } else { 0 } {
                 this.part(Self::declare);
+            }
+            if is_kernel && this.chance(40) {
+                this.part(Self::declare_cursor);
             }
             this.statements(size - tail);
             if settle {

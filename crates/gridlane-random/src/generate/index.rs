@@ -1,6 +1,6 @@
 //! Indices: the shapes that a compiler tries to recognise, and near misses of each.
 
-use gridlane_ir::{Axis, BinaryOp, Builtin, Position, Ty, Value};
+use gridlane_ir::{Axis, BinaryOp, Builtin, Position, Ty, UnaryOp, Value};
 
 use super::{Generator, INTS, Spread};
 
@@ -155,6 +155,10 @@ impl Generator<'_> {
             (2 * wild, 9),
             (wild + 1, 10),
             (wild / 2, 11),
+            (2, 12),
+            (wild, 13),
+            (wild, 14),
+            (3, 15),
         ]);
         if form == 10 {
             return self.gathered(spread, depth);
@@ -163,11 +167,17 @@ impl Generator<'_> {
             let value = self.value(ty, spread, depth);
             return Index::wild(self.b.cast(value, Ty::Usize));
         }
+        if form == 14
+            && let Some(name) =
+                self.pick_name(spread, |name| name.ty == Ty::Usize && name.max.is_none())
+        {
+            return Index::wild(self.read(name));
+        }
         let a = self.index(spread, depth);
         let (dim, units) = (u64::from(self.cube_dim[0]), self.units());
-        let factor = self.one_of(&[2, 2, 3, 4, 4, 5, 8, 16, 17, 32, 64, dim, units]);
+        let factor = self.one_of(&[1, 2, 2, 3, 4, 4, 5, 8, 16, 17, 32, 64, dim, units]);
         let with = |this: &mut Self, op, bits, max| Index {
-            value: this.with_constant(op, a.value, bits),
+            value: this.with_number(op, a.value, bits),
             max,
         };
         match form {
@@ -240,8 +250,82 @@ impl Generator<'_> {
                 let (a, b) = if self.chance(70) { (a, b) } else { (b, a) };
                 Index::wild(self.b.binary(BinaryOp::Sub, a.value, b.value))
             }
+            12 => self.either(a, spread),
+            13 => self.narrowed(a, factor),
+            15 => self.straddling(a),
             _ => self.wrapped(a),
         }
+    }
+
+    /// One of two indices with the same stride or nearly, by a select or a branch.
+    fn either(&mut self, a: Index, spread: Spread) -> Index {
+        let (op, by) = self.one_of(&[(BinaryOp::Add, 1), (BinaryOp::Add, 32), (BinaryOp::Mul, 2)]);
+        let wish = if self.chance(60) {
+            Spread::Uniform
+        } else {
+            spread
+        };
+        let (cond, b) = (self.condition(wish), self.with_number(op, a.value, by));
+        let value = if self.chance(50) {
+            self.b.select(cond, a.value, b)
+        } else {
+            self.if_else(Ty::Usize, cond, |_| a.value, |_| b)
+        };
+        Index {
+            value,
+            max: if op == BinaryOp::Add {
+                a.max.saturating_add(by)
+            } else {
+                a.max.saturating_mul(by)
+            },
+        }
+    }
+
+    /// A quotient or remainder by a block much wider than a plane, placed so that some plane straddles two blocks.
+    fn straddling(&mut self, a: Index) -> Index {
+        let block = self.one_of(&[20, 64, 100, 128, 256, 256, 1000, 1024]);
+        let before = self.rng.u64(..=a.max.min(block));
+        let offset = if self.chance(30) {
+            (block - before) & !31
+        } else {
+            block - before
+        };
+        let (moved, max) = (
+            self.with_number(BinaryOp::Add, a.value, offset),
+            a.max.saturating_add(offset),
+        );
+        let (op, by, max) = match (self.chance(50), block.is_power_of_two() && self.chance(50)) {
+            (true, false) => (BinaryOp::Div, block, max / block),
+            (true, true) => (BinaryOp::Shr, block.ilog2().into(), max / block),
+            (false, false) => (BinaryOp::Rem, block, block - 1),
+            (false, true) => (BinaryOp::And, block - 1, block - 1),
+        };
+        Index {
+            value: self.with_number(op, moved, by),
+            max,
+        }
+    }
+
+    /// An operation in another integer type, on numbers that may be negative or wrap there.
+    fn narrowed(&mut self, a: Index, factor: u64) -> Index {
+        use BinaryOp::*;
+        let any = self.one_of(&INTS);
+        let (ty, below) = (
+            self.one_of(&[Ty::I32, Ty::I32, Ty::U32, Ty::Isize, any]),
+            self.rng.u64(..=a.max.min(70)),
+        );
+        let narrow = self.b.cast(a.value, ty);
+        let moved = self.with_number(Sub, narrow, below);
+        let (op, by) = (
+            self.one_of(&[Div, Rem, Rem, And, Shr, Shl, Min, Max, Max, Xor, Mul]),
+            self.one_of(&[factor, factor - 1, 0, 127, 1000, u64::MAX]),
+        );
+        let result = match self.rng.u32(..8) {
+            0 => self.b.unary(UnaryOp::Neg, moved),
+            1 => self.b.unary(UnaryOp::Not, moved),
+            _ => self.with_number(op, moved, by),
+        };
+        Index::wild(self.b.cast(result, Ty::Usize))
     }
 
     /// Arithmetic in another integer type, placed so that it wraps in the middle of a plane.
@@ -262,7 +346,7 @@ impl Generator<'_> {
                 ]);
                 self.with_constant(BinaryOp::Mul, narrow, factor)
             }
-            _ => self.with_constant(BinaryOp::Add, narrow, offset),
+            _ => self.with_number(BinaryOp::Add, narrow, offset),
         };
         let value = self.b.cast(moved, Ty::Usize);
         if self.chance(40) {

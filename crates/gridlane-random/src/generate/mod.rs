@@ -245,7 +245,7 @@ impl Generator<'_> {
         self.declare_scalars();
         self.declare_memories();
         let digests = self.output("digests", Ty::U32, self.all_units());
-        let size = self.rng.usize(4..=11);
+        let size = self.rng.usize(4..=13);
         // If the digest is stored inside, a unit that returns early leaves its element alone.
         let stored_inside = self.chance(30);
         let store = |this: &mut Self| {
@@ -416,6 +416,17 @@ impl Generator<'_> {
     fn with_constant(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
         let constant = self.b.constant(self.b.ty(a), bits);
         self.b.binary(op, a, constant)
+    }
+
+    /// As `with_constant`, but the number is often a scalar argument, which the compiler cannot see.
+    fn with_number(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
+        let ty = self.b.ty(a);
+        if self.chance(65) {
+            return self.with_constant(op, a, bits);
+        }
+        self.scalars.push(bits & ty.mask());
+        let number = self.b.scalar_arg(ty);
+        self.b.binary(op, a, number)
     }
 
     fn compare_constant(&mut self, op: CompareOp, a: Value, bits: u64) -> Value {
