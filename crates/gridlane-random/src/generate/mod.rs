@@ -10,9 +10,11 @@ mod access;
 mod control;
 mod idioms;
 mod index;
+mod loops;
 mod memory;
 mod modes;
 mod values;
+mod variables;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
