@@ -118,8 +118,8 @@ pub trait Compiled: Any + Send + Sync {
 
 /// A device.
 ///
-/// [`submit`](Self::submit), [`completed`](Self::completed) and [`native`](Self::native) are called
-/// under the server's lock and must be quick. No method may call back into a client.
+/// [`submit`](Self::submit) and [`completed`](Self::completed) are called under the server's lock and
+/// must be quick. No method may call back into a client.
 ///
 /// # Safety
 ///

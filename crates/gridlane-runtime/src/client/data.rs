@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{Element, Error, Result};
 
 /// Elements that can be written to a buffer: a reference to a slice, array or `Vec`, which may have
-/// to be copied to be queued, or an owned `Vec`, `Box<[T]>`, `Arc<[T]>` or array, which never is.
+/// to be copied to be queued, or an owned `Vec`, `Box<[T]>` or `Arc<[T]>`, which never is.
 pub trait HostData<T: Element>: sealed::Sealed<T> {}
 
 pub type Owned<T> = Box<dyn AsRef<[T]> + Send + Sync>;
@@ -33,10 +33,10 @@ impl<T: Element, S: AsRef<[T]> + ?Sized> sealed::Sealed<T> for &S {
 }
 
 macro_rules! owned {
-    ($($type:ty $(, $length:ident)?;)*) => {$(
-        impl<T: Element $(, const $length: usize)?> HostData<T> for $type {}
+    ($($type:ty),*) => {$(
+        impl<T: Element> HostData<T> for $type {}
 
-        impl<T: Element $(, const $length: usize)?> sealed::Sealed<T> for $type {
+        impl<T: Element> sealed::Sealed<T> for $type {
             fn elements(&self) -> &[T] {
                 self
             }
@@ -48,12 +48,8 @@ macro_rules! owned {
     )*};
 }
 
-owned! {
-    Vec<T>;
-    Box<[T]>;
-    Arc<[T]>;
-    [T; N], N;
-}
+// With arrays here, Clippy would tell users to drop the `&` from `create(&[1, 2])`.
+owned!(Vec<T>, Box<[T]>, Arc<[T]>);
 
 /// An empty vector with room for `len` elements, or an error where `Vec` would abort.
 pub(crate) fn with_room<T>(len: usize) -> Result<Vec<T>> {

@@ -39,7 +39,7 @@ impl Client {
         };
         device.channel.wait_all(users, Waiting::MayWork)?;
         device.channel.call(|server| server.lend(region))?;
-        resource.native = Some(device.native(span));
+        resource.native = Some(device.backend.native(span));
         Ok(resource)
     }
 }

@@ -14,7 +14,7 @@ pub(crate) use kernels::{Kernels, Program, trace};
 use timer::Timer;
 use trace_file::TraceFile;
 
-use crate::backend::{Backend, Batch, DeviceProperties, Native, Span, Waiting};
+use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::host::memory_capacity;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::server::{Access, BufferId, Region, Server, Spans, StreamId, Work};
@@ -175,8 +175,8 @@ impl Device {
             return false;
         }
         let _writing = self.direct_writes.read();
-        let claim = |server: &mut Server| server.claim_idle(region).map(|span| self.native(span));
-        let Some(Native::Host(target)) = self.channel.call(claim) else {
+        let span = self.channel.call(|server| server.claim_idle(region));
+        let Some(Native::Host(target)) = span.map(|span| self.backend.native(span)) else {
             return false;
         };
         assert_eq!(data.len() as u64, region.bytes.len());
@@ -184,10 +184,6 @@ impl Device {
         // caller's handle, and relocation waits for `direct_writes` before it copies anything.
         unsafe { std::ptr::copy(data.as_ptr(), target, data.len()) };
         true
-    }
-
-    pub(crate) fn native(&self, span: Span) -> Native {
-        self.backend.native(span)
     }
 
     pub(crate) fn cleanup(&self) -> Result<()> {

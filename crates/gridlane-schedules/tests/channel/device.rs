@@ -171,6 +171,8 @@ unsafe impl Backend for Device {
     }
 
     fn native(&self, span: Span) -> Native {
+        // Between finding a place and writing to it, there must be time for a whole relocation.
+        (0..60).for_each(|_| thread::yield_now());
         Native::Host(address(span))
     }
 }

@@ -80,6 +80,25 @@ fn relocation_loses_neither_queued_nor_direct_writes() {
 }
 
 #[test]
+fn spill_waits_for_a_direct_write() {
+    explore(
+        Settings::default()
+            .with_memory_budget(2048)
+            .with_spill(true),
+        |client, _| {
+            let mut direct = filled(&client, 1, 2048);
+            let rival = on_new_stream(&client, |stream| filled(&stream, 2, 2048));
+            client.write(&mut direct, &[5; 2048]).unwrap();
+            let rival = rival.join().unwrap();
+            assert_eq!(
+                client.read_many([&direct, &rival]).unwrap(),
+                [[5; 2048], [2; 2048]]
+            );
+        },
+    );
+}
+
+#[test]
 fn threads_that_spill_each_other_keep_their_data() {
     explore(
         Settings::default()

@@ -125,7 +125,7 @@ fn data_can_be_borrowed_or_owned(client: &Client) -> Result<()> {
         );
     }
     let pairs = client
-        .create([1u32, 2, 3, 4, 5])?
+        .create(&[1u32, 2, 3, 4, 5])?
         .slice(1..)?
         .cast::<[u32; 2]>()?;
     assert_eq!(client.read(&pairs)?, [[2, 3], [4, 5]]);

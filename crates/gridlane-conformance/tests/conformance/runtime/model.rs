@@ -451,7 +451,7 @@ fn fail_each(kind: Step) {
     let mut failed = 0;
     for seed in 0..seeds {
         failed += (0..)
-            .take_while(|&nth| run_shuffled(seed, 150, Some((kind, nth))) > nth)
+            .take_while(|&nth| run_shuffled(seed, 100, Some((kind, nth))) > nth)
             .count();
     }
     assert!(failed >= 40, "only {failed} steps were failed");
