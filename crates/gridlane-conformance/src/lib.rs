@@ -109,4 +109,7 @@ macro_rules! pages {
     )*};
 }
 
-pages! {}
+pages! {
+    configuration: "docs/configuration.md",
+    memory_and_streams: "docs/memory-and-streams.md",
+}
