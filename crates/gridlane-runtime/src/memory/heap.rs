@@ -148,34 +148,24 @@ impl Heap {
         removed
     }
 
-    /// A free block for `size` bytes: the closest fit among up to `tries` of each of two kinds,
-    /// those of its own class and those above. With a `stream`, only bytes that it can use at once.
+    /// A free block for `size` bytes: the first that fits among `tries` of its own class, or else
+    /// among as many from the classes above. With a `stream`, only bytes that it can use at once.
     #[inline]
     pub fn find(&self, size: u64, stream: Option<u32>, tries: usize) -> Option<(BlockId, End)> {
         // Plain TLSF skips the request's own class, where a freed buffer of the same size lies.
         let mut class = class_of(size);
-        let mut best: Option<(BlockId, End)> = None;
-        for id in self.bin(class).take(tries) {
-            let found = self[id].size;
-            if found >= size
-                && best.is_none_or(|(best, _)| found < self[best].size)
-                && let Some(end) = self.usable_end(id, size, stream)
-            {
-                best = Some((id, end));
-                if found == size {
-                    break;
-                }
-            }
-        }
+        let mut found = (self.bin(class).take(tries))
+            .filter(|&id| self[id].size >= size)
+            .find_map(|id| Some((id, self.usable_end(id, size, stream)?)));
         let mut left = tries;
-        while best.is_none() && left > 0 {
+        while found.is_none() && left > 0 {
             class = self.bins.above(class)?;
-            best = self.bin(class).take(left).find_map(|id| {
+            found = self.bin(class).take(left).find_map(|id| {
                 left -= 1;
                 Some((id, self.usable_end(id, size, stream)?))
             });
         }
-        best
+        found
     }
 
     #[inline]

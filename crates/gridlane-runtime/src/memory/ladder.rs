@@ -82,7 +82,7 @@ pub(super) enum Step {
 
 impl Pool {
     pub(super) fn next_step(&mut self, request: &mut Request<'_>) -> Step {
-        self.backlog.flush(&mut self.heap);
+        self.flush_backlog();
         if let Some(block) = request.new_page.take() {
             return Step::Fits(block, End::Low);
         }
@@ -107,7 +107,7 @@ impl Pool {
         let least = size.next_multiple_of(granule);
         let ceiling = request.ceiling.unwrap_or(self.usage.budget_bytes) / granule * granule;
         if let Some((block, end)) = find(None) {
-            let for_overlap = ROOM_FOR_OVERLAP.max(2 * self.usage.peak_live_bytes);
+            let for_overlap = ROOM_FOR_OVERLAP.max(2 * self.usage().peak_live_bytes);
             if self.usage.reserved_bytes + least > ceiling.min(for_overlap) {
                 return Step::Fits(block, end);
             }

@@ -277,7 +277,7 @@ impl Manager {
 
     fn compact(&self, device: &impl Device) -> Result<(), MemoryError> {
         let idle = device.with_pool(|pool| {
-            pool.backlog.flush(&mut pool.heap);
+            pool.flush_backlog();
             let idle = pool.heap.remove_idle_pages();
             pool.write_off(idle)
         });

@@ -8,7 +8,7 @@ use super::trace::Event;
 use super::{Config, Location, MemoryUsage, Page, StorageLimits, Strategy, Use, Uses};
 
 /// Free blocks that one allocation looks at, in its own size class and again above it.
-const TRIES: usize = 8;
+const TRIES: usize = 4;
 
 /// Keeps the ids of slots and blocks within 32 bits.
 pub(super) const MAX_BUFFERS: u64 = 1 << 30;
@@ -34,6 +34,7 @@ pub struct Pool {
     pub(super) heap: Heap,
     pub(super) backlog: Backlog,
     pub(super) slots: Slots,
+    /// Without the backlog, and with the peak of live bytes as of the last free.
     pub(super) usage: MemoryUsage,
     /// Bytes of the used blocks.
     pub(super) resident: u64,
@@ -76,7 +77,7 @@ impl Pool {
                 ..config
             },
             heap: Heap::new(),
-            backlog: Backlog::new(config.strategy),
+            backlog: Backlog::new(&config),
             slots: Slots::default(),
             usage: MemoryUsage {
                 budget_bytes,
@@ -97,17 +98,17 @@ impl Pool {
     /// [`Manager::allocate`](super::Manager::allocate).
     #[inline]
     pub fn try_allocate(&mut self, bytes: u64, stream: u32) -> Option<Allocation> {
-        if bytes > self.limits.max_page
-            || self.config.strategy == Strategy::Dedicated
-            || !self.admits(bytes)
-        {
+        if bytes > self.limits.max_page || self.config.strategy == Strategy::Dedicated {
             return None;
         }
+
         loop {
-            if let Some((block, end)) = self.heap.find(self.padded(bytes), Some(stream), TRIES) {
+            if self.admits(bytes)
+                && let Some((block, end)) = self.heap.find(self.padded(bytes), Some(stream), TRIES)
+            {
                 return Some(self.allocate_in(block, end, bytes));
             }
-            if !self.backlog.flush(&mut self.heap) {
+            if !self.free_oldest() {
                 return None;
             }
         }
@@ -116,6 +117,16 @@ impl Pool {
     /// Frees a buffer that is not pinned, and that work up to `pending` may still touch.
     #[inline]
     pub fn free(&mut self, slot: Slot, pending: &[Use]) {
+        if self.frees_later() {
+            self.free_later(slot, pending);
+        } else {
+            self.free_now(slot, pending, 0);
+        }
+    }
+
+    /// Carries out a free, since which buffers of `newer` bytes have been allocated.
+    #[inline]
+    pub(super) fn free_now(&mut self, slot: Slot, pending: &[Use], newer: u64) {
         let Entry {
             bytes,
             pins,
@@ -127,9 +138,7 @@ impl Pool {
             "a slot was freed twice"
         );
         debug_assert!(pins == 0, "a pinned slot was freed");
-        self.usage.live_bytes -= bytes;
-        self.usage.padding_bytes -= self.padded(bytes) - bytes;
-        self.usage.live_buffers -= 1;
+        self.usage.count_free(bytes, self.padded(bytes), newer);
         if self.config.record {
             self.events.push(Event::Free {
                 buffer: slot.index() as u32,
@@ -185,7 +194,12 @@ impl Pool {
     /// The figures as of now.
     #[inline]
     pub fn usage(&self) -> MemoryUsage {
-        self.usage
+        let mut usage = self.usage;
+        for (slot, newer) in self.backlog.oldest_first() {
+            usage.count_free(self.slots[slot].bytes, self.size_of(slot), newer);
+        }
+        usage.peak_live_bytes = usage.peak_live_bytes.max(usage.live_bytes);
+        usage
     }
 
     /// Whether [`Manager::collect`](super::Manager::collect) may have something to do.
@@ -240,7 +254,7 @@ impl Pool {
         usage.live_bytes += bytes;
         usage.padding_bytes += size - bytes;
         usage.live_buffers += 1;
-        usage.peak_live_bytes = usage.peak_live_bytes.max(usage.live_bytes);
+        self.backlog.allocated = self.backlog.allocated.wrapping_add(bytes);
         usage.allocations += 1;
         usage.allocated_bytes = usage.allocated_bytes.saturating_add(bytes);
         if self.config.record {
@@ -260,11 +274,7 @@ impl Pool {
         match self.slots.home(slot) {
             Home::Device(block) => {
                 self.resident -= self.size_of(slot);
-                if self.usage.live_buffers < self.backlog.from {
-                    self.heap.release(block, pending);
-                } else {
-                    self.backlog.push(&mut self.heap, block, pending);
-                }
+                self.heap.release(block, pending);
             }
             Home::Host => self.leave_host(slot),
             Home::Vacant => {}
@@ -313,7 +323,7 @@ impl Pool {
 
     /// Gives up all pages and all host memory. Buffers that remain can only be freed.
     pub(super) fn take_everything(&mut self) -> (Vec<Page>, Vec<Page>) {
-        self.backlog.flush(&mut self.heap);
+        self.flush_backlog();
         let slots: Vec<_> = self.slots.iter().map(|(slot, _)| slot).collect();
         for slot in slots {
             if let Home::Device(_) = self.slots.home(slot) {

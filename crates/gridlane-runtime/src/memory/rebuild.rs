@@ -89,7 +89,7 @@ impl Pool {
 
     /// A rebuild of the pages that are not tightly packed, if that gives anything back.
     pub(super) fn plan_cleanup(&mut self) -> Option<Rebuild> {
-        self.backlog.flush(&mut self.heap);
+        self.flush_backlog();
         let mut pages = self.candidates();
         pages.retain(|page| page.size - page.used > page.size / TIGHT);
         let reserved = |plan: &Rebuild| plan.kept + plan.new_bytes();

@@ -42,7 +42,8 @@ impl Simulator {
     #[inline]
     pub fn consume(&mut self, slot: Slot) -> Result<(), MemoryError> {
         // The use shows only if it brings the buffer back.
-        if self.device.pool.get_mut().slots.home(slot) == Home::Host {
+        let pool = self.device.pool.get_mut();
+        if pool.usage.spilled_buffers > 0 && pool.slots.home(slot) == Home::Host {
             drop(self.manager.make_resident(&self.device, &[slot], 0)?);
         }
         self.free(slot);

@@ -1,17 +1,24 @@
 //! The table that says where each buffer is.
 
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
+use super::backlog::prefetch;
 use super::block::BlockId;
 
 /// Names a buffer wherever it is, from its allocation until it is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Slot(u32);
+pub struct Slot(NonZeroU32);
 
 impl Slot {
-    /// Less than the most buffers that have existed at once, so it can index a table.
+    fn new(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    /// Reused once the buffer is freed, so it can index a table.
+    #[inline]
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
     }
 }
 
@@ -46,7 +53,7 @@ pub(super) struct Slots {
 impl Slots {
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &Entry)> {
         (0..)
-            .map(Slot)
+            .map(Slot::new)
             .zip(&self.entries)
             .filter(|&(slot, _)| self.home(slot) != Home::Vacant)
     }
@@ -60,7 +67,13 @@ impl Slots {
         }
         self.homes.push(VACANT);
         self.entries.push(entry);
-        Slot(self.entries.len() as u32 - 1)
+        Slot::new(self.entries.len() - 1)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, slot: Slot) {
+        prefetch(&self.homes[slot.index()]);
+        prefetch(&self[slot]);
     }
 
     #[inline]

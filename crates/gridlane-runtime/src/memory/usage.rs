@@ -41,3 +41,15 @@ pub struct MemoryUsage {
     /// Bytes brought back from the host so far.
     pub total_restored_bytes: u64,
 }
+
+impl MemoryUsage {
+    /// Counts a free that happened before the last `newer` bytes were allocated. Live bytes can
+    /// only peak just before a free.
+    #[inline]
+    pub(super) fn count_free(&mut self, bytes: u64, padded: u64, newer: u64) {
+        self.peak_live_bytes = self.peak_live_bytes.max(self.live_bytes - newer);
+        self.live_bytes -= bytes;
+        self.padding_bytes -= padded - bytes;
+        self.live_buffers -= 1;
+    }
+}

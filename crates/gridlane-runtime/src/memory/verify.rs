@@ -46,7 +46,7 @@ impl Pool {
                         ensure!(!touches, "{block:?} touches another free block");
                         free += 1;
                     }
-                    State::Used(_) if self.backlog.holds(id) => {}
+
                     State::Used(slot) => {
                         ensure!(
                             self.slots.home(slot) == Home::Device(id)

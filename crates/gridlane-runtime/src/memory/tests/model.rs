@@ -93,6 +93,7 @@ fn run(rig: &Rig, seed: u64, steps: usize, pins: bool, on_error: impl Fn(MemoryE
             usage.live_bytes,
             world.buffers.values().map(|buffer| buffer.bytes).sum()
         );
+        assert_eq!(usage.peak_live_bytes, world.peak_live);
         assert_eq!(usage.pages, world.pages.len() as u64);
     }
 }

@@ -79,6 +79,7 @@ pub struct World {
     streams: [Stream; STREAMS as usize],
     copies: Vec<Transfer>,
     pub buffers: BTreeMap<Slot, Buffer>,
+    pub peak_live: u64,
     /// Buffers that the call under way holds, so that nobody else frees them.
     held: Vec<Slot>,
     /// Calls that can fail, so far.
@@ -156,6 +157,7 @@ impl Rig {
             streams: Default::default(),
             copies: Vec::new(),
             buffers: BTreeMap::new(),
+            peak_live: 0,
             held: Vec::new(),
             calls: 0,
             fail_at: Vec::new(),
@@ -211,12 +213,10 @@ impl Rig {
             last: allocation.after,
             pinned_at: None,
         };
-        assert!(
-            self.world()
-                .buffers
-                .insert(allocation.slot, buffer)
-                .is_none()
-        );
+        let world = &mut *self.world();
+        assert!(world.buffers.insert(allocation.slot, buffer).is_none());
+        let live = world.buffers.values().map(|buffer| buffer.bytes).sum();
+        world.peak_live = world.peak_live.max(live);
         allocation.slot
     }
 
