@@ -4,13 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use gridlane_ir::{Expr, FaultKind, Kernel, MathFn2, maths};
-use gridlane_runtime::host::{Call, Engine, HostSlice};
+use gridlane_runtime::host::{Call, Engine};
 use gridlane_runtime::{Error, Settings};
 
+use crate::guarded::Guarded;
 use crate::{Case, Data, Sample};
-
-const GUARD_BYTES: usize = 512;
-const GUARD: u8 = 0xa5;
 
 /// What is compared with the interpreter's run of the kernel as built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +38,7 @@ pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
         let settings = settings(&sample)?.with_sanitize(subject == Subject::Sanitizer);
         let outcome = match subject {
             Subject::Cpu => run(
-                gridlane_cpu::engine(&settings),
+                gridlane_cpu::engine(&with_target_for(case.seed, settings)),
                 &finished,
                 &sample,
                 case.seed,
@@ -81,6 +79,24 @@ fn settings(sample: &Sample) -> Result<Settings, String> {
     let mut settings = Settings::from_env().map_err(|error| error.to_string())?;
     (settings.plane_dim, settings.fuse, settings.sanitize) = (sample.plane_dim, false, false);
     Ok(settings)
+}
+
+/// Unless the environment names a target, seeds take turns among those that this processor can run.
+fn with_target_for(seed: u64, mut settings: Settings) -> Settings {
+    #[cfg(target_arch = "x86_64")]
+    let avx2 = if is_x86_feature_detected!("avx512f") {
+        "avx2"
+    } else {
+        "native"
+    };
+    #[cfg(target_arch = "x86_64")]
+    let targets = ["native", avx2, "native", avx2, "sse2"];
+    #[cfg(not(target_arch = "x86_64"))]
+    let targets = ["native"];
+    settings
+        .cpu_target
+        .get_or_insert_with(|| targets[(seed % targets.len() as u64) as usize].to_owned());
+    settings
 }
 
 /// Gives the interpreter the CPU's own approximations, so that the two agree to the bit. The remainder is exact anyway.
@@ -133,41 +149,6 @@ pub fn compare(expected: &Outcome, outcome: &Outcome) -> Result<(), String> {
     }
 }
 
-/// Bytes between two guards.
-struct Guarded {
-    all: Vec<u8>,
-    inside: std::ops::Range<usize>,
-}
-
-impl Guarded {
-    /// The bytes start `skew` past a multiple of 64.
-    fn new(bytes: &[u8], skew: usize) -> Guarded {
-        let mut all = vec![GUARD; bytes.len() + 2 * GUARD_BYTES + 64 + skew];
-        let start = GUARD_BYTES + all.as_ptr().addr().wrapping_neg() % 64 + skew;
-        all[start..][..bytes.len()].copy_from_slice(bytes);
-        Guarded {
-            all,
-            inside: start..start + bytes.len(),
-        }
-    }
-
-    fn slice(&mut self) -> HostSlice {
-        HostSlice {
-            ptr: self.all.as_mut_ptr().wrapping_add(self.inside.start),
-            bytes: self.inside.len() as u64,
-        }
-    }
-
-    fn contents(&self) -> Option<&[u8]> {
-        let mut guards = self.all[..self.inside.start]
-            .iter()
-            .chain(&self.all[self.inside.end..]);
-        guards
-            .all(|&byte| byte == GUARD)
-            .then(|| &self.all[self.inside.clone()])
-    }
-}
-
 /// `seed` decides the buffers' alignment, what the scratch holds, and how the cubes are cut into runs.
 fn run(
     engine: Result<impl Engine, Error>,
@@ -179,10 +160,9 @@ fn run(
         .and_then(|engine| engine.compile(kernel))
         .map_err(|error| error.to_string())?;
     let mut rng = fastrand::Rng::with_seed(seed);
-    let place =
-        |data: &Data| Guarded::new(&data.to_bytes(), rng.usize(..3) * data.ty.bytes() as usize);
+    let place = |data: &Data| Guarded::new(&data.to_bytes(), data.ty.bytes() as usize, &mut rng);
     let mut buffers: Vec<_> = sample.buffers.iter().map(place).collect();
-    let mut scratch = Guarded::new(&vec![rng.u8(..); program.scratch_bytes()], 0);
+    let mut scratch = Guarded::new(&vec![rng.u8(..); program.scratch_bytes()], 64, &mut rng);
     let slices: Vec<_> = buffers.iter_mut().map(Guarded::slice).collect();
     let faulted = AtomicBool::new(false);
     let call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);

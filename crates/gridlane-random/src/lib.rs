@@ -6,6 +6,7 @@
 
 mod check;
 mod generate;
+mod guarded;
 mod shrink;
 #[cfg(test)]
 mod tests;

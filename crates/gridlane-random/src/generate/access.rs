@@ -270,6 +270,10 @@ impl Generator<'_> {
         let Some(area) = self.weighted(&[(1, in_cube.or(any)), (1, any)]) else {
             return false;
         };
+        if area.slots > 1 && matches!(area.mode, Mode::Own { .. }) && self.chance(45) {
+            self.store_fields(area);
+            return true;
+        }
         let (Area { memory, ty, .. }, wish) = (area, self.some_spread());
         let (permit, spread) = (
             self.permit(area, wish, 1),

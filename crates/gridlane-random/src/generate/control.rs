@@ -24,6 +24,7 @@ enum Statement {
     Assign,
     Cursor,
     Swap,
+    Neighbours,
     Store,
     StoreLocal,
     Tally,
@@ -91,6 +92,7 @@ impl Generator<'_> {
             (6, Statement::Let),
             (8, Statement::Assign),
             (3, Statement::Cursor),
+            (3, Statement::Neighbours),
             (2 * u32::from(self.loops > 0), Statement::Swap),
             (9, Statement::Store),
             (2, Statement::StoreLocal),
@@ -123,6 +125,10 @@ impl Generator<'_> {
             Statement::Let => self.declare(),
             Statement::Assign => self.assign(),
             Statement::Cursor => self.move_cursor(),
+            Statement::Neighbours => {
+                let at = self.index(Spread::Any, 1);
+                self.load_neighbours(at);
+            }
             Statement::Swap => self.swap(),
             Statement::Store if self.store() => {}
             Statement::Store => self.assign(),

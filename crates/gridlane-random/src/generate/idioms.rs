@@ -2,6 +2,9 @@
 
 use gridlane_ir::{AtomicOp, BinaryOp, CompareOp, Ty, Value};
 
+use super::index::Index;
+use super::memory::{Area, Input, Reach};
+use super::modes::Mode;
 use super::{Generator, Spread};
 
 impl Generator<'_> {
@@ -36,6 +39,78 @@ impl Generator<'_> {
             AtomicOp::Update(BinaryOp::Add, square),
         );
         self.b.end_if();
+    }
+
+    /// Stores all of a unit's elements in any order, as for a struct, or just fails to.
+    pub(super) fn store_fields(&mut self, area: Area) {
+        let Mode::Own { in_rows, .. } = area.mode else {
+            return;
+        };
+        let (value, zero) = (self.value(area.ty, Spread::Any, 1), self.b.usize(0));
+        let (first, gap) = (
+            self.own_element(area, zero),
+            if in_rows { self.owners(area.reach) } else { 1 },
+        );
+        let mut slots: Vec<u64> = (0..area.slots).collect();
+        if self.chance(50) {
+            self.rng.shuffle(&mut slots);
+        }
+        let (at, other) = (self.rng.usize(..slots.len()), self.rng.u64(..area.slots));
+        let flaw = self.rng.u32(..10);
+        match flaw {
+            0 => slots[at] = other,
+            1 => slots.insert(at, other),
+            _ => {}
+        }
+        let (last, len) = (
+            self.with_constant(BinaryOp::Add, first, (area.slots - 1) * gap),
+            self.b.len(area.memory),
+        );
+        let guarded = area.reach == Reach::Grid { short: true } || self.chance(20);
+        let exists = if guarded {
+            self.b.compare(CompareOp::Lt, last, len)
+        } else {
+            self.b.bool(true)
+        };
+        self.b.begin_if(exists);
+        for (nth, slot) in slots.into_iter().enumerate() {
+            if flaw == 2 && nth == at {
+                let index = self.with_constant(BinaryOp::Add, first, other * gap);
+                let seen = self.checked_load(area.memory, index, area.ty);
+                self.observe(seen);
+            }
+            let (index, op, salt) = (
+                self.with_constant(BinaryOp::Add, first, slot * gap),
+                self.arithmetic(area.ty),
+                self.constant(area.ty),
+            );
+            let field = self.b.binary(op, value, salt);
+            self.checked_store(area.memory, index, field);
+        }
+        self.b.end_if();
+    }
+
+    /// Combines the neighbours of an element, as a stencil or a load of a struct does.
+    pub(super) fn load_neighbours(&mut self, at: Index) {
+        let Input {
+            memory, ty, len, ..
+        } = self.inputs[1];
+        let (stride, count) = (self.one_of(&[1, 1, 1, 2, 3, 4]), self.rng.u64(1..=3));
+        let Some(room) = len.checked_sub(at.max.saturating_mul(stride).saturating_add(count))
+        else {
+            return;
+        };
+        let (offset, first) = (
+            self.one_of(&[0, room]),
+            self.with_constant(BinaryOp::Mul, at.value, stride),
+        );
+        let mut sum = self.constant(ty);
+        for nth in 0..count {
+            let index = self.with_constant(BinaryOp::Add, first, offset + nth);
+            let loaded = self.checked_load(memory, index, ty);
+            sum = self.b.binary(BinaryOp::Sub, loaded, sum);
+        }
+        self.observe(sum);
     }
 
     pub(super) fn by_unit_0(&mut self, act: impl FnOnce(&mut Self)) {

@@ -2,6 +2,7 @@
 
 use gridlane_ir::{Axis, BinaryOp, CompareOp, Position, Ty, Value};
 
+use super::index::Index;
 use super::{Generator, Held, Spread};
 
 impl Generator<'_> {
@@ -11,6 +12,10 @@ impl Generator<'_> {
             counter
                 .into_iter()
                 .for_each(|(value, spread, max)| this.name(Held::Value(value), spread, Some(max)));
+            if let Some((value, _, max)) = counter.filter(|_| this.chance(40)) {
+                let value = this.b.cast(value, Ty::Usize);
+                this.part(|this| this.load_neighbours(Index { value, max }));
+            }
             if this.chance(30) {
                 this.scope(size, |_| {})
             } else {

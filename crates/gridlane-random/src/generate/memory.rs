@@ -181,7 +181,12 @@ impl Generator<'_> {
         } else {
             self.number_type()
         };
-        let slots = self.one_of(&[1, 1, 1, 1, 2, 2, 3, 4]);
+        let wide = if reach == Reach::Shared {
+            4
+        } else {
+            self.one_of(&[5, 6, 8, 16, 17])
+        };
+        let slots = self.one_of(&[1, 1, 1, 1, 2, 2, 3, 4, wide]);
         let missing = if reach == (Reach::Grid { short: true }) {
             self.rng.u64(..=self.units())
         } else {

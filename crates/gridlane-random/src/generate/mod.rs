@@ -117,7 +117,8 @@ pub(crate) fn sample(case: &Case) -> Sample {
         tame: chance(40),
     };
     let checked = chance(80) || features.faults;
-    let (dims, count) = (cube_dim(&mut rng), cube_count(&mut rng));
+    let dims = cube_dim(&mut rng);
+    let count = cube_count(&mut rng, dims.iter().product());
     let cube_count = if kept(0) { count } else { [1; 3] };
     let flat = if kept(1) {
         dims
@@ -226,7 +227,10 @@ fn cube_dim(rng: &mut Rng) -> [u32; 3] {
     }
 }
 
-fn cube_count(rng: &mut Rng) -> [u32; 3] {
+fn cube_count(rng: &mut Rng, units: u32) -> [u32; 3] {
+    if rng.u32(..12) == 0 && units <= 32 {
+        return [rng.u32(17..=70), rng.u32(1..=2), 1];
+    }
     let grids = [
         [1, 1, 1],
         [2, 1, 1],

@@ -31,7 +31,7 @@ pub(super) enum Mode {
 }
 
 impl Generator<'_> {
-    fn owners(&self, reach: Reach) -> u64 {
+    pub(super) fn owners(&self, reach: Reach) -> u64 {
         if matches!(reach, Reach::Grid { .. }) {
             self.all_units()
         } else {
