@@ -167,7 +167,7 @@ fn run(
     let faulted = AtomicBool::new(false);
     let call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);
     let cubes = sample.cube_count.iter().product::<u32>().into();
-    let cut = if program.splits() {
+    let cut = if program.splits() && rng.usize(..3) > 0 {
         rng.u64(..cubes)
     } else {
         0

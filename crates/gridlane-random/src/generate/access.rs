@@ -312,6 +312,25 @@ impl Generator<'_> {
         true
     }
 
+    /// Changes an element of the unit's own, so that a round that runs twice shows.
+    pub(super) fn bump(&mut self) {
+        let Some(area) =
+            self.pick_area(|area| matches!(area.mode, Mode::Own { .. }) && area.ty != Ty::Bool)
+        else {
+            return;
+        };
+        let permit = self.permit(area, Spread::Any, 0);
+        self.when_permitted(permit, |this| {
+            let (old, one) = (
+                this.checked_load(area.memory, permit.index, area.ty),
+                this.b.usize(1),
+            );
+            let one = this.b.cast(one, area.ty);
+            let new = this.b.binary(BinaryOp::Add, old, one);
+            this.checked_store(area.memory, permit.index, new);
+        });
+    }
+
     /// Any atomic operation is deterministic on an element that no other unit touches.
     fn own_atomic(&mut self, area: Area, index: Value, value: Value) {
         let op = match self.rng.u32(..6) {

@@ -101,9 +101,10 @@ impl Generator<'_> {
             return;
         };
         let (offset, first) = (
-            self.one_of(&[0, room]),
+            self.one_of(&[0, room, room]),
             self.with_constant(BinaryOp::Mul, at.value, stride),
         );
+        let offset = offset + u64::from(self.features.overruns);
         let mut sum = self.constant(ty);
         for nth in 0..count {
             let index = self.with_constant(BinaryOp::Add, first, offset + nth);

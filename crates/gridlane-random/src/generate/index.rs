@@ -12,7 +12,7 @@ pub(super) struct Index {
 }
 
 impl Index {
-    fn wild(value: Value) -> Index {
+    pub(super) fn wild(value: Value) -> Index {
         Index {
             value,
             max: u64::MAX,
@@ -155,7 +155,7 @@ impl Generator<'_> {
             (2 * wild, 9),
             (wild + 1, 10),
             (wild / 2, 11),
-            (2, 12),
+            (3, 12),
             (wild, 13),
             (wild, 14),
             (3, 15),
@@ -250,7 +250,10 @@ impl Generator<'_> {
                 let (a, b) = if self.chance(70) { (a, b) } else { (b, a) };
                 Index::wild(self.b.binary(BinaryOp::Sub, a.value, b.value))
             }
-            12 => self.either(a, spread),
+            12 => {
+                let either = self.either(a, spread);
+                self.by_blocks(either)
+            }
             13 => self.narrowed(a, factor),
             15 => self.straddling(a),
             _ => self.wrapped(a),
@@ -281,6 +284,22 @@ impl Generator<'_> {
         }
     }
 
+    /// Often splits an index at a power of two, which is simpler if its planes are aligned.
+    pub(super) fn by_blocks(&mut self, a: Index) -> Index {
+        let block: u64 = self.one_of(&[16, 32, 64]);
+        let (op, by) = match self.rng.u32(..7) {
+            0 => (BinaryOp::And, block - 1),
+            1 => (BinaryOp::Shr, block.ilog2().into()),
+            2 => (BinaryOp::Rem, block),
+            3 => (BinaryOp::Div, block),
+            _ => return a,
+        };
+        Index {
+            value: self.with_constant(op, a.value, by),
+            max: a.max,
+        }
+    }
+
     /// A quotient or remainder by a block much wider than a plane, placed so that some plane straddles two blocks.
     fn straddling(&mut self, a: Index) -> Index {
         let block = self.one_of(&[20, 64, 100, 128, 256, 256, 1000, 1024]);
@@ -294,6 +313,22 @@ impl Generator<'_> {
             self.with_number(BinaryOp::Add, a.value, offset),
             a.max.saturating_add(offset),
         );
+        if self.chance(25) {
+            // Negative for some units, then moved back into range.
+            let (ty, op) = (
+                self.one_of(&[Ty::I32, Ty::I64, Ty::I16]),
+                self.one_of(&[BinaryOp::Rem, BinaryOp::Rem, BinaryOp::Div]),
+            );
+            let (signed, below) = (self.b.cast(moved, ty), block * self.rng.u64(1..=3));
+            let negative = self.with_number(BinaryOp::Sub, signed, below);
+            let result = self.with_number(op, negative, block);
+            let lifted = self.with_constant(
+                BinaryOp::Add,
+                result,
+                if op == BinaryOp::Rem { block } else { 3 },
+            );
+            return Index::wild(self.b.cast(lifted, Ty::Usize));
+        }
         let (op, by, max) = match (self.chance(50), block.is_power_of_two() && self.chance(50)) {
             (true, false) => (BinaryOp::Div, block, max / block),
             (true, true) => (BinaryOp::Shr, block.ilog2().into(), max / block),

@@ -17,6 +17,9 @@ impl Generator<'_> {
                 this.part(|this| this.load_neighbours(Index { value, max }));
             }
             if this.chance(30) {
+                this.part(Self::bump);
+            }
+            if this.chance(30) {
                 this.scope(size, |_| {})
             } else {
                 this.statements(size)
@@ -81,7 +84,7 @@ impl Generator<'_> {
                     CompareOp::Lt,
                     self.one_of(&[known, unknown]),
                     (BinaryOp::Add, stride),
-                    end + u64::from(self.cube_count[0]),
+                    stride.max(end + u64::from(self.cube_count[0])),
                 )
             }
             2 => (
@@ -103,7 +106,7 @@ impl Generator<'_> {
         let counter = self.b.variable_from(start);
         let label = self.b.begin_loop();
         self.enter(label, together);
-        let test_first = form != 0 || self.chance(80);
+        let test_first = form > 1 || self.chance(65);
         let exit_unless = |this: &mut Self, value| {
             let goes_on = this.b.compare(test, value, end);
             this.b.begin_if(goes_on);

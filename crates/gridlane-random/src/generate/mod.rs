@@ -52,6 +52,8 @@ struct Features {
     planes: bool,
     atomics: bool,
     faults: bool,
+    /// Whether stencils may read one element too far. With no other fault, missing that one shows.
+    overruns: bool,
     maths: bool,
     /// Whether nearly all indices are plain and in range, as in real kernels, so that fast paths are taken.
     tame: bool,
@@ -112,11 +114,12 @@ pub(crate) fn sample(case: &Case) -> Sample {
         barriers: chance(55),
         planes: chance(35),
         atomics: chance(35),
-        faults: chance(12),
+        faults: chance(8),
+        overruns: chance(7),
         maths: chance(8),
         tame: chance(40),
     };
-    let checked = chance(80) || features.faults;
+    let checked = chance(80) || features.faults || features.overruns;
     let dims = cube_dim(&mut rng);
     let count = cube_count(&mut rng, dims.iter().product());
     let cube_count = if kept(0) { count } else { [1; 3] };
@@ -228,8 +231,8 @@ fn cube_dim(rng: &mut Rng) -> [u32; 3] {
 }
 
 fn cube_count(rng: &mut Rng, units: u32) -> [u32; 3] {
-    if rng.u32(..12) == 0 && units <= 32 {
-        return [rng.u32(17..=70), rng.u32(1..=2), 1];
+    if rng.u32(..8) == 0 && units <= 48 {
+        return [rng.u32(17..=150), rng.u32(1..=2), 1];
     }
     let grids = [
         [1, 1, 1],
@@ -251,7 +254,22 @@ impl Generator<'_> {
         self.declare_scalars();
         self.declare_memories();
         let digests = self.output("digests", Ty::U32, self.all_units());
-        let size = self.rng.usize(4..=13);
+        // A wide grid is there to try the loop over cubes, which differs for simple kernels.
+        let size = if self.cube_count[0] > 16 {
+            self.rng.usize(1..=3)
+        } else {
+            self.rng.usize(4..=13)
+        };
+        if self.features.overruns && self.chance(60) {
+            self.part(|this| {
+                let at = if this.chance(50) {
+                    this.absolute_pos()
+                } else {
+                    this.index(Spread::Any, 0)
+                };
+                this.load_neighbours(at);
+            });
+        }
         // If the digest is stored inside, a unit that returns early leaves its element alone.
         let stored_inside = self.chance(30);
         let store = |this: &mut Self| {

@@ -2,6 +2,7 @@
 
 use gridlane_ir::{BinaryOp, Ty, Variable};
 
+use super::index::Index;
 use super::{Generator, Held, Name, Spread};
 
 impl Generator<'_> {
@@ -56,7 +57,10 @@ impl Generator<'_> {
         let (old, step) = (self.b.get(cursor), self.index(Spread::Uniform, 0).value);
         let new = self.b.binary(BinaryOp::Add, old, step);
         self.b.set(cursor, new);
-        self.part(|this| this.observe_input(new));
+        self.part(|this| {
+            let index = this.by_blocks(Index::wild(new));
+            this.observe_input(index.value);
+        });
     }
 
     /// Makes a loop carry values that depend on each other's earlier state.
