@@ -319,7 +319,8 @@ impl Generator<'_> {
                 self.one_of(&[Ty::I32, Ty::I64, Ty::I16]),
                 self.one_of(&[BinaryOp::Rem, BinaryOp::Rem, BinaryOp::Div]),
             );
-            let (signed, below) = (self.b.cast(moved, ty), block * self.rng.u64(1..=3));
+            let from = self.one_of(&[moved, a.value]);
+            let (signed, below) = (self.b.cast(from, ty), block * self.rng.u64(1..=3));
             let negative = self.with_number(BinaryOp::Sub, signed, below);
             let result = self.with_number(op, negative, block);
             let lifted = self.with_constant(

@@ -14,7 +14,10 @@ impl Generator<'_> {
                 .for_each(|(value, spread, max)| this.name(Held::Value(value), spread, Some(max)));
             if let Some((value, _, max)) = counter.filter(|_| this.chance(40)) {
                 let value = this.b.cast(value, Ty::Usize);
-                this.part(|this| this.load_neighbours(Index { value, max }));
+                this.part(|this| {
+                    let at = this.by_blocks(Index { value, max });
+                    this.load_neighbours(at);
+                });
             }
             if this.chance(30) {
                 this.part(Self::bump);
@@ -72,6 +75,7 @@ impl Generator<'_> {
                     (Spread::Any, true) => (self.unit_pos().value, self.units()),
                     (Spread::Any, false) => (self.absolute_pos().value, self.all_units()),
                 };
+                let stride = stride + u64::from(self.chance(30));
                 let end = self.rng.u64(..=3 * stride);
                 // Adding the count of cubes hides the end from the compiler.
                 let (known, cubes) = (

@@ -231,8 +231,9 @@ fn cube_dim(rng: &mut Rng) -> [u32; 3] {
 }
 
 fn cube_count(rng: &mut Rng, units: u32) -> [u32; 3] {
-    if rng.u32(..8) == 0 && units <= 48 {
-        return [rng.u32(17..=150), rng.u32(1..=2), 1];
+    if rng.u32(..7) == 0 && units <= 48 {
+        let most = if units <= 16 { 600 } else { 100 };
+        return [rng.u32(17..=most), rng.u32(1..=2), 1];
     }
     let grids = [
         [1, 1, 1],
