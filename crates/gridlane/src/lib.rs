@@ -1,7 +1,35 @@
 //! Write a kernel once, in Rust, and run it on SIMD lanes and every core.
+//!
+//! ```
+//! use gridlane::prelude::*;
+//!
+//! #[kernel]
+//! fn scale<F: Float>(x: &mut [F], factor: F) {
+//!     if ABSOLUTE_POS < x.len() {
+//!         x[ABSOLUTE_POS] *= factor;
+//!     }
+//! }
+//!
+//! let client = Client::open_default()?;
+//! let mut x = client.create(&[1.0f32, 2.0, 3.0])?;
+//! scale::launch(&client, Grid::cover(3), &mut x, 2.0)?;
+//! assert_eq!(client.read(&x)?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), gridlane::Error>(())
+//! ```
 
+// The macros name this crate as its users do.
+extern crate self as gridlane;
+
+#[doc(hidden)]
+#[path = "support/mod.rs"]
+pub mod __private;
 mod client;
 mod devices;
+mod language;
+pub mod prelude;
+mod trace;
+
+use __private as support;
 
 pub use client::Client;
 pub use devices::devices;
@@ -10,3 +38,14 @@ pub use gridlane_runtime::{
     Buffer, DeviceProperties, Element, Error, Extent, Grid, HostData, MemoryUsage, Pending,
     Placement, Readable, Resource, Result, Settings, TensorBuffer, backend,
 };
+
+pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};
+pub use half::{bf16, f16};
+pub use language::comptime::device_properties;
+pub use language::device_fn::DeviceFn;
+pub use language::device_type::DeviceType;
+pub use language::memory::{Atomic, Shared, Tensor};
+pub use language::number::{Float, Int, Lanes, MinMax, Numeric, erf};
+pub use language::plane::*;
+pub use language::position::built_ins::*;
+pub use language::vector::{Broadcast, Vector};

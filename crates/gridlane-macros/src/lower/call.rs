@@ -1,0 +1,348 @@
+//! Calls, constructors and closures.
+
+use std::rc::Rc;
+
+use gridlane_syntax::{Closure, Expr, Kind};
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr as Source, ExprPath, PathArguments};
+
+use super::expr::{member_name, observe};
+use super::hint::Hint;
+use super::{Body, Lowered, Lowerer, labelled, node};
+use crate::twin;
+use crate::types::{
+    bare, bare_mut, first_type_argument, is_capitalised, is_primitive, last_name, name_of,
+    plain_name,
+};
+
+/// Functions of the standard library that the tracer implements.
+const STANDARD: [&str; 8] = [
+    "cmp::min",
+    "cmp::max",
+    "mem::swap",
+    "mem::replace",
+    "mem::drop",
+    "drop",
+    "array::from_fn",
+    "iter::zip",
+];
+
+/// Names that an import would find twice if the user defined them: they are in our prelude, or are
+/// well-known crates.
+const CROWDED: [&str; 16] = [
+    "erf", "select", "device", "kernel", "comptime", "half", "log", "rand", "num", "time", "core",
+    "std", "alloc", "image", "hex", "test",
+];
+
+impl Lowerer {
+    pub(super) fn call(&mut self, source: &mut Source) -> Lowered {
+        let Source::Call(call) = source else {
+            return self.expr(source);
+        };
+        let is_variable = plain_name(&call.func).is_some_and(|name| self.variable(name).is_some());
+        let (Source::Path(path), false) = (bare(&call.func).clone(), is_variable) else {
+            let callee = self.expr(&mut call.func).0;
+            let arguments = self.exprs(&mut call.args);
+            return (
+                node(callee.at, Kind::CallValue { callee, arguments }),
+                Hint::Unknown,
+            );
+        };
+        let (name, span) = (last_name(&path.path), last_span(&path));
+        let owner = owner(&path);
+        if matches!(
+            owner.as_deref(),
+            Some("Vec" | "Box" | "String" | "Rc" | "Arc")
+        ) {
+            return self.refuse(
+                &path,
+                "device code cannot allocate; use an array such as `[0.0; 16]`, or `Shared`",
+            );
+        }
+        if matches!(name.as_str(), "size_of" | "align_of") && call.args.is_empty() {
+            return self.constant(source, span);
+        }
+        let (mut arguments, at) = (self.exprs(&mut call.args), self.at(span));
+        if is_capitalised(&name) {
+            let fields = arguments
+                .into_iter()
+                .enumerate()
+                .map(|(index, value)| (index.to_string(), value));
+            return self.construct(source, span, name, fields.collect(), None);
+        }
+        if owner.is_some() && name == "from" && arguments.len() == 1 {
+            let (overload, slot) = self.overload_slot(span, "From");
+            observe(&mut call.args[0], span, "right", &slot);
+            observe(source, span, "left", &slot);
+            return (
+                node(
+                    at,
+                    Kind::Convert {
+                        value: arguments.remove(0),
+                        overload,
+                    },
+                ),
+                Hint::Unknown,
+            );
+        }
+        let slot = if is_standard(&path) && name == "from_fn" {
+            self.tie(source, span, "array", "length")
+        } else if is_standard(&path) {
+            let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.standard()));
+            observe(&mut call.func, span, "place", &slot_name);
+            slot
+        } else {
+            *call.func = Source::Verbatim(twin_of(&path));
+            self.tie(source, span, "call", "callee")
+        };
+        let hint = match (owner.as_deref(), name.as_str()) {
+            (Some("Shared"), "new") => {
+                let item = path
+                    .path
+                    .segments
+                    .iter()
+                    .find_map(|segment| first_type_argument(&segment.arguments));
+                item.map(|item| self.hint_of(item))
+                    .unwrap_or_default()
+                    .list()
+            }
+            (Some(owner), "from_f32" | "from_f64" | "cast_from") => {
+                Hint::number_if(self.is_number_type(owner))
+            }
+            _ => Hint::Unknown,
+        };
+        (
+            node(
+                at,
+                Kind::Call {
+                    slot,
+                    name,
+                    method: false,
+                    arguments,
+                },
+            ),
+            hint,
+        )
+    }
+
+    pub(super) fn method_call(&mut self, source: &mut Source) -> Lowered {
+        let Source::MethodCall(call) = source else {
+            return self.expr(source);
+        };
+        let (name, span) = (name_of(&call.method), call.method.span());
+        let (receiver, hint) = self.expr(&mut call.receiver);
+        let at = self.at(span);
+        if name == "into" && call.args.is_empty() {
+            let (overload, slot) = self.overload_slot(span, "From");
+            observe(&mut call.receiver, span, "right", &slot);
+            observe(source, span, "left", &slot);
+            return (
+                node(
+                    at,
+                    Kind::Convert {
+                        value: receiver,
+                        overload,
+                    },
+                ),
+                Hint::Unknown,
+            );
+        }
+        let arguments = [receiver]
+            .into_iter()
+            .chain(self.exprs(&mut call.args))
+            .collect();
+        call.method = twin::method_name(&call.method);
+        let (slot, hint) = (self.tie(source, span, "call", "callee"), hint.after(&name));
+        (
+            node(
+                at,
+                Kind::Call {
+                    slot,
+                    name,
+                    method: true,
+                    arguments,
+                },
+            ),
+            hint,
+        )
+    }
+
+    /// A function that is named but not called, as in `.map(square)`.
+    pub(super) fn function_value(&mut self, source: &mut Source, span: Span) -> Lowered {
+        let Source::Path(path) = &*source else {
+            return self.constant(source, span);
+        };
+        let (name, twin) = (last_name(&path.path), twin_of(path));
+        let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.callee()));
+        *source = Source::Verbatim(quote_spanned!(span=> __gl::function(#slot_name, #path, #twin)));
+        (
+            node(self.at(span), Kind::Function { slot, name }),
+            Hint::Unknown,
+        )
+    }
+
+    pub(super) fn struct_literal(&mut self, source: &mut Source) -> Lowered {
+        let Source::Struct(literal) = source else {
+            return self.expr(source);
+        };
+        let fields = literal.fields.iter_mut().map(|field| {
+            field.colon_token.get_or_insert_default();
+            (member_name(&field.member), self.expr(&mut field.expr).0)
+        });
+        let fields = fields.collect();
+        let rest = literal.rest.as_mut().map(|rest| self.expr(rest).0);
+        let (span, name) = (literal.path.span(), last_name(&literal.path));
+        self.construct(source, span, name, fields, rest)
+    }
+
+    pub(super) fn construct(
+        &mut self,
+        source: &mut Source,
+        span: Span,
+        variant: String,
+        fields: Vec<(String, Expr)>,
+        rest: Option<Expr>,
+    ) -> Lowered {
+        let (slot, name) = self.slot(span, |slot| quote_spanned!(span=> (&#slot).shape()));
+        // Only a constructor, and no function with a capitalised name, is also a pattern.
+        let pattern = match source {
+            Source::Call(call) if variant != "Some" => {
+                let path = bare_mut(&mut call.func);
+                Some(quote_spanned!(span=> if let #path(..) = #name.never() {}))
+            }
+            _ => None,
+        };
+        *source =
+            Source::Verbatim(quote_spanned!(span=> __gl::construct(#name, #source, { #pattern })));
+        (
+            node(
+                self.at(span),
+                Kind::Construct {
+                    slot,
+                    variant,
+                    fields,
+                    rest,
+                },
+            ),
+            Hint::Unknown,
+        )
+    }
+
+    pub(super) fn closure(&mut self, closure: &mut syn::ExprClosure) -> Lowered {
+        if let Some(token) = &closure.asyncness {
+            return self.refuse(token, "device code cannot be `async`; remove it");
+        }
+        let outer = std::mem::replace(
+            &mut self.body,
+            Body {
+                first_local: Some(self.locals),
+                ..Body::default()
+            },
+        );
+        let (parameters, body) = self.scoped(|this| {
+            let parameters = closure
+                .inputs
+                .iter_mut()
+                .map(|input| this.irrefutable(input, Hint::Unknown, false));
+            (parameters.collect(), this.expr(&mut closure.body).0)
+        });
+        let Body { exit, captures, .. } = std::mem::replace(&mut self.body, outer);
+        captures.iter().for_each(|&local| self.capture(local));
+        // A closure is borrow-checked on its own, so its body must be unreachable on its own.
+        let copy = &closure.body;
+        let statements = vec![syn::Stmt::Expr(
+            Source::Verbatim(quote!(loop {}; (#copy))),
+            None,
+        )];
+        let block = syn::Block {
+            brace_token: Default::default(),
+            stmts: statements,
+        };
+        *closure.body = Source::Block(syn::ExprBlock {
+            attrs: vec![],
+            label: None,
+            block,
+        });
+        let moves = closure.capture.is_some()
+            || (self.host_captures.is_some() && self.body.first_local.is_none());
+        let code = Rc::new(Closure {
+            moves,
+            captures,
+            parameters,
+            body: labelled(exit, body),
+        });
+        (
+            node(
+                self.at(closure.inputs_begin.span),
+                Kind::Closure { closure: code },
+            ),
+            Hint::Unknown,
+        )
+    }
+}
+
+fn last_span(path: &ExprPath) -> Span {
+    path.path
+        .segments
+        .last()
+        .map_or_else(Span::call_site, |last| last.ident.span())
+}
+
+/// The type or trait that the function belongs to, unless it is a free function.
+fn owner(path: &ExprPath) -> Option<String> {
+    let before = path
+        .path
+        .segments
+        .iter()
+        .rev()
+        .nth(1)
+        .map(|segment| name_of(&segment.ident));
+    match before {
+        _ if path.qself.is_some() => Some(String::new()),
+        before => before.filter(|name| is_capitalised(name) || is_primitive(name)),
+    }
+}
+
+fn is_standard(path: &ExprPath) -> bool {
+    let names: Vec<_> = path
+        .path
+        .segments
+        .iter()
+        .map(|segment| name_of(&segment.ident))
+        .collect();
+    let text = names.join("::");
+    STANDARD.contains(
+        &text
+            .trim_start_matches("std::")
+            .trim_start_matches("core::"),
+    )
+}
+
+/// An expression that names the function's twin.
+fn twin_of(path: &ExprPath) -> TokenStream {
+    let (is_free, span, mut path) = (owner(path).is_none(), last_span(path), path.clone());
+    let Some(last) = path.path.segments.last_mut() else {
+        return path.into_token_stream();
+    };
+    if !is_free {
+        last.ident = twin::method_name(&last.ident);
+        return path.into_token_stream();
+    }
+    let (arguments, twin) = (
+        std::mem::replace(&mut last.arguments, PathArguments::None),
+        twin::free_name(span),
+    );
+    let name = name_of(&last.ident);
+    if CROWDED.contains(&name.as_str()) || name.starts_with("plane_") || name.starts_with("sync_") {
+        return quote!(#path::#twin #arguments);
+    }
+    // Importing a plain function brings in no type, which leaves the one that explains the mistake.
+    quote_spanned! {span=>
+        ({
+            use __gl::NoTwin as __callee;
+            { use #path as __callee; __callee::#twin #arguments }
+        })
+    }
+}

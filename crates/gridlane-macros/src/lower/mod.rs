@@ -1,0 +1,356 @@
+//! Splits a function's body into a syntax tree and a copy for rustc to type-check.
+//!
+//! Each method edits a piece of the copy in place and returns that piece's tree. The copy differs
+//! from the original only in wrappers that leave types as they are and tie one to a slot, and in
+//! calling twins. It sits after a `break`, so it is neither borrow-checked nor compiled.
+
+mod call;
+mod comptime;
+mod control;
+mod expr;
+mod hint;
+mod macros;
+mod pattern;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use gridlane_syntax::{At, Expr, Function, Kind, Label, Local, Pattern, Receiver, Slot, Statement};
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::visit::Visit;
+
+use crate::types::name_of;
+use hint::Hint;
+pub(crate) use hint::number_parameters;
+
+/// A tree, and what the spelling tells of its type.
+type Lowered = (Expr, Hint);
+
+#[derive(Clone)]
+struct Variable {
+    name: Ident,
+    local: Local,
+    hint: Hint,
+    /// Whether it holds a value that host code can look into while the kernel is traced.
+    comptime: bool,
+}
+
+/// A loop or labelled block that `break` can leave.
+struct Target {
+    name: Option<String>,
+    exit: Label,
+    /// A loop's body, which `continue` leaves, and whether one does.
+    body: Option<(Label, bool)>,
+}
+
+/// The function or closure being lowered.
+#[derive(Default)]
+struct Body {
+    targets: Vec<Target>,
+    /// Set by the first `return`.
+    exit: Option<Label>,
+    /// For a closure: its own locals start here, and earlier ones that it uses are captures.
+    first_local: Option<Local>,
+    captures: Vec<Local>,
+}
+
+#[derive(Default)]
+pub(crate) struct Lowerer {
+    /// Type parameters that are bound to be numbers.
+    numbers: Vec<String>,
+    scope: Vec<Variable>,
+    locals: Local,
+    labels: Label,
+    body: Body,
+    /// For each slot, the expression that gives its entry.
+    entries: Vec<TokenStream>,
+    /// Constants that already have a slot, by their spelling. `None` once a block has items of its
+    /// own, since one spelling may then mean two things.
+    constants: Option<HashMap<String, Slot>>,
+    /// Statements of the copy that go before the one being lowered.
+    hoisted: Vec<TokenStream>,
+    /// The type that the next expression is being cast to.
+    cast: Option<gridlane_syntax::Type>,
+    /// In `device_fn!`: the host's variables that the closure has used.
+    host_captures: Option<Vec<Variable>>,
+    files: Vec<String>,
+    error: Option<syn::Error>,
+}
+
+/// Variables for the host's captures are numbered from here, clear of the closure's own.
+const FIRST_HOST_CAPTURE: Local = 1 << 24;
+
+impl Lowerer {
+    pub(crate) fn new<'a>(generics: impl IntoIterator<Item = &'a syn::Generics>) -> Self {
+        let numbers = generics.into_iter().flat_map(number_parameters).collect();
+        Self {
+            numbers,
+            constants: Some(HashMap::new()),
+            ..Self::default()
+        }
+    }
+
+    /// Records an error at `tokens`, and gives a stand-in so that later errors are found too.
+    pub(crate) fn refuse(&mut self, tokens: impl ToTokens, message: impl Display) -> Lowered {
+        self.fail(syn::Error::new_spanned(tokens, message))
+    }
+
+    fn fail(&mut self, error: syn::Error) -> Lowered {
+        match &mut self.error {
+            Some(first) => first.combine(error),
+            None => self.error = Some(error),
+        }
+        (unit(At::default()), Hint::Unknown)
+    }
+
+    /// Lowers the body of a function that returns `result`.
+    pub(crate) fn function_body(
+        &mut self,
+        mut block: syn::Block,
+        result: TokenStream,
+    ) -> (TokenStream, Expr) {
+        Conditional(self).visit_block(&block);
+        let (body, _) = self.block(&mut block, None);
+        let label = function_label();
+        (
+            quote!(let _: #result = #label: #block;),
+            labelled(self.body.exit, body),
+        )
+    }
+
+    /// Lowers the closure in `device_fn!`, and gives the host's variables that it uses.
+    pub(crate) fn host_closure(
+        &mut self,
+        closure: &mut syn::Expr,
+    ) -> (Expr, Vec<(Ident, Pattern)>) {
+        Conditional(self).visit_expr(closure);
+        self.host_captures = Some(Vec::new());
+        let (body, _) = self.expr(closure);
+        let hoisted = std::mem::take(&mut self.hoisted);
+        *closure = syn::Expr::Verbatim(quote!({ #(#hoisted)* #closure }));
+        let captures = self.host_captures.take().into_iter().flatten();
+        (
+            body,
+            captures
+                .map(|variable| (variable.name, pattern::binding(variable.local)))
+                .collect(),
+        )
+    }
+
+    /// The expression whose type describes the function.
+    pub(crate) fn finish(
+        self,
+        name: String,
+        receiver: Receiver,
+        parameters: Vec<Pattern>,
+        body: Expr,
+        copy: TokenStream,
+    ) -> syn::Result<TokenStream> {
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        let function = Function {
+            name,
+            files: self.files,
+            receiver,
+            parameters,
+            body,
+        };
+        let (syntax, entries) = (Literal::byte_string(&function.encode()), &self.entries);
+        let slots = (0..entries.len() as Slot).map(slot_name);
+        let unreachable = syn::Lifetime::new("'unreachable", Span::mixed_site());
+        Ok(quote! {
+            ::gridlane::__private::Describe::new(move || {
+                use ::gridlane::__private::{self as __gl, probes::*, twins::*};
+                #(let #slots = __gl::Slot::NEW;)*
+                #unreachable: { break #unreachable; #copy }
+                __gl::Description::new(#syntax, &[#(#entries),*])
+            })
+        })
+    }
+
+    /// A new slot. `entry` writes the expression that reads it, given its name.
+    fn slot(&mut self, span: Span, entry: impl FnOnce(&Ident) -> TokenStream) -> (Slot, Ident) {
+        let slot = self.entries.len() as Slot;
+        let mut name = slot_name(slot);
+        name.set_span(Span::mixed_site().located_at(span));
+        self.entries.push(entry(&name));
+        (slot, name)
+    }
+
+    /// Wraps `expr` in the function `tie` of the support library, and has the slot's method `read`
+    /// give the entry.
+    fn tie(&mut self, expr: &mut syn::Expr, span: Span, tie: &str, read: &str) -> Slot {
+        let (tie, read) = (Ident::new(tie, span), Ident::new(read, span));
+        let (slot, name) = self.slot(span, |name| quote_spanned!(span=> #name.#read()));
+        *expr = syn::Expr::Verbatim(quote_spanned!(span=> __gl::#tie(#name, #expr)));
+        slot
+    }
+
+    fn at(&mut self, span: Span) -> At {
+        let span = span.unwrap();
+        let name = span.file();
+        let file = self
+            .files
+            .iter()
+            .position(|known| *known == name)
+            .unwrap_or_else(|| {
+                self.files.push(name);
+                self.files.len() - 1
+            });
+        At {
+            file: file as u32,
+            line: span.line() as u32,
+            column: span.column() as u32,
+        }
+    }
+
+    fn label(&mut self) -> Label {
+        self.labels += 1;
+        self.labels
+    }
+
+    fn temporary(&mut self) -> Local {
+        self.locals += 1;
+        self.locals - 1
+    }
+
+    fn declare(&mut self, name: &Ident, hint: Hint, comptime: bool) -> Local {
+        let local = self.temporary();
+        self.scope.push(Variable {
+            name: name.clone(),
+            local,
+            hint,
+            comptime,
+        });
+        local
+    }
+
+    /// The variable that `name` means here.
+    fn variable(&self, name: &Ident) -> Option<&Variable> {
+        let text = name_of(name);
+        let captured = self.host_captures.iter().flatten();
+        let mut candidates = self
+            .scope
+            .iter()
+            .rev()
+            .chain(captured)
+            .filter(|variable| name_of(&variable.name) == text);
+        let nearest = candidates.next()?;
+        let wanted = hygiene(name);
+        let same = |variable: &&Variable| hygiene(&variable.name) == wanted;
+        Some(
+            Some(nearest)
+                .filter(same)
+                .or_else(|| candidates.find(same))
+                .unwrap_or(nearest),
+        )
+    }
+
+    /// Like [`variable`](Self::variable), and notes the use for the enclosing closure.
+    fn use_variable(&mut self, name: &Ident) -> Option<Variable> {
+        if self.variable(name).is_none()
+            && !crate::types::is_capitalised(&name_of(name))
+            && let Some(captures) = &mut self.host_captures
+        {
+            let local = FIRST_HOST_CAPTURE + captures.len() as Local;
+            captures.push(Variable {
+                name: name.clone(),
+                local,
+                hint: Hint::Unknown,
+                comptime: false,
+            });
+        }
+        let variable = self.variable(name)?.clone();
+        self.capture(variable.local);
+        Some(variable)
+    }
+
+    fn capture(&mut self, local: Local) {
+        let outside = self
+            .body
+            .first_local
+            .is_some_and(|first| !(first..FIRST_HOST_CAPTURE).contains(&local));
+        if outside && !self.body.captures.contains(&local) {
+            self.body.captures.push(local);
+        }
+    }
+
+    fn scoped<R>(&mut self, lower: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.scope.len();
+        let result = lower(self);
+        self.scope.truncate(outer);
+        result
+    }
+}
+
+/// Tells apart two variables of one name, one of them from inside a `macro_rules`. Only a span's
+/// debug form, such as `#4 bytes(1..2)`, shows this; were that to change, the nearest would win.
+fn hygiene(name: &Ident) -> String {
+    let text = format!("{:?}", name.span());
+    text.split(' ')
+        .next()
+        .filter(|word| word.starts_with('#'))
+        .unwrap_or_default()
+        .to_owned()
+}
+
+fn slot_name(slot: Slot) -> Ident {
+    format_ident!("slot{slot}", span = Span::mixed_site())
+}
+
+/// Stands for `self`, which the copy cannot name.
+fn self_name(span: Span) -> Ident {
+    Ident::new("__self", Span::mixed_site().located_at(span))
+}
+
+/// The block that `return` leaves in the copy.
+fn function_label() -> syn::Lifetime {
+    syn::Lifetime::new("'function", Span::mixed_site())
+}
+
+fn node(at: At, kind: Kind) -> Expr {
+    Expr {
+        at,
+        kind: Box::new(kind),
+    }
+}
+
+fn unit(at: At) -> Expr {
+    node(at, Kind::Tuple { items: Vec::new() })
+}
+
+fn sequence(at: At, label: Option<Label>, statements: Vec<Statement>, tail: Option<Expr>) -> Expr {
+    node(
+        at,
+        Kind::Block {
+            label,
+            statements,
+            tail,
+        },
+    )
+}
+
+fn labelled(label: Option<Label>, body: Expr) -> Expr {
+    match label {
+        Some(_) => sequence(body.at, label, Vec::new(), Some(body)),
+        None => body,
+    }
+}
+
+/// Refuses `#[cfg]`, which rustc applies only after the macro has read the body.
+struct Conditional<'a>(&'a mut Lowerer);
+
+impl Visit<'_> for Conditional<'_> {
+    fn visit_item(&mut self, _: &syn::Item) {}
+
+    fn visit_attribute(&mut self, attribute: &syn::Attribute) {
+        if attribute.path().is_ident("cfg") {
+            self.0.refuse(
+                attribute,
+                "`#[cfg]` cannot be used inside device code; write `if cfg!(..)`",
+            );
+        }
+    }
+}

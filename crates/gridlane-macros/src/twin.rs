@@ -1,0 +1,178 @@
+//! Writes a function's twin.
+
+use gridlane_syntax::Receiver;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{Attribute, Block, FnArg, Generics, ReceiverKind, ReturnType, Signature, Type};
+
+use crate::lower::Lowerer;
+use crate::types::{bare_type, mentions, name_of};
+
+/// The name of a free function's twin, in the empty struct that shares the function's name.
+pub(crate) fn free_name(span: Span) -> Ident {
+    Ident::new("__twin", span)
+}
+
+/// The name of a method's twin. rustc prints it when the twin is missing, so it gives the remedy.
+pub(crate) fn method_name(method: &Ident) -> Ident {
+    format_ident!(
+        "{}_needs_the_device_attribute",
+        name_of(method),
+        span = method.span()
+    )
+}
+
+/// Generated code repeats the user's, and each warning should be given once.
+pub(crate) fn quiet() -> TokenStream {
+    quote! {
+        #[allow(warnings, unused, nonstandard_style, overflowing_literals, missing_docs)]
+        #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+    }
+}
+
+pub(crate) fn conditions(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
+    attributes
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("cfg"))
+}
+
+pub(crate) fn result_type(signature: &Signature) -> TokenStream {
+    match &signature.output {
+        ReturnType::Default => quote!(()),
+        ReturnType::Type(_, ty) => quote!(#ty),
+    }
+}
+
+fn parameter_name(index: usize) -> Ident {
+    format_ident!("parameter{index}", span = Span::mixed_site())
+}
+
+/// The twin's signature, which returns `marker` beside the function's own result.
+pub(crate) fn signature(signature: &Signature, name: &Ident, marker: TokenStream) -> TokenStream {
+    let inputs = signature
+        .inputs
+        .iter()
+        .enumerate()
+        .map(|(index, input)| match input {
+            FnArg::Receiver(receiver) => {
+                let mut receiver = receiver.clone();
+                receiver.attrs.clear();
+                receiver.mutability = None;
+                quote!(#receiver)
+            }
+            FnArg::Typed(typed) => {
+                let (name, ty) = (parameter_name(index), &typed.ty);
+                quote!(#name: #ty)
+            }
+        });
+    let (generics, clause) = (&signature.generics, &signature.generics.where_clause);
+    let result = if unsupported_result(signature).is_some() {
+        quote!(())
+    } else {
+        result_type(signature)
+    };
+    quote!(fn #name #generics(#(#inputs),*) -> ::gridlane::__private::Twin<#result, #marker> #clause)
+}
+
+/// Where a function is declared.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Context<'a> {
+    pub(crate) generics: Option<&'a Generics>,
+    pub(crate) self_type: Option<&'a Type>,
+}
+
+/// The twin of a function; one without a body is declared only. Refusals go to `errors`.
+pub(crate) fn function(
+    context: Context,
+    original: &Signature,
+    body: Option<&Block>,
+    name: &Ident,
+    errors: &mut Vec<syn::Error>,
+) -> TokenStream {
+    let signature = signature(original, name, quote!(impl ::gridlane::__private::Callee));
+    let Some(body) = body else {
+        return quote!(#signature;);
+    };
+    let description = description(context, original, body, errors);
+    quote!(#signature { ::gridlane::__private::Twin::new(#description) })
+}
+
+/// An expression whose type is the `Callee` that describes the function.
+pub(crate) fn description(
+    context: Context,
+    signature: &Signature,
+    body: &Block,
+    errors: &mut Vec<syn::Error>,
+) -> TokenStream {
+    let mut lowerer = Lowerer::new(context.generics.into_iter().chain([&signature.generics]));
+    check(signature, &mut lowerer);
+    let (mut witnesses, mut declarations, mut parameters) = (vec![], vec![], vec![]);
+    let mut passing = Receiver::Value;
+    for (index, input) in signature.inputs.iter().enumerate() {
+        match input {
+            FnArg::Receiver(receiver) => {
+                let ty: Type = match &receiver.kind {
+                    ReceiverKind::Reference(_, _, mutable) => syn::parse_quote!(&#mutable Self),
+                    ReceiverKind::Typed(_, ty) => (**ty).clone(),
+                    _ => syn::parse_quote!(Self),
+                };
+                passing = match (bare_type(&ty), context.self_type.map(bare_type)) {
+                    (Type::Reference(borrow), _) | (_, Some(Type::Reference(borrow))) => {
+                        if borrow.mutability.is_some() {
+                            Receiver::Mutable
+                        } else {
+                            Receiver::Shared
+                        }
+                    }
+                    _ => Receiver::Value,
+                };
+                let (name, pattern) = lowerer.receiver(receiver);
+                declarations.push(quote!(let #name: #ty = __gl::never();));
+                parameters.push(pattern);
+            }
+            FnArg::Typed(typed) => {
+                let (mut pattern, ty) = ((*typed.pat).clone(), &typed.ty);
+                parameters.push(lowerer.parameter(&mut pattern, ty, &typed.attrs));
+                // A `let` cannot spell `impl Trait`.
+                if mentions(ty, "impl") {
+                    let name = parameter_name(index);
+                    witnesses.push(quote!(let #name = ::gridlane::__private::Slot::of(&#name);));
+                    declarations.push(quote!(let #pattern = #name.never();));
+                } else {
+                    declarations.push(quote!(let #pattern: #ty = __gl::never();));
+                }
+            }
+        }
+    }
+    let (copy, body) = lowerer.function_body(body.clone(), result_type(signature));
+    let copy = quote!(#(#declarations)* #copy);
+    match lowerer.finish(name_of(&signature.ident), passing, parameters, body, copy) {
+        Ok(description) => quote!({ #(#witnesses)* #description }),
+        Err(error) => {
+            errors.push(error);
+            quote!(::gridlane::__private::Builtin)
+        }
+    }
+}
+
+fn unsupported_result(signature: &Signature) -> Option<&Type> {
+    let ReturnType::Type(_, ty) = &signature.output else {
+        return None;
+    };
+    (mentions(ty, "impl") || matches!(bare_type(ty), Type::Never(_))).then_some(ty)
+}
+
+fn check(signature: &Signature, lowerer: &mut Lowerer) {
+    if let Some(token) = &signature.asyncness {
+        lowerer.refuse(
+            token,
+            "device code cannot be `async`; remove it, and await the results on the host",
+        );
+    }
+    if let syn::Safety::Unsafe(token) = &signature.safety {
+        lowerer.refuse(token, "device code has no `unsafe`; remove it, and call `launch_unchecked` to drop the checks");
+    }
+    if let Some(ty) = unsupported_result(signature) {
+        lowerer.refuse(ty, "a device function must name the type that it returns; return numbers, tuples, arrays or structs");
+    }
+}

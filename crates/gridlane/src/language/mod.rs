@@ -1,0 +1,13 @@
+//! The types and functions of the kernel language.
+//!
+//! Their bodies are what plain Rust runs, as the only unit of a grid of one. In a kernel, the tracer
+//! stands in for them.
+
+pub(crate) mod comptime;
+pub(crate) mod device_fn;
+pub(crate) mod device_type;
+pub(crate) mod memory;
+pub(crate) mod number;
+pub(crate) mod plane;
+pub(crate) mod position;
+pub(crate) mod vector;

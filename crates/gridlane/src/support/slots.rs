@@ -1,0 +1,374 @@
+//! Carries what rustc inferred in a function's unreachable copy out to the tracer.
+//!
+//! A [`Slot`] is only a type. The copy ties it to an expression, and afterwards one of its methods
+//! turns that type into an [`Entry`].
+
+use std::any::type_name;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use gridlane_ir as ir;
+use half::{bf16, f16};
+
+use super::{Io, Output, Scalar, Shape, Shaped, Ty};
+use crate::DeviceType;
+
+/// One fact about a function, which its syntax tree names by number.
+#[derive(Clone, Copy)]
+pub struct Entry(pub(crate) Item);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Item {
+    Scalar(ir::Ty),
+    /// An array's length.
+    Length(usize),
+    /// How many references a type starts with.
+    References(usize),
+    Host(fn(&mut Io) -> bool),
+    /// A struct or an enum, with its fields' types if they are all known.
+    Shape(&'static Shape, Option<fn() -> Ty>),
+    Device(fn() -> Description),
+    /// A method that the tracer implements, perhaps with a type that it needs.
+    Method(Option<fn() -> Ty>),
+    /// A free function that the tracer implements, by its own name rather than the caller's.
+    Named(&'static str),
+    /// The name of the type of what should be a function of the standard library.
+    Standard(&'static str),
+    /// An operator on a type built into Rust.
+    Primitive(&'static str),
+    /// An operator with no `#[device] impl` in sight, and the names of its operands' types.
+    Plain(&'static str, &'static str),
+}
+
+impl Entry {
+    pub const fn named(name: &'static str) -> Self {
+        Self(Item::Named(name))
+    }
+}
+
+/// A function's syntax tree and its table.
+pub struct Description {
+    pub(crate) syntax: &'static [u8],
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Description {
+    pub fn new(syntax: &'static [u8], entries: &[Entry]) -> Self {
+        Self {
+            syntax,
+            entries: entries.to_vec(),
+        }
+    }
+}
+
+/// A type that stands for something to call.
+pub trait Callee {
+    fn entry() -> Entry;
+}
+
+/// What a twin returns: the function's result, and the function.
+pub struct Twin<R: ?Sized, C>(Slot<R>, Slot<C>);
+
+impl<R: ?Sized, C> Twin<R, C> {
+    pub const NEW: Self = Self(Slot::NEW, Slot::NEW);
+
+    pub fn new(_: C) -> Self {
+        Self::NEW
+    }
+}
+
+/// A device function: the closure that describes it.
+pub struct Describe<F>(F);
+
+impl<F: Fn() -> Description + Copy> Describe<F> {
+    pub fn new(describe: F) -> Self {
+        Self(describe)
+    }
+}
+
+impl<F: Fn() -> Description + Copy> Callee for Describe<F> {
+    fn entry() -> Entry {
+        Entry(Item::Device(|| conjure::<F>()()))
+    }
+}
+
+pub struct Builtin;
+
+impl Callee for Builtin {
+    fn entry() -> Entry {
+        Entry(Item::Method(None))
+    }
+}
+
+pub struct Typed<T>(PhantomData<T>);
+
+impl<T: DeviceType> Callee for Typed<T> {
+    fn entry() -> Entry {
+        Entry(Item::Method(Some(T::__type)))
+    }
+}
+
+/// `T::default()`, which the host evaluates.
+pub struct DefaultOf<T>(PhantomData<T>);
+
+impl<T: DeviceType + Default> Callee for DefaultOf<T> {
+    fn entry() -> Entry {
+        Entry(Item::Host(|io| {
+            io.output = Some(Output::of(&T::default()));
+            true
+        }))
+    }
+}
+
+/// A closure that captures nothing but slots, made from its type alone.
+fn conjure<F: Copy>() -> F {
+    const {
+        assert!(
+            size_of::<F>() == 0,
+            "`comptime!` cannot see this variable; name it outside any macro"
+        )
+    };
+    // SAFETY: it has no bytes to be invalid, and is `Copy`, so it owns nothing.
+    unsafe { NonNull::<F>::dangling().read() }
+}
+
+/// Contravariant, so that it keeps no borrow alive.
+pub struct Slot<T: ?Sized>(PhantomData<fn(*const T)>);
+
+impl<T: ?Sized> Clone for Slot<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for Slot<T> {}
+
+impl<T: ?Sized> Slot<T> {
+    pub const NEW: Self = Self(PhantomData);
+
+    pub fn of(_: &T) -> Self {
+        Self::NEW
+    }
+
+    pub fn references(self) -> Entry {
+        let name = type_name::<T>().replace("&mut ", "&");
+        Entry(Item::References(
+            name.len() - name.trim_start_matches('&').len(),
+        ))
+    }
+
+    pub fn standard(self) -> Entry {
+        Entry(Item::Standard(type_name::<T>()))
+    }
+}
+
+impl<T> Slot<T> {
+    pub fn never(self) -> T {
+        never()
+    }
+
+    pub fn scalar(self) -> Entry
+    where
+        T: Primitive,
+    {
+        Entry(Item::Scalar(T::TYPE))
+    }
+
+    pub fn callee(self) -> Entry
+    where
+        T: Callee,
+    {
+        T::entry()
+    }
+
+    pub fn host<R>(self) -> Entry
+    where
+        T: Fn(&mut Io) -> Option<Slot<R>> + Copy,
+    {
+        Entry(Item::Host(|io| conjure::<T>()(io).is_some()))
+    }
+}
+
+impl<T, const N: usize> Slot<[T; N]> {
+    pub fn length(self) -> Entry {
+        Entry(Item::Length(N))
+    }
+}
+
+impl<A: ?Sized, B: ?Sized> Slot<(Slot<A>, Slot<B>)> {
+    pub fn with<Operator>(self, _: Operator) -> Slot<(Operator, Slot<A>, Slot<B>)> {
+        Slot::NEW
+    }
+}
+
+/// The type of a literal or of a cast.
+#[diagnostic::on_unimplemented(
+    message = "kernels have no `{Self}`",
+    note = "use `bool`, an integer of up to 64 bits, `f32` or `f64`"
+)]
+pub trait Primitive {
+    const TYPE: ir::Ty;
+}
+
+impl Primitive for bool {
+    const TYPE: ir::Ty = ir::Ty::Bool;
+}
+
+impl Primitive for char {
+    const TYPE: ir::Ty = ir::Ty::U32;
+}
+
+/// The twin of an `impl` of an operator or of `From`.
+pub trait Overload<Operator, Right: ?Sized> {
+    type Output;
+    fn entry() -> Entry;
+}
+
+/// A primitive or a reference to one.
+pub trait Operand {}
+
+// These also keep an operand whose type is still being inferred from ruling out `Overload`.
+macro_rules! operands {
+    ($($type:ty)*) => {$(
+        impl Operand for $type {}
+
+        impl<Operator, Right: Operand> Overload<Operator, Right> for $type {
+            type Output = ();
+
+            fn entry() -> Entry {
+                Entry(Item::Primitive(type_name::<Self>()))
+            }
+        }
+    )*};
+}
+
+macro_rules! primitives {
+    ($($type:ty)*) => {$(
+        impl Primitive for $type {
+            const TYPE: ir::Ty = <$type>::__TYPE;
+        }
+        operands!($type &$type);
+    )*};
+}
+
+primitives!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+operands!(bool &bool char &char);
+
+/// The scalar type with this name, as the source or `type_name` spells it.
+pub(crate) fn scalar_named(name: &str) -> Option<ir::Ty> {
+    use ir::Ty::*;
+    let plain = [
+        Bool, U8, U16, U32, U64, Usize, I8, I16, I32, I64, Isize, F16, BF16, F32, F64,
+    ];
+    let names = [
+        "bool", "u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize", "f16",
+        "bf16", "f32", "f64",
+    ];
+    let others = [
+        ("char", U32),
+        (type_name::<f16>(), F16),
+        (type_name::<bf16>(), BF16),
+    ];
+    names
+        .into_iter()
+        .zip(plain)
+        .chain(others)
+        .find(|(known, _)| *known == name)
+        .map(|(_, ty)| ty)
+}
+
+pub mod operators {
+    macro_rules! operators {
+        ($($name:ident)*) => { $(pub struct $name;)* };
+    }
+
+    operators! {
+        Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not PartialEq PartialOrd From AddAssign
+        SubAssign MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign
+    }
+}
+
+/// What a call resolves to when its function has no twin.
+pub struct NotDevice<T = ThisFunction>(PhantomData<T>);
+pub struct ThisFunction;
+
+#[diagnostic::on_unimplemented(
+    message = "device code can only call `#[device]` functions",
+    label = "this is not one",
+    note = "add `#[device]` to the function, or have the host evaluate the call with `comptime!(..)`",
+    note = "spell out `cmp::min`, `cmp::max`, `mem::swap`, `mem::replace`, `iter::zip` and `array::from_fn`"
+)]
+pub trait DeviceFunction {}
+
+impl<T: DeviceFunction> NotDevice<T> {
+    pub fn __twin() {}
+}
+
+pub type NoTwin = NotDevice<ThisFunction>;
+
+// The rest appear only in code that never runs.
+
+pub fn never<T>() -> T {
+    unreachable!("a twin was called")
+}
+
+pub fn same<T>(_: Slot<T>, value: T) -> T {
+    value
+}
+
+pub fn array<T, const N: usize>(_: Slot<[T; N]>, value: [T; N]) -> [T; N] {
+    value
+}
+
+pub fn construct<T: Shaped>(_: Slot<T>, value: T, (): ()) -> T {
+    value
+}
+
+pub fn call<R, C>(_: Slot<C>, _: Twin<R, C>) -> R {
+    never()
+}
+
+pub fn host<F: Fn(&mut Io) -> Option<Slot<R>>, R>(_: Slot<F>, _: F) -> R {
+    never()
+}
+
+pub fn place<T: ?Sized>(_: Slot<T>, place: &T) -> &T {
+    place
+}
+
+pub fn left<A: ?Sized, B: ?Sized>(_: Slot<(Slot<A>, Slot<B>)>, place: &A) -> &A {
+    place
+}
+
+pub fn right<A: ?Sized, B: ?Sized>(_: Slot<(Slot<A>, Slot<B>)>, place: &B) -> &B {
+    place
+}
+
+pub fn both<A: ?Sized>(_: Slot<(Slot<A>, Slot<A>)>, place: &A) -> &A {
+    place
+}
+
+/// Gives a function and its twin the same generic arguments.
+pub fn function<F, T: TwinOf<F, Arguments, C>, Arguments, C>(_: Slot<C>, function: F, _: T) -> F {
+    function
+}
+
+pub trait TwinOf<F, Arguments, C> {}
+
+macro_rules! arities {
+    ($($closure:ident($($argument:ident),*))*) => {$(
+        impl<F, T, C, R, $($argument),*> TwinOf<F, (R, $($argument,)*), C> for T
+        where
+            F: Fn($($argument),*) -> R,
+            T: Fn($($argument),*) -> Twin<R, C>,
+        {
+        }
+
+        pub fn $closure<R, $($argument),*>(_: Slot<fn($($argument),*) -> R>, _: impl Fn($($argument),*) -> R) {}
+    )*};
+}
+
+arities! {
+    closure0() closure1(A1) closure2(A1, A2) closure3(A1, A2, A3) closure4(A1, A2, A3, A4)
+    closure5(A1, A2, A3, A4, A5) closure6(A1, A2, A3, A4, A5, A6)
+}

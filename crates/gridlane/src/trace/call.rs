@@ -1,0 +1,193 @@
+//! Inlines calls of functions, methods and closures.
+
+use std::rc::Rc;
+
+use gridlane_syntax::{At, Closure, Expr, Function, Pattern, Receiver, Slot};
+use rustc_hash::FxHashMap;
+
+use super::place::Place;
+use super::value::{Code, Fixed, Form, Value};
+use super::{Flow, Frame, Tracer, Unit, intern};
+use crate::support::{Description, Item};
+
+/// Calls that can be open at once. Recursion that comptime values end stays within this.
+const MAX_CALL_DEPTH: usize = 256;
+
+impl Tracer {
+    fn unit(&mut self, describe: fn() -> Description) -> Flow<Rc<Unit>> {
+        if let Some(unit) = self.units.get(&(describe as usize)) {
+            return Ok(unit.clone());
+        }
+        let Description { syntax, entries } = describe();
+        let Some(function) = Function::decode(syntax) else {
+            return self.mismatched();
+        };
+        let files = function.files.iter().map(|file| intern(file)).collect();
+        let unit = Rc::new(Unit {
+            function,
+            entries,
+            files,
+        });
+        self.units.insert(describe as usize, unit.clone());
+        Ok(unit)
+    }
+
+    pub(super) fn call_expression(
+        &mut self,
+        at: At,
+        slot: Slot,
+        name: &str,
+        method: bool,
+        arguments: &[Expr],
+    ) -> Flow {
+        let (callee, mut values) = (self.item(slot)?, Vec::new());
+        if method {
+            values.push(self.receiver(callee, name, &arguments[0])?);
+        }
+        values.extend(self.exprs(&arguments[values.len()..])?);
+        self.locate(at);
+        self.call(callee, name, values)
+    }
+
+    /// Borrows or dereferences a method's receiver, as rustc does.
+    fn receiver(&mut self, callee: Item, name: &str, receiver: &Expr) -> Flow {
+        let Item::Device(describe) = callee else {
+            return self.builtin_receiver(name, receiver);
+        };
+        let passing = self.unit(describe)?.function.receiver;
+        let place = self.place(receiver, passing == Receiver::Mutable)?;
+        let place = self.base(place)?;
+        if passing != Receiver::Value || matches!(place.form(), Some((_, None))) {
+            return Ok(Value::Reference(place));
+        }
+        self.read(&place)
+    }
+
+    pub(super) fn call(&mut self, callee: Item, name: &str, arguments: Vec<Value>) -> Flow {
+        match callee {
+            Item::Device(describe) => {
+                let unit = self.unit(describe)?;
+                let frame = Frame {
+                    unit: unit.clone(),
+                    locals: FxHashMap::default(),
+                };
+                self.inline(
+                    frame,
+                    &unit.function.parameters,
+                    arguments,
+                    &unit.function.body,
+                )
+            }
+            Item::Method(ty) => self.method(name, ty.map(|ty| ty()), arguments),
+            Item::Named(name) => self.function(name, arguments),
+            Item::Standard(path) if path.starts_with("core::") => {
+                self.standard_function(name, None, arguments)
+            }
+            Item::Length(length) => self.standard_function(name, Some(length), arguments),
+            Item::Standard(path) => self.refuse(format!(
+                "`{path}` is not the standard library's `{name}`; import it under another name"
+            )),
+            Item::Host(code) => self.run_host(&code, Vec::new()),
+            _ => self.mismatched(),
+        }
+    }
+
+    fn inline(
+        &mut self,
+        frame: Frame,
+        parameters: &[Pattern],
+        arguments: Vec<Value>,
+        body: &Expr,
+    ) -> Flow {
+        if self.frames.len() >= MAX_CALL_DEPTH {
+            return self.refuse(format!(
+                "calls nest more than {MAX_CALL_DEPTH} deep in `{}`: every call is inlined, so recursion must end on a comptime value; write a loop",
+                frame.unit.function.name
+            ));
+        }
+        let caller = self.ir.location();
+        self.frames.push(frame);
+        let bound = parameters
+            .iter()
+            .zip(arguments)
+            .try_for_each(|(pattern, value)| self.destructure(pattern, &value.into(), false));
+        let result = bound.and_then(|()| self.expr(body));
+        self.frames.pop();
+        self.ir.set_location(caller);
+        result
+    }
+
+    pub(super) fn closure(&mut self, closure: &Rc<Closure>) -> Flow {
+        let (mut captures, mut changes) = (Vec::new(), Vec::new());
+        for &local in &closure.captures {
+            let place = self.local(local)?;
+            changes.push(closure.moves && !matches!(place, Place::Value(_)));
+            captures.push(if closure.moves {
+                self.read(&place)?
+            } else {
+                Value::Reference(place)
+            });
+        }
+        let Some(unit) = self.frames.last().map(|frame| frame.unit.clone()) else {
+            return self.mismatched();
+        };
+        Ok(Value::Group(
+            Form::Closure(Rc::new(Code {
+                closure: closure.clone(),
+                unit,
+                changes,
+            })),
+            captures.into(),
+        ))
+    }
+
+    /// A place for a closure that is about to be called many times, so that it keeps its state.
+    pub(super) fn callable(&mut self, callee: Value) -> Flow<Place> {
+        if matches!(callee, Value::Group(..)) {
+            self.own(callee)
+        } else {
+            Ok(callee.into())
+        }
+    }
+
+    /// Calls the closure or function that `callee` holds or refers to.
+    pub(super) fn call_value(&mut self, callee: &Place, arguments: Vec<Value>) -> Flow {
+        let mut callee = self.base(callee.clone())?;
+        let Some((Form::Closure(code), _)) = callee.form() else {
+            let Value::Fixed(fixed) = self.read(&callee)? else {
+                return self.unsupported("call this");
+            };
+            return match &*fixed {
+                Fixed::Function(item, name) => self.call(*item, name, arguments),
+                Fixed::Host(_) => self.refuse("device code cannot call a function of the host's; pass `device_fn!(|x| ..)` to an `impl Fn` parameter"),
+            };
+        };
+        if let Place::Choice(condition, both) = &callee {
+            return self.branch(*condition, &mut |this, then| {
+                this.call_value(&both[usize::from(!then)], arguments.clone())
+            });
+        }
+        if let Place::Value(value) = &callee {
+            callee = self.own((**value).clone())?;
+        }
+        let mut locals = FxHashMap::default();
+        for (index, &local) in code.closure.captures.iter().enumerate() {
+            let held = self.part(&callee, index)?;
+            let place = if code.closure.moves {
+                Some(held)
+            } else {
+                self.follow(&held)?
+            };
+            locals.extend(place.map(|place| (local, place)));
+        }
+        self.inline(
+            Frame {
+                unit: code.unit.clone(),
+                locals,
+            },
+            &code.closure.parameters,
+            arguments,
+            &code.closure.body,
+        )
+    }
+}

@@ -1,0 +1,305 @@
+//! The functions and methods that the tracer implements itself, found by name.
+
+mod atomic;
+mod float;
+mod int;
+mod iterator;
+mod option;
+mod plane;
+mod slice;
+
+use gridlane_ir::{self as ir, BinaryOp, CompareOp, UnaryOp};
+use gridlane_syntax::{Expr, Operator};
+
+use super::iterate::Adaptor;
+use super::place::Place;
+use super::ty::{Kind, Ty};
+use super::value::{Form, Value};
+use super::{Flow, Id, Tracer};
+
+/// The unsigned integer of the same width.
+pub(super) fn unsigned(ty: ir::Ty) -> ir::Ty {
+    match (ty, ty.bits()) {
+        (ir::Ty::Usize | ir::Ty::Isize, _) => ir::Ty::Usize,
+        (_, 64) => ir::Ty::U64,
+        (_, 32) => ir::Ty::U32,
+        (_, 16) => ir::Ty::U16,
+        _ => ir::Ty::U8,
+    }
+}
+
+impl Tracer {
+    /// A method's receiver: its value if the method takes that, else a reference to it.
+    pub(super) fn builtin_receiver(&mut self, name: &str, receiver: &Expr) -> Flow {
+        let written = self.place(receiver, false)?;
+        let place = self.base(written.clone())?;
+        let by_value = match place.form() {
+            Some((Form::Array | Form::Tensor, _)) => {
+                name == "map" || (name == "into_iter" && self.follow(&written)?.is_none())
+            }
+            Some((Form::Range { .. } | Form::Iterator(_), _)) => {
+                let borrows = matches!(name, "any" | "all" | "position" | "find")
+                    || self.follow(&written)?.is_some();
+                if borrows
+                    && !matches!(name, "contains" | "clone")
+                    && !matches!(place, Place::Value(_))
+                {
+                    return self.refuse("device code uses an iterator up in one go; make a new one here, or count with an index");
+                }
+                true
+            }
+            Some(_) => name != "take",
+            None => !atomic::is_atomic(name),
+        };
+        if by_value {
+            self.read(&place)
+        } else {
+            Ok(Value::Reference(place))
+        }
+    }
+
+    /// A method, with its receiver first. `ty` is the type of its result, where that is needed.
+    pub(super) fn method(&mut self, name: &str, ty: Option<Ty>, mut arguments: Vec<Value>) -> Flow {
+        let Some(first) = arguments.first().cloned() else {
+            return self.no_method(name);
+        };
+        let place = self.base(first.clone().into())?;
+        match (name, ty, place.form()) {
+            ("clone", ..) => self.read(&place),
+            ("into_iter", ..) => self.iterator(first),
+            ("new", Some(item), None) => match self.scalar(first).map(|length| self.ir.as_const(length))? {
+                Some(length) => self.shared(item, length as usize),
+                None => self.refuse("the length of shared memory is known only when the kernel runs; use a constant, `CUBE_DIM` or a `#[comptime]` parameter"),
+            },
+            ("new" | "splat", Some(Ty { kind: Kind::Array(_, _, length), .. }), _) => match self.read(&place)? {
+                Value::Group(_, items) => Ok(Value::Group(Form::Vector, items)),
+                item @ Value::Scalar(_) => Ok(Value::Group(Form::Vector, std::iter::repeat_n(item, length).collect())),
+                _ => self.unsupported("make a vector this long"),
+            },
+            ("from_le_bytes" | "from_be_bytes", Some(Ty { kind: Kind::Scalar(ty), .. }), _) => self.join_bytes(&place, ty, name == "from_be_bytes"),
+            (_, _, Some((Form::Array | Form::Tensor, _))) => self.slice_method(name, place, &arguments[1..]),
+            (_, ty, Some((Form::Range { .. } | Form::Iterator(_), _))) => {
+                arguments[0] = self.read(&place)?;
+                self.iterator_method(name, ty, arguments)
+            }
+            (_, _, Some((Form::Shaped(shape), _))) => self.option_method(name, shape, &place, &arguments[1..]),
+            (_, ty, Some((Form::Vector, _))) => self.vector_method(name, ty, arguments),
+            _ if atomic::is_atomic(name) => self.atomic(name, &place, &arguments[1..]),
+            ("then" | "then_some", ..) => {
+                let (condition, given) = (self.scalar(first)?, arguments[1].clone());
+                if name == "then_some" {
+                    return Ok(self.option(condition, given));
+                }
+                let value = self.branch(condition, &mut |this, then| if then { this.call_value(&given.clone().into(), Vec::new()) } else { Ok(Value::Absent) })?;
+                Ok(self.option(condition, value))
+            }
+            (_, ty, _) => self.number_method(name, ty.and_then(|ty| ty.component()), &arguments),
+        }
+    }
+
+    fn no_method<T>(&mut self, name: &str) -> Flow<T> {
+        self.refuse(format!("device code has no `{name}` for this value; write it as a `#[device]` function, or call it in `comptime!`"))
+    }
+
+    fn number_method(&mut self, name: &str, result: Option<ir::Ty>, arguments: &[Value]) -> Flow {
+        let numbers: Vec<_> = arguments
+            .iter()
+            .map(|argument| self.scalar(argument.clone()))
+            .collect::<Flow<_>>()?;
+        let id = match (name, &numbers[..], result) {
+            ("from_bits", &[bits], Some(ty)) => self.ir.bitcast(bits, ty),
+            (_, &[x], Some(ty)) => return self.cast(Value::Scalar(x), ty),
+            ("to_le_bytes" | "to_be_bytes", &[x], _) => {
+                return Ok(self.split_bytes(x, name == "to_be_bytes"));
+            }
+            ("abs", &[x], _) => self.ir.unary(UnaryOp::Abs, x),
+            ("min", &[x, y], _) => self.ir.binary(BinaryOp::Min, x, y),
+            ("max", &[x, y], _) => self.ir.binary(BinaryOp::Max, x, y),
+            ("clamp", &[x, low, high], _) => {
+                let ordered = self.ir.compare(CompareOp::Le, low, high);
+                self.assert(
+                    ordered,
+                    "`clamp` was given a minimum above its maximum, or a NaN",
+                );
+                // Selects, since a NaN must pass through.
+                let (below, above) = (
+                    self.ir.compare(CompareOp::Lt, x, low),
+                    self.ir.compare(CompareOp::Gt, x, high),
+                );
+                let raised = self.ir.select(below, low, x);
+                self.ir.select(above, high, raised)
+            }
+            _ if self.ir.ty(numbers[0]).is_float() => return self.float_method(name, &numbers),
+            _ => return self.int_method(name, &numbers),
+        };
+        Ok(Value::Scalar(id))
+    }
+
+    fn split_bytes(&mut self, x: Id, big_endian: bool) -> Value {
+        let ty = self.ir.ty(x);
+        let bits = self.ir.bitcast(x, unsigned(ty));
+        Value::array((0..ty.bytes()).map(|index| {
+            let byte = if big_endian {
+                ty.bytes() - 1 - index
+            } else {
+                index
+            };
+            let shifted = self.offset(BinaryOp::Shr, bits, u64::from(byte) * 8);
+            Value::Scalar(self.ir.cast(shifted, ir::Ty::U8))
+        }))
+    }
+
+    fn join_bytes(&mut self, bytes: &Place, ty: ir::Ty, big_endian: bool) -> Flow {
+        let Value::Group(_, bytes) = self.read(bytes)? else {
+            return self.mismatched();
+        };
+        let mut bits = self.ir.constant(unsigned(ty), 0);
+        for (index, byte) in bytes.iter().enumerate() {
+            let byte = self
+                .scalar(byte.clone())
+                .map(|byte| self.ir.cast(byte, unsigned(ty)))?;
+            let shifted = self.offset(
+                BinaryOp::Shl,
+                byte,
+                8 * if big_endian {
+                    bytes.len() - 1 - index
+                } else {
+                    index
+                } as u64,
+            );
+            bits = self.ir.binary(BinaryOp::Or, bits, shifted);
+        }
+        Ok(Value::Scalar(self.ir.bitcast(bits, ty)))
+    }
+
+    /// Applies `apply` to the first components of all the vectors, then to the second, and so on.
+    pub(super) fn each_component(
+        &mut self,
+        operands: &[Value],
+        apply: &mut dyn FnMut(&mut Self, &[Value]) -> Flow,
+    ) -> Flow {
+        let components = |operand: &Value| {
+            if let Value::Group(Form::Vector, parts) = operand {
+                Some(parts.clone())
+            } else {
+                None
+            }
+        };
+        let length = operands
+            .iter()
+            .filter_map(components)
+            .map(|parts| parts.len())
+            .min()
+            .unwrap_or(0);
+        let results = (0..length).map(|index| {
+            let row: Vec<_> = operands
+                .iter()
+                .map(|operand| {
+                    components(operand)
+                        .map_or_else(|| operand.clone(), |parts| parts[index].clone())
+                })
+                .collect();
+            apply(self, &row)
+        });
+        Ok(Value::Group(Form::Vector, results.collect::<Flow<_>>()?))
+    }
+
+    fn vector_method(&mut self, name: &str, ty: Option<Ty>, arguments: Vec<Value>) -> Flow {
+        let Value::Group(_, components) = arguments[0].clone() else {
+            return self.mismatched();
+        };
+        let combine = match name {
+            "to_array" => return Ok(Value::Group(Form::Array, components)),
+            "map" => {
+                let function = self.callable(arguments[1].clone())?;
+                return self.each_component(&arguments[..1], &mut |this, row| {
+                    this.call_value(&function, row.to_vec())
+                });
+            }
+            "dot" => {
+                let products =
+                    self.operate(Operator::Mul, arguments[0].clone(), arguments[1].clone())?;
+                return self.vector_method("sum", None, vec![products]);
+            }
+            "sum" => BinaryOp::Add,
+            "product" => BinaryOp::Mul,
+            "reduce_min" => BinaryOp::Min,
+            "reduce_max" => BinaryOp::Max,
+            _ => {
+                return self.each_component(&arguments, &mut |this, row| {
+                    this.number_method(name, ty.as_ref().and_then(Ty::component), row)
+                });
+            }
+        };
+        let numbers: Vec<_> = components
+            .iter()
+            .map(|component| self.scalar(component.clone()))
+            .collect::<Flow<_>>()?;
+        match numbers
+            .into_iter()
+            .reduce(|so_far, next| self.ir.binary(combine, so_far, next))
+        {
+            Some(result) => Ok(Value::Scalar(result)),
+            None => self.refuse("this vector has no components to combine; give it at least one"),
+        }
+    }
+
+    /// A free function of the language.
+    pub(super) fn function(&mut self, name: &str, arguments: Vec<Value>) -> Flow {
+        match name.strip_prefix("plane_") {
+            Some(operation) => self.plane(operation, &arguments),
+            None if name == "sync_cube" => {
+                self.ir.barrier();
+                Ok(Value::unit())
+            }
+            None => self.number_method(name, None, &arguments),
+        }
+    }
+
+    pub(super) fn standard_function(
+        &mut self,
+        name: &str,
+        ty: Option<usize>,
+        arguments: Vec<Value>,
+    ) -> Flow {
+        match (name, &arguments[..], ty) {
+            ("drop", ..) => Ok(Value::unit()),
+            ("zip", ..) => self.adapt(Adaptor::Zip, arguments),
+            ("min" | "max", [first, second], _) => {
+                // Of two equal values, `min` gives the first and `max` the second.
+                let descending = self
+                    .operate(Operator::Lt, second.clone(), first.clone())
+                    .and_then(|holds| self.scalar(holds))?;
+                let (then, otherwise) = if name == "min" {
+                    (second, first)
+                } else {
+                    (first, second)
+                };
+                let chosen = self.choice(descending, then.clone().into(), otherwise.clone().into());
+                self.read(&chosen)
+            }
+            ("swap", [Value::Reference(first), Value::Reference(second)], _) => {
+                self.exchange(first, second).map(|()| Value::unit())
+            }
+            ("replace", [Value::Reference(place), new], _) => {
+                let old = self.read(place)?;
+                self.write(place, new.clone()).map(|()| old)
+            }
+            ("from_fn", [function], Some(length)) => {
+                let function = self.callable(function.clone())?;
+                let items = (0..length as u64).map(|index| {
+                    let index = Value::Scalar(self.ir.usize(index));
+                    self.call_value(&function, vec![index])
+                });
+                items.collect::<Flow<Vec<_>>>().map(Value::array)
+            }
+            _ => self.no_method(name),
+        }
+    }
+
+    fn exchange(&mut self, first: &Place, second: &Place) -> Flow<()> {
+        let (old_first, old_second) = (self.read(first)?, self.read(second)?);
+        self.write(first, old_second)?;
+        self.write(second, old_first)
+    }
+}

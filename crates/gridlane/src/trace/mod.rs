@@ -1,0 +1,273 @@
+//! Turns a kernel's syntax tree into IR, by running it on symbolic values.
+//!
+//! Calls are inlined, aggregates are taken apart into scalars, and references exist only here, as
+//! [`Place`]s. Control flow on constants is followed; any other becomes regions of the IR.
+//!
+//! Memory safety rests on one rule: a place in memory is read or written only where its index is
+//! known to be in range. That is after its check, inside a loop that counts up to the length, or
+//! under a test of the `Option` that holds the reference.
+
+#![allow(
+    missing_docs,
+    reason = "what is public here is for generated code only"
+)]
+
+mod call;
+mod control;
+mod expr;
+mod host;
+mod iterate;
+mod layout;
+mod methods;
+mod operators;
+mod parameters;
+mod pattern;
+mod place;
+mod print;
+mod storage;
+mod ty;
+mod value;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+
+use gridlane_ir::{self as ir, Builder, SourceLoc};
+use gridlane_syntax::{At, Function, Label, Local};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::DeviceProperties;
+use crate::language::comptime::set_target;
+use crate::support::{Entry, Item};
+use control::Target;
+pub use parameters::Parameters;
+use place::Place;
+pub use ty::{Shape, Shaped, Ty, Variant};
+use value::Value;
+
+/// A value of the IR.
+type Id = ir::Value;
+
+/// The tracer's own stack, which is reserved but hardly touched. It recurses as the source nests.
+const STACK_BYTES: usize = 128 << 20;
+/// What it may use of the caller's stack, if it cannot have a thread.
+const BORROWED_STACK_BYTES: usize = 512 << 10;
+/// Expressions evaluated for one kernel, each round of an unrolled loop and each call counted anew.
+const MAX_STEPS: u64 = 4_000_000;
+
+/// Why an expression has no value.
+enum Stop {
+    /// Control does not get past it, or only in a unit that has faulted.
+    Diverged,
+    /// Every unit here leaves the target with this index, so no IR is needed to do it.
+    Leave(usize, Value),
+    /// The builder holds an error.
+    Failed,
+}
+
+type Flow<T = Value> = Result<T, Stop>;
+
+/// A function, for one choice of its generic arguments.
+struct Unit {
+    function: Function,
+    entries: Vec<Entry>,
+    files: Vec<&'static str>,
+}
+
+/// One call of a function or a closure.
+struct Frame {
+    unit: Rc<Unit>,
+    locals: FxHashMap<Local, Place>,
+}
+
+struct Tracer {
+    ir: Builder,
+    frames: Vec<Frame>,
+    /// By the address of the function that describes each.
+    units: FxHashMap<usize, Rc<Unit>>,
+    tables: FxHashMap<(ir::Ty, Vec<u64>), ir::Memory>,
+    targets: Vec<Target>,
+    /// The open loops of the IR, each with a number of its own.
+    loops: Vec<Label>,
+    /// The open branches and loops of the IR.
+    run_time_regions: usize,
+    last_label: Label,
+    /// Values that are known to be at most `i64::MAX`.
+    modest: FxHashSet<Id>,
+    steps: u64,
+    stack_top: usize,
+    stack_bytes: usize,
+}
+
+/// Builds a kernel. `declare` adds its parameters and gives its function.
+pub fn trace(
+    builder: Builder,
+    properties: &DeviceProperties,
+    declare: &(dyn Fn(&mut Parameters) -> Entry + Sync),
+) -> Builder {
+    let options = builder.options();
+    let mut builder = Some(builder);
+    let mut work = |stack_bytes| {
+        builder
+            .take()
+            .map(|builder| run(builder, properties, declare, stack_bytes))
+    };
+    let traced = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .name("gridlane-trace".into())
+            .stack_size(STACK_BYTES);
+        thread
+            .spawn_scoped(scope, || work(STACK_BYTES - (8 << 20)))
+            .ok()?
+            .join()
+            .ok()?
+    });
+    traced
+        .or_else(|| work(BORROWED_STACK_BYTES))
+        .unwrap_or_else(|| {
+            let mut failed = Builder::new("unknown", options);
+            failed.refuse("the thread that traced the kernel died");
+            failed
+        })
+}
+
+fn run(
+    builder: Builder,
+    properties: &DeviceProperties,
+    declare: &dyn Fn(&mut Parameters) -> Entry,
+    stack_bytes: usize,
+) -> Builder {
+    let tracer = Tracer {
+        ir: builder,
+        frames: Vec::new(),
+        units: FxHashMap::default(),
+        tables: FxHashMap::default(),
+        targets: Vec::new(),
+        loops: Vec::new(),
+        run_time_regions: 0,
+        last_label: 1 << 30,
+        modest: FxHashSet::default(),
+        steps: 0,
+        stack_top: stack_address(),
+        stack_bytes,
+    };
+    let mut parameters = Parameters::new(tracer);
+    let outer = set_target(Some(properties.clone()));
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let kernel = declare(&mut parameters);
+        parameters.call(kernel);
+    }));
+    set_target(outer);
+    let mut builder = parameters.into_builder();
+    if let Err(panic) = outcome {
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or_else(|| panic.downcast_ref::<&str>().copied());
+        builder.refuse(format!(
+            "comptime code panicked: {}",
+            text.unwrap_or("with no message")
+        ));
+    }
+    builder
+}
+
+#[inline(never)]
+fn stack_address() -> usize {
+    let marker = 0u8;
+    std::ptr::from_ref(std::hint::black_box(&marker)).addr()
+}
+
+/// A file's name, kept for good. There is one for each source file with device code.
+fn intern(file: &str) -> &'static str {
+    static FILES: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+    files
+        .iter()
+        .copied()
+        .find(|known| *known == file)
+        .unwrap_or_else(|| {
+            let kept = &*String::from(file).leak();
+            files.push(kept);
+            kept
+        })
+}
+
+impl Tracer {
+    /// Refuses the kernel, at the code being traced.
+    fn refuse<T>(&mut self, message: impl Into<String>) -> Flow<T> {
+        self.ir.refuse(message);
+        Err(Stop::Failed)
+    }
+
+    /// Refuses what rustc accepted but the tracer has no meaning for.
+    fn unsupported<T>(&mut self, what: &str) -> Flow<T> {
+        self.refuse(format!(
+            "device code cannot {what}; write it with numbers, indices and loops"
+        ))
+    }
+
+    /// Counts one expression against the limits.
+    fn step(&mut self) -> Flow<()> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS {
+            return self.refuse(format!("the kernel has more than {MAX_STEPS} expressions once loops are unrolled and calls inlined; unroll less"));
+        }
+        if self.stack_top.abs_diff(stack_address()) > self.stack_bytes {
+            return self
+                .refuse("expressions and calls nest too deeply here; split this into statements");
+        }
+        if self.ir.has_failed() {
+            Err(Stop::Failed)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives what follows this place in the current function.
+    fn locate(&mut self, at: At) {
+        let file = self
+            .frames
+            .last()
+            .and_then(|frame| frame.unit.files.get(at.file as usize));
+        if let Some(&file) = file {
+            self.ir.set_location(SourceLoc {
+                file,
+                line: at.line,
+                column: at.column,
+            });
+        }
+    }
+
+    fn item(&mut self, slot: gridlane_syntax::Slot) -> Flow<Item> {
+        match self
+            .frames
+            .last()
+            .and_then(|frame| frame.unit.entries.get(slot as usize))
+        {
+            Some(entry) => Ok(entry.0),
+            None => self.mismatched(),
+        }
+    }
+
+    fn mismatched<T>(&mut self) -> Flow<T> {
+        self.refuse("the tracer and the macro disagree about this code; this is a bug in Gridlane, please report it")
+    }
+
+    fn bind(&mut self, local: Local, place: Place) {
+        if let Some(frame) = self.frames.last_mut() {
+            frame.locals.insert(local, place);
+        }
+    }
+
+    fn local(&mut self, local: Local) -> Flow<Place> {
+        match self
+            .frames
+            .last()
+            .and_then(|frame| frame.locals.get(&local))
+        {
+            Some(place) => Ok(place.clone()),
+            None => self.mismatched(),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Declares a kernel's parameters, in the order in which `launch` binds them.
+
+use gridlane_ir::{self as ir, Builder};
+
+use super::ty::Ty;
+use super::value::{Form, Value};
+use super::{Flow, Tracer};
+use crate::support::{Code, Entry, Io};
+use crate::{DeviceType, Element};
+
+/// A kernel whose parameters are being declared.
+pub struct Parameters {
+    tracer: Tracer,
+    values: Vec<Flow>,
+}
+
+impl Parameters {
+    pub(super) fn new(tracer: Tracer) -> Self {
+        Self {
+            tracer,
+            values: Vec::new(),
+        }
+    }
+
+    pub(super) fn into_builder(self) -> Builder {
+        self.tracer.ir
+    }
+
+    pub(super) fn call(&mut self, kernel: Entry) {
+        // A failure is already in the builder, and a kernel that diverges is complete.
+        if let Ok(arguments) = self.values.drain(..).collect() {
+            let _ = self.tracer.call(kernel.0, "", arguments);
+        }
+    }
+
+    pub fn slice<T: Element + DeviceType>(&mut self, name: &str, writable: bool) {
+        let slice = self.buffer(name, &T::__type(), align_of::<T>(), writable);
+        self.values.push(slice);
+    }
+
+    pub fn tensor<T: Element + DeviceType>(&mut self, name: &str, writable: bool, rank: usize) {
+        let data = self.buffer(name, &T::__type(), align_of::<T>(), writable);
+        let mut numbers = || {
+            Value::array((0..rank).map(|_| Value::Scalar(self.tracer.ir.scalar_arg(ir::Ty::Usize))))
+        };
+        let (shape, strides) = (numbers(), numbers());
+        self.values.push(
+            data.map(|data| Value::Group(Form::Tensor, [data, shape, strides].into()).borrowed()),
+        );
+    }
+
+    pub fn value<T: DeviceType>(&mut self, borrowed: bool) {
+        let value = self.scalars(&T::__type());
+        self.push(value, borrowed);
+    }
+
+    pub fn comptime(&mut self, borrowed: bool, output: &dyn Fn(&mut Io)) {
+        let value = self.tracer.run_host(
+            &|io| {
+                output(io);
+                true
+            },
+            Vec::new(),
+        );
+        self.push(value, borrowed);
+    }
+
+    pub fn closure(&mut self, code: &Code) {
+        let closure = self.scalars(&(code.captures)()).and_then(|mut rest| {
+            let mut captures = Vec::new();
+            while let Value::Group(_, pair) = rest
+                && let [first, next] = &*pair
+            {
+                captures.push(first.clone());
+                rest = next.clone();
+            }
+            self.tracer.call((code.entry)().0, "", captures)
+        });
+        self.values.push(closure);
+    }
+
+    fn push(&mut self, value: Flow, borrowed: bool) {
+        self.values.push(if borrowed {
+            value.map(Value::borrowed)
+        } else {
+            value
+        });
+    }
+
+    fn scalars(&mut self, ty: &Ty) -> Flow {
+        self.tracer.assemble(ty, &mut Builder::scalar_arg)
+    }
+
+    fn buffer(&mut self, name: &str, item: &Ty, align: usize, writable: bool) -> Flow {
+        let Ok(bytes) = u32::try_from(item.bytes) else {
+            return self.tracer.refuse(format!(
+                "an element of `{name}` is 4 GiB or more; use a buffer of its parts"
+            ));
+        };
+        let memory = self
+            .tracer
+            .ir
+            .buffer_arg(name, bytes, align as u32, writable);
+        self.tracer.buffer(memory, item).map(Value::Reference)
+    }
+}

@@ -1,0 +1,463 @@
+//! Making, reading and writing places.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use gridlane_ir::{self as ir, CompareOp};
+use gridlane_syntax::Label;
+
+use super::place::{Array, Leaf, Place};
+use super::ty::{TAG, Ty};
+use super::value::{Form, Value};
+use super::{Flow, Id, Stop, Tracer};
+
+/// An array of up to this many numbers is copied one by one, which lets it live in registers.
+const MAX_EXPANDED: usize = 256;
+/// The longest array of references or closures.
+const MAX_HANDLES: usize = 4096;
+
+/// A variable that takes its shape from what is written to it.
+pub(super) struct Cell {
+    depth: ir::Depth,
+    /// The loops that were open when it was made.
+    loops: usize,
+    /// The outermost later loop in which it was last read. That read cannot see a kind of value
+    /// that is first written further down the same loop.
+    read_in: Option<Label>,
+    held: Held,
+}
+
+enum Held {
+    Nothing,
+    Data(Place),
+    /// Each thing that it has pointed to, and the variable that numbers the current one.
+    Handles(ir::Variable, Vec<Handle>),
+}
+
+/// A reference, with variables for those of its parts that can change at run time.
+#[derive(Clone)]
+struct Handle {
+    value: Value,
+    variables: Vec<ir::Variable>,
+}
+
+impl Cell {
+    pub(super) fn data(&self) -> Option<Place> {
+        if let Held::Data(place) = &self.held {
+            Some(place.clone())
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self.held, Held::Nothing)
+    }
+}
+
+impl Tracer {
+    /// A variable in the current region.
+    pub(super) fn cell(&self) -> Place {
+        new_cell(self.ir.depth(), self.loops.len())
+    }
+
+    /// A mutable variable that starts as `value`.
+    pub(super) fn own(&mut self, value: Value) -> Flow<Place> {
+        if let Value::Group(Form::Closure(code), captures) = &value {
+            let parts = captures
+                .iter()
+                .zip(&code.changes)
+                .map(|(capture, &changes)| {
+                    if changes {
+                        self.own(capture.clone())
+                    } else {
+                        Ok(capture.clone().into())
+                    }
+                });
+            return Ok(Place::Group(
+                Form::Closure(code.clone()),
+                parts.collect::<Flow<_>>()?,
+            ));
+        }
+        let place = self.allocate(&value, self.ir.depth(), self.loops.len());
+        self.write(&place, value)?;
+        Ok(place)
+    }
+
+    /// An immutable variable. An array goes to memory once, here, in case a loop indexes it.
+    pub(super) fn keep(&mut self, value: Value) -> Place {
+        let is_stored = matches!(value, Value::Group(Form::Array, _)) && !self.is_constant(&value);
+        let place = Place::from(value);
+        if is_stored {
+            self.in_memory(&place).unwrap_or(place)
+        } else {
+            place
+        }
+    }
+
+    fn allocate(&mut self, value: &Value, depth: ir::Depth, loops: usize) -> Place {
+        if matches!(value, Value::Group(Form::Array, _) | Value::Stored(_))
+            && let Some(array) = self
+                .type_of(value)
+                .and_then(|ty| self.local_array(&ty, depth))
+        {
+            return array;
+        }
+        match value {
+            Value::Scalar(id) => Place::Variable(self.ir.variable_at(depth, self.ir.ty(*id))),
+            Value::Group(form, parts) => Place::Group(
+                form.clone(),
+                parts
+                    .iter()
+                    .map(|part| self.allocate(part, depth, loops))
+                    .collect(),
+            ),
+            _ => new_cell(depth, loops),
+        }
+    }
+
+    /// `[item; length]`.
+    pub(super) fn repeat(&mut self, item: Value, length: usize) -> Flow {
+        let ty = self.type_of(&item).map(|ty| Ty::array(ty, length));
+        let Some(ty) = ty.filter(|ty| ty.scalars() > MAX_EXPANDED) else {
+            if length > MAX_HANDLES {
+                return self.refuse(format!("an array of such items has at most {MAX_HANDLES} of them; store numbers instead"));
+            }
+            return Ok(Value::array(std::iter::repeat_n(item, length)));
+        };
+        let Some(Place::Array(array)) = self.local_array(&ty, self.ir.depth()) else {
+            return self.mismatched();
+        };
+        self.fill(&Place::Array(array.clone()), &item)?;
+        Ok(Value::Stored(array))
+    }
+
+    pub(super) fn fill(&mut self, sequence: &Place, item: &Value) -> Flow<()> {
+        let length = self.length(sequence)?;
+        self.count_to(length, &mut |this, index| {
+            let target = this.item_at(sequence, index)?;
+            this.write(&target, item.clone())
+        })
+    }
+
+    /// Copies between sequences of one length.
+    pub(super) fn copy(&mut self, target: &Place, source: &Place) -> Flow<()> {
+        let length = self.length(target)?;
+        self.count_to(length, &mut |this, index| {
+            let (to, from) = (this.item_at(target, index)?, this.item_at(source, index)?);
+            let item = this.read(&from)?;
+            this.write(&to, item)
+        })
+    }
+
+    pub(super) fn read(&mut self, place: &Place) -> Flow {
+        match place {
+            Place::Value(value) => Ok((**value).clone()),
+            Place::Variable(variable) => Ok(Value::Scalar(self.ir.get(*variable))),
+            Place::Memory(leaf) => Ok(Value::Scalar(self.ir.load(
+                leaf.memory,
+                leaf.index,
+                leaf.ty,
+            ))),
+            Place::Group(form, parts) => Ok(Value::Group(
+                form.clone(),
+                parts
+                    .iter()
+                    .map(|part| self.read(part))
+                    .collect::<Flow<_>>()?,
+            )),
+            Place::Cell(cell) => self.read_cell(cell),
+            Place::Array(array) => self.read_array(array),
+            Place::Choice(condition, both) if is_register(place) => {
+                let (then, otherwise) = (self.read(&both[0])?, self.read(&both[1])?);
+                let (then, otherwise) = (self.scalar(then)?, self.scalar(otherwise)?);
+                Ok(Value::Scalar(self.ir.select(*condition, then, otherwise)))
+            }
+            Place::Choice(condition, both) => self.branch(*condition, &mut |this, then| {
+                this.read(&both[usize::from(!then)])
+            }),
+        }
+    }
+
+    fn read_array(&mut self, array: &Rc<Array>) -> Flow {
+        let (source, Some(ty), Some(length)) =
+            (Place::Array(array.clone()), array.ty(), array.declared)
+        else {
+            return self.unsupported("copy a whole slice");
+        };
+        if ty.scalars() > MAX_EXPANDED && array.form == Form::Array {
+            let Some(Place::Array(copy)) = self.local_array(&ty, self.ir.depth()) else {
+                return self.mismatched();
+            };
+            self.copy(&Place::Array(copy.clone()), &source)?;
+            return Ok(Value::Stored(copy));
+        }
+        let items = (0..length as u64).map(|index| {
+            self.step()?;
+            let index = self.ir.usize(index);
+            self.item_at(&source, index)
+                .and_then(|item| self.read(&item))
+        });
+        Ok(Value::Group(
+            array.form.clone(),
+            items.collect::<Flow<_>>()?,
+        ))
+    }
+
+    fn read_cell(&mut self, cell: &RefCell<Cell>) -> Flow {
+        let inner = self.loops.get(cell.borrow().loops).copied();
+        cell.borrow_mut().read_in = inner;
+        let (selector, handles) = match &cell.borrow().held {
+            Held::Nothing => return Ok(Value::Absent),
+            Held::Data(place) => return self.read(&place.clone()),
+            Held::Handles(selector, handles) => (*selector, handles.clone()),
+        };
+        let mut chosen: Option<Value> = None;
+        for (number, Handle { value, variables }) in handles.into_iter().enumerate() {
+            let mut variables = variables.into_iter();
+            let value = map_value(&value, &mut |id| {
+                variables
+                    .next()
+                    .map_or(id, |variable| self.ir.get(variable))
+            });
+            let Some(earlier) = chosen.take() else {
+                chosen = Some(value);
+                continue;
+            };
+            let (current, number) = (self.ir.get(selector), self.ir.constant(TAG, number as u64));
+            let is_this = self.ir.compare(CompareOp::Eq, current, number);
+            chosen = Some(match (value, earlier) {
+                (Value::Shared(then), Value::Shared(otherwise)) => Value::Shared(self.choice(is_this, then, otherwise)),
+                (Value::Reference(then), Value::Reference(otherwise)) => {
+                    let (then, otherwise) = self.equally_deep(then, otherwise)?;
+                    Value::Reference(self.choice(is_this, then, otherwise))
+                }
+                _ => return self.refuse("a function or a comptime value cannot be chosen while the kernel runs; move its use into the branches"),
+            });
+        }
+        Ok(chosen.unwrap_or(Value::Absent))
+    }
+
+    /// Undoes a coercion such as `&Shared<T>` to `&[T]` that only one of two references has had.
+    fn equally_deep(&mut self, first: Place, second: Place) -> Flow<(Place, Place)> {
+        Ok(match (self.follow(&first)?, self.follow(&second)?) {
+            (Some(_), None) | (None, Some(_)) => (self.base(first)?, self.base(second)?),
+            _ => (first, second),
+        })
+    }
+
+    pub(super) fn write(&mut self, place: &Place, value: Value) -> Flow<()> {
+        match (place, value) {
+            (_, Value::Absent) => {}
+            (Place::Cell(cell), value) => self.write_cell(cell, value)?,
+            (Place::Choice(condition, both), value) => {
+                self.branch(*condition, &mut |this, then| this.write(&both[usize::from(!then)], value.clone()).map(|()| Value::unit()))?;
+            }
+            (Place::Variable(variable), Value::Scalar(id)) => self.ir.set(*variable, id),
+            (Place::Memory(leaf), Value::Scalar(id)) => self.ir.store(leaf.memory, leaf.index, id),
+            (Place::Group(form, parts), Value::Group(other, values)) if *form == other && parts.len() == values.len() => {
+                parts.iter().zip(&*values).try_for_each(|(part, value)| self.write(part, value.clone()))?;
+            }
+            (Place::Array(array), Value::Group(_, items)) if array.declared == Some(items.len()) => {
+                for (index, item) in items.iter().enumerate() {
+                    let index = self.ir.usize(index as u64);
+                    self.item_at(place, index).and_then(|target| self.write(&target, item.clone()))?;
+                }
+            }
+            (Place::Array(array), Value::Stored(source)) if array.declared == source.declared => self.copy(place, &Place::Array(source))?,
+            // One side of a choice that holds nothing, and so is never taken.
+            _ if place.is_absent() => return Err(Stop::Diverged),
+            _ => return self.refuse("device code cannot change this while the kernel runs; put the new value in a `let` of its own"),
+        }
+        Ok(())
+    }
+
+    fn write_cell(&mut self, cell: &RefCell<Cell>, value: Value) -> Flow<()> {
+        let Cell {
+            depth,
+            loops,
+            read_in,
+            ..
+        } = *cell.borrow();
+        let data = cell.borrow().data();
+        if let Some(place) = data {
+            return self.write(&place, value);
+        }
+        let value = self.settle(value);
+        let known = match &cell.borrow().held {
+            Held::Handles(_, handles) => handles
+                .iter()
+                .position(|handle| same_value(&handle.value, &value)),
+            _ => None,
+        };
+        if known.is_none() && read_in.is_some_and(|read_in| self.loops.contains(&read_in)) {
+            return self.refuse(
+                "this loop reads a variable and then points it at another array, or gives it its first \
+                 `Some`; keep an index or a `bool` instead, and choose with `if` in each round",
+            );
+        }
+        if matches!(
+            value,
+            Value::Scalar(_) | Value::Group(..) | Value::Stored(_)
+        ) {
+            if !cell.borrow().is_empty() {
+                return self.unsupported("mix values and references in one variable");
+            }
+            let place = self.allocate(&value, depth, loops);
+            cell.borrow_mut().held = Held::Data(place.clone());
+            return self.write(&place, value);
+        }
+        let mut parts = Vec::new();
+        map_value(&value, &mut |id| *parts.push_mut(id));
+        let held = &mut cell.borrow_mut().held;
+        if matches!(held, Held::Nothing) {
+            *held = Held::Handles(self.ir.variable_at(depth, TAG), Vec::new());
+        }
+        let Held::Handles(selector, handles) = held else {
+            return self.mismatched();
+        };
+        let number = known.unwrap_or_else(|| {
+            let variables = parts
+                .iter()
+                .map(|&id| self.ir.variable_at(depth, self.ir.ty(id)))
+                .collect();
+            handles.push(Handle { value, variables });
+            handles.len() - 1
+        });
+        handles[number]
+            .variables
+            .iter()
+            .zip(parts)
+            .for_each(|(&variable, id)| self.ir.set(variable, id));
+        let number = self.ir.constant(TAG, number as u64);
+        self.ir.set(*selector, number);
+        Ok(())
+    }
+
+    /// Gives a reference to an array the form that its sub-slices will have.
+    fn settle(&mut self, value: Value) -> Value {
+        let Value::Reference(place @ Place::Value(referent)) = &value else {
+            return value;
+        };
+        match &**referent {
+            Value::Stored(array) => Value::Reference(Place::Array(array.clone())),
+            Value::Shared(array) => Value::Reference(array.clone()),
+            constant if self.is_constant(constant) => {
+                self.in_memory(place).map_or(value, Value::Reference)
+            }
+            _ => value,
+        }
+    }
+}
+
+fn new_cell(depth: ir::Depth, loops: usize) -> Place {
+    Place::Cell(Rc::new(RefCell::new(Cell {
+        depth,
+        loops,
+        read_in: None,
+        held: Held::Nothing,
+    })))
+}
+
+/// Whether it is one number that can be read even if it is not wanted.
+fn is_register(place: &Place) -> bool {
+    match place {
+        Place::Variable(_) => true,
+        Place::Value(value) => matches!(**value, Value::Scalar(_)),
+        Place::Choice(_, both) => both.iter().all(is_register),
+        _ => false,
+    }
+}
+
+/// Replaces the run-time parts of a value, in a fixed order.
+fn map_value(value: &Value, change: &mut dyn FnMut(Id) -> Id) -> Value {
+    match value {
+        Value::Scalar(id) => Value::Scalar(change(*id)),
+        Value::Group(form, parts) => Value::Group(
+            form.clone(),
+            parts.iter().map(|part| map_value(part, change)).collect(),
+        ),
+        Value::Reference(place) => Value::Reference(map_place(place, change)),
+        // A whole shared array is always in the same place.
+        Value::Shared(place @ Place::Choice(..)) => Value::Shared(map_place(place, change)),
+        other => other.clone(),
+    }
+}
+
+fn map_place(place: &Place, change: &mut dyn FnMut(Id) -> Id) -> Place {
+    match place {
+        Place::Value(value) => map_value(value, change).into(),
+        Place::Memory(leaf) => Place::Memory(Leaf {
+            index: change(leaf.index),
+            ..leaf.clone()
+        }),
+        Place::Group(form, parts) => Place::Group(
+            form.clone(),
+            parts.iter().map(|part| map_place(part, change)).collect(),
+        ),
+        Place::Array(array) => {
+            let (length, first) = (
+                change(array.length),
+                array.first.map_leaves(&mut |leaf| Leaf {
+                    index: change(leaf.index),
+                    ..leaf.clone()
+                }),
+            );
+            Place::Array(Rc::new(Array {
+                form: array.form.clone(),
+                first,
+                length,
+                declared: array.declared,
+            }))
+        }
+        Place::Choice(condition, both) => Place::Choice(
+            change(*condition),
+            Rc::new(both.each_ref().map(|side| map_place(side, change))),
+        ),
+        Place::Variable(_) | Place::Cell(_) => place.clone(),
+    }
+}
+
+/// Whether two values differ only in what [`map_value`] visits.
+fn same_value(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::Scalar(_), Value::Scalar(_)) | (Value::Absent, Value::Absent) => true,
+        (Value::Group(form, left), Value::Group(other, right)) => {
+            form == other && pairwise(left, right, same_value)
+        }
+        (Value::Reference(left), Value::Reference(right))
+        | (Value::Shared(left), Value::Shared(right)) => same_place(left, right),
+        (Value::Stored(left), Value::Stored(right)) => Rc::ptr_eq(left, right),
+        (Value::Fixed(left), Value::Fixed(right)) => Rc::ptr_eq(left, right),
+        _ => false,
+    }
+}
+
+fn same_place(left: &Place, right: &Place) -> bool {
+    match (left, right) {
+        (Place::Value(left), Place::Value(right)) => same_value(left, right),
+        (Place::Variable(left), Place::Variable(right)) => left == right,
+        (Place::Cell(left), Place::Cell(right)) => Rc::ptr_eq(left, right),
+        (Place::Memory(left), Place::Memory(right)) => {
+            (left.memory, left.ty, &left.strides) == (right.memory, right.ty, &right.strides)
+        }
+        (Place::Group(form, left), Place::Group(other, right)) => {
+            form == other && pairwise(left, right, same_place)
+        }
+        (Place::Array(left), Place::Array(right)) => {
+            left.form == right.form && same_place(&left.first, &right.first)
+        }
+        (Place::Choice(_, left), Place::Choice(_, right)) => {
+            pairwise(&**left, &**right, same_place)
+        }
+        _ => false,
+    }
+}
+
+fn pairwise<T>(left: &[T], right: &[T], same: fn(&T, &T) -> bool) -> bool {
+    left.len() == right.len()
+        && left
+            .iter()
+            .zip(right)
+            .all(|(left, right)| same(left, right))
+}
