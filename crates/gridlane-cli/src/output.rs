@@ -1,6 +1,6 @@
 //! What every subcommand prints with: results on standard output, progress on a terminal.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -11,6 +11,16 @@ pub enum Failure {
     Failed(String),
     /// Exit status 2.
     Usage(String),
+}
+
+impl Failure {
+    /// Says which part of the work failed.
+    pub fn within(self, part: &str) -> Self {
+        match self {
+            Self::Failed(message) => Self::Failed(format!("{part}: {message}")),
+            usage @ Self::Usage(_) => usage,
+        }
+    }
 }
 
 impl<E: std::error::Error> From<E> for Failure {
@@ -51,6 +61,13 @@ impl Output {
             )),
             _ => Ok(()),
         }
+    }
+}
+
+/// Advice for someone at a terminal.
+pub fn note(text: &str) {
+    if io::stderr().is_terminal() {
+        let _ = writeln!(io::stderr(), "note: {text}");
     }
 }
 

@@ -1,0 +1,99 @@
+//! `gridlane bench`.
+
+use clap::ValueEnum;
+use gridlane::Client;
+use serde_json::{Map, json};
+
+use crate::output::{self, Failure, Output};
+use crate::suite::{self, Case, Sizes, Stopwatch};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The kernels to run [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<Case>,
+    /// An id from `gridlane devices` [default: GRIDLANE_DEVICE, or the best device]
+    #[arg(long, value_name = "ID")]
+    device: Option<String>,
+    /// Launch without bounds checks, to see what they cost
+    #[arg(long)]
+    unchecked: bool,
+    /// Use tiny inputs: a quick check of a device, not a benchmark
+    #[arg(long)]
+    small: bool,
+}
+
+pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
+    let client = match &arguments.device {
+        Some(id) => Client::open(id)?,
+        None => Client::open_default()?,
+    };
+    let device = client.properties();
+    if device.engine.contains("interpreter") && !arguments.small {
+        output::note("the interpreter needs many minutes at full size; --small takes seconds");
+    }
+    let sizes = if arguments.small {
+        Sizes::SMALL
+    } else {
+        Sizes::FULL
+    };
+    let watch = Stopwatch {
+        client: &client,
+        checked: !arguments.unchecked,
+    };
+    let mut cases = Case::value_variants().to_vec();
+    cases.retain(|case| arguments.names.is_empty() || arguments.names.contains(case));
+
+    let mut kernels = Map::new();
+    let mut rows = vec![["kernel", "first, ms", "min, ms", "median, ms"].map(String::from)];
+    let progress = output::progress(cases.len() as u64 + 1);
+    for case in cases {
+        let name = case.name();
+        progress.set_message(name.clone());
+        let times = case
+            .run(&watch, &sizes)
+            .map_err(|failure| failure.within(&name))?;
+        let (first, min, median) = (times.first, times.min, times.median);
+        kernels.insert(
+            name.clone(),
+            json!({"first": first, "min": min, "median": median}),
+        );
+        rows.push([
+            name,
+            format!("{first:.2}"),
+            format!("{min:.2}"),
+            format!("{median:.2}"),
+        ]);
+        progress.inc(1);
+    }
+    progress.set_message("launch");
+    let launch_us =
+        suite::launch_cost(&watch, &sizes).map_err(|failure| failure.within("launch"))?;
+    drop(progress);
+
+    let json = json!({
+        "device": crate::devices::json(device),
+        "checked": watch.checked,
+        "small": arguments.small,
+        "kernels": kernels,
+        "launch_us": launch_us,
+    });
+    let text = format!(
+        "{}: {}, {}; {} launches{}\n\n{}\nA launch costs {launch_us:.2} µs. Every result was checked.",
+        device.id,
+        device.name,
+        device.engine,
+        if watch.checked {
+            "checked"
+        } else {
+            "unchecked"
+        },
+        if arguments.small {
+            ", small inputs"
+        } else {
+            ""
+        },
+        output::table(&rows, 1),
+    );
+    output.report(&json, &text)
+}
