@@ -243,6 +243,9 @@ impl From<MemoryError> for Error {
                 limit,
             },
             MemoryError::OutOfHostMemory { requested } => Self::OutOfHostMemory { requested },
+            MemoryError::Device(crate::memory::StorageError::Lost(cause)) => {
+                Self::DeviceLost(cause)
+            }
             MemoryError::Device(cause) => Self::Device(format!(
                 "{cause}; it was making room, and every buffer keeps its contents, so try again"
             )),

@@ -111,7 +111,7 @@ impl<'a> Launch<'a> {
         })
     }
 
-    fn enqueue(&self, name: &'static str, program: &Program) -> Result<()> {
+    pub(crate) fn enqueue(&self, name: &'static str, program: &Program) -> Result<()> {
         let device = self.client.device();
         let mut accesses = SmallVec::<[Access; 16]>::new();
         self.collect_accesses(name, program, &mut accesses)?;
@@ -241,7 +241,7 @@ impl<'a> Launch<'a> {
 
     /// Sees to it that an output which now stays unwritten cannot be read as if it were a result.
     #[cold]
-    fn refuse(&self, cause: &Error) {
+    pub(crate) fn refuse(&self, cause: &Error) {
         for Binding { view, .. } in self.bindings.iter().filter(|binding| binding.mutable) {
             if let Some(region) = view.region() {
                 view.device()

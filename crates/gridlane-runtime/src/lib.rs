@@ -22,6 +22,7 @@ pub mod memory;
 mod server;
 mod settings;
 mod size;
+mod source;
 mod sync;
 mod tensor;
 
@@ -35,6 +36,7 @@ pub use memory::MemoryUsage;
 pub use settings::{Placement, Settings};
 #[doc(hidden)]
 pub use size::parse_size;
+pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 
 /// Writes one line of warning to standard error.

@@ -41,6 +41,8 @@ pub struct Settings {
     pub memory_trace: Option<PathBuf>,
     /// `GRIDLANE_LLVM`: the LLVM library that the CPU device loads.
     pub llvm: Option<PathBuf>,
+    /// `GRIDLANE_NVRTC`: the NVRTC library that CUDA devices load, or a folder to look for it in.
+    pub nvrtc: Option<PathBuf>,
     /// `GRIDLANE_CPU_TARGET`: the instruction set that the CPU device compiles for, such as `avx2`.
     /// By default, all that this processor has.
     pub cpu_target: Option<String>,
@@ -66,6 +68,7 @@ impl Default for Settings {
             placement: Placement::Pooled,
             memory_trace: None,
             llvm: None,
+            nvrtc: None,
             cpu_target: None,
             cpu_threads: None,
             plane_dim: None,
@@ -119,6 +122,15 @@ impl Settings {
     pub fn with_memory_trace(self, file: impl Into<PathBuf>) -> Self {
         Self {
             memory_trace: Some(file.into()),
+            ..self
+        }
+    }
+
+    /// Sets [`nvrtc`](Self::nvrtc).
+    #[must_use]
+    pub fn with_nvrtc(self, path: impl Into<PathBuf>) -> Self {
+        Self {
+            nvrtc: Some(path.into()),
             ..self
         }
     }
@@ -187,6 +199,7 @@ impl Settings {
                 .unwrap_or(defaults.placement),
             memory_trace: variables.get("GRIDLANE_MEMORY_TRACE").map(PathBuf::from),
             llvm: variables.get("GRIDLANE_LLVM").map(PathBuf::from),
+            nvrtc: variables.get("GRIDLANE_NVRTC").map(PathBuf::from),
             cpu_target: variables.parse("GRIDLANE_CPU_TARGET", "a name such as `avx2`", text)?,
             cpu_threads: variables.parse("GRIDLANE_CPU_THREADS", &threads_syntax(), |text| {
                 text.parse().ok()
@@ -270,6 +283,7 @@ mod tests {
             ("GRIDLANE_PLACEMENT", "separate"),
             ("GRIDLANE_MEMORY_TRACE", "a.trace"),
             ("GRIDLANE_LLVM", "libLLVM.so"),
+            ("GRIDLANE_NVRTC", "libnvrtc.so"),
             ("GRIDLANE_CPU_TARGET", "avx2"),
             ("GRIDLANE_CPU_THREADS", " 3 "),
             ("GRIDLANE_PLANE_DIM", "16"),
@@ -285,6 +299,7 @@ mod tests {
             .with_placement(Placement::Separate)
             .with_memory_trace("a.trace")
             .with_llvm("libLLVM.so")
+            .with_nvrtc("libnvrtc.so")
             .with_cpu_target("avx2")
             .with_cpu_threads(3)
             .with_plane_dim(16)

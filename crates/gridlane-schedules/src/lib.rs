@@ -26,6 +26,8 @@ mod server;
 mod settings;
 #[path = "../../gridlane-runtime/src/size.rs"]
 mod size;
+#[path = "../../gridlane-runtime/src/source.rs"]
+mod source;
 pub mod sync;
 #[path = "../../gridlane-runtime/src/tensor/mod.rs"]
 mod tensor;
@@ -36,6 +38,7 @@ pub use element::Element;
 pub use error::{Error, Result};
 pub use grid::{Extent, Grid};
 pub use settings::{Placement, Settings};
+pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 
 mod host {

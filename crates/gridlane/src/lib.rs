@@ -35,8 +35,9 @@ pub use client::Client;
 pub use devices::devices;
 pub use gridlane_ir::{Fault, FaultKind, KernelError, SourceLoc};
 pub use gridlane_runtime::{
-    Buffer, DeviceProperties, Element, Error, Extent, Grid, HostData, MemoryUsage, Pending,
-    Placement, Readable, Resource, Result, Settings, TensorBuffer, backend,
+    Buffer, DeviceProperties, Element, Error, Extent, Grid, HostData, Language, MemoryUsage,
+    Pending, Placement, Readable, Resource, Result, Settings, Source, SourceKernel, SourceLaunch,
+    TensorBuffer, backend,
 };
 
 pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};

@@ -23,10 +23,10 @@ use gridlane_ir::Kernel;
 pub use batch::{Batch, Command, Cubes, Dispatch};
 pub use properties::DeviceProperties;
 
-use crate::Result;
 pub use crate::memory::{
     CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };
+use crate::{Result, Source};
 
 /// The most queues that the server uses on one device. Further streams share them.
 pub const MAX_QUEUES: usize = 8;
@@ -114,6 +114,11 @@ pub trait Compiled: Any + Send + Sync {
     fn listings(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
+
+    /// Checks how many buffers and scalars a launch of a user's own [`Source`] was given.
+    fn check_arguments(&self, _buffers: usize, _scalars: usize) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A device.
@@ -140,6 +145,12 @@ pub unsafe trait Backend: Send + Sync + 'static {
 
     /// Compiles a kernel. Several threads may be here at once.
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>>;
+
+    /// Compiles a kernel that the user wrote in the device's own language. Its cube size has been
+    /// checked. It is launched like any other, with its buffers and scalars in the order given.
+    fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {
+        Err(source.wrong_device(self.properties()))
+    }
 
     /// Puts a batch on the queue that its fence names, making the queue if this is its first. Runs
     /// no kernel code. Dropping the `Arc` before the fence passes lets the server reuse the batch.

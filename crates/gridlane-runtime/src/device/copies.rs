@@ -27,10 +27,11 @@ impl<'a> Copies<'a> {
 }
 
 fn failed(error: Error) -> StorageError {
-    StorageError::Failed(match error {
-        Error::Device(message) => message,
-        other => other.to_string(),
-    })
+    match error {
+        Error::DeviceLost(cause) => StorageError::Lost(cause),
+        Error::Device(message) => StorageError::Failed(message),
+        other => StorageError::Failed(other.to_string()),
+    }
 }
 
 impl CopyQueue for Copies<'_> {

@@ -76,6 +76,9 @@ pub enum StorageError {
     /// There is no room. The pool will make some, or ask for less.
     #[error("out of memory")]
     OutOfMemory,
+    /// The device is gone, and so is all that was on it.
+    #[error("{0}")]
+    Lost(String),
     /// Anything else, in the device's words.
     #[error("{0}")]
     Failed(String),

@@ -1,0 +1,238 @@
+//! Kernels in a device's own language, launched on our buffers and ordered like any other work.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use gridlane_ir::Access;
+
+use crate::backend::{Compiled, DeviceProperties};
+use crate::device::{Device, Program};
+use crate::launch::Launch;
+use crate::{Buffer, Client, Element, Error, Extent, Grid, Result};
+
+/// What errors call such a launch.
+const NAME: &str = "your own source";
+
+/// The language of a [`Source`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Language {
+    /// CUDA C++, for `cuda` devices.
+    Cuda,
+    /// WGSL, for `wgpu` devices.
+    Wgsl,
+}
+
+/// A kernel in a device's own language.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Source {
+    /// What it is written in.
+    pub language: Language,
+    /// The whole program.
+    pub text: String,
+    /// The name of the kernel in it.
+    pub entry: String,
+    /// The units on each axis of a cube. One unit, until it is set.
+    pub cube_dim: [u32; 3],
+    /// CUDA's dynamic shared memory for each cube.
+    pub shared_bytes: u32,
+}
+
+impl Source {
+    fn new(language: Language, text: String, entry: String) -> Self {
+        Self {
+            language,
+            text,
+            entry,
+            cube_dim: [1; 3],
+            shared_bytes: 0,
+        }
+    }
+
+    /// An `extern "C" __global__` function. It takes a pointer for each buffer, and then the scalars.
+    pub fn cuda(text: impl Into<String>, entry: impl Into<String>) -> Self {
+        Self::new(Language::Cuda, text.into(), entry.into())
+    }
+
+    /// A `@compute` entry point.
+    pub fn wgsl(text: impl Into<String>, entry: impl Into<String>) -> Self {
+        Self::new(Language::Wgsl, text.into(), entry.into())
+    }
+
+    /// Sets [`cube_dim`](Self::cube_dim).
+    #[must_use]
+    pub fn with_cube_dim(self, units: impl Extent) -> Self {
+        let cube_dim = Grid::new(1, units)
+            .units
+            .map(|units| u32::try_from(units).unwrap_or(u32::MAX));
+        Self { cube_dim, ..self }
+    }
+
+    /// Sets [`shared_bytes`](Self::shared_bytes).
+    #[must_use]
+    pub fn with_shared_bytes(self, shared_bytes: u32) -> Self {
+        Self {
+            shared_bytes,
+            ..self
+        }
+    }
+
+    /// What a back end answers if this is not its language.
+    pub fn wrong_device(&self, device: &DeviceProperties) -> Error {
+        let (language, family) = match self.language {
+            Language::Cuda => ("CUDA C++", "cuda"),
+            Language::Wgsl => ("WGSL", "wgpu"),
+        };
+        let reason = format!(
+            "it is written in {language}, which `{}` does not run; open a `{family}` device",
+            device.id
+        );
+        Error::unsupported(&self.entry, reason)
+    }
+}
+
+impl Client {
+    /// Compiles a kernel in the device's own language. Nothing is cached: keep the result.
+    pub fn compile_source(&self, source: Source) -> Result<SourceKernel> {
+        let device = self.device();
+        device
+            .properties
+            .check_cube_dim(source.cube_dim.map(u64::from))?;
+        let compiled = device.backend.compile_source(&source)?;
+        Ok(SourceKernel {
+            compiled,
+            device: Arc::downgrade(device),
+            units: source.cube_dim.map(|units| units as usize),
+            entry: source.entry.into(),
+        })
+    }
+}
+
+/// A compiled [`Source`], for every stream of the device that compiled it.
+#[derive(Clone)]
+pub struct SourceKernel {
+    compiled: Arc<dyn Compiled>,
+    device: Weak<Device>,
+    units: [usize; 3],
+    entry: Arc<str>,
+}
+
+impl SourceKernel {
+    /// Starts a launch of this many cubes on the stream of `client`.
+    pub fn launch<'a>(&'a self, client: &'a Client, cubes: impl Extent) -> SourceLaunch<'a> {
+        self.start(client, Grid::new(cubes, self.units))
+    }
+
+    /// As [`launch`](Self::launch), with the cubes in a buffer, as for [`Grid::from_buffer`].
+    pub fn launch_from_buffer<'a>(
+        &'a self,
+        client: &'a Client,
+        cubes: &Buffer<u32>,
+    ) -> SourceLaunch<'a> {
+        self.start(client, Grid::from_buffer(cubes, self.units))
+    }
+
+    fn start<'a>(&'a self, client: &'a Client, grid: Grid) -> SourceLaunch<'a> {
+        SourceLaunch {
+            kernel: self,
+            client,
+            launch: Launch::new(client, grid, false),
+            buffers: Vec::new(),
+            scalars: 0,
+        }
+    }
+}
+
+impl fmt::Debug for SourceKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceKernel")
+            .field("entry", &self.entry)
+            .field("units", &self.units)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A launch of a [`SourceKernel`], while its arguments are being added.
+#[must_use = "nothing runs until `submit` is called"]
+pub struct SourceLaunch<'a> {
+    kernel: &'a SourceKernel,
+    client: &'a Client,
+    launch: Launch<'a>,
+    buffers: Vec<Access>,
+    scalars: usize,
+}
+
+impl<'a> SourceLaunch<'a> {
+    /// Adds the next buffer, which the kernel only reads.
+    pub fn buffer<T: Element>(mut self, buffer: &'a Buffer<T>) -> Self {
+        self.launch.buffer(buffer);
+        self.buffers.push(Access {
+            reads: true,
+            ..Access::default()
+        });
+        self
+    }
+
+    /// Adds the next buffer, which the kernel may read and write.
+    pub fn buffer_mut<T: Element>(mut self, buffer: &'a mut Buffer<T>) -> Self {
+        self.launch.buffer_mut(buffer);
+        self.buffers.push(Access {
+            reads: true,
+            writes: true,
+            atomic: false,
+        });
+        self
+    }
+
+    /// Adds the next scalar, of at most 8 bytes.
+    pub fn scalar<T: Element>(mut self, value: T) -> Self {
+        const { assert!(size_of::<T>() <= 8, "a scalar has at most 8 bytes") };
+        let mut bytes = [0; 8];
+        // SAFETY: it fits, and an element has no padding.
+        unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(value) };
+        self.launch.scalar(u64::from_le_bytes(bytes));
+        self.scalars += 1;
+        self
+    }
+
+    /// Queues the launch, after the work that wrote its buffers and before the work that reads them.
+    ///
+    /// # Safety
+    ///
+    /// The arguments have the kernel's types. With them, the kernel touches no memory outside its
+    /// buffers, writes only to those that were given mutably, and keeps its language's own rules.
+    pub unsafe fn submit(self) -> Result<()> {
+        let Self {
+            kernel,
+            client,
+            launch,
+            buffers,
+            scalars,
+        } = self;
+        let checked = if kernel.device.as_ptr() == Arc::as_ptr(client.device()) {
+            kernel.compiled.check_arguments(buffers.len(), scalars)
+        } else {
+            Err(Error::Invalid(format!(
+                "kernel `{}` was compiled for another device; compile it with this client",
+                kernel.entry
+            )))
+        };
+        let program = Program {
+            compiled: Arc::clone(&kernel.compiled),
+            buffers,
+            scalars,
+        };
+        checked
+            .and_then(|()| launch.enqueue(NAME, &program))
+            .inspect_err(|cause| launch.refuse(cause))
+    }
+}
+
+impl fmt::Debug for SourceLaunch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceLaunch")
+            .field("kernel", self.kernel)
+            .finish_non_exhaustive()
+    }
+}
