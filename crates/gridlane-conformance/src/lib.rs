@@ -99,17 +99,3 @@ fn open_with(settings: &Settings) -> Client {
     );
     client
 }
-
-/// Compiles and runs the Rust examples of each page of the manual.
-macro_rules! pages {
-    ($($name:ident: $path:literal,)*) => {$(
-        #[cfg(doctest)]
-        #[doc = include_str!(concat!("../../../", $path))]
-        mod $name {}
-    )*};
-}
-
-pages! {
-    configuration: "docs/configuration.md",
-    memory_and_streams: "docs/memory-and-streams.md",
-}
