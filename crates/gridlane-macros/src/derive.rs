@@ -244,6 +244,7 @@ pub(crate) fn element(input: &DeriveInput) -> syn::Result<TokenStream> {
             "`{name}` has padding, which a buffer cannot hold; order its fields from widest to narrowest, and fill any gap with a field"
         );
         quote_spanned! {name.span()=>
+            #[allow(clippy::identity_op)]
             const _: () = ::core::assert!(::core::mem::size_of::<#name>() == 0 #(+ ::core::mem::size_of::<#types>())*, #message);
         }
     } else {

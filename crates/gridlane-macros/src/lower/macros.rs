@@ -140,9 +140,15 @@ fn as_text(source: &Source) -> Option<&LitStr> {
     }
 }
 
-/// A fault's text is fixed when the kernel is compiled, so it is the format string as written.
+/// A fault's text is fixed when the kernel is compiled, so its holes stay as they are written.
 fn message(arguments: &[Source]) -> Option<String> {
-    arguments.first().and_then(as_text).map(LitStr::value)
+    let format = arguments.first().and_then(as_text)?.value();
+    let parts = split(&format).into_iter().map(|part| match part {
+        Ok(text) => text,
+        Err((argument, "")) => format!("{{{argument}}}"),
+        Err((argument, spec)) => format!("{{{argument}:{spec}}}"),
+    });
+    Some(parts.collect())
 }
 
 /// A format string as text and holes; a hole is its argument and its spec.

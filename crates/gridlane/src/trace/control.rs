@@ -302,6 +302,15 @@ impl Tracer {
         counter: Counter,
         body: &mut dyn FnMut(&mut Self, Id) -> Flow<()>,
     ) -> Flow<()> {
+        if let Some((comparison, end)) = counter.end
+            && self.ir.as_const(end).is_some()
+        {
+            // With no rounds the body may mean nothing: an empty array has no item to give it.
+            let enters = self.ir.compare(comparison, counter.start, end);
+            if self.ir.as_const(enters) == Some(0) {
+                return Ok(());
+            }
+        }
         let (variable, location) = (self.ir.variable_from(counter.start), self.ir.location());
         let round = &mut |this: &mut Self| {
             let index = this.ir.get(variable);

@@ -330,7 +330,11 @@ impl Tracer {
             other => self.scalar(other)?,
         };
         self.ir.check_index(index, length);
-        self.item_at(&sequence, index)
+        let item = self.item_at(&sequence, index)?;
+        if self.ir.as_const(length) == Some(0) && item.is_absent() {
+            return Err(Stop::Diverged);
+        }
+        Ok(item)
     }
 
     fn checked_range(&mut self, ends: &[Value], inclusive: bool, length: Id) -> Flow<(Id, Id)> {
