@@ -1,5 +1,7 @@
 //! The conformance suite. Keep it one binary: add a module for each topic.
 
 mod grids;
+mod language;
 mod random;
 mod runtime;
+mod sanitizer;

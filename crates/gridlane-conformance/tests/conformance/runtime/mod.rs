@@ -7,7 +7,7 @@ mod kernels;
 mod memory;
 mod model;
 mod opening;
-mod processes;
+pub mod processes;
 mod reads;
 mod scheduling;
 mod shuffled;
@@ -28,7 +28,7 @@ fn assert_fails<T: Debug>(result: Result<T>, parts: &[&str]) {
 }
 
 /// A path that no other test uses, with nothing at it.
-fn scratch_path() -> PathBuf {
+pub fn scratch_path() -> PathBuf {
     let test = std::thread::current()
         .name()
         .unwrap_or("main")

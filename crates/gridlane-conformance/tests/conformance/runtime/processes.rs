@@ -19,6 +19,13 @@ pub fn is_child() -> bool {
 /// Runs the current test again in a process of its own, and gives its standard error.
 #[track_caller]
 pub fn run_child(variables: &[(&str, &str)]) -> String {
+    let [_, stderr] = child_output(variables);
+    stderr
+}
+
+/// As [`run_child`], but gives its standard output too.
+#[track_caller]
+pub fn child_output(variables: &[(&str, &str)]) -> [String; 2] {
     let test = thread::current()
         .name()
         .expect("tests run on named threads")
@@ -40,7 +47,7 @@ pub fn run_child(variables: &[(&str, &str)]) -> String {
         status.success() && stdout.contains("running 1 test"),
         "{status}\n{stdout}\n{stderr}"
     );
-    stderr
+    [stdout, stderr]
 }
 
 on_every_device!(a_process_may_exit_at_any_moment);
