@@ -44,6 +44,9 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
         Target::Llvm => gridlane_cpu::emit_llvm(&kernel, &settings)?,
         Target::Asm => gridlane_cpu::emit_asm(&kernel, &settings)?,
         Target::Wgsl => return Err(left_out("wgpu")),
+        #[cfg(feature = "cuda")]
+        Target::Cuda => gridlane_cuda::emit(&kernel)?,
+        #[cfg(not(feature = "cuda"))]
         Target::Cuda => return Err(left_out("cuda")),
     };
     output.text(&code)

@@ -13,6 +13,8 @@ macro_rules! on_every_device {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
             $crate::host_tests!($test);
+            #[cfg(feature = "cuda")]
+            $crate::device_test!($test, cuda);
         }
     )*};
 }
@@ -53,9 +55,12 @@ macro_rules! device_test {
 ///
 /// # Panics
 ///
-/// If that very device cannot be opened. A test is never skipped, or run on a stand-in.
+/// If that very device cannot be opened. A test is never skipped, or run on another device. With the
+/// `cuda-double` feature, `cuda` is the stand-in for the driver.
 pub fn open(device: &str) -> Client {
     let settings = Settings::from_env().unwrap_or_else(|error| panic!("{error}"));
+    #[cfg(feature = "cuda-double")]
+    let settings = settings.with_nvrtc(gridlane_cuda_double::install());
     let sanitize = device == "sanitizer";
     let id = if sanitize { "interpreter" } else { device };
     open_with(

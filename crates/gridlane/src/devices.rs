@@ -30,6 +30,7 @@ impl Family {
     }
 
     /// A GPU back end that this build leaves out.
+    #[allow(dead_code, reason = "a build may have them all")]
     const fn absent(name: &'static str, start: fn(usize, &Settings) -> Result<Client>) -> Self {
         Self {
             name,
@@ -43,11 +44,24 @@ impl Family {
 
 /// In the order in which `open_default` tries them.
 static FAMILIES: [Family; 4] = [
-    Family::absent("cuda", |_, _| Err(needs_feature("cuda"))),
+    CUDA,
     Family::absent("wgpu", |_, _| Err(needs_feature("wgpu"))),
     Family::host("cpu", start_cpu),
     Family::host("interpreter", start_interpreter),
 ];
+
+#[cfg(feature = "cuda")]
+const CUDA: Family = Family {
+    name: "cuda",
+    indexed: true,
+    count: |_| gridlane_cuda::device_count(),
+    is_default: |_| gridlane_cuda::device_count() > 0,
+    start: |index, settings| {
+        Client::from_backend(gridlane_cuda::CudaBackend::open(index, settings)?, settings)
+    },
+};
+#[cfg(not(feature = "cuda"))]
+const CUDA: Family = Family::absent("cuda", |_, _| Err(needs_feature("cuda")));
 
 const CPU: DeviceId = DeviceId {
     family: 2,
@@ -148,7 +162,11 @@ pub(crate) fn open(
         let best = (0..FAMILIES.len()).filter(|&family| (FAMILIES[family].is_default)(settings));
         for family in best {
             match open_exactly(DeviceId { family, index: 0 }, settings) {
-                Err(Error::Unavailable { .. }) => {}
+                Err(error @ Error::Unavailable { .. }) => {
+                    static WARNED: Once = Once::new();
+                    let message = format!("{error}; taking the next best device");
+                    WARNED.call_once(|| gridlane_runtime::warn(&message));
+                }
                 opened => return opened,
             }
         }

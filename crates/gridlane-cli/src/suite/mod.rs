@@ -2,6 +2,7 @@
 
 mod kernels;
 mod reference;
+mod sizes;
 mod stopwatch;
 
 use gridlane::prelude::*;
@@ -9,6 +10,7 @@ use gridlane_ir::{Kernel, Options};
 
 use crate::output::Failure;
 use reference::{exact, near, normal, same_picture};
+pub use sizes::Sizes;
 pub use stopwatch::{Stopwatch, Times};
 
 /// One kernel of the suite.
@@ -24,41 +26,6 @@ pub enum Case {
     Softmax,
     Nbody,
     Transpose,
-}
-
-/// How much work each kernel gets.
-pub struct Sizes {
-    elements: usize,
-    matrix_side: usize,
-    picture_side: usize,
-    field_side: usize,
-    rows: usize,
-    bodies: usize,
-    launches: u32,
-}
-
-impl Sizes {
-    /// The sizes that define the suite.
-    pub const FULL: Self = Self {
-        elements: 1 << 24,
-        matrix_side: 512,
-        picture_side: 1024,
-        field_side: 2048,
-        rows: 4096,
-        bodies: 4096,
-        launches: 10_000,
-    };
-
-    /// Enough to check a device, even the interpreter, in a moment.
-    pub const SMALL: Self = Self {
-        elements: 1 << 13,
-        matrix_side: 32,
-        picture_side: 48,
-        field_side: 48,
-        rows: 3,
-        bodies: 256,
-        launches: 100,
-    };
 }
 
 /// Launches a kernel with or without its checks.

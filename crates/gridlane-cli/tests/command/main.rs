@@ -1,6 +1,8 @@
 //! Runs the `gridlane` command as a user would.
 
 mod bench;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod devices;
 mod emit;
 mod no_llvm;

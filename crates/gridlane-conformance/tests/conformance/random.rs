@@ -1,12 +1,12 @@
 //! Random kernels through the whole runtime. `GRIDLANE_TEST_SEEDS` says how many.
 
 use gridlane::{Client, Error, Grid, Result};
-use gridlane_conformance::{on_host_devices, oracle};
+use gridlane_conformance::{on_every_device, oracle};
 use gridlane_ir::{Expr, Op};
 use gridlane_random::{Case, Data};
 use gridlane_runtime::launch::Launch;
 
-on_host_devices!(random_kernels_match_the_interpreter);
+on_every_device!(random_kernels_match_the_interpreter);
 
 /// The buffers after the launch, or its fault.
 fn run(client: &Client, case: &Case) -> Result<Vec<Data>> {

@@ -1,0 +1,68 @@
+//! Compiles CUDA C++ files as a CUDA device would, with no GPU: for NVRTC's oldest architecture, and
+//! for sm_90. Beside `NAME.cu` it leaves `NAME.sm_90.ptx`, `NAME.sm_90.cubin` and so on.
+//!
+//! ```text
+//! gridlane emit matmul --target cuda > matmul.cu
+//! cargo run -p gridlane-cuda --example compile matmul.cu
+//! ```
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use gridlane_cuda::{Nvrtc, Target};
+use gridlane_runtime::Settings;
+use parking_lot::Mutex;
+
+fn compile(nvrtc: &Nvrtc, file: &Path, architecture: u32) -> Result<(), Box<dyn Error>> {
+    let binary = nvrtc.compile(&std::fs::read_to_string(file)?, Target::Cubin(architecture))?;
+    if !binary.image.starts_with(b"\x7fELF") {
+        return Err("the result is no cubin".into());
+    }
+    let beside = |kind: &str| file.with_extension(format!("sm_{architecture}.{kind}"));
+    std::fs::write(beside("ptx"), binary.ptx)?;
+    Ok(std::fs::write(beside("cubin"), binary.image)?)
+}
+
+/// Gives the number of failures.
+fn run() -> Result<usize, Box<dyn Error>> {
+    let files: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    if files.is_empty() {
+        return Err("name one or more .cu files".into());
+    }
+    let (nvrtc, oldest) = Nvrtc::find(Settings::from_env()?.nvrtc.as_deref(), |nvrtc| {
+        let known = &nvrtc.architectures;
+        let oldest = known.first().filter(|_| known.contains(&90));
+        oldest.copied().ok_or("it does not know sm_90".into())
+    })?;
+    let jobs = Mutex::new(files.iter().flat_map(|file| [(file, oldest), (file, 90)]));
+    let failures = Mutex::new(0);
+    let work = || {
+        let next = || jobs.lock().next();
+        for (file, architecture) in std::iter::from_fn(next) {
+            if let Err(error) = compile(&nvrtc, file, architecture) {
+                eprintln!("error: {}, sm_{architecture}: {error}", file.display());
+                *failures.lock() += 1;
+            }
+        }
+    };
+    let threads = std::thread::available_parallelism()?.get();
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(work);
+        }
+    });
+    let ((major, minor), failures) = (nvrtc.version, failures.into_inner());
+    println!(
+        "NVRTC {major}.{minor}, sm_{oldest} and sm_90: {} files, {failures} failures",
+        files.len()
+    );
+    Ok(failures)
+}
+
+fn main() -> ExitCode {
+    match run().inspect_err(|error| eprintln!("error: {error}")) {
+        Ok(0) => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}

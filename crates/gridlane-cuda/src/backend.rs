@@ -1,0 +1,227 @@
+//! The device, as the server sees it.
+
+use std::sync::Arc;
+
+use gridlane_ir::Kernel;
+use gridlane_runtime::backend::{
+    Backend, Batch, Compiled, DeviceProperties, Fence, Native, Page, QueueId, Span, Storage,
+    StorageError, StorageLimits, Waiting,
+};
+use gridlane_runtime::{Error, Language, Result, Settings, Source};
+
+use crate::PLANE_DIM;
+use crate::driver::{self, Attribute, Context, Driver};
+use crate::nvrtc::{Nvrtc, OLDEST_ARCHITECTURE, Target};
+use crate::program::{self, Compiler};
+use crate::queue::Queues;
+
+/// Of the shared memory that the hardware has, this much is kept for padding between arrays.
+const SHARED_PADDING: u64 = 256;
+/// Of the memory that is free at the start, a sixteenth, and at most this, is left to the driver,
+/// which takes room for code and for local arrays later.
+const MOST_HEADROOM: u64 = 512 << 20;
+/// A cache line.
+const ROW_ALIGNMENT: u64 = 128;
+/// A batch costs an event, which is a microsecond or two.
+const SUBMIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(30);
+
+/// How many GPUs NVIDIA's driver reports; 0 if it is missing or does not start.
+pub fn device_count() -> usize {
+    driver::load().map_or(0, |driver| driver.devices)
+}
+
+/// One NVIDIA GPU, for `Client::from_backend`.
+pub struct CudaBackend {
+    // First, so that all work has ended before anything else is freed.
+    queues: Queues,
+    compiler: Compiler,
+    pages: Pages,
+    properties: DeviceProperties,
+}
+
+impl CudaBackend {
+    /// Opens the GPU with this index in the driver's order.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if the driver, that GPU or a fitting NVRTC is missing.
+    pub fn open(index: usize, settings: &Settings) -> Result<Self> {
+        let id = format!("cuda:{index}");
+        let opened = driver::load().and_then(|driver| Self::start(driver, &id, index, settings));
+        let backend = opened.map_err(|reason| Error::unavailable(&id, reason))?;
+        match settings.plane_dim {
+            Some(units) if units != PLANE_DIM => Err(Error::setting(
+                "GRIDLANE_PLANE_DIM",
+                units,
+                "only 32 on CUDA",
+            )),
+            _ => Ok(backend),
+        }
+    }
+
+    fn start(driver: Driver, id: &str, index: usize, settings: &Settings) -> Result<Self, String> {
+        if index >= driver.devices {
+            return Err(format!(
+                "the driver reports {} GPUs; `gridlane devices` lists their ids",
+                driver.devices
+            ));
+        }
+        let context = Context::retain(driver, index).map_err(|failure| failure.to_string())?;
+        let attribute = |attribute| {
+            context
+                .attribute(attribute)
+                .map_err(|failure| failure.to_string())
+        };
+        let name = context.name().map_err(|failure| failure.to_string())?;
+        let (major, minor) = (
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
+        let gpu = major * 10 + minor;
+        if gpu < OLDEST_ARCHITECTURE {
+            return Err(format!(
+                "{name} has compute capability {major}.{minor}, and 7.0 (Volta) is the least; use it through `wgpu`"
+            ));
+        }
+        let (nvrtc, target) = Nvrtc::find(settings.nvrtc.as_deref(), |nvrtc| {
+            let target = nvrtc.target(driver.version, gpu)?;
+            try_out(&context, nvrtc, target).map(|()| target)
+        })?;
+
+        let (Target::Cubin(architecture) | Target::Ptx(architecture)) = target;
+        let engine = format!(
+            "nvrtc {}.{}, sm_{architecture}",
+            nvrtc.version.0, nvrtc.version.1
+        );
+        let max_shared_bytes = u64::from(attribute(
+            Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+        )?);
+        let queues = Queues::new(&context).map_err(|error| error.to_string())?;
+        let free = context
+            .with(|bound| bound.free_bytes())
+            .map_err(|error| error.to_string())?;
+        let capacity = free - (free / 16).min(MOST_HEADROOM);
+
+        let mut properties = DeviceProperties::new(id, name, engine);
+        properties.plane_dim = PLANE_DIM;
+        properties.compute_units = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        properties.max_shared_bytes = max_shared_bytes.saturating_sub(SHARED_PADDING);
+        properties.own_memory = attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? == 0;
+        properties.host_addressable = false;
+        properties.row_alignment = ROW_ALIGNMENT;
+        properties.submit_interval = SUBMIT_INTERVAL;
+        let keeps_listings = settings.dump.is_some();
+        let compiler = Compiler {
+            context: Arc::clone(&context),
+            nvrtc,
+            target,
+            max_shared_bytes,
+            keeps_listings,
+            unloading: Arc::default(),
+        };
+        Ok(Self {
+            queues,
+            compiler,
+            pages: Pages { context, capacity },
+            properties,
+        })
+    }
+}
+
+/// Finds out now, while another NVRTC or device can still be taken, whether the driver loads what
+/// this one compiles.
+fn try_out(context: &Arc<Context>, nvrtc: &Nvrtc, target: Target) -> Result<(), String> {
+    let binary = nvrtc.compile("extern \"C\" __global__ void empty() {}", target)?;
+    // SAFETY: the image is all that NVRTC gave.
+    let loaded =
+        context.with(|bound| bound.function(&unsafe { bound.module(&binary.image) }?, c"empty", 0));
+    loaded.map(drop).map_err(|error| error.to_string())
+}
+
+// SAFETY: `queue` keeps the rules of order, and `emit` and `proof` keep checked kernels within
+// their bindings.
+unsafe impl Backend for CudaBackend {
+    fn properties(&self) -> &DeviceProperties {
+        &self.properties
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        &self.pages
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>> {
+        Ok(Arc::new(self.compiler.kernel(kernel)?))
+    }
+
+    fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {
+        if source.language != Language::Cuda {
+            return Err(source.wrong_device(&self.properties));
+        }
+        Ok(Arc::new(self.compiler.source(source)?))
+    }
+
+    unsafe fn submit(&self, batch: Arc<Batch>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.queues.submit(batch) };
+    }
+
+    fn completed(&self, queue: QueueId) -> u64 {
+        self.queues.completed(queue)
+    }
+
+    fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
+        self.queues.wait(fence, waiting);
+        Ok(())
+    }
+
+    fn wait_for_outside_work(&self) -> Result<()> {
+        match self.pages.context.with(|bound| bound.synchronize()) {
+            // Nothing runs on a lost device.
+            Err(Error::DeviceLost(_)) => Ok(()),
+            other => other,
+        }
+    }
+
+    fn native(&self, span: Span) -> Native {
+        Native::Address(program::address(span))
+    }
+}
+
+/// Device memory. A page's handle is its address.
+struct Pages {
+    context: Arc<Context>,
+    capacity: u64,
+}
+
+impl Storage for Pages {
+    fn limits(&self) -> StorageLimits {
+        StorageLimits::new(self.capacity)
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Page, StorageError> {
+        // An atomic on a byte works on the whole word that holds it.
+        let whole_words = usize::try_from(bytes)
+            .ok()
+            .and_then(|bytes| bytes.checked_next_multiple_of(4));
+        let whole_words = whole_words.ok_or(StorageError::OutOfMemory)?;
+        let found = self
+            .context
+            .with(|bound| match bound.allocate(whole_words) {
+                Err(failure) if failure.is_out_of_memory() => Ok(None),
+                other => other.map(Some),
+            });
+        match found {
+            Ok(address) => address
+                .map(|address| Page::new(address, bytes))
+                .ok_or(StorageError::OutOfMemory),
+            Err(Error::DeviceLost(cause)) => Err(StorageError::Lost(cause)),
+            Err(Error::Device(cause)) => Err(StorageError::Failed(cause)),
+            Err(error) => Err(StorageError::Failed(error.to_string())),
+        }
+    }
+
+    unsafe fn free(&self, page: Page) {
+        // SAFETY: the caller's promise.
+        self.context
+            .release(|bound| unsafe { bound.free(page.handle()) });
+    }
+}

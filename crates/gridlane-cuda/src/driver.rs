@@ -1,0 +1,558 @@
+//! The driver's calls, as methods of a [`Bound`] context, and its objects, which free themselves.
+//!
+//! The current context belongs to the thread. Every call here, drops included, pushes ours and pops
+//! it again, so any thread may call, and an application's own context is left as it was.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::{Arc, OnceLock};
+
+use cudarc::driver::sys::{self, CUresult};
+use gridlane_runtime::{Error, Result};
+
+pub(crate) use sys::CUdevice_attribute as Attribute;
+
+const OUT_OF_MEMORY: u32 = 2;
+const NOT_READY: u32 = 600;
+/// After these the context, and for most the whole process, can do no more CUDA work.
+const STICKY: [u32; 19] = [
+    4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 806, 810, 911, 999,
+];
+
+/// A call that the driver refused.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Failure {
+    call: &'static str,
+    code: u32,
+    text: &'static str,
+}
+
+pub(crate) type Outcome<T = ()> = std::result::Result<T, Failure>;
+
+impl Failure {
+    pub(crate) fn is_out_of_memory(self) -> bool {
+        self.code == OUT_OF_MEMORY
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} gave CUDA error {} ({})",
+            self.call, self.code, self.text
+        )
+    }
+}
+
+fn check(call: &'static str, result: CUresult) -> Outcome {
+    if result == CUresult::CUDA_SUCCESS {
+        return Ok(());
+    }
+    let mut text = std::ptr::null();
+    // SAFETY: the call needs no context, and gives null or a string that lives as long as the library.
+    let text = unsafe {
+        sys::cuGetErrorString(result, &raw mut text);
+        (!text.is_null())
+            .then(|| CStr::from_ptr(text).to_str().ok())
+            .flatten()
+    };
+    Err(Failure {
+        call,
+        code: result as u32,
+        text: text.unwrap_or("unknown error"),
+    })
+}
+
+/// Declares the functions that we use. `cudarc` panics at a missing one, so [`load`] looks first.
+macro_rules! functions {
+    ($($name:ident)*) => {
+        const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
+        mod used {
+            pub(super) use cudarc::driver::sys::{$($name),*};
+        }
+    };
+}
+
+functions! {
+    cuInit cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute
+    cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxSynchronize
+    cuMemGetInfo_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemFreeHost
+    cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async
+    cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
+    cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize cuEventElapsedTime
+    cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
+}
+
+/// Calls a function. With `out` for its first argument, gives what it wrote there.
+macro_rules! call {
+    ($name:ident(out $(, $argument:expr)*)) => {{
+        let mut out = MaybeUninit::uninit();
+        call!($name(out.as_mut_ptr() $(, $argument)*)).map(|()| out.assume_init())
+    }};
+    ($name:ident($($argument:expr),*)) => {
+        check(stringify!($name), used::$name($($argument),*))
+    };
+}
+
+/// Proof that the driver is loaded and initialised.
+#[derive(Clone, Copy)]
+pub(crate) struct Driver {
+    /// The newest CUDA that it runs, as major and minor.
+    pub(crate) version: (u32, u32),
+    pub(crate) devices: usize,
+}
+
+/// Loads the driver, or says why not.
+pub(crate) fn load() -> std::result::Result<Driver, String> {
+    static LOADED: OnceLock<Driver> = OnceLock::new();
+    let load = || {
+        // SAFETY: loading NVIDIA's driver runs only its own initialisers.
+        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) }
+            .ok_or("NVIDIA's driver (libcuda.so.1, or nvcuda.dll) was not found; install it, or use another device")?;
+        for &name in FUNCTIONS.iter().chain(&["cuGetErrorString"]) {
+            // SAFETY: the symbol is only looked up.
+            if unsafe { library.get::<*const c_void>(name) }.is_err() {
+                return Err(format!(
+                    "NVIDIA's driver has no `{name}`; install one for CUDA 11.2 or later"
+                ));
+            }
+        }
+        // SAFETY: these need no context, and each writes one integer.
+        let started = unsafe {
+            call!(cuInit(0)).and_then(|()| {
+                Ok((
+                    call!(cuDriverGetVersion(out))?,
+                    call!(cuDeviceGetCount(out))?,
+                ))
+            })
+        };
+        let (version, devices) = started
+            .map_err(|failure| format!("{failure}; see whether `nvidia-smi` finds a GPU"))?;
+        Ok(Driver {
+            version: (version as u32 / 1000, version as u32 % 1000 / 10),
+            devices: devices as usize,
+        })
+    };
+    match LOADED.get() {
+        Some(&driver) => Ok(driver),
+        None => load().map(|driver| *LOADED.get_or_init(|| driver)),
+    }
+}
+
+/// A pointer that the driver gave us. Its objects may be used from any thread.
+#[derive(Clone, Copy)]
+struct Handle<T>(T);
+
+// SAFETY: the driver is thread-safe, and we never read through a handle.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// A hold on a device's primary context, which is the one that CUDA's runtime library uses too.
+pub(crate) struct Context {
+    device: sys::CUdevice,
+    raw: Handle<sys::CUcontext>,
+    lost: OnceLock<Error>,
+}
+
+impl Context {
+    pub(crate) fn retain(_: Driver, index: usize) -> Outcome<Arc<Self>> {
+        // SAFETY: the driver is initialised, and checks the index.
+        let (device, raw) = unsafe {
+            let device = call!(cuDeviceGet(out, c_int::try_from(index).unwrap_or(-1)))?;
+            (
+                device,
+                Handle(call!(cuDevicePrimaryCtxRetain(out, device))?),
+            )
+        };
+        Ok(Arc::new(Self {
+            device,
+            raw,
+            lost: OnceLock::new(),
+        }))
+    }
+
+    pub(crate) fn name(&self) -> Outcome<String> {
+        let mut name = [0u8; 256];
+        // SAFETY: the driver writes no more than it is told, which leaves the last zero.
+        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device))? };
+        Ok(CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned())
+    }
+
+    pub(crate) fn attribute(&self, attribute: Attribute) -> Outcome<u32> {
+        // SAFETY: it writes one integer.
+        unsafe { call!(cuDeviceGetAttribute(out, attribute, self.device)) }
+            .map(|value| value as u32)
+    }
+
+    pub(crate) fn bind<'a>(self: &'a Arc<Self>) -> Outcome<Bound<'a>> {
+        // SAFETY: we hold the context.
+        unsafe { call!(cuCtxPushCurrent_v2(self.raw.0))? };
+        Ok(Bound {
+            context: self,
+            stays_on_its_thread: PhantomData,
+        })
+    }
+
+    /// Why the device is lost, if it is.
+    pub(crate) fn lost(&self) -> Option<&Error> {
+        self.lost.get()
+    }
+
+    /// Gives the device up for good. The first cause stays.
+    pub(crate) fn lose(&self, cause: impl std::fmt::Display) -> Error {
+        let remedy = "CUDA cannot recover from this, so restart the process; if the cause is an illegal access, \
+                      look at unchecked launches and your own CUDA source";
+        self.lost
+            .get_or_init(|| Error::DeviceLost(format!("{cause}; {remedy}")))
+            .clone()
+    }
+
+    /// What a failure means for the user.
+    pub(crate) fn error(&self, failure: Failure) -> Error {
+        if STICKY.contains(&failure.code) {
+            self.lose(failure)
+        } else if failure.is_out_of_memory() {
+            Error::Device(format!(
+                "{failure}; the driver needs memory of its own, so drop some buffers and call `memory_cleanup`, or lower GRIDLANE_MEMORY_BUDGET"
+            ))
+        } else {
+            Error::Device(failure.to_string())
+        }
+    }
+
+    /// Runs `calls` with the context bound, unless the device is lost.
+    pub(crate) fn with<T>(
+        self: &Arc<Self>,
+        calls: impl FnOnce(&Bound<'_>) -> Outcome<T>,
+    ) -> Result<T> {
+        if let Some(lost) = self.lost() {
+            return Err(lost.clone());
+        }
+        self.bind()
+            .and_then(|bound| calls(&bound))
+            .map_err(|failure| self.error(failure))
+    }
+
+    /// Frees an object. Nothing can be done if that fails, as it does while the process exits.
+    pub(crate) fn release(self: &Arc<Self>, free: impl FnOnce(&Bound<'_>) -> Outcome) {
+        let freed = self.bind().and_then(|bound| {
+            // The fences of a device that we gave up passed without waiting for its work.
+            if self.lost().is_some() {
+                let _ = bound.synchronize();
+            }
+            free(&bound)
+        });
+        // There is nobody to tell, but a sticky error must not go unnoticed.
+        let _ = freed.map_err(|failure| self.error(failure));
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: this undoes our one retain, and each object of ours has held us until now.
+        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+    }
+}
+
+/// While this lives, the context is current on this thread.
+pub(crate) struct Bound<'a> {
+    context: &'a Arc<Context>,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Bound<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `bind` pushed a context on this thread.
+        let _ = unsafe { call!(cuCtxPopCurrent_v2(out)) };
+    }
+}
+
+macro_rules! objects {
+    ($($(#[$doc:meta])* $name:ident($raw:ty), $free:ident;)*) => {$(
+        $(#[$doc])*
+        pub(crate) struct $name {
+            raw: Handle<$raw>,
+            context: Arc<Context>,
+        }
+
+        impl Drop for $name {
+            fn drop(&mut self) {
+                // SAFETY: the object is ours, and whoever gave it work has kept it until that ended.
+                self.context.release(|_| unsafe { call!($free(self.raw.0)) });
+            }
+        }
+    )*};
+}
+
+objects! {
+    /// It does not wait for the legacy default stream, nor that for it.
+    Stream(sys::CUstream), cuStreamDestroy_v2;
+    Event(sys::CUevent), cuEventDestroy_v2;
+    /// Dropping it may wait for the whole device.
+    Module(sys::CUmodule), cuModuleUnload;
+    /// Page-locked host memory. Dropping it may wait for the whole device.
+    Pinned(*mut c_void), cuMemFreeHost;
+    /// Device memory for the back end's own use. Dropping it may wait for the whole device.
+    Allocation(u64), cuMemFree_v2;
+}
+
+impl Pinned {
+    pub(crate) fn host(&self) -> *mut u8 {
+        self.raw.0.cast()
+    }
+}
+
+impl Allocation {
+    pub(crate) fn address(&self) -> u64 {
+        self.raw.0
+    }
+}
+
+/// A kernel of a [`Module`], for as long as that lives.
+#[derive(Clone, Copy)]
+pub(crate) struct Function(Handle<sys::CUfunction>);
+
+/// The shape of one launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Geometry {
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
+    pub(crate) shared_bytes: u32,
+}
+
+impl Bound<'_> {
+    fn owner(&self) -> Arc<Context> {
+        Arc::clone(self.context)
+    }
+
+    /// Waits for all work in the context, whoever gave it.
+    pub(crate) fn synchronize(&self) -> Outcome {
+        // SAFETY: it takes nothing.
+        unsafe { call!(cuCtxSynchronize()) }
+    }
+
+    pub(crate) fn free_bytes(&self) -> Outcome<u64> {
+        let mut total = 0;
+        // SAFETY: it writes two integers.
+        unsafe { call!(cuMemGetInfo_v2(out, &raw mut total)) }.map(|free| free as u64)
+    }
+
+    pub(crate) fn allocate(&self, bytes: usize) -> Outcome<u64> {
+        // SAFETY: it writes one address.
+        unsafe { call!(cuMemAlloc_v2(out, bytes)) }
+    }
+
+    /// # Safety
+    /// [`allocate`](Self::allocate) gave the address, and nothing uses it any more.
+    pub(crate) unsafe fn free(&self, address: u64) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { call!(cuMemFree_v2(address)) }
+    }
+
+    pub(crate) fn allocation(&self, bytes: usize) -> Outcome<Allocation> {
+        Ok(Allocation {
+            raw: Handle(self.allocate(bytes)?),
+            context: self.owner(),
+        })
+    }
+
+    /// Gives the memory, and the address at which kernels reach it.
+    pub(crate) fn pinned(&self, bytes: usize) -> Outcome<(Pinned, u64)> {
+        // SAFETY: each writes one address, and the second gets what the first gave.
+        unsafe {
+            let pinned = Pinned {
+                raw: Handle(call!(cuMemHostAlloc(
+                    out,
+                    bytes,
+                    sys::CU_MEMHOSTALLOC_DEVICEMAP
+                ))?),
+                context: self.owner(),
+            };
+            call!(cuMemHostGetDevicePointer_v2(out, pinned.raw.0, 0))
+                .map(|address| (pinned, address))
+        }
+    }
+
+    pub(crate) fn stream(&self) -> Outcome<Stream> {
+        // SAFETY: it writes one handle.
+        let raw = unsafe {
+            call!(cuStreamCreate(
+                out,
+                sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32
+            ))?
+        };
+        Ok(Stream {
+            raw: Handle(raw),
+            context: self.owner(),
+        })
+    }
+
+    pub(crate) fn wait_for_stream(&self, stream: &Stream) -> Outcome {
+        // SAFETY: the stream is alive.
+        unsafe { call!(cuStreamSynchronize(stream.raw.0)) }
+    }
+
+    /// Makes the stream wait for what the event marks now; recording it again changes nothing.
+    pub(crate) fn order_after(&self, stream: &Stream, event: &Event) -> Outcome {
+        // SAFETY: both are alive.
+        unsafe { call!(cuStreamWaitEvent(stream.raw.0, event.raw.0, 0)) }
+    }
+
+    /// A thread that waits for it sleeps.
+    pub(crate) fn event(&self, timed: bool) -> Outcome<Event> {
+        let timing = if timed {
+            0
+        } else {
+            sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
+        };
+        // SAFETY: it writes one handle.
+        let raw = unsafe {
+            call!(cuEventCreate(
+                out,
+                sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 | timing
+            ))?
+        };
+        Ok(Event {
+            raw: Handle(raw),
+            context: self.owner(),
+        })
+    }
+
+    pub(crate) fn record(&self, event: &Event, stream: &Stream) -> Outcome {
+        // SAFETY: both are alive.
+        unsafe { call!(cuEventRecord(event.raw.0, stream.raw.0)) }
+    }
+
+    pub(crate) fn has_passed(&self, event: &Event) -> Outcome<bool> {
+        // SAFETY: the event is alive.
+        match unsafe { used::cuEventQuery(event.raw.0) } {
+            result if result as u32 == NOT_READY => Ok(false),
+            result => check("cuEventQuery", result).map(|()| true),
+        }
+    }
+
+    pub(crate) fn wait_for(&self, event: &Event) -> Outcome {
+        // SAFETY: the event is alive.
+        unsafe { call!(cuEventSynchronize(event.raw.0)) }
+    }
+
+    /// Both are timed, and have passed.
+    pub(crate) fn milliseconds(&self, from: &Event, to: &Event) -> Outcome<f32> {
+        // SAFETY: both are alive, and it writes one float.
+        unsafe { call!(cuEventElapsedTime(out, from.raw.0, to.raw.0)) }
+    }
+
+    /// # Safety
+    /// Both ranges stay allocated, and otherwise unused, until the stream has made the copy.
+    pub(crate) unsafe fn upload(
+        &self,
+        from: *const u8,
+        to: u64,
+        bytes: usize,
+        stream: &Stream,
+    ) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, stream.raw.0)) }
+    }
+
+    /// # Safety
+    /// As for [`upload`](Self::upload).
+    pub(crate) unsafe fn download(
+        &self,
+        from: u64,
+        to: *mut u8,
+        bytes: usize,
+        stream: &Stream,
+    ) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, stream.raw.0)) }
+    }
+
+    /// # Safety
+    /// As for [`upload`](Self::upload), and the ranges do not overlap.
+    pub(crate) unsafe fn copy(&self, from: u64, to: u64, bytes: usize, stream: &Stream) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, stream.raw.0)) }
+    }
+
+    /// # Safety
+    /// As for [`upload`](Self::upload).
+    pub(crate) unsafe fn zero(&self, at: u64, bytes: usize, stream: &Stream) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { call!(cuMemsetD8Async(at, 0, bytes, stream.raw.0)) }
+    }
+
+    /// # Safety
+    /// `image` is a whole cubin, or PTX that ends with a zero: the driver is told no length.
+    pub(crate) unsafe fn module(&self, image: &[u8]) -> Outcome<Module> {
+        // SAFETY: the caller's promise.
+        let raw = unsafe { call!(cuModuleLoadData(out, image.as_ptr().cast()))? };
+        Ok(Module {
+            raw: Handle(raw),
+            context: self.owner(),
+        })
+    }
+
+    /// Finds a kernel, which also loads it where loading is lazy, and lets it have its shared memory.
+    pub(crate) fn function(
+        &self,
+        module: &Module,
+        name: &CStr,
+        shared_bytes: u32,
+    ) -> Outcome<Function> {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the module is alive, and the second call gets what the first gave.
+        unsafe {
+            let raw = call!(cuModuleGetFunction(out, module.raw.0, name.as_ptr()))?;
+            if shared_bytes > 0 {
+                call!(cuFuncSetAttribute(raw, limit, shared_bytes as c_int))?;
+            }
+            Ok(Function(Handle(raw)))
+        }
+    }
+
+    /// # Safety
+    /// There is a pointer to the value of each of the function's parameters. The module, and all
+    /// that the kernel touches, stay as they are until the stream has run it.
+    pub(crate) unsafe fn launch(
+        &self,
+        function: Function,
+        shape: Geometry,
+        parameters: &mut [*mut c_void],
+        stream: &Stream,
+    ) -> Outcome {
+        let Geometry {
+            grid: [gx, gy, gz],
+            block: [bx, by, bz],
+            shared_bytes,
+        } = shape;
+        let parameters = if parameters.is_empty() {
+            null_mut()
+        } else {
+            parameters.as_mut_ptr()
+        };
+        // SAFETY: the caller's promise. The driver copies the values before it returns.
+        unsafe {
+            call!(cuLaunchKernel(
+                function.0.0,
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared_bytes,
+                stream.raw.0,
+                parameters,
+                null_mut()
+            ))
+        }
+    }
+}

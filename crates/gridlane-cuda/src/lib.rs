@@ -1,0 +1,33 @@
+//! Gridlane's CUDA device. Programs reach it through the `cuda` feature of the `gridlane` crate.
+//!
+//! A kernel becomes CUDA C++, which NVRTC compiles to a cubin. Each queue of the server is a
+//! stream, and each fence an event. The driver and NVRTC are loaded when a device is opened, so
+//! building needs no toolkit.
+
+mod backend;
+mod definitions;
+mod driver;
+mod emit;
+mod nvrtc;
+mod program;
+mod proof;
+mod queue;
+
+pub use backend::{CudaBackend, device_count};
+#[doc(hidden)]
+pub use nvrtc::{Binary, Nvrtc, Target};
+
+/// The threads in a warp.
+const PLANE_DIM: u32 = 32;
+/// The most threads on each axis of a block, on every GPU that we support.
+const MAX_BLOCK_DIM: [u32; 3] = [1024, 1024, 64];
+/// The most blocks on each axis of one launch, likewise.
+const MAX_GRID_DIM: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+
+/// The CUDA C++ of a kernel. Needs no driver and no NVRTC.
+///
+/// # Errors
+/// If the kernel has more arguments than CUDA has room for.
+pub fn emit(kernel: &gridlane_ir::Kernel) -> gridlane_runtime::Result<String> {
+    Ok(emit::emit(kernel)?.source)
+}

@@ -1,0 +1,347 @@
+//! Compiled kernels: ours, and users' own source.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use gridlane_ir::analysis::Interval;
+use gridlane_ir::{Axis, Kernel};
+use gridlane_runtime::backend::{Compiled, Dispatch, Span};
+use gridlane_runtime::{Error, Result, Source};
+use parking_lot::Mutex;
+
+use crate::MAX_GRID_DIM;
+use crate::driver::{Context, Function, Module};
+use crate::emit::{self, Emitted, Entry};
+use crate::nvrtc::{Binary, Nvrtc, Target};
+use crate::proof::Facts;
+
+/// The device address of a span. An empty one has none.
+pub(crate) fn address(span: Span) -> u64 {
+    if span.bytes == 0 {
+        0
+    } else {
+        span.page.handle() + span.offset
+    }
+}
+
+pub(crate) struct Program {
+    pub(crate) kind: Kind,
+    pub(crate) block: [u32; 3],
+    pub(crate) shared_bytes: u32,
+    /// Kept only if the settings ask for a dump.
+    listings: Vec<(&'static str, String)>,
+    module: Option<Module>,
+    unloading: Arc<Mutex<Vec<Module>>>,
+}
+
+pub(crate) enum Kind {
+    Traced(Box<Traced>),
+    Source {
+        function: Function,
+        name: String,
+        parameter_bytes: Vec<usize>,
+    },
+}
+
+/// A kernel that was written in Rust.
+pub(crate) struct Traced {
+    pub(crate) kernel: Arc<Kernel>,
+    pub(crate) emitted: Emitted,
+    general: Function,
+    proven: Option<Function>,
+}
+
+struct Known<'a> {
+    dispatch: &'a Dispatch<'a>,
+    cubes: [u32; 3],
+}
+
+impl Facts for Known<'_> {
+    fn cubes(&self, axis: Axis) -> u64 {
+        self.cubes[axis as usize].into()
+    }
+
+    fn scalar(&self, number: u32) -> u64 {
+        self.dispatch.scalars[number as usize]
+    }
+
+    fn len(&self, binding: u32, element_bytes: u32) -> u64 {
+        self.dispatch.buffers[binding as usize].bytes / u64::from(element_bytes)
+    }
+}
+
+/// Whether one launch of the driver's can run all these cubes.
+pub(crate) fn fits_one_launch(cubes: [u32; 3]) -> bool {
+    cubes
+        .iter()
+        .zip(MAX_GRID_DIM)
+        .all(|(&count, most)| count <= most)
+}
+
+impl Traced {
+    /// The fastest entry that is right for this launch.
+    pub(crate) fn entry(
+        &self,
+        dispatch: &Dispatch<'_>,
+        cubes: [u32; 3],
+        scratch: &mut Vec<Interval>,
+    ) -> Result<(Function, &Entry)> {
+        let misaligned = |entry: &Entry| {
+            dispatch
+                .buffers
+                .iter()
+                .zip(&entry.alignments)
+                .position(|(&span, &align)| !address(span).is_multiple_of(align))
+        };
+        if let (Some(function), Some((entry, proof))) = (self.proven, &self.emitted.proven)
+            && fits_one_launch(cubes)
+            && misaligned(entry).is_none()
+            && proof.holds(&self.kernel, &Known { dispatch, cubes }, scratch)
+        {
+            return Ok((function, entry));
+        }
+        let general = &self.emitted.general;
+        match misaligned(general) {
+            None => Ok((self.general, general)),
+            // The hardware would answer with an error that ends all CUDA work in the process.
+            Some(at) => Err(Error::Invalid(format!(
+                "buffer {at} of kernel `{}` does not start on a multiple of {} bytes, as its elements must",
+                self.kernel.name, general.alignments[at]
+            ))),
+        }
+    }
+}
+
+impl Compiled for Program {
+    fn listings(&self) -> Vec<(&'static str, String)> {
+        self.listings.clone()
+    }
+
+    fn check_arguments(&self, buffers: usize, scalars: usize) -> Result<()> {
+        let Kind::Source {
+            name,
+            parameter_bytes,
+            ..
+        } = &self.kind
+        else {
+            return Ok(());
+        };
+        let invalid = |why: String| Err(Error::Invalid(format!("kernel `{name}` {why}")));
+        if parameter_bytes.len() != buffers + scalars {
+            return invalid(format!(
+                "has {} parameters, but was given {buffers} buffers and {scalars} scalars",
+                parameter_bytes.len()
+            ));
+        }
+        match parameter_bytes[..buffers]
+            .iter()
+            .position(|&bytes| bytes != 8)
+        {
+            Some(at) => invalid(format!(
+                "was given a buffer for its parameter {at}, which is no pointer; put all pointers before the scalars"
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Program {
+    /// Unloading may wait for the device, and programs are dropped under the server's lock.
+    fn drop(&mut self) {
+        self.unloading.lock().extend(self.module.take());
+    }
+}
+
+/// Makes [`Program`]s for one device.
+pub(crate) struct Compiler {
+    pub(crate) context: Arc<Context>,
+    pub(crate) nvrtc: Nvrtc,
+    pub(crate) target: Target,
+    pub(crate) max_shared_bytes: u64,
+    pub(crate) keeps_listings: bool,
+    /// The modules of dropped programs, until the next compile.
+    pub(crate) unloading: Arc<Mutex<Vec<Module>>>,
+}
+
+impl Compiler {
+    pub(crate) fn kernel(&self, kernel: &Arc<Kernel>) -> Result<Program> {
+        let mut emitted = emit::emit(kernel)?;
+        let shared_bytes = self.shared_bytes(&kernel.name, emitted.shared_bytes)?;
+        let source = std::mem::take(&mut emitted.source);
+        let binary = self.compile(&kernel.name, &source)?;
+        let module = self.load(&binary)?;
+        let function = |entry: &Entry| self.function(&module, &entry.name, shared_bytes);
+        let (general, proven) = (
+            function(&emitted.general)?,
+            emitted
+                .proven
+                .as_ref()
+                .map(|(entry, _)| function(entry))
+                .transpose()?,
+        );
+        let block = emitted.block;
+        let kind = Kind::Traced(Box::new(Traced {
+            kernel: Arc::clone(kernel),
+            emitted,
+            general,
+            proven,
+        }));
+        Ok(self.program(kind, block, shared_bytes, module, [source, binary.ptx]))
+    }
+
+    pub(crate) fn source(&self, source: &Source) -> Result<Program> {
+        let name = source.entry.clone();
+        if source
+            .cube_dim
+            .iter()
+            .zip(crate::MAX_BLOCK_DIM)
+            .any(|(&units, most)| units > most)
+        {
+            return Err(Error::unsupported(
+                name,
+                format!(
+                    "a CUDA block has at most {:?} threads on its axes",
+                    crate::MAX_BLOCK_DIM
+                ),
+            ));
+        }
+        let shared_bytes = self.shared_bytes(&name, source.shared_bytes.into())?;
+        let binary = self.compile(&name, &source.text)?;
+        let parameter_bytes = parameter_bytes(&binary.ptx, &name).ok_or_else(|| {
+            Error::compile(
+                &name,
+                "the source has no kernel of that name; declare it `extern \"C\" __global__`",
+            )
+        })?;
+        if let Some(at) = parameter_bytes.iter().position(|&bytes| bytes > 8) {
+            return Err(Error::unsupported(
+                name,
+                format!(
+                    "its parameter {at} is larger than 8 bytes; pass the fields one by one, or in a buffer"
+                ),
+            ));
+        }
+        let module = self.load(&binary)?;
+        let kind = Kind::Source {
+            function: self.function(&module, &name, shared_bytes)?,
+            name,
+            parameter_bytes,
+        };
+        Ok(self.program(
+            kind,
+            source.cube_dim,
+            shared_bytes,
+            module,
+            [source.text.clone(), binary.ptx],
+        ))
+    }
+
+    fn shared_bytes(&self, name: &str, bytes: u64) -> Result<u32> {
+        let limit = self.max_shared_bytes;
+        u32::try_from(bytes).ok().filter(|_| bytes <= limit).ok_or_else(|| {
+            Error::unsupported(name, format!("it needs {bytes} bytes of shared memory, padding included, and a cube has {limit}; use smaller arrays"))
+        })
+    }
+
+    fn compile(&self, name: &str, source: &str) -> Result<Binary> {
+        self.nvrtc
+            .compile(source, self.target)
+            .map_err(|log| Error::compile(name, log))
+    }
+
+    fn load(&self, binary: &Binary) -> Result<Module> {
+        let unused = std::mem::take(&mut *self.unloading.lock());
+        drop(unused);
+        // SAFETY: the image is all that NVRTC gave.
+        self.context
+            .with(|bound| unsafe { bound.module(&binary.image) })
+    }
+
+    fn function(&self, module: &Module, name: &str, shared_bytes: u32) -> Result<Function> {
+        let symbol =
+            CString::new(name).map_err(|_| Error::compile(name, "its name has a zero byte"))?;
+        self.context
+            .with(|bound| bound.function(module, &symbol, shared_bytes))
+    }
+
+    fn program(
+        &self,
+        kind: Kind,
+        block: [u32; 3],
+        shared_bytes: u32,
+        module: Module,
+        [source, ptx]: [String; 2],
+    ) -> Program {
+        let listings = if self.keeps_listings {
+            vec![("cu", source), ("ptx", ptx)]
+        } else {
+            Vec::new()
+        };
+        Program {
+            kind,
+            block,
+            shared_bytes,
+            listings,
+            module: Some(module),
+            unloading: Arc::clone(&self.unloading),
+        }
+    }
+}
+
+/// The size of each parameter of a kernel, from its declaration in PTX, such as
+/// `.entry name(.param .u64 .ptr .align 1 name_param_0, .param .align 4 .b8 name_param_1[12])`.
+pub(crate) fn parameter_bytes(ptx: &str, name: &str) -> Option<Vec<usize>> {
+    let declared = ptx.split(".entry").skip(1).find_map(|rest| {
+        rest.trim_start()
+            .strip_prefix(name)?
+            .trim_start()
+            .strip_prefix('(')
+    })?;
+    let parameters = declared
+        .split_once(')')?
+        .0
+        .split(',')
+        .filter(|parameter| !parameter.trim().is_empty());
+    let size = |parameter: &str| {
+        let bits = parameter
+            .split_whitespace()
+            .find_map(|word| word.strip_prefix('.')?.get(1..)?.parse::<usize>().ok())?;
+        let count = match parameter.split_once('[') {
+            Some((_, count)) => count.split_once(']')?.0.trim().parse().ok()?,
+            None => 1usize,
+        };
+        count.checked_mul(bits / 8)
+    };
+    parameters.map(size).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PTX: &str = ".visible .entry scale_all()\n{\n}\n.visible .entry scale(\n\t.param .u64 .ptr .align 1 scale_param_0,\n\
+                       \t.param .f32 scale_param_1,\n\t.param .align 4 .b8 scale_param_2[12]\n)\n{\n}";
+
+    #[test]
+    fn parameters_are_read_from_ptx() {
+        assert_eq!(parameter_bytes(PTX, "scale"), Some(vec![8, 4, 12]));
+        assert_eq!(parameter_bytes(PTX, "scale_all"), Some(vec![]));
+        assert_eq!(parameter_bytes(PTX, "scal"), None);
+    }
+
+    #[test]
+    fn garbled_ptx_is_no_panic() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut text: Vec<char> = PTX.chars().collect();
+            for _ in 0..random.usize(1..6) {
+                let at = random.usize(..text.len());
+                text[at] = random
+                    .choice(".,[]()9 é".chars().collect::<Vec<_>>())
+                    .unwrap();
+            }
+            let found = parameter_bytes(&text.iter().collect::<String>(), "scale");
+            assert!(found.is_none_or(|sizes| sizes.len() <= 3 + 5));
+        }
+    }
+}

@@ -1,0 +1,393 @@
+//! Turns a batch's commands into driver calls.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::mem::take;
+use std::sync::Arc;
+
+use gridlane_ir::analysis::Interval;
+use gridlane_runtime::backend::{Batch, Command, Cubes, DeviceProperties, Dispatch, Span};
+use gridlane_runtime::{Error, Result};
+use smallvec::SmallVec;
+
+use super::notes::{FAULT_BYTES, Note};
+use super::ring::{MAX_PIECE_BYTES, Piece, Ring, padded};
+use super::{Flight, Patience, Queue, Shared};
+use crate::MAX_GRID_DIM;
+use crate::driver::{Bound, Geometry, Outcome, Stream};
+use crate::emit::{LOG_WORDS, LaunchBlock};
+use crate::program::{Kind, Program, Traced, address, fits_one_launch};
+
+/// The most commands, and staged bytes, that are handled under the server's lock.
+const QUICK_COMMANDS: usize = 32;
+const QUICK_BYTES: usize = 64 << 10;
+
+/// What a queue keeps from one batch to the next.
+pub(super) struct Issuer {
+    stream: Stream,
+    /// Made with the first batch.
+    ring: Option<Ring>,
+    /// The address of the queue's `state` in `gl::Launch`.
+    launch_state: u64,
+    launches: u64,
+    flights: u64,
+    ranges: Vec<Interval>,
+}
+
+fn program<'a>(dispatch: &Dispatch<'a>) -> Option<&'a Program> {
+    (&**dispatch.program as &dyn Any).downcast_ref()
+}
+
+/// The room in the ring that a command takes, if it can be issued without waiting.
+fn quick_bytes(command: Command<'_>) -> Option<usize> {
+    match command {
+        Command::Write { to: span, .. } | Command::Read { from: span, .. } => {
+            (span.bytes <= QUICK_BYTES as u64).then(|| padded(span.bytes as usize))
+        }
+        Command::Launch(dispatch) => {
+            let prints =
+                matches!(&program(&dispatch)?.kind, Kind::Traced(traced) if traced.emitted.prints);
+            matches!(dispatch.cubes, Cubes::Direct(cubes) if fits_one_launch(cubes) && !prints)
+                .then_some(padded(FAULT_BYTES))
+        }
+        _ => Some(0),
+    }
+}
+
+impl Issuer {
+    pub(super) fn new(stream: Stream, launch_state: u64) -> Self {
+        Self {
+            stream,
+            ring: None,
+            launch_state,
+            launches: 0,
+            flights: 0,
+            ranges: Vec::new(),
+        }
+    }
+
+    /// Whether the batch is small, and could be issued without waiting.
+    pub(super) fn is_quick(&self, batch: &Batch, ring_free: u64) -> bool {
+        let fits = |bytes| {
+            bytes <= QUICK_BYTES
+                && self
+                    .ring
+                    .as_ref()
+                    .is_some_and(|ring| ring.has_room(bytes, ring_free))
+        };
+        batch.len() <= QUICK_COMMANDS
+            && batch
+                .commands()
+                .map(quick_bytes)
+                .sum::<Option<usize>>()
+                .is_some_and(fits)
+    }
+
+    /// # Safety
+    /// As for [`Backend::submit`](gridlane_runtime::backend::Backend::submit).
+    pub(super) unsafe fn issue(&mut self, shared: &Shared, batch: Arc<Batch>) {
+        if self.ring.is_none() {
+            // Batches are quick only once it exists. A command that needs it reports any error.
+            self.ring = shared.context.with(Ring::new).ok();
+        }
+        for &fence in batch.after() {
+            if let Some(event) = shared.event_of(fence) {
+                shared.vital(|bound| bound.order_after(&self.stream, &event));
+            }
+        }
+        let queue = &shared.queues[batch.fence().queue.index()];
+        let mut run = Run {
+            issuer: self,
+            shared,
+            queue,
+            batch: &batch,
+            notes: Vec::new(),
+            staged: 0,
+            is_slow: false,
+            commands: 0,
+        };
+        for (index, command) in batch.commands().enumerate() {
+            if let Err(error) = run.command(index, command) {
+                batch.fail(index, error);
+            }
+        }
+        let last = run.flight(true);
+        drop(batch);
+        shared.take_off(queue, last);
+    }
+}
+
+/// A batch, while it is being issued. Only [`Issuer::issue`] makes one, so the spans and host memory
+/// of its commands are as the server promises: alive, and not in other use, until its fence passes.
+struct Run<'a> {
+    issuer: &'a mut Issuer,
+    shared: &'a Shared,
+    queue: &'a Queue,
+    batch: &'a Arc<Batch>,
+    /// This and the rest describe the flight that has not taken off yet.
+    notes: Vec<Note>,
+    staged: usize,
+    is_slow: bool,
+    commands: usize,
+}
+
+impl Run<'_> {
+    fn call<T>(&mut self, calls: impl FnOnce(&Bound<'_>, &Stream) -> Outcome<T>) -> Result<T> {
+        self.commands += 1;
+        self.shared
+            .context
+            .with(|bound| calls(bound, &self.issuer.stream))
+    }
+
+    fn flight(&mut self, ends_batch: bool) -> Flight {
+        let spare = self.queue.state.lock().spare_events.pop();
+        let event = self.shared.vital(|bound| {
+            let event = spare.map_or_else(|| bound.event(false).map(Arc::new), Ok)?;
+            bound.record(&event, &self.issuer.stream).map(|()| event)
+        });
+        self.issuer.flights += 1;
+        self.staged = 0;
+        Flight {
+            batch: Arc::clone(self.batch),
+            number: self.issuer.flights,
+            ends_batch,
+            event,
+            notes: take(&mut self.notes),
+            is_slow: take(&mut self.is_slow),
+            commands: take(&mut self.commands) + 1,
+            ring_end: self.issuer.ring.as_ref().map_or(0, |ring| ring.end),
+        }
+    }
+
+    /// Makes room for `bytes` in the ring, waiting for the device if need be. It may end the
+    /// flight, which frees the pieces taken so far, so a command takes one piece at a time.
+    fn stage(&mut self, bytes: usize) -> Result<Piece> {
+        if let Some(lost) = self.shared.context.lost() {
+            return Err(lost.clone());
+        }
+        let mut ends_flight = self.staged + bytes > MAX_PIECE_BYTES;
+        loop {
+            if ends_flight && self.staged > 0 {
+                let flight = self.flight(false);
+                self.shared.take_off(self.queue, flight);
+            }
+            let ring = match &mut self.issuer.ring {
+                Some(ring) => ring,
+                none => none.insert(self.shared.context.with(Ring::new)?),
+            };
+            let state = self.queue.state.lock();
+            if let Some(piece) = ring.take(bytes, state.ring_free) {
+                self.staged += padded(bytes);
+                return Ok(piece);
+            }
+            ends_flight = !self.shared.land_oldest(self.queue, state, Patience::Sleep);
+        }
+    }
+
+    fn command(&mut self, index: usize, command: Command<'_>) -> Result<()> {
+        match command {
+            Command::Write { from, to } => self.write(from, to),
+            Command::Read { from, to } => self.read(from, to),
+            // SAFETY: see `Run`; the server never lets the spans overlap.
+            Command::Copy { from, to } => self.call(|bound, stream| unsafe {
+                bound.copy(address(from), address(to), to.bytes as usize, stream)
+            }),
+            // SAFETY: see `Run`.
+            Command::Zero(span) => self.call(|bound, stream| unsafe {
+                bound.zero(address(span), span.bytes as usize, stream)
+            }),
+            Command::Discard(_) => Ok(()),
+            Command::Launch(dispatch) => self.launch(index, &dispatch),
+            Command::Timestamp => {
+                let event = self.call(|bound, stream| {
+                    bound
+                        .event(true)
+                        .and_then(|event| bound.record(&event, stream).map(|()| event))
+                })?;
+                self.notes.push(Note::Time {
+                    command: index,
+                    event,
+                });
+                Ok(())
+            }
+            _ => Err(Error::Device(
+                "the CUDA back end does not know this command".into(),
+            )),
+        }
+    }
+
+    fn write(&mut self, from: &[u8], to: Span) -> Result<()> {
+        for (done, part) in (0u64..)
+            .step_by(MAX_PIECE_BYTES)
+            .zip(from.chunks(MAX_PIECE_BYTES))
+        {
+            let piece = self.stage(part.len())?;
+            // SAFETY: the piece is as long as the part, and this flight's until it lands; see `Run`.
+            unsafe {
+                piece
+                    .host
+                    .copy_from_nonoverlapping(part.as_ptr(), part.len());
+                self.call(|bound, stream| {
+                    bound.upload(piece.host, address(to) + done, part.len(), stream)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, from: Span, to: *mut u8) -> Result<()> {
+        for done in (0..from.bytes as usize).step_by(MAX_PIECE_BYTES) {
+            let piece = self.stage((from.bytes as usize - done).min(MAX_PIECE_BYTES))?;
+            // SAFETY: the piece is this flight's until it lands; see `Run`.
+            self.call(|bound, stream| unsafe {
+                bound.download(address(from) + done as u64, piece.host, piece.bytes, stream)
+            })?;
+            self.notes.push(Note::Read {
+                from: piece,
+                to: to.wrapping_add(done),
+            });
+            self.is_slow |= self.staged > QUICK_BYTES;
+        }
+        Ok(())
+    }
+
+    /// CUDA has no launch whose size is in device memory, so this waits for the stream to get here.
+    fn fetch_cubes(&mut self, span: Span) -> Result<[u32; 3]> {
+        let piece = self.stage(12)?;
+        // SAFETY: the piece is aligned and this flight's, and the stream has filled it after the wait.
+        let cubes = unsafe {
+            self.call(|bound, stream| {
+                bound.download(address(span), piece.host, piece.bytes, stream)
+            })?;
+            let waited = self
+                .shared
+                .vital(|bound| bound.wait_for_stream(&self.issuer.stream));
+            waited.ok_or_else(|| self.shared.context.lose("a stream failed"))?;
+            piece.host.cast::<[u32; 3]>().read()
+        };
+        DeviceProperties::new("", "", "").check_cubes(cubes.map(u64::from))
+    }
+
+    fn launch(&mut self, index: usize, dispatch: &Dispatch<'_>) -> Result<()> {
+        let program = program(dispatch)
+            .ok_or_else(|| Error::Invalid("the kernel was compiled for another device".into()))?;
+        let cubes = match dispatch.cubes {
+            Cubes::Direct(cubes) => cubes,
+            Cubes::Indirect(span) => self.fetch_cubes(span)?,
+        };
+        let shape = Geometry {
+            grid: cubes,
+            block: program.block,
+            shared_bytes: program.shared_bytes,
+        };
+        match &program.kind {
+            _ if cubes.contains(&0) => Ok(()),
+            Kind::Traced(traced) => self.launch_traced(index, dispatch, traced, shape),
+            Kind::Source { name, .. } if !fits_one_launch(cubes) => Err(Error::unsupported(
+                name,
+                format!(
+                    "its grid is {cubes:?}, and CUDA runs at most {MAX_GRID_DIM:?} blocks on the axes"
+                ),
+            )),
+            Kind::Source { function, .. } => {
+                let mut values: Values = dispatch
+                    .buffers
+                    .iter()
+                    .map(|&span| address(span))
+                    .chain(dispatch.scalars.iter().copied())
+                    .collect();
+                // SAFETY: the batch holds the program, whose `check_arguments` has passed, and the
+                // user answers for what the kernel touches.
+                self.call(|bound, stream| unsafe {
+                    bound.launch(*function, shape, &mut pointers(&mut values), stream)
+                })
+            }
+        }
+    }
+
+    fn launch_traced(
+        &mut self,
+        index: usize,
+        dispatch: &Dispatch<'_>,
+        traced: &Traced,
+        shape: Geometry,
+    ) -> Result<()> {
+        let (kernel, emitted, cubes) = (&traced.kernel, &traced.emitted, shape.grid);
+        let (function, entry) = traced.entry(dispatch, cubes, &mut self.issuer.ranges)?;
+        self.issuer.launches += 1;
+        let mut block = LaunchBlock {
+            cubes,
+            serial: self.issuer.launches,
+            state: self.issuer.launch_state,
+            ..LaunchBlock::default()
+        };
+        let log_bytes = if emitted.prints { LOG_WORDS * 8 } else { 0 };
+        if entry.may_fault || emitted.prints {
+            let piece = self.stage(log_bytes + FAULT_BYTES)?;
+            // SAFETY: the piece is this flight's.
+            unsafe { piece.host.write_bytes(0, piece.bytes) };
+            let record = Piece {
+                host: piece.host.wrapping_add(log_bytes),
+                device: piece.device + log_bytes as u64,
+                bytes: FAULT_BYTES,
+            };
+            (block.log, block.fault) = (piece.device, record.device);
+            if emitted.prints {
+                // SAFETY: only this stream uses the queue's state.
+                self.call(|bound, stream| unsafe { bound.zero(block.state + 8, 8, stream) })?;
+                self.notes.push(Note::Print {
+                    kernel: Arc::clone(kernel),
+                    log: Piece {
+                        bytes: log_bytes,
+                        ..piece
+                    },
+                });
+                self.is_slow = true;
+            }
+            self.notes.push(Note::Fault {
+                command: index,
+                kernel: Arc::clone(kernel),
+                record,
+            });
+        }
+
+        let buffers = emitted
+            .buffers
+            .iter()
+            .flat_map(|&at| [address(dispatch.buffers[at]), dispatch.buffers[at].bytes]);
+        let mut values: Values = buffers
+            .chain(emitted.scalars.iter().map(|&at| dispatch.scalars[at]))
+            .collect();
+        let starts = |axis: usize| (0..cubes[axis]).step_by(MAX_GRID_DIM[axis] as usize);
+        for first in
+            starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])))
+        {
+            let mut block = LaunchBlock { first, ..block };
+            let mut parameters = pointers(&mut values);
+            parameters.push((&raw mut block).cast());
+            let grid =
+                std::array::from_fn(|axis| (cubes[axis] - first[axis]).min(MAX_GRID_DIM[axis]));
+            // SAFETY: these are the parameters that `emit` declared, the batch holds the program,
+            // and `entry` chose a function that keeps within the spans; see `Run`.
+            self.call(|bound, stream| unsafe {
+                bound.launch(
+                    function,
+                    Geometry { grid, ..shape },
+                    &mut parameters,
+                    stream,
+                )
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The bits of parameters. A narrower parameter is the low bytes of its word, which come first.
+type Values = SmallVec<[u64; 64]>;
+
+fn pointers(values: &mut [u64]) -> SmallVec<[*mut c_void; 64]> {
+    values
+        .iter_mut()
+        .map(|value| std::ptr::from_mut(value).cast())
+        .collect()
+}

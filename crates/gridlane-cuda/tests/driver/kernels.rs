@@ -1,0 +1,165 @@
+//! What is special to CUDA in our own kernels: the two entries, and the hardware's limits.
+
+use gridlane::Result;
+use gridlane::prelude::*;
+use gridlane_cuda_double::Double;
+
+use crate::{add_to, assert_fails, open, settings};
+
+#[test]
+fn checks_are_left_out_only_where_the_host_has_proved_them() -> Result<()> {
+    let (gpu, client) = open();
+    let entries = || ["add_proven", "add_general"].map(|name| gpu.calls(name));
+    let (x, mut sum) = (client.create(&[1; 8])?, client.zeros(8)?);
+    add_to(&client, &x, &mut sum)?;
+    assert_eq!((client.read(&sum)?, entries()), (vec![1; 8], [1, 0]));
+    add_to(&client, &x.slice(..7)?, &mut sum)?;
+    assert_fails(client.read(&sum), &["7"]);
+    assert_eq!(entries(), [1, 1]);
+    Ok(())
+}
+
+#[kernel]
+fn gather(x: &[u32], out: &mut [u32], first: usize, step: usize, end: usize) {
+    let mut i = first + UNIT_POS;
+    while i < end {
+        out[UNIT_POS] += x[i];
+        i += step;
+    }
+}
+
+#[test]
+fn a_proof_is_exact_at_the_edge_and_sees_past_32_bits() -> Result<()> {
+    let (_, client) = open();
+    let x = client.create((1..=10).collect::<Vec<u32>>())?;
+    let sums = |first, step, end| {
+        let mut out = client.zeros(2)?;
+        gather::launch(&client, Grid::new(1, 2), &x, &mut out, first, step, end)?;
+        client.read(&out)
+    };
+    assert_eq!(sums(0, 2, 10)?, [25, 30]);
+    assert_fails(sums(0, 2, 11), &["10"]);
+    // In 32 bits, the first would come round to the start, and the second would lie inside.
+    assert_eq!(sums(0, (1 << 32) + 2, 10)?, [1, 2]);
+    assert_fails(sums(1 << 32, 1, (1 << 32) + 1), &["4294967296"]);
+    Ok(())
+}
+
+#[kernel]
+fn copy_fours(x: &[f32], y: &mut [f32]) {
+    #[unroll]
+    for k in 0..4 {
+        y[ABSOLUTE_POS * 4 + k] = x[ABSOLUTE_POS * 4 + k];
+    }
+}
+
+#[test]
+fn neighbours_move_together_only_if_they_are_aligned() -> Result<()> {
+    let (gpu, folder) = (Double::sm_90(), tempfile::tempdir().unwrap());
+    let client = Client::open_with(&settings(gpu).with_dump(folder.path()))?;
+    let numbers: Vec<f32> = (0..12u8).map(f32::from).collect();
+    let (x, mut y) = (client.create(&numbers)?, client.empty(8)?);
+    for first in [4, 1] {
+        copy_fours::launch(&client, Grid::new(1, 2), &x.slice(first..)?, &mut y)?;
+        assert_eq!(client.read(&y)?, numbers[first..][..8]);
+    }
+    let entries = ["copy_fours_proven", "copy_fours_general"];
+    assert_eq!(entries.map(|name| gpu.calls(name)), [1, 1]);
+    let mut files = folder.path().read_dir().unwrap().flatten();
+    let source = files.find(|file| file.path().extension().is_some_and(|end| end == "cu"));
+    let source = std::fs::read_to_string(source.unwrap().path()).unwrap();
+    assert_eq!(source.matches("gl::Pack<f32, 4>").count(), 2, "{source}");
+    Ok(())
+}
+
+#[kernel]
+fn far_corner(out: &mut [u32], #[comptime] words: usize) {
+    let mut tile = Shared::<u32>::new(words);
+    tile[words - 1 - UNIT_POS] = UNIT_POS as u32;
+    sync_cube();
+    out[UNIT_POS] = tile[words - 2 + UNIT_POS];
+}
+
+#[test]
+fn a_cube_may_have_all_the_shared_memory_of_its_gpu() -> Result<()> {
+    for (gpu, kib) in [(Double::sm_75(), 63), (Double::sm_90(), 226)] {
+        let client = Client::open_with(&settings(gpu))?;
+        let words = client.properties().max_shared_bytes as usize / 4;
+        assert_eq!(words / 256, kib);
+        let mut out = client.empty(2)?;
+        far_corner::launch(&client, Grid::new(1, 2), &mut out, words)?;
+        assert_eq!(client.read(&out)?, [1, 0]);
+        let refused = far_corner::launch(&client, Grid::new(1, 2), &mut out, words + 1);
+        assert_fails(refused, &["shared memory"]);
+    }
+    Ok(())
+}
+
+#[kernel]
+fn place(out: &mut [u32]) {
+    let at = CUBE_POS * CUBE_DIM + UNIT_POS;
+    out[at] += (CUBE_POS_Y + CUBE_POS_Z + UNIT_POS_Z + CUBE_COUNT) as u32;
+}
+
+#[test]
+fn grids_and_cubes_may_be_taller_than_cuda_allows() -> Result<()> {
+    let (_, client) = open();
+    let tall = 65_537;
+    for (cubes, units, len, count) in [
+        ((1, tall, 1), (1, 1, 1), tall, tall),
+        ((1, 1, tall), (1, 1, 1), tall, tall),
+        ((1, 1, 1), (1, 1, 100), 100, 1),
+    ] {
+        let mut out = client.zeros(len)?;
+        place::launch(&client, Grid::new(cubes, units), &mut out)?;
+        let wanted = (count as u32..).take(len);
+        assert!(client.read(&out)?.into_iter().eq(wanted), "{cubes:?}");
+    }
+    Ok(())
+}
+
+#[kernel]
+fn wait_for_a_fault(flag: &[Atomic<u32>], x: &[u32]) {
+    if UNIT_POS == 0 {
+        flag[0].store(x[1]);
+    }
+    while flag[0].load() == 0 {}
+}
+
+#[test]
+fn a_loop_that_waits_for_a_faulted_unit_ends() -> Result<()> {
+    let (_, client) = open();
+    let (mut flag, x) = (client.zeros(1)?, client.create(&[1])?);
+    wait_for_a_fault::launch(&client, Grid::new(1, 40), &mut flag, &x)?;
+    assert_fails(client.read(&flag), &["`wait_for_a_fault`"]);
+    Ok(())
+}
+
+#[kernel]
+fn lanes(out: &mut [u32]) {
+    let unit = UNIT_POS as u32;
+    let mut total = plane_sum(unit) + plane_max(unit);
+    if unit % 3 == 1 {
+        total += plane_sum(unit) + plane_min(unit);
+    }
+    out[UNIT_POS] = total + bf16::from_f32(unit as f32 * 77.7).to_f32() as u32;
+}
+
+#[test]
+fn old_gpus_do_without_the_newer_instructions() -> Result<()> {
+    let interpreter = gridlane::Settings::default().with_device("interpreter");
+    let all = [
+        interpreter.with_plane_dim(32),
+        settings(Double::sm_75()),
+        settings(Double::sm_90()),
+    ];
+    let [wanted, old, new] = all.map(|settings| {
+        let client = Client::open_with(&settings)?;
+        let mut out = client.empty(45)?;
+        lanes::launch(&client, Grid::new(1, 45), &mut out)?;
+        client.read(&out)
+    });
+    let wanted = wanted?;
+    assert_eq!([old?, new?], [wanted.clone(), wanted]);
+    Ok(())
+}
