@@ -4,12 +4,12 @@
 use super::block::{BlockId, End};
 use super::relocation::Relocation;
 use super::slots::Home;
-use super::{MemoryError, Page, Pool, Slot, Strategy};
+use super::{MemoryError, Page, Pool, Slot, Strategy, Use};
 
 /// Pages that the device may refuse during one request before the request fails.
 const MAX_REFUSALS: u32 = 8;
 
-/// To keep streams from waiting for each other, the pool grows to twice the most that has been
+/// To keep open streams from waiting for each other, the pool grows to twice the most that has been
 /// live, and to this much in any case.
 const ROOM_FOR_OVERLAP: u64 = 64 << 20;
 
@@ -107,7 +107,7 @@ impl Pool {
         let least = size.next_multiple_of(granule);
         let ceiling = request.ceiling.unwrap_or(self.usage.budget_bytes) / granule * granule;
         if let Some((block, end)) = find(None) {
-            let for_overlap = ROOM_FOR_OVERLAP.max(2 * self.usage().peak_live_bytes);
+            let for_overlap = self.room_for_overlap(block, request.stream);
             if self.usage.reserved_bytes + least > ceiling.min(for_overlap) {
                 return Step::Fits(block, end);
             }
@@ -149,6 +149,17 @@ impl Pool {
         match self.begin_spill(excess, wanted, request.keep) {
             Some(relocation) => Step::Relocate(relocation),
             None => Step::Fail(self.out_of_memory(request)),
+        }
+    }
+
+    /// How far the pool may grow rather than make `stream` wait for the work on a free block.
+    fn room_for_overlap(&self, block: BlockId, stream: u32) -> u64 {
+        // Waiting for a stream that has ended happens once, but the page would stay.
+        let goes_on = |by: &Use| by.stream != stream && !self.ended_streams.contains(&by.stream);
+        if self.heap.pending_uses(block).iter().any(goes_on) {
+            ROOM_FOR_OVERLAP.max(2 * self.usage().peak_live_bytes)
+        } else {
+            ROOM_FOR_OVERLAP
         }
     }
 

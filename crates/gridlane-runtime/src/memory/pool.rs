@@ -49,6 +49,8 @@ pub struct Pool {
     /// no memory goes back to the system.
     pub(super) copies_in_flight: bool,
     pub(super) events: Vec<Event>,
+    /// Streams that get no more work.
+    pub(super) ended_streams: Vec<u32>,
     clock: u64,
 }
 
@@ -90,6 +92,7 @@ impl Pool {
             freed_while_moving: Vec::new(),
             copies_in_flight: false,
             events: Vec::new(),
+            ended_streams: Vec::new(),
             clock: 0,
         }
     }
@@ -155,6 +158,14 @@ impl Pool {
     /// Notes that a stream has finished its work up to a tick.
     pub fn advance(&mut self, to: Use) {
         self.heap.progress.advance(to);
+    }
+
+    /// Notes whether a stream may get more work. Each may, until this says otherwise.
+    pub fn set_open(&mut self, stream: u32, open: bool) {
+        self.ended_streams.retain(|&ended| ended != stream);
+        if !open {
+            self.ended_streams.push(stream);
+        }
     }
 
     /// Where a buffer is, for work that is queued before the lock is released. This counts as a

@@ -100,6 +100,7 @@ impl Server {
         self.poll();
         let queue = self.queue_with_least(|queue| (queue.streams, queue.load() > 0));
         self.queues[queue.index()].streams += 1;
+        self.pool.set_open(queue.0.into(), true);
         self.next_stream += 1;
         self.streams.insert(self.next_stream, None);
         StreamId {
@@ -110,7 +111,9 @@ impl Server {
 
     pub(crate) fn close_stream(&mut self, stream: StreamId) {
         self.flush(stream.queue);
-        self.queues[stream.queue.index()].streams -= 1;
+        let queue = &mut self.queues[stream.queue.index()];
+        queue.streams -= 1;
+        self.pool.set_open(stream.queue.0.into(), queue.streams > 0);
         self.streams.remove(&stream.serial);
     }
 

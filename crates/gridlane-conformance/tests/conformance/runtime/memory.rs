@@ -13,6 +13,7 @@ on_every_device!(
     small_survivors_do_not_block_a_large_buffer,
     cleanup_with_work_queued_keeps_the_survivors,
     threads_that_take_turns_share_their_memory,
+    threads_that_never_wait_share_their_memory_too,
     spill_lets_live_data_exceed_the_budget,
     separate_placement_gives_each_buffer_a_page,
     a_trace_records_each_allocation_and_free,
@@ -130,6 +131,20 @@ fn threads_that_take_turns_share_their_memory(client: &Client) {
     }
     let usage = client.memory_usage();
     assert!(usage.peak_reserved_bytes <= 72 << 20, "{usage:?}");
+}
+
+fn threads_that_never_wait_share_their_memory_too(client: &Client) -> Result<()> {
+    for _ in 0..32 {
+        let stream = client.stream();
+        let work = move || {
+            let (x, large) = (stream.create(&[1])?, stream.empty(16 * MIB)?);
+            hash(&stream, Some(&x), &mut large.slice(..1)?, 30_000)
+        };
+        std::thread::spawn(work).join().unwrap()?;
+    }
+    let usage = client.memory_usage();
+    assert!(usage.peak_reserved_bytes <= 72 << 20, "{usage:?}");
+    Ok(())
 }
 
 fn spill_lets_live_data_exceed_the_budget(client: &Client) -> Result<()> {

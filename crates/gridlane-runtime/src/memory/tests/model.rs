@@ -54,16 +54,25 @@ fn run(rig: &Rig, seed: u64, steps: usize, pins: bool, on_error: impl Fn(MemoryE
         rng.shuffle(&mut slots);
         let size = |slot| padded(rig.world().buffers[slot].bytes);
         let result = match (rng.u8(..40), slots.first().copied()) {
-            (0..9, Some(slot)) => Ok(rig.free(slot)),
+            (0..9, Some(slot)) => {
+                rig.free(slot);
+                Ok(())
+            }
             (9..17, Some(_)) => {
                 let bound = &slots[..rng.usize(1..=3).min(slots.len())];
                 let together = bound.iter().map(size).sum();
                 rig.launch(bound, stream).map_err(|error| (error, together))
             }
             (17, Some(slot)) if pins => rig.pin(slot).map_err(|error| (error, 0)),
-            (18 | 19, Some(slot)) => Ok(rig.unpin(slot)),
+            (18 | 19, Some(slot)) => {
+                rig.unpin(slot);
+                Ok(())
+            }
             (20, _) => rig.manager.cleanup(rig).map_err(|error| (error, 0)),
-            (21..24, _) => Ok(rig.poll()),
+            (21..24, _) => {
+                rig.poll();
+                Ok(())
+            }
             _ => {
                 let most = [12, 60, 250][rng.usize(..3)];
                 let bytes = rng.u64(..most);

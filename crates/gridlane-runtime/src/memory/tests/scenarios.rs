@@ -2,6 +2,7 @@
 
 use super::rig::{Rig, Setup};
 use crate::memory::bins::{CLASSES, class_of};
+use crate::memory::ladder::{Request, Step};
 use crate::memory::*;
 
 const MIB: u64 = 1 << 20;
@@ -378,4 +379,21 @@ fn a_large_pool_under_pressure_keeps_every_byte_and_moves_little() {
         "{usage:?}"
     );
     rig.finish();
+}
+
+#[test]
+fn the_pool_doubles_to_overlap_with_an_open_stream_but_not_with_one_that_has_ended() {
+    for (open, reserved) in [(true, 128 * MIB), (false, 64 * MIB)] {
+        let mut pool = Pool::new(StorageLimits::new(u64::MAX), Config::default());
+        pool.add_page(Page::new(0, 64 * MIB), 64 * MIB);
+        let busy = pool.try_allocate(64 * MIB, 0).unwrap().slot;
+        pool.free(busy, &[Use { stream: 0, tick: 1 }]);
+        pool.set_open(0, open);
+        let added = match pool.next_step(&mut Request::allocate(64 * MIB, 1)) {
+            Step::Grow(bytes) => bytes,
+            Step::Fits(..) => 0,
+            _ => panic!("there is room to grow, and a block that fits"),
+        };
+        assert_eq!(pool.usage().reserved_bytes + added, reserved);
+    }
 }
