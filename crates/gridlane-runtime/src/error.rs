@@ -85,8 +85,8 @@ pub enum Error {
 
     /// A buffer was given to a client of another device.
     #[error(
-        "this buffer belongs to another device (`{owner}`) than the client's (`{device}`); read it \
-         with a client of its own device, and create a copy on this one"
+        "this buffer belongs to another device (`{owner}`) than the client's (`{device}`); use a \
+         client of its own device, or bring it here with `fetch` or `transfer`"
     )]
     #[non_exhaustive]
     WrongDevice { owner: String, device: String },

@@ -121,6 +121,18 @@ pub trait Compiled: Any + Send + Sync {
     }
 }
 
+/// Copies from one device straight to another. See [`Backend::peer_link`].
+pub trait PeerLink {
+    /// Copies `from`, on the peer, to `to`, and blocks until the bytes are there. Whatever the
+    /// result, neither span is touched after the call, and batches submitted later see the copy.
+    ///
+    /// # Safety
+    ///
+    /// The spans have one length, which is not 0. Each lies in a page of its device that stays
+    /// allocated meanwhile, and the batches that were using it have passed.
+    unsafe fn copy(&self, from: Span, to: Span) -> Result<()>;
+}
+
 /// A device.
 ///
 /// [`submit`](Self::submit) and [`completed`](Self::completed) are called under the server's lock and
@@ -130,7 +142,7 @@ pub trait Compiled: Any + Send + Sync {
 ///
 /// Safe code relies on the rules in the [module's documentation](self), and on checked kernels
 /// touching nothing outside their bindings.
-pub unsafe trait Backend: Send + Sync + 'static {
+pub unsafe trait Backend: Any + Send + Sync {
     /// What the device is and can do. The answer never changes.
     fn properties(&self) -> &DeviceProperties;
 
@@ -173,6 +185,13 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// application's own passes on a shared device, say. Relocation calls it before moving bytes.
     fn wait_for_outside_work(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// A way to copy from `peer`'s memory to this device's that does not go through the host, if
+    /// there is one. The back end gets its own type back from `peer` through [`Any`]. Asked before
+    /// each [`transfer`](crate::Client::transfer), and never under a server's lock.
+    fn peer_link<'a>(&'a self, _peer: &'a dyn Backend) -> Option<Box<dyn PeerLink + 'a>> {
+        None
     }
 
     /// Where `span`, which is not empty, is. If [`DeviceProperties::host_addressable`], the answer

@@ -4,6 +4,7 @@ mod data;
 mod pending;
 mod read;
 mod resource;
+mod transfer;
 mod write;
 
 use std::fmt;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ptr::NonNull;
 
 use super::Client;
-use crate::backend::{Native, Waiting};
+use crate::backend::{Native, Span, Waiting};
 use crate::{Buffer, Element, Result};
 
 /// Keeps a buffer alive and in place, so that other code can use its memory.
@@ -13,7 +13,8 @@ use crate::{Buffer, Element, Result};
 /// with what you do through the guard.
 pub struct Resource<T> {
     buffer: Buffer<T>,
-    /// `None` if the buffer is empty.
+    /// Both are `None` if the buffer is empty.
+    pub(super) span: Option<Span>,
     native: Option<Native>,
 }
 
@@ -25,6 +26,7 @@ impl Client {
         let Some(region) = buffer.view.region_on(device)? else {
             return Ok(Resource {
                 buffer,
+                span: None,
                 native: None,
             });
         };
@@ -35,6 +37,7 @@ impl Client {
         // From here on, dropping the guard takes the pin away.
         let mut resource = Resource {
             buffer,
+            span: Some(span),
             native: None,
         };
         device.channel.wait_all(users, Waiting::MayWork)?;

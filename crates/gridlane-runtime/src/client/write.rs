@@ -157,7 +157,7 @@ impl Client {
     }
 }
 
-fn check_lengths(given: usize, expected: usize) -> Result<()> {
+pub(super) fn check_lengths(given: usize, expected: usize) -> Result<()> {
     if given == expected {
         Ok(())
     } else {

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::hazards::History;
-use super::{BufferId, Bytes, Region, Server, Ticks};
+use super::{BufferId, Bytes, Region, Server, Ticks, Work};
 use crate::backend::{Fence, QueueId, Span};
 use crate::memory::{Allocation, Use, Uses};
 use crate::{Error, Result};
@@ -118,6 +118,16 @@ impl Server {
         if !matches!(record.contents, Contents::Written) {
             record.contents = Contents::Refused(Box::new(cause.clone()));
         }
+    }
+
+    /// Records a command that spoils its one span, in place of work that has failed elsewhere.
+    pub(crate) fn record_failure(&mut self, work: Work<'_>, span: Span, cause: Error) {
+        let id = work.stream.queue;
+        self.note(work);
+        let queue = &mut self.queues[id.index()];
+        queue.log.doomed.push((queue.batch.len(), cause));
+        queue.batch.push_zero(span);
+        self.flush(id);
     }
 
     /// The unsettled commands that touch a region.

@@ -12,6 +12,7 @@ mod reads;
 mod scheduling;
 mod shuffled;
 mod threads;
+mod transfers;
 
 use std::fmt::Debug;
 use std::path::PathBuf;

@@ -8,8 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use gridlane::backend::{
-    Backend, Batch, Command, Compiled, Cubes, Dispatch, Fence, Native, Page, QueueId, Span,
-    Storage, StorageError, StorageLimits, Waiting,
+    Backend, Batch, Command, Compiled, Cubes, Dispatch, Fence, Native, Page, PeerLink, QueueId,
+    Span, Storage, StorageError, StorageLimits, Waiting,
 };
 use gridlane::{Client, DeviceProperties, Error, Result, Settings};
 use gridlane_ir::Kernel;
@@ -30,6 +30,8 @@ pub enum Step {
     Wait,
     /// Any command.
     Command,
+    /// A copy straight from another device of this kind.
+    PeerCopy,
 }
 
 #[derive(Default)]
@@ -38,6 +40,8 @@ pub struct State {
     /// The most commands that run unasked, at each call from the server.
     pub eagerness: usize,
     pub paused: [bool; QUEUES],
+    /// Whether it copies straight from other devices of its kind.
+    pub reaches_peers: bool,
     /// The step of this kind and number fails, counting from 0.
     pub failure: Option<(Step, usize)>,
     pub steps: HashMap<Step, usize>,
@@ -366,6 +370,22 @@ impl Storage for Shuffled {
     }
 }
 
+/// From the first device to the second.
+struct Link<'a>(&'a Control, &'a Control);
+
+impl PeerLink for Link<'_> {
+    unsafe fn copy(&self, from: Span, to: Span) -> Result<()> {
+        let source = self.0.state().address(from);
+        let mut state = self.1.state();
+        if state.fails(Step::PeerCopy) {
+            return Err(Error::Device(INJECTED.into()));
+        }
+        // SAFETY: `address` checked that both spans are allocated.
+        unsafe { ptr::copy(source, state.address(to), to.bytes as usize) };
+        Ok(())
+    }
+}
+
 // SAFETY: `blocker` lets a queue step only once its first batch's fences have passed.
 unsafe impl Backend for Shuffled {
     fn properties(&self) -> &DeviceProperties {
@@ -418,6 +438,12 @@ unsafe impl Backend for Shuffled {
             state.wander();
         }
         Ok(())
+    }
+
+    fn peer_link<'a>(&'a self, peer: &'a dyn Backend) -> Option<Box<dyn PeerLink + 'a>> {
+        let peer: &Self = (peer as &dyn std::any::Any).downcast_ref()?;
+        let link = Link(&peer.control, &self.control);
+        (self.control.state().reaches_peers).then(|| Box::new(link) as _)
     }
 
     fn native(&self, span: Span) -> Native {
