@@ -15,6 +15,11 @@ pub trait Real: gridlane::Element + std::fmt::LowerExp {
     fn nearest(number: f64) -> Self;
     fn widen(self) -> f64;
 
+    /// Whether a number is not zero, but smaller than any normal float.
+    fn is_below_normal(number: f64) -> bool {
+        number != 0.0 && number.abs() < exp2(Self::MIN_EXP - 1)
+    }
+
     /// The float this many places further from zero.
     fn step(self, places: i64) -> Self {
         Self::from_pattern(self.pattern().wrapping_add_signed(places))

@@ -43,6 +43,9 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
         Target::Ir => kernel.to_string(),
         Target::Llvm => gridlane_cpu::emit_llvm(&kernel, &settings)?,
         Target::Asm => gridlane_cpu::emit_asm(&kernel, &settings)?,
+        #[cfg(feature = "wgpu")]
+        Target::Wgsl => gridlane_wgpu::emit(&kernel)?,
+        #[cfg(not(feature = "wgpu"))]
         Target::Wgsl => return Err(left_out("wgpu")),
         #[cfg(feature = "cuda")]
         Target::Cuda => gridlane_cuda::emit(&kernel)?,
@@ -52,6 +55,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
     output.text(&code)
 }
 
+#[cfg(not(all(feature = "cuda", feature = "wgpu")))]
 fn left_out(feature: &str) -> Failure {
     Failure::Failed(format!(
         "this build has no {feature} back end; build it with `--features {feature}`"

@@ -4,6 +4,9 @@
 //! that returns `()` or a `Result`; [`on_every_device!`] makes it one test for each device, so
 //! `cargo test -p gridlane-conformance ::cpu` runs the suite on the CPU.
 
+#[cfg(feature = "wgpu")]
+pub mod wgpu;
+
 use gridlane::Client;
 use gridlane_runtime::Settings;
 
@@ -15,6 +18,7 @@ macro_rules! on_every_device {
             $crate::host_tests!($test);
             #[cfg(feature = "cuda")]
             $crate::device_test!($test, cuda);
+            $crate::wgpu_tests!($test);
         }
     )*};
 }
@@ -41,6 +45,24 @@ macro_rules! host_tests {
 
 #[doc(hidden)]
 #[macro_export]
+macro_rules! wgpu_tests {
+    ($test:ident) => {
+        #[cfg(feature = "wgpu")]
+        #[test]
+        fn wgpu() {
+            $crate::wgpu::run(module_path!(), false, super::$test);
+        }
+
+        #[cfg(feature = "wgpu")]
+        #[test]
+        fn wgpu_bare() {
+            $crate::wgpu::run(module_path!(), true, super::$test);
+        }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
 macro_rules! device_test {
     ($test:ident, $device:ident) => {
         #[test]
@@ -58,17 +80,19 @@ macro_rules! device_test {
 /// If that very device cannot be opened. A test is never skipped, or run on another device. With the
 /// `cuda-double` feature, `cuda` is the stand-in for the driver.
 pub fn open(device: &str) -> Client {
+    open_with(&settings(device))
+}
+
+fn settings(device: &str) -> Settings {
     let settings = Settings::from_env().unwrap_or_else(|error| panic!("{error}"));
     #[cfg(feature = "cuda-double")]
     let settings = settings.with_nvrtc(gridlane_cuda_double::install());
     let sanitize = device == "sanitizer";
     let id = if sanitize { "interpreter" } else { device };
-    open_with(
-        &settings
-            .with_device(id)
-            .with_sanitize(sanitize)
-            .with_fuse(false),
-    )
+    settings
+        .with_device(id)
+        .with_sanitize(sanitize)
+        .with_fuse(false)
 }
 
 /// Opens another private server on the device of `client`, with some settings changed.
@@ -77,7 +101,12 @@ pub fn open(device: &str) -> Client {
 ///
 /// As [`open`] does.
 pub fn reopen(client: &Client, change: impl FnOnce(Settings) -> Settings) -> Client {
-    open_with(&change(client.settings().clone()))
+    let settings = change(client.settings().clone());
+    #[cfg(feature = "wgpu")]
+    if wgpu::is_bare(client) {
+        return wgpu::open_bare(&settings);
+    }
+    open_with(&settings)
 }
 
 /// An interpreter with the plane width of `client`, to compare its results with.

@@ -55,6 +55,8 @@ pub enum FaultKind {
     DivisionOverflow,
     /// An `assert!` failed or a `panic!` was reached. Unchecked launches keep these.
     Assertion(Arc<str>),
+    /// The driver ended one of the kernel's loops early. The place is that of its first loop.
+    LoopCutShort,
 }
 
 /// A fault in a launch.
@@ -84,6 +86,10 @@ impl fmt::Display for Fault {
             FaultKind::DivisionByZero => f.write_str("integer division by zero"),
             FaultKind::DivisionOverflow => f.write_str("integer division overflows (MIN / -1)"),
             FaultKind::Assertion(message) => f.write_str(message),
+            FaultKind::LoopCutShort => f.write_str(
+                "the driver cut a loop short, as older versions of lavapipe do after 65535 rounds \
+                 of all a unit's loops together; give each unit less work, or update the driver",
+            ),
         }
     }
 }

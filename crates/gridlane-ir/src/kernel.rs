@@ -313,6 +313,12 @@ impl Kernel {
         Label(self.labels - 1)
     }
 
+    /// A check that no instruction makes, for a fault that a device finds by itself.
+    pub fn new_site(&mut self, kind: FaultKind, location: SourceLoc) -> Site {
+        self.sites.push(SiteInfo { kind, location });
+        Site(self.sites.len() as u32 - 1)
+    }
+
     /// A memory that nothing uses yet, for a pass to use.
     pub fn new_memory(&mut self, name: &str, space: Space) -> Memory {
         let (access, contents) = (Access::default(), Vec::new());

@@ -45,7 +45,7 @@ impl Family {
 /// In the order in which `open_default` tries them.
 static FAMILIES: [Family; 4] = [
     CUDA,
-    Family::absent("wgpu", |_, _| Err(needs_feature("wgpu"))),
+    WGPU,
     Family::host("cpu", start_cpu),
     Family::host("interpreter", start_interpreter),
 ];
@@ -63,6 +63,19 @@ const CUDA: Family = Family {
 #[cfg(not(feature = "cuda"))]
 const CUDA: Family = Family::absent("cuda", |_, _| Err(needs_feature("cuda")));
 
+#[cfg(feature = "wgpu")]
+const WGPU: Family = Family {
+    name: "wgpu",
+    indexed: true,
+    count: |_| gridlane_wgpu::adapter_count(),
+    is_default: |_| gridlane_wgpu::has_hardware(),
+    start: |index, settings| {
+        Client::from_backend(gridlane_wgpu::WgpuBackend::open(index, settings)?, settings)
+    },
+};
+#[cfg(not(feature = "wgpu"))]
+const WGPU: Family = Family::absent("wgpu", |_, _| Err(needs_feature("wgpu")));
+
 const CPU: DeviceId = DeviceId {
     family: 2,
     index: 0,
@@ -73,6 +86,7 @@ const INTERPRETER: DeviceId = DeviceId {
 };
 const ID_SYNTAX: &str = "`cpu`, `interpreter`, `wgpu`, `wgpu:N`, `cuda` or `cuda:N`";
 
+#[allow(dead_code, reason = "a build may have them all")]
 fn needs_feature(name: &str) -> Error {
     let reason = format!("this build leaves it out; turn on the `{name}` feature of `gridlane`");
     Error::unavailable(name, reason)

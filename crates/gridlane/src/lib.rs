@@ -28,6 +28,8 @@ mod devices;
 mod language;
 pub mod prelude;
 mod trace;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu_31;
 
 use __private as support;
 

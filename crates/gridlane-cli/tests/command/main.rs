@@ -8,6 +8,8 @@ mod emit;
 mod no_llvm;
 mod replay;
 mod usage;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 use std::process::Command;
 

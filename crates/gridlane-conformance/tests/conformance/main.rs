@@ -5,3 +5,5 @@ mod language;
 mod random;
 mod runtime;
 mod sanitizer;
+#[cfg(feature = "wgpu")]
+mod wgpu;

@@ -1,9 +1,10 @@
-//! Random kernels through the whole runtime. `GRIDLANE_TEST_SEEDS` says how many.
+//! Random kernels through the whole runtime. `GRIDLANE_TEST_SEEDS` says how many, and
+//! `GRIDLANE_TEST_FIRST_CASE` where to start.
 
 use gridlane::{Client, Error, Grid, Result};
 use gridlane_conformance::{on_every_device, oracle};
 use gridlane_ir::{Expr, Op};
-use gridlane_random::{Case, Data};
+use gridlane_random::{Case, Data, shrink};
 use gridlane_runtime::launch::Launch;
 
 on_every_device!(random_kernels_match_the_interpreter);
@@ -32,7 +33,11 @@ fn run(client: &Client, case: &Case) -> Result<Vec<Data>> {
     }
     // SAFETY: the seed decides the kernel, which checks every access, or has no fault if it is unchecked. Whole buffers
     // are aligned for any type.
-    unsafe { launch.submit("random", case.seed, |_, _, _| case.generate().builder) }?;
+    unsafe {
+        launch.submit("random", case.to_string(), |_, _, _| {
+            case.generate().builder
+        })
+    }?;
     client.sync()?;
     buffers
         .iter()
@@ -52,16 +57,43 @@ fn random_kernels_match_the_interpreter(client: &Client) {
             .walk()
             .any(|inst| matches!(inst.op, Op::Pure(Expr::Math(..) | Expr::Math2(..))))
     };
-    for case in (1000..).map(Case::new).filter(is_exact).take(count) {
-        let expected = run(&oracle, &case);
+    let difference = |case: &Case| {
+        let (expected, outcome) = (run(&oracle, case), run(client, case));
         assert!(
             matches!(expected, Ok(_) | Err(Error::Fault(_))),
             "seed {case}: {expected:?}"
         );
-        assert_eq!(
-            gridlane_random::compare(&expected, &run(client, &case)),
-            Ok(()),
-            "seed {case}"
-        );
+        (!is_beyond_wgpu(client, &outcome)).then(|| gridlane_random::compare(&expected, &outcome))
+    };
+    let first = std::env::var("GRIDLANE_TEST_FIRST_CASE");
+    let first = first.map_or(Case::new(1000), |case| case.parse().unwrap());
+    let rest = (first.seed + 1..).map(Case::new);
+    let cases = [first]
+        .into_iter()
+        .chain(rest)
+        .filter(is_exact)
+        .take(3 * count);
+    let (mut compared, mut failures) = (0, Vec::new());
+    for (case, verdict) in cases
+        .filter_map(|case| Some((case.clone(), difference(&case)?)))
+        .take(count)
+    {
+        compared += 1;
+        if verdict.is_err() {
+            let small = shrink(case, |case| matches!(difference(case), Some(Err(_))));
+            let kernel = small.generate().builder.finish().unwrap();
+            eprintln!("case {small}: {:?}\n{kernel}", difference(&small));
+            failures.push(small.seed);
+        }
+    }
+    assert_eq!((compared, failures), (count, vec![]));
+}
+
+/// Whether a wgpu device said that it lacks a feature for the kernel, or room for its cubes.
+fn is_beyond_wgpu(client: &Client, outcome: &Result<Vec<Data>>) -> bool {
+    match outcome {
+        Err(Error::Unsupported { reason, .. }) => reason.contains("lacks wgpu's"),
+        Err(Error::CubeSize { .. }) => client.properties().id.starts_with("wgpu"),
+        _ => false,
     }
 }

@@ -1,11 +1,14 @@
 //! Rewrites that keep a kernel's meaning. Each recurses through its regions: see
 //! [`with_stack_for`](crate::with_stack_for).
 
+mod breaks;
 mod facts;
 mod promote;
 mod prune;
 mod simplify;
 mod trips;
+
+pub use breaks::lower_breaks;
 
 use crate::{Kernel, Region};
 

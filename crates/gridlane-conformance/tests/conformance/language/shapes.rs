@@ -25,6 +25,15 @@ const CUBES: [[usize; 3]; 17] = [
     [3, 17, 5],
 ];
 
+/// Those that the device takes. A wgpu device may stop at 256 units.
+fn cubes_for(client: &Client) -> impl Iterator<Item = [usize; 3]> {
+    let most = client.properties().max_cube_units as usize;
+    assert!(most >= 1024 || client.properties().id.starts_with("wgpu"));
+    CUBES
+        .into_iter()
+        .filter(move |dim| dim.iter().product::<usize>() <= most.max(256))
+}
+
 const BUILT_INS: usize = 23;
 
 #[kernel]
@@ -47,7 +56,7 @@ fn positions(out: &mut [[u32; BUILT_INS]]) {
 fn every_built_in_matches_its_formula(client: &Client) -> Result<()> {
     let plane = client.properties().plane_dim as usize;
     let split = |at: usize, [x, y, _]: [usize; 3]| [at % x, at / x % y, at / x / y];
-    for (index, dim) in CUBES.into_iter().step_by(2).enumerate() {
+    for (index, dim) in cubes_for(client).step_by(2).enumerate() {
         let count = [[3, 1, 1], [2, 3, 1], [2, 2, 3]][index % 3];
         let [units, cubes] = [dim, count].map(|axes| axes.iter().product::<usize>());
         let mut out = client.empty(units * cubes)?;
@@ -102,7 +111,7 @@ fn medley(x: &[u32], out: &mut [u32], total: &[Atomic<u32>]) {
 fn every_cube_size_agrees_with_the_interpreter(client: &Client) -> Result<()> {
     let (oracle, plane) = (oracle(client), client.properties().plane_dim as usize);
     let mut random = fastrand::Rng::with_seed(7);
-    for dim in CUBES {
+    for dim in cubes_for(client) {
         let units: usize = dim.iter().product();
         for len in [
             0,

@@ -1,0 +1,205 @@
+//! Finds adapters, opens devices on them, and says what those can do.
+
+use std::sync::LazyLock;
+
+use gridlane_runtime::{DeviceProperties, Error, Result, Settings};
+use wgpu::{DeviceType, Features};
+
+use crate::gpu::now;
+use crate::wgsl::{RESERVED_SHARED_BYTES, Target};
+
+/// The features that kernels and the profiler can use.
+pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
+    .union(crate::queue::CLOCK_FEATURES)
+    .union(Features::SUBGROUP)
+    .union(Features::SHADER_I16)
+    .union(Features::SHADER_INT64)
+    .union(Features::SHADER_INT64_ATOMIC_ALL_OPS)
+    .union(Features::SHADER_F16)
+    .union(Features::SHADER_F64)
+    .union(Features::SHADER_FLOAT32_ATOMIC);
+
+/// The IR's widest plane, and the most units in a cube on any device.
+const MAX_PLANE_DIM: u32 = 64;
+const MAX_CUBE_UNITS: u32 = 1024;
+/// Stands for a capacity that only the driver knows. Its refusals then count as memory pressure.
+const UNKNOWN_CAPACITY: u64 = 1 << 40;
+
+/// Best first. They last as long as the process, since drivers are not always safe to unload.
+static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
+    let Some(instance) = crate::instance::create() else {
+        return Vec::new();
+    };
+    let mut adapters = now(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+    adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+        DeviceType::DiscreteGpu => 0,
+        DeviceType::IntegratedGpu => 1,
+        DeviceType::VirtualGpu | DeviceType::Other => 2,
+        DeviceType::Cpu => 3,
+    });
+    adapters
+});
+
+/// How many adapters there are.
+pub fn adapter_count() -> usize {
+    ADAPTERS.len()
+}
+
+/// Whether the best adapter is more than a program on the CPU.
+pub fn has_hardware() -> bool {
+    ADAPTERS
+        .first()
+        .is_some_and(|adapter| adapter.get_info().device_type != DeviceType::Cpu)
+}
+
+/// How much to ask of an adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demands {
+    /// Its own limits, and every feature that kernels can use.
+    Most,
+    /// WebGPU's default limits and no features, as an application's own device may have.
+    Least,
+}
+
+/// Opens a device on the adapter with this index.
+pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, wgpu::Queue)> {
+    let id = format!("wgpu:{index}");
+    let adapter = ADAPTERS.get(index).ok_or_else(|| match ADAPTERS.len() {
+        0 => Error::unavailable(
+            &id,
+            "there is no Vulkan, Metal or DirectX 12 adapter; install your GPU's driver, or Mesa's \
+             lavapipe (`mesa-vulkan-drivers` on Debian) to run on the CPU",
+        ),
+        count => Error::unavailable(&id, format!("the last adapter is `wgpu:{}`", count - 1)),
+    })?;
+    let mut description = wgpu::DeviceDescriptor {
+        label: Some("gridlane"),
+        // The pool does its own suballocation, and its budget should be what the device holds.
+        memory_hints: wgpu::MemoryHints::MemoryUsage,
+        ..Default::default()
+    };
+    if demands == Demands::Most {
+        description.required_features = adapter.features() & USEFUL_FEATURES;
+        description.required_limits = adapter.limits();
+    }
+    let opened = now(adapter.request_device(&description));
+    opened.map_err(|error| Error::unavailable(id, error))
+}
+
+pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Target> {
+    let (info, features, limits) = (device.adapter_info(), device.features(), device.limits());
+    let least = wgpu::Limits::downlevel_defaults();
+    if limits.max_storage_buffers_per_shader_stage < least.max_storage_buffers_per_shader_stage
+        || limits.max_compute_workgroup_storage_size < least.max_compute_workgroup_storage_size
+        || limits.max_compute_workgroup_size_x < least.max_compute_workgroup_size_x
+        || limits.max_compute_invocations_per_workgroup
+            < least.max_compute_invocations_per_workgroup
+        || limits.max_compute_workgroups_per_dimension < least.max_compute_workgroups_per_dimension
+        || limits.max_storage_buffer_binding_size < least.max_storage_buffer_binding_size
+        || limits.max_buffer_size < least.max_storage_buffer_binding_size
+        || limits.max_dynamic_uniform_buffers_per_pipeline_layout == 0
+    {
+        let reason =
+            "its limits for compute shaders are below `wgpu::Limits::downlevel_defaults()`";
+        return Err(Error::unavailable(format!("wgpu ({})", info.name), reason));
+    }
+
+    // A driver may choose any width in its range for each shader, so only the least is sure.
+    let has_subgroups = features.contains(Features::SUBGROUP);
+    let widest = if has_subgroups {
+        info.subgroup_min_size.clamp(1, MAX_PLANE_DIM)
+    } else {
+        1
+    };
+    let plane_dim = settings
+        .plane_dim
+        .map_or(widest, |wanted| wanted.min(widest));
+    let int64 = features.contains(Features::SHADER_INT64);
+    Ok(Target {
+        int16: features.contains(Features::SHADER_I16),
+        int64,
+        int64_atomics: int64 && features.contains(Features::SHADER_INT64_ATOMIC_ALL_OPS),
+        float64: int64 && features.contains(Features::SHADER_F64),
+        float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
+        plane_dim,
+        plane_is_subgroup: has_subgroups && plane_dim == info.subgroup_max_size,
+        max_cube_dim: [
+            limits.max_compute_workgroup_size_x,
+            limits.max_compute_workgroup_size_y,
+            limits.max_compute_workgroup_size_z,
+        ],
+        shared_bytes: limits.max_compute_workgroup_storage_size / 16 * 16,
+        storage_bindings: limits
+            .max_storage_buffers_per_shader_stage
+            .min(
+                limits
+                    .max_buffers_and_acceleration_structures_per_shader_stage
+                    .saturating_sub(1),
+            )
+            .max(least.max_storage_buffers_per_shader_stage),
+        immediate_bytes: if features.contains(Features::IMMEDIATES) {
+            limits.max_immediate_size
+        } else {
+            0
+        },
+        cuts_loops: info.device_type == DeviceType::Cpu,
+    })
+}
+
+pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> DeviceProperties {
+    let (info, limits) = (device.adapter_info(), device.limits());
+    let engine = format!(
+        "wgpu 31, {}, {} {}",
+        info.backend, info.driver, info.driver_info
+    );
+    let mut properties = DeviceProperties::new(id, info.name, engine.trim_end_matches([' ', ',']));
+    // Any shape of cube can be laid out as one row.
+    let units = limits
+        .max_compute_invocations_per_workgroup
+        .min(target.max_cube_dim[0]);
+    properties.max_cube_units = units.min(MAX_CUBE_UNITS);
+    properties.max_cube_dim = [properties.max_cube_units; 3];
+    properties.plane_dim = target.plane_dim;
+    // wgpu does not say, so these are typical.
+    properties.compute_units = match info.device_type {
+        DeviceType::Cpu => {
+            std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+        }
+        DeviceType::DiscreteGpu => 32,
+        _ => 8,
+    };
+    properties.max_shared_bytes = (target.shared_bytes - RESERVED_SHARED_BYTES).into();
+    properties.own_memory = info.device_type == DeviceType::DiscreteGpu;
+    properties.host_addressable = false;
+    properties.row_alignment = if info.device_type == DeviceType::Cpu {
+        1
+    } else {
+        128
+    };
+    properties.queues = 1;
+    properties.submit_interval = std::time::Duration::from_millis(1);
+    properties
+}
+
+/// The bytes of the device's largest heap of its own.
+#[cfg(any(target_os = "linux", target_os = "android", windows))]
+pub(crate) fn capacity(device: &wgpu::Device) -> u64 {
+    const DEVICE_LOCAL: u32 = 1;
+    // SAFETY: the handles are only asked for their properties, while `device` keeps them alive.
+    let memory = unsafe {
+        device.as_hal::<wgpu::hal::api::Vulkan>().map(|raw| {
+            let instance = raw.shared_instance().raw_instance();
+            instance.get_physical_device_memory_properties(raw.raw_physical_device())
+        })
+    };
+    let heaps = memory
+        .iter()
+        .flat_map(|memory| memory.memory_heaps_as_slice());
+    let own = heaps.filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0);
+    own.map(|heap| heap.size).max().unwrap_or(UNKNOWN_CAPACITY)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android", windows)))]
+pub(crate) fn capacity(_: &wgpu::Device) -> u64 {
+    UNKNOWN_CAPACITY
+}

@@ -1,0 +1,125 @@
+//! The server's view of a wgpu device.
+
+use std::sync::Arc;
+
+use gridlane_ir::Kernel;
+use gridlane_runtime::backend::{
+    Backend, Batch, Compiled, Fence, Native, QueueId, Span, Storage, Waiting,
+};
+use gridlane_runtime::{DeviceProperties, Language, Result, Settings, Source};
+
+use crate::adapter::{self, Demands};
+use crate::gpu::Gpu;
+use crate::pages::Pages;
+use crate::program::Program;
+use crate::queue::Queue;
+use crate::source::SourceProgram;
+
+/// The object in a [`Native`].
+pub struct Lent {
+    /// The buffer that holds the bytes.
+    pub page: wgpu::Buffer,
+    /// How many they are.
+    pub bytes: u64,
+}
+
+/// A wgpu device, with its one queue.
+pub struct WgpuBackend {
+    queue: Queue,
+    pages: Arc<Pages>,
+    gpu: Arc<Gpu>,
+    properties: DeviceProperties,
+    specialises: bool,
+}
+
+impl WgpuBackend {
+    /// Opens a device of its own on the adapter with this index.
+    pub fn open(index: usize, settings: &Settings) -> Result<Self> {
+        let (device, queue) = adapter::request_device(index, Demands::Most)?;
+        let backend = Self::new(format!("wgpu:{index}"), device, queue, settings)?;
+        backend.gpu.listen_for_loss();
+        Ok(backend)
+    }
+
+    /// Works on an application's device and its queue, whose handlers it leaves alone.
+    pub fn share(device: wgpu::Device, queue: wgpu::Queue, settings: &Settings) -> Result<Self> {
+        Self::new("wgpu".to_owned(), device, queue, settings)
+    }
+
+    /// Makes every launch run the shader that suits any launch, so that tests can reach it.
+    #[must_use]
+    pub fn without_specialising(mut self) -> Self {
+        self.specialises = false;
+        self
+    }
+
+    fn new(
+        id: String,
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        settings: &Settings,
+    ) -> Result<Self> {
+        settings.validate()?;
+        let target = adapter::target(&device, settings)?;
+        let properties = adapter::properties(id, &device, &target);
+        let gpu = Arc::new(Gpu::new(device, queue, target));
+        let pages = Arc::new(Pages::new(Arc::clone(&gpu)));
+        let queue = Queue::start(&gpu, &pages, properties.clone())?;
+        Ok(Self {
+            queue,
+            pages,
+            gpu,
+            properties,
+            specialises: true,
+        })
+    }
+}
+
+// SAFETY: `Queue` keeps the rules for batches and fences, and the device reaches host memory only
+// through staging buffers. A unit that fails a check writes nothing more, and wgpu keeps its loads
+// inside their bindings.
+unsafe impl Backend for WgpuBackend {
+    fn properties(&self) -> &DeviceProperties {
+        &self.properties
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        &*self.pages
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>> {
+        Ok(Arc::new(Program::new(
+            kernel,
+            &self.gpu.target,
+            self.specialises,
+        )?))
+    }
+
+    fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {
+        if source.language != Language::Wgsl {
+            return Err(source.wrong_device(&self.properties));
+        }
+        Ok(Arc::new(SourceProgram::new(&self.gpu, source)?))
+    }
+
+    unsafe fn submit(&self, batch: Arc<Batch>) {
+        self.queue.submit(batch);
+    }
+
+    fn completed(&self, _: QueueId) -> u64 {
+        self.queue.timeline().passed()
+    }
+
+    fn wait(&self, fence: Fence, _: Waiting) -> Result<()> {
+        self.queue.timeline().wait(fence.tick);
+        Ok(())
+    }
+
+    // An application's passes need no `wait_for_outside_work`: they are on the same queue as the
+    // copies of a relocation, and wgpu keeps a freed page alive for as long as they use it.
+
+    fn native(&self, span: Span) -> Native {
+        let (page, bytes) = (self.pages.buffer(span.page.handle()), span.bytes);
+        Native::Object(Box::new(Lent { page, bytes }), span.offset)
+    }
+}

@@ -1,0 +1,208 @@
+//! A wgpu device whose failures come back as values.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+
+use gridlane_runtime::Error;
+use wgpu::ErrorFilter;
+
+use crate::wgsl::Target;
+
+/// The output of one of wgpu's futures that, outside a browser, is ready at once.
+pub(crate) fn now<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        match future
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+        {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::yield_now(),
+        }
+    }
+}
+
+/// Why wgpu did not do as it was asked.
+pub(crate) enum Failure {
+    OutOfMemory,
+    Refused(String),
+    Lost(String),
+}
+
+impl Failure {
+    pub(crate) fn in_compiling(self, kernel: &str) -> Error {
+        match self {
+            Self::Refused(reason) => Error::compile(kernel, reason),
+            other => other.into(),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::OutOfMemory => {
+                Self::Device("the driver is out of memory; lower GRIDLANE_MEMORY_BUDGET".to_owned())
+            }
+            Failure::Refused(reason) => Self::Device(reason),
+            Failure::Lost(reason) => Self::DeviceLost(reason),
+        }
+    }
+}
+
+pub(crate) struct Gpu {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub target: Target,
+    pub limits: wgpu::Limits,
+    lost: Arc<OnceLock<String>>,
+}
+
+impl Gpu {
+    pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, target: Target) -> Self {
+        let limits = device.limits();
+        Self {
+            device,
+            queue,
+            target,
+            limits,
+            lost: Arc::default(),
+        }
+    }
+
+    /// Has wgpu say why the device was lost. It keeps one callback, so this is only for a device
+    /// that no application has a part in.
+    pub(crate) fn listen_for_loss(&self) {
+        let lost = Arc::clone(&self.lost);
+        self.device
+            .set_device_lost_callback(move |reason, message| {
+                let _ = lost.set(if message.is_empty() {
+                    format!("{reason:?}")
+                } else {
+                    message
+                });
+            });
+    }
+
+    /// Gives the device up for good. The first reason stands.
+    pub(crate) fn lose(&self, reason: &str) -> Failure {
+        Failure::Lost(self.lost.get_or_init(|| reason.to_owned()).clone())
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        self.lost
+            .get()
+            .map_or(Ok(()), |reason| Err(Failure::Lost(reason.clone())))
+    }
+
+    /// Calls wgpu, catching what it would otherwise panic over or hand to the application.
+    /// `call` gives `None` if it sees a failure for itself.
+    pub(crate) fn attempt<T>(&self, call: impl FnOnce() -> Option<T>) -> Result<T, Failure> {
+        self.check()?;
+        let failure = match self.scoped(call) {
+            Ok(Some(output)) => return Ok(output),
+            Ok(None) => Failure::Refused("wgpu refused an operation".to_owned()),
+            Err(failure) => failure,
+        };
+        // wgpu reports the loss of a device to no scope, only what comes of it.
+        if !matches!(self.scoped(|| self.queue.submit([])), Ok(Some(_))) {
+            return Err(self.lose("it takes no more work; it was destroyed, reset or removed"));
+        }
+        Err(failure)
+    }
+
+    fn scoped<T>(&self, call: impl FnOnce() -> T) -> Result<T, Failure> {
+        let filters = [
+            ErrorFilter::Validation,
+            ErrorFilter::Internal,
+            ErrorFilter::OutOfMemory,
+        ];
+        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let output = catch_unwind(AssertUnwindSafe(call));
+        let errors = scopes.into_iter().rev().map(|scope| now(scope.pop()));
+        match (errors.fold(None, Option::or), output) {
+            (Some(wgpu::Error::OutOfMemory { .. }), _) => Err(Failure::OutOfMemory),
+            (Some(error), _) => Err(Failure::Refused(error.to_string())),
+            (None, Err(panic)) => Err(Failure::Refused(describe(&*panic))),
+            (None, Ok(output)) => Ok(output),
+        }
+    }
+
+    /// Blocks until a submission has ended or, with none, all that there have been.
+    pub(crate) fn wait(
+        &self,
+        submission_index: Option<wgpu::SubmissionIndex>,
+    ) -> Result<(), Failure> {
+        let wait = wgpu::PollType::Wait {
+            submission_index,
+            timeout: None,
+        };
+        match catch_unwind(AssertUnwindSafe(|| self.device.poll(wait))) {
+            Ok(Ok(_)) => self.check(),
+            Ok(Err(error)) => Err(self.lose(&error.to_string())),
+            Err(panic) => Err(self.lose(&describe(&*panic))),
+        }
+    }
+
+    pub(crate) fn buffer(
+        &self,
+        label: &str,
+        size: u64,
+        usage: wgpu::BufferUsages,
+    ) -> Result<wgpu::Buffer, Failure> {
+        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
+        let description = wgpu::BufferDescriptor {
+            label: Some(label),
+            size,
+            usage,
+            mapped_at_creation,
+        };
+        self.attempt(|| Some(self.device.create_buffer(&description)))
+    }
+
+    /// Parses and checks a shader. A refusal has the compiler's own words.
+    pub(crate) fn shader(
+        &self,
+        name: &str,
+        source: wgpu::ShaderSource,
+    ) -> Result<wgpu::ShaderModule, Failure> {
+        let mut checks = wgpu::ShaderRuntimeChecks::checked();
+        checks.force_loop_bounding = self.device.adapter_info().backend != wgpu::Backend::Vulkan;
+        let (label, mut messages) = (Some(name), Vec::new());
+        let made = self.attempt(|| {
+            let description = wgpu::ShaderModuleDescriptor { label, source };
+            // SAFETY: every check stays on but the counter in each loop. That is there because the
+            // C++-like languages of Metal and DirectX make a loop that never ends undefined; SPIR-V
+            // does not.
+            let module = unsafe {
+                self.device
+                    .create_shader_module_trusted(description, checks)
+            };
+            messages = now(module.get_compilation_info()).messages;
+            Some(module)
+        });
+        made.map_err(|failure| match (failure, messages.pop()) {
+            (Failure::Refused(_), Some(last)) => Failure::Refused(last.message.trim().to_owned()),
+            (failure, _) => failure,
+        })
+    }
+
+    /// The largest buffer that a kernel can be given.
+    pub(crate) fn max_buffer_bytes(&self) -> u64 {
+        let most = self
+            .limits
+            .max_buffer_size
+            .min(self.limits.max_storage_buffer_binding_size);
+        most.min(u32::MAX.into()) / 256 * 256
+    }
+}
+
+/// The message of a panic.
+pub(crate) fn describe(panic: &(dyn std::any::Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied())
+        .unwrap_or("a panic")
+        .to_owned()
+}

@@ -1,0 +1,34 @@
+//! Gridlane's back end for Vulkan, Metal and DirectX 12, through wgpu.
+//!
+//! Use it through the `wgpu` feature of the `gridlane` crate. Nothing here is a stable interface.
+//!
+//! A kernel goes through `lower`, which decides what a launch needs, and `wgsl`, which writes it.
+//! `queue` turns the server's batches into wgpu's submissions.
+
+mod adapter;
+mod backend;
+mod gpu;
+mod instance;
+mod lower;
+mod pages;
+mod pipeline;
+mod program;
+mod queue;
+mod source;
+mod wgsl;
+
+use gridlane_ir::Kernel;
+use gridlane_runtime::Result;
+
+pub use adapter::{Demands, USEFUL_FEATURES, adapter_count, has_hardware, request_device};
+pub use backend::{Lent, WgpuBackend};
+pub use wgpu;
+
+/// The kernel in WGSL, as a desktop GPU would get it for a launch of which nothing is known.
+pub fn emit(kernel: &Kernel) -> Result<String> {
+    let (kernel, target) = (wgsl::prepare(kernel), wgsl::Target::TYPICAL);
+    let risks = gridlane_ir::with_stack_for(kernel.body.depth(), || {
+        lower::assess(&kernel, target.plane_dim, None)
+    });
+    Ok(wgsl::translate(&kernel, &risks, &target)?.text)
+}

@@ -1,0 +1,123 @@
+//! The device's pages, each one wgpu buffer, and the bind groups that point into them.
+
+use std::sync::Arc;
+
+use gridlane_runtime::backend::{Page, Span, Storage, StorageError, StorageLimits};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use wgpu::BufferUsages;
+
+use crate::adapter;
+use crate::gpu::{Failure, Gpu};
+
+/// Applications may draw from a page, too.
+const USAGE: BufferUsages = BufferUsages::STORAGE
+    .union(BufferUsages::COPY_SRC)
+    .union(BufferUsages::COPY_DST)
+    .union(BufferUsages::VERTEX)
+    .union(BufferUsages::INDEX)
+    .union(BufferUsages::INDIRECT);
+
+/// Bindings and copies take whole words, so a buffer's last may reach past its page's bytes.
+const PADDING: u64 = 16;
+const MAX_BIND_GROUPS: usize = 4096;
+
+/// A pipeline's number, and the page, offset and size of each of its buffer bindings.
+pub(crate) type BindingKey = (u64, SmallVec<[[u64; 3]; 4]>);
+
+#[derive(Default)]
+struct Table {
+    /// Handles are never reused.
+    last_handle: u64,
+    buffers: FxHashMap<u64, wgpu::Buffer>,
+    groups: FxHashMap<BindingKey, wgpu::BindGroup>,
+}
+
+pub(crate) struct Pages {
+    gpu: Arc<Gpu>,
+    table: Mutex<Table>,
+}
+
+impl Pages {
+    pub(crate) fn new(gpu: Arc<Gpu>) -> Self {
+        Self {
+            gpu,
+            table: Mutex::default(),
+        }
+    }
+
+    /// A whole new page.
+    pub(crate) fn add(&self, bytes: u64) -> Result<Span, Failure> {
+        let buffer = self
+            .gpu
+            .buffer("gridlane page", bytes.next_multiple_of(PADDING), USAGE)?;
+        let mut table = self.table.lock();
+        table.last_handle += 1;
+        let handle = table.last_handle;
+        table.buffers.insert(handle, buffer);
+        Ok(Span {
+            page: Page::new(handle, bytes),
+            offset: 0,
+            bytes,
+        })
+    }
+
+    /// Forgets a page. wgpu frees it once no recorded work uses it.
+    pub(crate) fn remove(&self, page: Page) {
+        let mut table = self.table.lock();
+        let buffer = table.buffers.remove(&page.handle());
+        let binds_it =
+            |key: &BindingKey, _: &mut _| key.1.iter().any(|view| view[0] == page.handle());
+        let groups: Vec<_> = table.groups.extract_if(binds_it).collect();
+        // Freeing can be slow, and the table is also read under the server's lock.
+        drop(table);
+        drop((groups, buffer));
+    }
+
+    pub(crate) fn buffer(&self, handle: u64) -> wgpu::Buffer {
+        self.table.lock().buffers[&handle].clone()
+    }
+
+    /// The cached bind group with this key, or else the one that `create` makes.
+    pub(crate) fn bind_group(
+        &self,
+        key: &BindingKey,
+        create: impl FnOnce() -> Result<wgpu::BindGroup, Failure>,
+    ) -> Result<wgpu::BindGroup, Failure> {
+        if let Some(group) = self.table.lock().groups.get(key) {
+            return Ok(group.clone());
+        }
+        let group = create()?;
+        let mut table = self.table.lock();
+        let stale =
+            (table.groups.len() >= MAX_BIND_GROUPS).then(|| std::mem::take(&mut table.groups));
+        table.groups.insert(key.clone(), group.clone());
+        drop(table);
+        drop(stale);
+        Ok(group)
+    }
+}
+
+impl Storage for Pages {
+    fn limits(&self) -> StorageLimits {
+        let mut limits = StorageLimits::new(adapter::capacity(&self.gpu.device));
+        limits.max_page = self.gpu.max_buffer_bytes();
+        limits.page_granularity = 64 << 10;
+        limits
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<Page, StorageError> {
+        self.add(bytes)
+            .map(|span| span.page)
+            .map_err(|failure| match failure {
+                Failure::OutOfMemory => StorageError::OutOfMemory,
+                Failure::Refused(reason) => StorageError::Failed(reason),
+                Failure::Lost(reason) => StorageError::Lost(reason),
+            })
+    }
+
+    unsafe fn free(&self, page: Page) {
+        self.remove(page);
+    }
+}

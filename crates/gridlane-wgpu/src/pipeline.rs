@@ -1,0 +1,128 @@
+//! A shader that the driver has compiled.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gridlane_runtime::Result;
+use wgpu::{BufferBindingType, BufferUsages};
+
+use crate::gpu::Gpu;
+use crate::wgsl::{Binding, Interface, Shader};
+
+pub(crate) struct Pipeline {
+    /// Tells it from every other.
+    pub number: u64,
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    pub interface: Interface,
+    pub tables: Option<wgpu::Buffer>,
+}
+
+/// Who wrote a shader.
+#[derive(Clone, Copy)]
+pub(crate) enum Author<'a> {
+    Gridlane,
+    /// It gets all that WGSL promises, such as shared memory that starts as zeros.
+    User {
+        entry: &'a str,
+        /// Stands for the shader's text.
+        module: &'a wgpu::naga::Module,
+    },
+}
+
+impl Pipeline {
+    pub(crate) fn new(gpu: &Gpu, name: &str, shader: Shader, author: Author) -> Result<Self> {
+        let mut tables = None;
+        if !shader.tables.is_empty() {
+            let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST;
+            tables = Some(gpu.buffer("gridlane tables", shader.tables.len() as u64, usage)?);
+        }
+        let (source, entry) = match author {
+            Author::Gridlane => (wgpu::ShaderSource::Wgsl(shader.text.into()), "main"),
+            Author::User { entry, module } => {
+                (wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), entry)
+            }
+        };
+        let module = gpu
+            .shader(name, source)
+            .map_err(|failure| failure.in_compiling(name))?;
+        let options = wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: matches!(author, Author::User { .. }),
+        };
+        let built = gpu.attempt(|| {
+            tables
+                .iter()
+                .for_each(|buffer| gpu.queue.write_buffer(buffer, 0, &shader.tables));
+            Some(build(
+                gpu,
+                name,
+                &shader.interface,
+                (&module, entry),
+                options,
+            ))
+        });
+        let (raw, layout) = built.map_err(|failure| failure.in_compiling(name))?;
+        static NUMBERED: AtomicU64 = AtomicU64::new(0);
+        let number = NUMBERED.fetch_add(1, Ordering::Relaxed);
+        Ok(Self {
+            number,
+            raw,
+            layout,
+            interface: shader.interface,
+            tables,
+        })
+    }
+
+    pub(crate) fn has_immediates(&self) -> bool {
+        !self.interface.bindings.contains(&Binding::Params)
+    }
+}
+
+fn build(
+    gpu: &Gpu,
+    name: &str,
+    interface: &Interface,
+    (module, entry_point): (&wgpu::ShaderModule, &str),
+    compilation_options: wgpu::PipelineCompilationOptions,
+) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout) {
+    let (device, label, bindings) = (&gpu.device, Some(name), &interface.bindings);
+    let entry = |(&what, binding)| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty: match what {
+                Binding::Params => BufferBindingType::Uniform,
+                _ => BufferBindingType::Storage { read_only: false },
+            },
+            has_dynamic_offset: what == Binding::Params,
+            min_binding_size: None,
+        },
+        count: None,
+    };
+    let entries: Vec<_> = bindings.iter().zip(0..).map(entry).collect();
+    let group = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label,
+        entries: &entries,
+    });
+    let immediates = if bindings.contains(&Binding::Params) {
+        0
+    } else {
+        interface.params.len()
+    };
+    let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &[Some(&group)],
+        immediate_size: 4 * immediates as u32,
+    });
+
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&layout),
+        module,
+        entry_point: Some(entry_point),
+        compilation_options,
+        cache: None,
+    });
+    (pipeline, group)
+}

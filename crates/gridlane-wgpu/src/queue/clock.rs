@@ -1,0 +1,94 @@
+//! Timestamps that the device takes itself, so that they cost no wait and leave the host's work out.
+
+use std::time::Duration;
+
+use gridlane_runtime::Result;
+use wgpu::{BufferUsages, Features};
+
+use super::finish::Sequel;
+use super::record::Recorder;
+use crate::gpu::{Failure, Gpu};
+
+/// In one submission.
+pub(super) const MAX_STAMPS: usize = 512;
+pub(super) const STAMP_BYTES: u64 = wgpu::QUERY_SIZE as u64;
+
+pub(crate) const FEATURES: Features =
+    Features::TIMESTAMP_QUERY.union(Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
+
+/// Each submission uses the queries from the first.
+pub(super) struct Clock {
+    queries: wgpu::QuerySet,
+    resolved: wgpu::Buffer,
+}
+
+impl Clock {
+    fn new(gpu: &Gpu) -> Result<Self, Failure> {
+        let description = wgpu::QuerySetDescriptor {
+            label: Some("gridlane timestamps"),
+            ty: wgpu::QueryType::Timestamp,
+            count: MAX_STAMPS as u32,
+        };
+        let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
+        Ok(Self {
+            queries: gpu.attempt(|| Some(gpu.device.create_query_set(&description)))?,
+            resolved: gpu.buffer("gridlane times", MAX_STAMPS as u64 * STAMP_BYTES, usage)?,
+        })
+    }
+
+    /// Records a copy of the first `count` readings to `offset` in `target`.
+    pub(super) fn collect(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        count: usize,
+        target: &wgpu::Buffer,
+        offset: u64,
+    ) {
+        encoder.resolve_query_set(&self.queries, 0..count as u32, &self.resolved, 0);
+        let bytes = count as u64 * STAMP_BYTES;
+        encoder.copy_buffer_to_buffer(&self.resolved, 0, target, offset, bytes);
+    }
+}
+
+/// Turns readings into times since the first, which a float can scale with no loss that matters.
+pub(super) struct Dial {
+    nanos_per_tick: f64,
+    origin: Option<u64>,
+}
+
+impl Dial {
+    pub(super) fn new(gpu: &Gpu) -> Self {
+        Self {
+            nanos_per_tick: gpu.queue.get_timestamp_period().into(),
+            origin: None,
+        }
+    }
+
+    pub(super) fn time(&mut self, ticks: u64) -> Duration {
+        let ticks = ticks.saturating_sub(*self.origin.get_or_insert(ticks));
+        Duration::from_nanos((ticks as f64 * self.nanos_per_tick) as u64)
+    }
+}
+
+impl Recorder {
+    /// On a device with no clock, the finisher reads the host's when the work so far is done.
+    pub(super) fn timestamp(&mut self) -> Result<()> {
+        if !self.gpu.device.features().contains(FEATURES) {
+            self.flush(Sequel::Stamp(self.command));
+            return Ok(());
+        }
+        if self.open.stamps.len() == MAX_STAMPS {
+            self.flush(Sequel::Nothing);
+        }
+        self.download(0)?;
+        let clock = self
+            .clock
+            .take()
+            .map_or_else(|| Clock::new(&self.gpu), Ok)?;
+        let query = self.open.stamps.len() as u32;
+        self.encoder().write_timestamp(&clock.queries, query);
+        self.clock = Some(clock);
+        self.open.stamps.push(self.command);
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! The finisher: waits for each submission, and hands over what came of it.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::{Duration, Instant};
+
+use gridlane_runtime::Error;
+use gridlane_runtime::backend::{Batch, Command};
+use wgpu::MapMode;
+
+use super::Timeline;
+use super::clock::Dial;
+use super::launch::REPORT_BYTES;
+use super::staging::{Chunk, STAMPS_START};
+use crate::gpu::{Failure, Gpu};
+use crate::program::Program;
+
+/// Bytes on their way from a submission's download chunk to the host.
+pub(super) struct Delivery {
+    pub from: Range<usize>,
+    pub to: *mut u8,
+}
+
+// SAFETY: nothing else uses the memory at `to` until the submission has been finished.
+unsafe impl Send for Delivery {}
+
+/// What follows a submission.
+#[derive(Default)]
+pub(super) enum Sequel {
+    #[default]
+    Nothing,
+    /// Noting the time, for the command with this index.
+    Stamp(usize),
+    /// Telling the recorder whether all went well.
+    Tell(Sender<bool>),
+    PassFence,
+}
+
+#[derive(Default)]
+pub(super) struct Submission {
+    pub batch: Option<Arc<Batch>>,
+    /// The commands that have a part in it.
+    pub commands: Range<usize>,
+    /// `None` if there was nothing to submit, or if it failed.
+    pub index: Option<wgpu::SubmissionIndex>,
+    pub failure: Option<Error>,
+    pub upload: Option<Chunk>,
+    /// Has a report for each of `launches`, and a reading for each of `stamps`.
+    pub download: Option<Chunk>,
+    /// The commands that can fault.
+    pub launches: Vec<usize>,
+    /// The commands that read the device's clock.
+    pub stamps: Vec<usize>,
+    pub deliveries: Vec<Delivery>,
+    pub sequel: Sequel,
+    /// Gets an answer for each chunk.
+    maps: Option<Receiver<bool>>,
+}
+
+pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submission>) {
+    let (start, mut dial) = (Instant::now(), Dial::new(gpu));
+    for mut submission in submissions {
+        let Some(batch) = submission.batch.take() else {
+            continue;
+        };
+        let failure = submission.failure.take();
+        let failure = failure.or_else(|| {
+            submission
+                .finish(gpu, &batch, &mut dial)
+                .err()
+                .map(Error::from)
+        });
+        if let Some(error) = &failure {
+            submission
+                .commands
+                .clone()
+                .for_each(|index| batch.fail(index, error.clone()));
+        }
+        let sequel = std::mem::take(&mut submission.sequel);
+        drop(submission);
+        match sequel {
+            Sequel::Nothing => {}
+            Sequel::Stamp(index) => batch.stamp(index, start.elapsed()),
+            Sequel::Tell(recorder) => recorder.send(failure.is_none()).unwrap_or(()),
+            Sequel::PassFence => {
+                let tick = batch.fence().tick;
+                drop(batch);
+                timeline.pass(tick);
+            }
+        }
+    }
+}
+
+impl Submission {
+    /// Has the chunks mapped once the device is done with them.
+    pub(super) fn ask_for_maps(&mut self) {
+        if self.upload.is_none() && self.download.is_none() {
+            return;
+        }
+        let (answer, answers) = channel();
+        self.maps = Some(answers);
+        let callback = || {
+            let answer = answer.clone();
+            move |outcome: Result<(), _>| answer.send(outcome.is_ok()).unwrap_or(())
+        };
+        if let Some(chunk) = &self.upload {
+            chunk.buffer.map_async(MapMode::Write, .., callback());
+        }
+        if let Some(chunk) = &self.download {
+            chunk
+                .buffer
+                .map_async(MapMode::Read, ..chunk.used, callback());
+        }
+    }
+
+    fn finish(&mut self, gpu: &Gpu, batch: &Batch, dial: &mut Dial) -> Result<(), Failure> {
+        let Some(index) = &self.index else {
+            return Ok(());
+        };
+        gpu.wait(Some(index.clone()))?;
+        let Some(maps) = &self.maps else {
+            return Ok(());
+        };
+        for _ in self.upload.iter().chain(&self.download) {
+            // An application's own poll may have taken the callback, and not have run it yet.
+            loop {
+                match maps.recv_timeout(Duration::from_millis(1)) {
+                    Ok(true) => break,
+                    Err(RecvTimeoutError::Timeout) => gpu.wait(Some(index.clone()))?,
+                    _ => return gpu.attempt(|| None),
+                }
+            }
+        }
+        if let Some(chunk) = &self.download {
+            gpu.attempt(|| {
+                self.deliver(
+                    &chunk.buffer.get_mapped_range(..chunk.used).ok()?,
+                    batch,
+                    dial,
+                );
+                chunk.buffer.unmap();
+                Some(())
+            })?;
+        }
+        self.upload
+            .iter_mut()
+            .chain(&mut self.download)
+            .for_each(|chunk| chunk.is_ready = true);
+        Ok(())
+    }
+
+    fn deliver(&self, bytes: &[u8], batch: &Batch, dial: &mut Dial) {
+        for (&index, report) in self
+            .launches
+            .iter()
+            .zip(bytes.chunks(REPORT_BYTES as usize))
+        {
+            if let Command::Launch(launch) = batch.command(index)
+                && let Some(program) = (&**launch.program as &dyn Any).downcast_ref::<Program>()
+                && let Some(fault) = program.fault(report)
+            {
+                batch.fail(index, fault);
+            }
+        }
+        let (readings, _) = bytes[STAMPS_START as usize..].as_chunks();
+        for (&index, &ticks) in self.stamps.iter().zip(readings) {
+            batch.stamp(index, dial.time(u64::from_le_bytes(ticks)));
+        }
+        for Delivery { from, to } in &self.deliveries {
+            let from = &bytes[from.clone()];
+            // SAFETY: whoever asked for the read keeps that much room at `to`, and leaves it alone,
+            // until this submission's sequel at the least.
+            unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) };
+        }
+    }
+}

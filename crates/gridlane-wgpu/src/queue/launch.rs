@@ -1,0 +1,361 @@
+//! Records launches, as many dispatches as the device's limits make them.
+
+use std::any::Any;
+use std::num::NonZeroU64;
+
+use gridlane_runtime::backend::{Cubes, Dispatch, Span};
+use gridlane_runtime::{Error, Result};
+use smallvec::SmallVec;
+
+use super::finish::Sequel;
+use super::record::Recorder;
+use super::transfer::part;
+use crate::pages::BindingKey;
+use crate::pipeline::Pipeline;
+use crate::program::Program;
+use crate::source::SourceProgram;
+use crate::wgsl::{Binding, Param};
+
+/// The size of the library's `Report`, and how many a submission may have.
+pub(super) const REPORT_BYTES: u64 = 32;
+pub(super) const MAX_REPORTS: usize = 256;
+/// Room for the parameters of a submission's dispatches, where they are not immediates.
+pub(super) const PARAMS_BYTES: usize = 128 << 10;
+/// The widest cell of an array. Bindings are padded to a whole number of them.
+const CELL_BYTES: u64 = 8;
+
+type ParamBytes = SmallVec<[u8; 128]>;
+
+/// What is set in a pass, so that it is not set again.
+#[derive(Default)]
+pub(super) struct Bound {
+    key: Option<BindingKey>,
+    params: ParamBytes,
+}
+
+pub(super) struct Arguments<'a> {
+    pub cubes: [u32; 3],
+    pub buffers: &'a [Span],
+    pub scalars: &'a [u64],
+    /// The page in which the spans of the gathered buffers lie.
+    pub gathered: Option<Span>,
+}
+
+impl Recorder {
+    pub(super) fn launch(&mut self, launch: &Dispatch) -> Result<()> {
+        let cubes = match launch.cubes {
+            Cubes::Direct(cubes) => cubes,
+            Cubes::Indirect(counts) => self.read_counts(counts)?,
+        };
+        if cubes.contains(&0) {
+            return Ok(());
+        }
+        let arguments = Arguments {
+            cubes,
+            buffers: launch.buffers,
+            scalars: launch.scalars,
+            gathered: None,
+        };
+        let program = &**launch.program as &dyn Any;
+        if let Some(program) = program.downcast_ref::<SourceProgram>() {
+            return self.launch_source(program, arguments);
+        }
+        let Some(program) = program.downcast_ref::<Program>() else {
+            return Err(Error::Device(
+                "the kernel was compiled for another device".to_owned(),
+            ));
+        };
+        let pipeline = program.pipeline(&self.gpu, launch, cubes)?;
+        if pipeline.interface.gathered.is_empty() {
+            return self.dispatch(&pipeline, &arguments);
+        }
+        let moved = pipeline
+            .interface
+            .gathered
+            .iter()
+            .map(|&buffer| (buffer as usize, program.writes(buffer)));
+        self.dispatch_on_copies(
+            program.name(),
+            &pipeline,
+            arguments,
+            &moved.collect::<Vec<_>>(),
+        )
+    }
+
+    /// The user's shader cannot be told where a view starts or ends in its binding, so views that
+    /// no binding fits are copied.
+    fn launch_source(&mut self, program: &SourceProgram, arguments: Arguments) -> Result<()> {
+        let most_cubes = self.gpu.limits.max_compute_workgroups_per_dimension;
+        program.check(arguments.cubes, most_cubes, arguments.buffers)?;
+        let fits = |span: Span| {
+            span.offset.is_multiple_of(self.alignment()) && span.bytes.is_multiple_of(4)
+        };
+        let moved: Vec<_> = (0..arguments.buffers.len())
+            .filter(|&buffer| !fits(arguments.buffers[buffer]))
+            .map(|buffer| (buffer, program.buffers[buffer].is_writable))
+            .collect();
+        if moved.is_empty() {
+            return self.dispatch(&program.pipeline, &arguments);
+        }
+        self.dispatch_on_copies(&program.entry, &program.pipeline, arguments, &moved)
+    }
+
+    /// Takes the counts by way of the host. wgpu's own indirect dispatch does nothing, and says
+    /// nothing, if a count is beyond the device's limit.
+    fn read_counts(&mut self, counts: Span) -> Result<[u32; 3]> {
+        let mut cubes = [0_u32; 3];
+        self.read(
+            part(counts, 0, size_of_val(&cubes) as u64),
+            cubes.as_mut_ptr().cast(),
+        )?;
+        if !self.flush_and_wait() {
+            return Err(Error::Device(
+                "the launch's cube counts could not be read".to_owned(),
+            ));
+        }
+        self.properties.check_cubes(cubes.map(u64::from))
+    }
+
+    /// Runs a launch with some of its buffers copied into one new page. Each comes with whether it
+    /// must be copied back.
+    fn dispatch_on_copies(
+        &mut self,
+        name: &str,
+        pipeline: &Pipeline,
+        arguments: Arguments,
+        moved: &[(usize, bool)],
+    ) -> Result<()> {
+        let originals = arguments.buffers;
+        let moved = || {
+            moved
+                .iter()
+                .copied()
+                .filter(|&(buffer, _)| originals[buffer].bytes > 0)
+        };
+        let room = |buffer: usize| originals[buffer].bytes.next_multiple_of(self.alignment());
+        let (bytes, limit) = (
+            moved().map(|(buffer, _)| room(buffer)).sum::<u64>(),
+            self.gpu.max_buffer_bytes(),
+        );
+        if bytes > limit {
+            let reason = format!(
+                "{} of its buffers must be copied into one binding, and their {bytes} bytes are more \
+                 than the {limit} that one can hold; pass fewer buffers, or the large ones first",
+                moved().count()
+            );
+            return Err(Error::unsupported(name, reason));
+        }
+        let page = self.pages.add(bytes.max(CELL_BYTES))?;
+        let (mut copies, mut start) = (originals.to_vec(), 0);
+        for (buffer, _) in moved() {
+            copies[buffer] = part(page, start, originals[buffer].bytes);
+            start += room(buffer);
+        }
+        let arguments = Arguments {
+            buffers: &copies,
+            gathered: Some(page),
+            ..arguments
+        };
+        let mut written = moved().filter_map(|(buffer, is_written)| is_written.then_some(buffer));
+        let outcome = moved()
+            .try_for_each(|(buffer, _)| self.copy(originals[buffer], copies[buffer]))
+            .and_then(|()| self.dispatch(pipeline, &arguments))
+            .and_then(|()| {
+                written.try_for_each(|buffer| self.copy(copies[buffer], originals[buffer]))
+            });
+        self.pages.remove(page.page);
+        // So that there is never more than one such page.
+        self.flush_and_wait();
+        outcome
+    }
+
+    fn alignment(&self) -> u64 {
+        u64::from(self.gpu.limits.min_storage_buffer_offset_alignment).max(CELL_BYTES)
+    }
+
+    /// The page, offset and size of the least binding that holds a span in whole cells.
+    fn view(&self, span: Span, cell_bytes: u64) -> [u64; 3] {
+        let span = if span.bytes == 0 {
+            self.placeholder
+        } else {
+            span
+        };
+        let skipped = span.offset % self.alignment();
+        [
+            span.page.handle(),
+            span.offset - skipped,
+            (skipped + span.bytes).next_multiple_of(cell_bytes),
+        ]
+    }
+
+    pub(super) fn dispatch(&mut self, pipeline: &Pipeline, arguments: &Arguments) -> Result<()> {
+        let spans = pipeline
+            .interface
+            .bindings
+            .iter()
+            .filter_map(|binding| match *binding {
+                Binding::Buffer(buffer) => Some(arguments.buffers[buffer as usize]),
+                Binding::Gathered => arguments.gathered,
+                Binding::Tables | Binding::Reports | Binding::Params => None,
+            });
+        let cell_bytes = if pipeline.interface.binds_exact_sizes {
+            4
+        } else {
+            CELL_BYTES
+        };
+        let views = spans.map(|span| self.view(span, cell_bytes));
+        let key = (pipeline.number, views.collect());
+        let most = self.gpu.limits.max_compute_workgroups_per_dimension;
+        let starts = |axis: usize| (0..arguments.cubes[axis]).step_by(most as usize);
+        for z in starts(2) {
+            for y in starts(1) {
+                for first in starts(0).map(|x| [x, y, z]) {
+                    self.prepare(pipeline, &key, arguments, first)?;
+                    let [x, y, z] =
+                        [0, 1, 2].map(|axis| most.min(arguments.cubes[axis] - first[axis]));
+                    self.pass().0.dispatch_workgroups(x, y, z);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets all that the dispatch of the cubes from `first` needs.
+    fn prepare(
+        &mut self,
+        pipeline: &Pipeline,
+        key: &BindingKey,
+        arguments: &Arguments,
+        first: [u32; 3],
+    ) -> Result<()> {
+        let uniform_bytes = if pipeline.has_immediates() {
+            0
+        } else {
+            uniform_bytes(pipeline)
+        };
+        let uniform_alignment = self.gpu.limits.min_uniform_buffer_offset_alignment as usize;
+        let has_room = self.open_params.len() + uniform_alignment + uniform_bytes <= PARAMS_BYTES;
+        if !has_room || self.open.launches.len() == MAX_REPORTS {
+            self.flush(Sequel::Nothing);
+        }
+        if pipeline.interface.bindings.contains(&Binding::Reports)
+            && self.open.launches.last() != Some(&self.command)
+        {
+            self.download(0)?;
+            self.open.launches.push(self.command);
+        }
+        let words = pipeline
+            .interface
+            .params
+            .iter()
+            .map(|&param| self.param(pipeline, param, arguments, first));
+        let params: ParamBytes = words.flat_map(u32::to_le_bytes).collect();
+
+        let bound = &self.pass().1;
+        let same_pipeline = bound.key.as_ref().is_some_and(|bound| bound.0 == key.0);
+        let (same_group, same_params) = (
+            bound.key.as_ref() == Some(key),
+            same_pipeline && bound.params == params,
+        );
+        if same_group && same_params {
+            return Ok(());
+        }
+        let mut offset = None;
+        if !pipeline.has_immediates() {
+            let start = self.open_params.len().next_multiple_of(uniform_alignment);
+            self.open_params.resize(start + uniform_bytes, 0);
+            self.open_params[start..][..params.len()].copy_from_slice(&params);
+            offset = Some(start as u32);
+        }
+        let group = (!same_group || offset.is_some())
+            .then(|| self.bind_group(pipeline, key))
+            .transpose()?;
+        let (pass, bound) = self.pass();
+        if !same_pipeline {
+            pass.set_pipeline(&pipeline.raw);
+        }
+        if let Some(group) = group {
+            pass.set_bind_group(0, &group, offset.as_slice());
+        }
+        if !same_params && offset.is_none() && !params.is_empty() {
+            pass.set_immediates(0, &params);
+        }
+        *bound = Bound {
+            key: Some(key.clone()),
+            params,
+        };
+        Ok(())
+    }
+
+    fn param(
+        &self,
+        pipeline: &Pipeline,
+        param: Param,
+        arguments: &Arguments,
+        first: [u32; 3],
+    ) -> u32 {
+        let span = |buffer: u32| arguments.buffers[buffer as usize];
+        match param {
+            Param::Zero => 0,
+            Param::Report => self.open.launches.len() as u32 - 1,
+            Param::FirstCube(axis) => first[axis as usize],
+            Param::CubeCount(axis) => arguments.cubes[axis as usize],
+            Param::Start { buffer, .. } if span(buffer).bytes == 0 => 0,
+            Param::Start { buffer, unit } if pipeline.interface.gathered.contains(&buffer) => {
+                span(buffer).offset as u32 / unit
+            }
+            Param::Start { buffer, unit } => (span(buffer).offset % self.alignment()) as u32 / unit,
+            Param::Len {
+                buffer,
+                element_bytes,
+            } => span(buffer).bytes as u32 / element_bytes,
+            Param::Scalar { number, is_high } => {
+                (arguments.scalars[number as usize] >> (32 * u32::from(is_high))) as u32
+            }
+        }
+    }
+
+    fn bind_group(&self, pipeline: &Pipeline, key: &BindingKey) -> Result<wgpu::BindGroup> {
+        let create = || {
+            let mut views = key.1.iter();
+            let place = |binding: &Binding| match binding {
+                Binding::Buffer(_) | Binding::Gathered => views
+                    .next()
+                    .map(|&[page, offset, size]| (self.pages.buffer(page), offset, size)),
+                Binding::Tables => pipeline.tables.clone().map(|tables| (tables, 0, 0)),
+                Binding::Reports => Some((self.reports.clone(), 0, 0)),
+                Binding::Params => Some((self.params.clone(), 0, uniform_bytes(pipeline) as u64)),
+            };
+            let places: Vec<_> = pipeline
+                .interface
+                .bindings
+                .iter()
+                .filter_map(place)
+                .collect();
+            let mut entries = Vec::new();
+            for (&(ref buffer, offset, size), binding) in places.iter().zip(0..) {
+                let range = wgpu::BufferBinding {
+                    buffer,
+                    offset,
+                    size: NonZeroU64::new(size),
+                };
+                entries.push(wgpu::BindGroupEntry {
+                    binding,
+                    resource: wgpu::BindingResource::Buffer(range),
+                });
+            }
+            let description = wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &pipeline.layout,
+                entries: &entries,
+            };
+            self.gpu
+                .attempt(|| Some(self.gpu.device.create_bind_group(&description)))
+        };
+        Ok(self.pages.bind_group(key, create)?)
+    }
+}
+
+fn uniform_bytes(pipeline: &Pipeline) -> usize {
+    (4 * pipeline.interface.params.len()).next_multiple_of(16)
+}

@@ -1,0 +1,197 @@
+//! The recorder: turns a batch's commands into submissions.
+
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use gridlane_runtime::backend::{Batch, Command, Span};
+use gridlane_runtime::{DeviceProperties, Error, Result};
+use wgpu::{BufferUsages, MapMode};
+
+use super::clock::Clock;
+use super::finish::{Sequel, Submission};
+use super::launch::{Bound, MAX_REPORTS, PARAMS_BYTES, REPORT_BYTES};
+use super::staging::{STAMPS_START, Staging};
+use crate::gpu::{Failure, Gpu, describe};
+use crate::pages::Pages;
+use crate::pipeline::Pipeline;
+
+pub(super) struct Recorder {
+    pub gpu: Arc<Gpu>,
+    pub pages: Arc<Pages>,
+    pub properties: DeviceProperties,
+    pub uploads: Staging,
+    pub downloads: Staging,
+    /// Bound in the place of an empty buffer.
+    pub placeholder: Span,
+    pub scratch: Option<Span>,
+    pub copier: Option<Arc<Pipeline>>,
+    pub clock: Option<Clock>,
+    /// Each submission uses these two from their starts, and leaves `reports` as zeros.
+    pub reports: wgpu::Buffer,
+    pub params: wgpu::Buffer,
+    finisher: Sender<Submission>,
+
+    pub batch: Arc<Batch>,
+    /// The command being recorded.
+    pub command: usize,
+    /// What the finisher will get.
+    pub open: Submission,
+    /// What must be in `params` for it.
+    pub open_params: Vec<u8>,
+    pass: Option<(wgpu::ComputePass<'static>, Bound)>,
+    encoder: Option<wgpu::CommandEncoder>,
+}
+
+impl Recorder {
+    pub(super) fn new(
+        gpu: Arc<Gpu>,
+        pages: Arc<Pages>,
+        properties: DeviceProperties,
+        finisher: Sender<Submission>,
+    ) -> Result<Self> {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let reports = gpu.buffer("gridlane faults", MAX_REPORTS as u64 * REPORT_BYTES, usage)?;
+        let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
+        let params = gpu.buffer("gridlane parameters", PARAMS_BYTES as u64, usage)?;
+        Ok(Self {
+            placeholder: pages.add(256)?,
+            gpu,
+            pages,
+            properties,
+            uploads: Staging::new(MapMode::Write),
+            downloads: Staging::new(MapMode::Read),
+            scratch: None,
+            copier: None,
+            clock: None,
+            reports,
+            params,
+            finisher,
+            batch: Arc::default(),
+            command: 0,
+            open: Submission::default(),
+            open_params: Vec::new(),
+            pass: None,
+            encoder: None,
+        })
+    }
+
+    pub(super) fn run(&mut self, batch: Arc<Batch>) {
+        let idle = mem::replace(&mut self.batch, Arc::clone(&batch));
+        self.open.commands = 0..0;
+        for (index, command) in batch.commands().enumerate() {
+            self.command = index;
+            self.open.commands.end = index + 1;
+            let recorded = catch_unwind(AssertUnwindSafe(|| self.record(command)));
+            if let Err(error) =
+                recorded.unwrap_or_else(|panic| Err(Error::Device(describe(&*panic))))
+            {
+                batch.fail(index, error);
+            }
+        }
+        // The finisher's must be the last hold on the batch, or the server cannot use it again.
+        let mut last = self.close(Sequel::PassFence);
+        last.batch = Some(batch);
+        self.batch = idle;
+        let _ = self.finisher.send(last);
+    }
+
+    fn record(&mut self, command: Command) -> Result<()> {
+        self.gpu.check()?;
+        match command {
+            Command::Write { from, to } => self.write(from, to),
+            Command::Read { from, to } => self.read(from, to),
+            Command::Copy { from, to } => self.copy(from, to),
+            Command::Zero(span) => self.zero(span),
+            Command::Launch(launch) => self.launch(&launch),
+            Command::Timestamp => self.timestamp(),
+            Command::Discard(_) => Ok(()),
+            _ => Err(Error::Device(
+                "the wgpu back end does not know this command".to_owned(),
+            )),
+        }
+    }
+
+    /// The encoder, with no pass open.
+    pub(super) fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.pass = None;
+        self.encoder
+            .get_or_insert_with(|| self.gpu.device.create_command_encoder(&Default::default()))
+    }
+
+    /// The open compute pass, and what is set in it.
+    pub(super) fn pass(&mut self) -> &mut (wgpu::ComputePass<'static>, Bound) {
+        let encoder = self
+            .encoder
+            .get_or_insert_with(|| self.gpu.device.create_command_encoder(&Default::default()));
+        self.pass.get_or_insert_with(|| {
+            (
+                encoder
+                    .begin_compute_pass(&Default::default())
+                    .forget_lifetime(),
+                Bound::default(),
+            )
+        })
+    }
+
+    /// Submits what has been recorded, though the batch goes on.
+    pub(super) fn flush(&mut self, sequel: Sequel) {
+        let mut submission = self.close(sequel);
+        submission.batch = Some(Arc::clone(&self.batch));
+        let _ = self.finisher.send(submission);
+    }
+
+    /// Submits what has been recorded, and says whether it ended well.
+    pub(super) fn flush_and_wait(&mut self) -> bool {
+        let (tell, hear) = channel();
+        self.flush(Sequel::Tell(tell));
+        hear.recv() == Ok(true)
+    }
+
+    fn close(&mut self, sequel: Sequel) -> Submission {
+        let submitted = self.submit();
+        self.open_params.clear();
+        let mut submission = mem::take(&mut self.open);
+        self.open.commands = self.command..self.command + 1;
+        submission.sequel = sequel;
+        match submitted {
+            Ok(index) => submission.index = index,
+            Err(failure) => submission.failure = Some(failure.into()),
+        }
+        submission
+    }
+
+    fn submit(&mut self) -> Result<Option<wgpu::SubmissionIndex>, Failure> {
+        self.pass = None;
+        let Some(mut encoder) = self.encoder.take() else {
+            return Ok(None);
+        };
+        let (gpu, open) = (&self.gpu, &mut self.open);
+        let submit = || {
+            if let (Some(download), reports @ 1..) = (&open.download, open.launches.len() as u64) {
+                encoder.copy_buffer_to_buffer(
+                    &self.reports,
+                    0,
+                    &download.buffer,
+                    0,
+                    reports * REPORT_BYTES,
+                );
+                encoder.clear_buffer(&self.reports, 0, Some(reports * REPORT_BYTES));
+            }
+            if let (Some(download), Some(clock), count @ 1..) =
+                (&open.download, &self.clock, open.stamps.len())
+            {
+                clock.collect(&mut encoder, count, &download.buffer, STAMPS_START);
+            }
+            if !self.open_params.is_empty() {
+                gpu.queue.write_buffer(&self.params, 0, &self.open_params);
+            }
+            open.upload.iter().for_each(|chunk| chunk.buffer.unmap());
+            let index = gpu.queue.submit([encoder.finish()])?;
+            open.ask_for_maps();
+            Some(index)
+        };
+        gpu.attempt(submit).map(Some)
+    }
+}

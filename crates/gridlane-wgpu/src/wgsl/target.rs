@@ -1,0 +1,41 @@
+//! What a device offers to shaders.
+
+/// The features and limits that a shader is written for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub int16: bool,
+    /// Without it, 64-bit integers are pairs of words.
+    pub int64: bool,
+    pub int64_atomics: bool,
+    /// Implies `int64`, which gives the only way to a double's bits.
+    pub float64: bool,
+    pub float_atomics: bool,
+    /// Units in a plane: 1 on a device with no subgroups.
+    pub plane_dim: u32,
+    /// Whether a plane is always a whole subgroup, and not a part of one.
+    pub plane_is_subgroup: bool,
+    pub max_cube_dim: [u32; 3],
+    pub shared_bytes: u32,
+    pub storage_bindings: u32,
+    pub immediate_bytes: u32,
+    /// Whether the driver may end a long loop early.
+    pub cuts_loops: bool,
+}
+
+impl Target {
+    /// A desktop GPU, for listings that no device will run.
+    pub(crate) const TYPICAL: Self = Self {
+        int16: true,
+        int64: true,
+        int64_atomics: true,
+        float64: true,
+        float_atomics: false,
+        plane_dim: 32,
+        plane_is_subgroup: true,
+        max_cube_dim: [1024, 1024, 64],
+        shared_bytes: 48 << 10,
+        storage_bindings: 64,
+        immediate_bytes: 128,
+        cuts_loops: false,
+    };
+}
