@@ -3,17 +3,18 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::Expr;
+use syn::visit::Visit;
 use syn::visit_mut::VisitMut;
 
 use crate::lower::Lowerer;
 use crate::prepare::{Rewrite, StripUnroll};
-use crate::twin;
 use crate::types::bare;
+use crate::{nesting, twin};
 
 const MAX_PARAMETERS: usize = 6;
 
 pub(crate) fn expand(input: TokenStream) -> syn::Result<TokenStream> {
-    let mut expr: Expr = syn::parse2(input)?;
+    let mut expr: Expr = nesting::parse(input, |depth, expr| depth.visit_expr(expr))?;
     Rewrite.visit_expr_mut(&mut expr);
     let Expr::Closure(closure) = bare(&expr) else {
         return Err(syn::Error::new_spanned(

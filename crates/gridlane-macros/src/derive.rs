@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Fields, Generics, Member, Type, parse_quote};
+use syn::{Data, DeriveInput, Fields, Generics, Member, Type, WherePredicate};
 
 use crate::twin::quiet;
 use crate::types::{mentions, name_of};
@@ -70,10 +70,9 @@ fn bounded(input: &DeriveInput, variants: &[Variant], bound: TokenStream) -> Gen
                 token
             })
             .collect();
-        generics
-            .make_where_clause()
-            .predicates
-            .push(parse_quote!(#ty: #bound));
+        // A field whose type cannot be bounded has an error of its own.
+        let predicate = syn::parse2::<WherePredicate>(quote!(#ty: #bound));
+        generics.make_where_clause().predicates.extend(predicate);
     }
     generics
 }
@@ -83,13 +82,11 @@ pub(crate) fn device_type(input: &DeriveInput) -> syn::Result<TokenStream> {
     let (name, quiet) = (&input.ident, quiet());
     let (generics, arguments, clause) = input.generics.split_for_impl();
     let shape = shape(input, &variants);
-    // A type that borrows lives only inside a kernel, and needs no more than its shape.
-    let plain = input
-        .generics
-        .lifetimes()
-        .next()
-        .is_none()
-        .then(|| plain_data(input, &variants));
+    // A type that borrows, or holds shared memory, lives only inside a kernel and needs only its shape.
+    let mut types = variants.iter().flat_map(|variant| &variant.types);
+    let inside =
+        input.generics.lifetimes().next().is_some() || types.any(|ty| mentions(ty, "Shared"));
+    let plain = (!inside).then(|| plain_data(input, &variants));
     Ok(quote! {
         #quiet
         const _: () = {
@@ -134,6 +131,11 @@ fn shape(input: &DeriveInput, variants: &[Variant]) -> TokenStream {
         quote!(|_, _| (::core::option::Option::None, ::core::option::Option::None))
     };
     quote! {
+        impl #generics #name #arguments #clause {
+            #[doc(hidden)]
+            pub const __DERIVED: bool = true;
+        }
+
         impl #generics __gl::Shaped for #name #arguments #clause {
             const SHAPE: &'static __gl::Shape = &__gl::Shape {
                 name: #text,

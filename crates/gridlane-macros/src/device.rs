@@ -4,9 +4,9 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Attribute, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, TraitItem};
 
-use crate::prepare;
 use crate::twin::{self, Context};
 use crate::types::{first_type_argument, last_name, mentions};
+use crate::{hiding, prepare};
 
 /// Traits of the standard library that kernels reach through an operator or a conversion.
 const OVERLOADS: [&str; 24] = [
@@ -46,7 +46,7 @@ pub(crate) fn expand(item: Item) -> syn::Result<TokenStream> {
             quote!(#[doc(hidden)]),
             &mut errors,
         ),
-        Item::Impl(block) => implementation(block, &mut errors)?,
+        Item::Impl(block) => implementation(block, &mut errors),
         Item::Trait(definition) => trait_definition(definition, &mut errors),
         Item::Struct(_) | Item::Enum(_) => {
             let message = "`#[device]` is for code; on a type, write `#[derive(DeviceType)]`";
@@ -97,7 +97,7 @@ pub(crate) fn free_function(
 
         #documentation
         #quiet
-        #[allow(missing_debug_implementations, missing_copy_implementations, unreachable_pub)]
+        #[allow(missing_debug_implementations, missing_copy_implementations)]
         #visibility struct #name {}
 
         #quiet
@@ -180,13 +180,14 @@ fn trait_definition(mut definition: ItemTrait, errors: &mut Vec<syn::Error>) -> 
     definition.into_token_stream()
 }
 
-fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> syn::Result<TokenStream> {
+fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStream {
     let mut twins = TokenStream::new();
     if let Some((path, _)) = &block.trait_ {
         let remedy = match last_name(path).as_str() {
-            name if OVERLOADS.contains(&name) => return Ok(overload(block, errors)),
+            name if OVERLOADS.contains(&name) => return overload(block, errors),
             // Kernels evaluate these on the host, or not at all.
-            "Default" | "Clone" | "Copy" | "Eq" => return Ok(block.into_token_stream()),
+            "Default" | "Copy" | "Eq" => return block.into_token_stream(),
+            "Clone" => Some("derive `Clone` and `Copy`, or write a method and call it"),
             "Index" | "IndexMut" | "Deref" | "DerefMut" | "Iterator" | "IntoIterator" | "Drop"
             | "PartialOrd" | "Ord" => Some("write a method and call it"),
             _ => None,
@@ -194,7 +195,7 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> syn::Res
         if let Some(remedy) = remedy {
             let message = format!("kernels cannot use an `impl {}`; {remedy}", last_name(path));
             errors.push(syn::Error::new_spanned(path, message));
-            return Ok(block.into_token_stream());
+            return block.into_token_stream();
         }
         let marker = marker();
         twins.extend(quote!(const #marker: () = ();));
@@ -223,8 +224,9 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> syn::Res
             _ => {}
         }
     }
+    let check = hiding::check(&block);
     block.items.push(ImplItem::Verbatim(twins));
-    Ok(block.into_token_stream())
+    quote!(#block #check)
 }
 
 /// An operator's `impl`, with the `Overload` that stands in for a twin in a trait we cannot change.

@@ -8,14 +8,19 @@ mod builtin;
 mod closure;
 mod derive;
 mod device;
+mod hiding;
 mod kernel;
 mod lower;
+mod nesting;
 mod prepare;
+#[cfg(test)]
+mod tests;
 mod twin;
 mod types;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
+use syn::visit::Visit;
 
 /// Makes a function a kernel, which runs once for each unit of a grid.
 ///
@@ -23,14 +28,14 @@ use proc_macro2::TokenStream as Tokens;
 /// `name::launch_unchecked`.
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    attribute("kernel", arguments, item, kernel::expand)
+    attribute("kernel", arguments.into(), item.into(), kernel::expand).into()
 }
 
 /// Lets kernels call a function, the methods of an `impl` block, or those of a trait. They can
 /// still be called from plain Rust.
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    attribute("device", arguments, item, device::expand)
+    attribute("device", arguments.into(), item.into(), device::expand).into()
 }
 
 /// Makes a `DeviceFn` of a closure, to pass to a kernel that takes `impl Fn`.
@@ -70,22 +75,21 @@ pub fn builtin(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 fn attribute(
     name: &str,
-    arguments: TokenStream,
-    item: TokenStream,
+    arguments: Tokens,
+    item: Tokens,
     expand: fn(syn::Item) -> syn::Result<Tokens>,
-) -> TokenStream {
-    let (arguments, item) = (Tokens::from(arguments), Tokens::from(item));
+) -> Tokens {
     let mut out = Tokens::new();
     if !arguments.is_empty() {
         let message = format!("this attribute takes no arguments; write `#[{name}]`");
         out.extend(syn::Error::new_spanned(arguments, message).into_compile_error());
     }
-    match syn::parse2(item.clone()).and_then(expand) {
+    match nesting::parse(item.clone(), |depth, item| depth.visit_item(item)).and_then(expand) {
         Ok(expanded) => out.extend(expanded),
         // An editor still sees half-typed code.
         Err(error) => out.extend([error.into_compile_error(), item]),
     }
-    out.into()
+    out
 }
 
 fn derive(item: TokenStream, expand: fn(&syn::DeriveInput) -> syn::Result<Tokens>) -> TokenStream {

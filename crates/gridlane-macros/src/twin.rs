@@ -26,6 +26,9 @@ pub(crate) fn method_name(method: &Ident) -> Ident {
 pub(crate) fn quiet() -> TokenStream {
     quote! {
         #[allow(warnings, unused, nonstandard_style, overflowing_literals, missing_docs)]
+        #[allow(rust_2018_idioms, let_underscore_drop, redundant_imports, single_use_lifetimes)]
+        #[allow(trivial_casts, trivial_numeric_casts, unreachable_pub, unused_lifetimes)]
+        #[allow(unused_qualifications, unused_results)]
         #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
     }
 }

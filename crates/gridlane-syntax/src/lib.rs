@@ -54,7 +54,14 @@ choice! {
 
 record! {
     /// A closure's code. With `moves`, it holds copies of its captures.
-    Closure { moves: bool, captures: Vec<Local>, parameters: Vec<Pattern>, body: Expr, }
+    Closure {
+        moves: bool,
+        captures: Vec<Local>,
+        /// The variables that it assigns, or borrows mutably, as a whole.
+        assigned: Vec<Local>,
+        parameters: Vec<Pattern>,
+        body: Expr,
+    }
 }
 
 record! {
@@ -102,7 +109,8 @@ choice! {
         Break { label: Label, value: Option<Expr> },
         Assert { condition: Expr, message: String },
         Panic { message: String },
-        Print { pieces: Vec<Piece>, arguments: Vec<Expr> },
+        /// Each of `types` names an argument's type.
+        Print { pieces: Vec<Piece>, arguments: Vec<Expr>, types: Vec<Slot> },
     }
 }
 

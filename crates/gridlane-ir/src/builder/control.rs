@@ -163,6 +163,11 @@ impl Builder {
         }
     }
 
+    /// Drops the innermost loop with all that was built in it, so that it can be built again.
+    pub fn abandon_loop(&mut self) {
+        self.close(|kind| matches!(kind, Kind::Loop));
+    }
+
     /// Starts code that a break can leave early: a labelled block, or a function's body.
     pub fn begin_scope(&mut self) -> Label {
         self.open(Kind::Scope)

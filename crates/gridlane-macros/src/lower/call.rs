@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use gridlane_syntax::{Closure, Expr, Kind};
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr as Source, ExprPath, PathArguments};
 
@@ -29,12 +29,25 @@ const STANDARD: [&str; 8] = [
     "iter::zip",
 ];
 
+/// Traits whose twins are in another trait, of the support library.
+const TRAITS: [(&str, &str); 6] = [
+    ("Clone", "__CloneTwins"),
+    ("Default", "__DefaultTwins"),
+    ("IntoIterator", "__IntoIteratorTwins"),
+    ("Iterator", "__IteratorTwins"),
+    ("MinMax", "__MinMaxTwins"),
+    ("Ord", "__MinMaxTwins"),
+];
+
 /// Names that an import would find twice if the user defined them: they are in our prelude, or are
 /// well-known crates.
 const CROWDED: [&str; 16] = [
     "erf", "select", "device", "kernel", "comptime", "half", "log", "rand", "num", "time", "core",
     "std", "alloc", "image", "hex", "test",
 ];
+
+/// As many as the support library's `pair` functions take.
+const MAX_ARGUMENTS: usize = 32;
 
 impl Lowerer {
     pub(super) fn call(&mut self, source: &mut Source) -> Lowered {
@@ -90,8 +103,25 @@ impl Lowerer {
         let slot = if is_standard(&path) && name == "from_fn" {
             self.tie(source, span, "array", "length")
         } else if is_standard(&path) {
-            let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.standard()));
+            let (slot, slot_name) =
+                self.slot(span, |slot| quote_spanned!(span=> #slot.type_name()));
             observe(&mut call.func, span, "place", &slot_name);
+            slot
+        } else if owner.is_none() {
+            if arguments.len() > MAX_ARGUMENTS {
+                let message = format!(
+                    "a call in device code has at most {MAX_ARGUMENTS} arguments; group some in a tuple or a struct"
+                );
+                return self.refuse(&path, message);
+            }
+            let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.free()));
+            let (pair, twin) = (
+                format_ident!("pair{}", arguments.len(), span = span),
+                twin_of(&path),
+            );
+            *call.func =
+                Source::Verbatim(quote_spanned!(span=> __gl::#pair(#slot_name, #path, #twin)));
+            *source = Source::Verbatim(quote_spanned!(span=> __gl::result(#source)));
             slot
         } else {
             *call.func = Source::Verbatim(twin_of(&path));
@@ -175,7 +205,15 @@ impl Lowerer {
             return self.constant(source, span);
         };
         let (name, twin) = (last_name(&path.path), twin_of(path));
-        let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.callee()));
+        let read = Ident::new(
+            if owner(path).is_none() {
+                "free"
+            } else {
+                "associated"
+            },
+            span,
+        );
+        let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.#read()));
         *source = Source::Verbatim(quote_spanned!(span=> __gl::function(#slot_name, #path, #twin)));
         (
             node(self.at(span), Kind::Function { slot, name }),
@@ -248,7 +286,13 @@ impl Lowerer {
                 .map(|input| this.irrefutable(input, Hint::Unknown, false));
             (parameters.collect(), this.expr(&mut closure.body).0)
         });
-        let Body { exit, captures, .. } = std::mem::replace(&mut self.body, outer);
+        let Body {
+            exit,
+            captures,
+            assigned,
+            ..
+        } = std::mem::replace(&mut self.body, outer);
+        self.body.assigned.extend(&assigned);
         captures.iter().for_each(|&local| self.capture(local));
         // A closure is borrow-checked on its own, so its body must be unreachable on its own.
         let copy = &closure.body;
@@ -270,6 +314,7 @@ impl Lowerer {
         let code = Rc::new(Closure {
             moves,
             captures,
+            assigned,
             parameters,
             body: labelled(exit, body),
         });
@@ -322,12 +367,17 @@ fn is_standard(path: &ExprPath) -> bool {
 
 /// An expression that names the function's twin.
 fn twin_of(path: &ExprPath) -> TokenStream {
-    let (is_free, span, mut path) = (owner(path).is_none(), last_span(path), path.clone());
+    let (owner, span, mut path) = (owner(path), last_span(path), path.clone());
     let Some(last) = path.path.segments.last_mut() else {
         return path.into_token_stream();
     };
-    if !is_free {
-        last.ident = twin::method_name(&last.ident);
+    if let Some(owner) = owner {
+        let twin = twin::method_name(&last.ident);
+        if let Some((_, twins)) = TRAITS.iter().find(|(name, _)| *name == owner) {
+            let (twins, arguments) = (Ident::new(twins, span), &last.arguments);
+            return quote_spanned!(span=> __gl::twins::#twins::#twin #arguments);
+        }
+        last.ident = twin;
         return path.into_token_stream();
     }
     let (arguments, twin) = (

@@ -99,6 +99,14 @@ impl Lowerer {
         statements
             .iter()
             .for_each(|statement| free.visit_stmt(statement));
+        if let Some(name) = free.qualified.first() {
+            return self.refuse(
+                name,
+                format!(
+                    "`comptime!` cannot read a built-in by its path; import it, and write `{name}`"
+                ),
+            );
+        }
         let mut inputs = Vec::new();
         for name in free.found {
             match built_in(&name_of(&name)) {
@@ -127,8 +135,9 @@ impl Lowerer {
         code: TokenStream,
         names: Vec<Ident>,
     ) -> Kind {
-        let local = |name: &str| Ident::new(name, Span::mixed_site().located_at(span));
-        let (io, value) = (local("io"), local("value"));
+        let io = Ident::new("io", Span::mixed_site().located_at(span));
+        // With the user's own span, so that an error about its type points there.
+        let value = Ident::new("__value", span);
         let (mut inputs, mut witnesses, mut reads) = (Vec::new(), Vec::new(), Vec::new());
         for name in names {
             let mut copy = Source::Path(syn::ExprPath {
@@ -303,6 +312,8 @@ fn rename(code: TokenStream) -> TokenStream {
 struct FreeNames {
     bound: Vec<Ident>,
     found: Vec<Ident>,
+    /// Built-ins named by a path, which cannot be rebound.
+    qualified: Vec<Ident>,
 }
 
 impl FreeNames {
@@ -368,9 +379,13 @@ impl Visit<'_> for FreeNames {
 
     fn visit_expr(&mut self, source: &Source) {
         match source {
-            Source::Path(_) => plain_name(source)
-                .into_iter()
-                .for_each(|name| self.note(name)),
+            Source::Path(path) => match (plain_name(source), path.path.segments.last()) {
+                (Some(name), _) => self.note(name),
+                (None, Some(last)) if built_in(&name_of(&last.ident)).is_some() => {
+                    self.qualified.push(last.ident.clone())
+                }
+                _ => {}
+            },
             Source::Let(test) => {
                 self.visit_expr(&test.expr);
                 self.visit_pat(&test.pat);

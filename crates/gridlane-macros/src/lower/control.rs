@@ -1,6 +1,6 @@
 //! Blocks, branches and loops.
 
-use gridlane_syntax::{At, Condition, Expr, Kind, Label, Statement, Type};
+use gridlane_syntax::{At, Condition, Expr, Kind, Label, Pattern, Statement, Type};
 use proc_macro2::Span;
 use quote::{quote, quote_spanned};
 use syn::{BinOp, Expr as Source, Pat, Stmt};
@@ -9,6 +9,7 @@ use super::expr::{is_harmless, logic};
 use super::hint::Hint;
 use super::pattern::{binding, binds_by_reference};
 use super::{Lowered, Lowerer, Target, function_label, labelled, node, sequence, unit};
+use crate::types::bare_mut;
 
 /// Up to this many arms become nested branches. More are tried in turn, so that nesting stays flat.
 const MAX_NESTED_ARMS: usize = 4;
@@ -25,7 +26,7 @@ impl Lowerer {
         }
         let (outer_scope, outer_hoisted) = (self.scope.len(), std::mem::take(&mut self.hoisted));
         let (mut statements, mut tail, mut cast) = (Vec::new(), None, cast);
-        let count = block.stmts.len();
+        let (count, outer_unpacked) = (block.stmts.len(), self.unpacked.len());
         for (index, mut statement) in std::mem::take(&mut block.stmts).into_iter().enumerate() {
             if let Stmt::Macro(call) = statement {
                 statement = Stmt::Expr(
@@ -56,7 +57,8 @@ impl Lowerer {
                 .map(|tokens| Stmt::Expr(Source::Verbatim(tokens), None));
             block.stmts.extend(hoisted.chain([statement]));
         }
-        self.scope.truncate(outer_scope);
+        self.end_scope(outer_scope);
+        self.unpacked.truncate(outer_unpacked);
         self.hoisted = outer_hoisted;
         let (tail, hint) = tail.unzip();
         (
@@ -175,7 +177,11 @@ impl Lowerer {
                 let value = proc_macro2::Ident::new("value", Span::mixed_site());
                 let option = quote_spanned!(span=> ::core::option::Option);
                 let choice = quote_spanned!(span=> (match #tried { #option::Some(#value) => #value, _ => return #option::None }));
-                return self.rewritten(source, choice);
+                let lowered = self.rewritten(source, choice);
+                if let Source::Match(syn::ExprMatch { expr, .. }) = bare_mut(source) {
+                    **expr = Source::Verbatim(quote_spanned!(span=> __gl::tried(#expr)));
+                }
+                return lowered;
             }
             _ => unit(at),
         };
@@ -272,10 +278,18 @@ impl Lowerer {
                 pattern => (pattern, None),
             };
             self.scoped(|this| {
-                let cases = this.alternatives(pattern);
+                let mut cases = this.alternatives(pattern);
                 let guards = guard
                     .map(|guard| this.conditions(guard, false))
                     .unwrap_or_default();
+                // Rust runs a guard once for each alternative that matches.
+                let has_effects = |guard: &Condition| !matches!(guard, Condition::Test { test } if is_harmless(test));
+                if let [Pattern::Or { cases: alternatives }] = &cases[..]
+                    && guards.iter().any(has_effects)
+                    && !alternatives.iter().all(|case| matches!(case, Pattern::Equal { .. }))
+                {
+                    cases = alternatives.clone();
+                }
                 let (body, arm_hint) = this.expr(&mut arm.body);
                 if hint == Hint::Unknown {
                     hint = arm_hint;

@@ -61,7 +61,10 @@ impl Lowerer {
             Source::Unary(unary) => self.unary(unary, cast),
             Source::Cast(_) => self.cast(source),
             Source::Reference(reference) => {
-                let (place, hint) = self.expr(&mut reference.expr);
+                let (place, hint) = match reference.mutability {
+                    Some(_) => self.changed(&mut reference.expr),
+                    None => self.expr(&mut reference.expr),
+                };
                 (
                     Kind::Borrow {
                         place,
@@ -228,6 +231,11 @@ impl Lowerer {
         };
         match last_name(&path.path) {
             name if name == "None" => self.construct(source, span, name, Vec::new(), None),
+            name if name == "Some" => {
+                let value = Ident::new("value", Span::mixed_site());
+                let closure = quote_spanned!(span=> (|#value| #path(#value)));
+                self.rewritten(source, closure)
+            }
             name if is_capitalised(&name) => self.constant(source, span),
             _ => self.function_value(source, span),
         }

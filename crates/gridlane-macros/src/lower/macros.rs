@@ -97,11 +97,17 @@ impl Lowerer {
                 if name == "println" {
                     pieces.push(Piece::Text { text: "\n".into() });
                 }
+                let lowered = self.exprs(&mut arguments);
+                let (types, slots): (_, Vec<_>) = arguments
+                    .iter()
+                    .map(|_| self.slot(span, |slot| quote!(#slot.type_name())))
+                    .unzip();
                 let kind = Kind::Print {
                     pieces,
-                    arguments: self.exprs(&mut arguments),
+                    arguments: lowered,
+                    types,
                 };
-                (kind, quote!(({ #(let _ = &(#arguments);)* })))
+                (kind, quote!(({ #(__gl::place(#slots, &(#arguments));)* })))
             }
             _ => {
                 let remedy = match name.as_str() {

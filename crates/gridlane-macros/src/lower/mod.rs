@@ -11,13 +11,14 @@ mod expr;
 mod hint;
 mod macros;
 mod pattern;
+mod slots;
 
 use std::collections::HashMap;
 use std::fmt::Display;
 
 use gridlane_syntax::{At, Expr, Function, Kind, Label, Local, Pattern, Receiver, Slot, Statement};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote};
 use syn::visit::Visit;
 
 use crate::types::name_of;
@@ -53,6 +54,7 @@ struct Body {
     /// For a closure: its own locals start here, and earlier ones that it uses are captures.
     first_local: Option<Local>,
     captures: Vec<Local>,
+    assigned: Vec<Local>,
 }
 
 #[derive(Default)]
@@ -60,11 +62,15 @@ pub(crate) struct Lowerer {
     /// Type parameters that are bound to be numbers.
     numbers: Vec<String>,
     scope: Vec<Variable>,
+    /// For each name, where its variables are in the scope.
+    positions: HashMap<String, Vec<usize>>,
     locals: Local,
     labels: Label,
     body: Body,
     /// For each slot, the expression that gives its entry.
     entries: Vec<TokenStream>,
+    /// The bundles whose slots have names here.
+    unpacked: Vec<Slot>,
     /// Constants that already have a slot, by their spelling. `None` once a block has items of its
     /// own, since one spelling may then mean two things.
     constants: Option<HashMap<String, Slot>>,
@@ -158,37 +164,24 @@ impl Lowerer {
             body,
         };
         let (syntax, entries) = (Literal::byte_string(&function.encode()), &self.entries);
-        let slots = (0..entries.len() as Slot).map(slot_name);
+        let (declare, unpack) = slots::declarations(entries.len() as Slot);
         let unreachable = syn::Lifetime::new("'unreachable", Span::mixed_site());
         Ok(quote! {
             ::gridlane::__private::Describe::new(move || {
                 use ::gridlane::__private::{self as __gl, probes::*, twins::*};
-                #(let #slots = __gl::Slot::NEW;)*
+                #declare
                 #unreachable: { break #unreachable; #copy }
+                #unpack
                 __gl::Description::new(#syntax, &[#(#entries),*])
             })
         })
     }
 
-    /// A new slot. `entry` writes the expression that reads it, given its name.
-    fn slot(&mut self, span: Span, entry: impl FnOnce(&Ident) -> TokenStream) -> (Slot, Ident) {
-        let slot = self.entries.len() as Slot;
-        let mut name = slot_name(slot);
-        name.set_span(Span::mixed_site().located_at(span));
-        self.entries.push(entry(&name));
-        (slot, name)
-    }
-
-    /// Wraps `expr` in the function `tie` of the support library, and has the slot's method `read`
-    /// give the entry.
-    fn tie(&mut self, expr: &mut syn::Expr, span: Span, tie: &str, read: &str) -> Slot {
-        let (tie, read) = (Ident::new(tie, span), Ident::new(read, span));
-        let (slot, name) = self.slot(span, |name| quote_spanned!(span=> #name.#read()));
-        *expr = syn::Expr::Verbatim(quote_spanned!(span=> __gl::#tie(#name, #expr)));
-        slot
-    }
-
     fn at(&mut self, span: Span) -> At {
+        // This crate's own tests run outside the compiler.
+        if !proc_macro::is_available() {
+            return At::default();
+        }
         let span = span.unwrap();
         let name = span.file();
         let file = self
@@ -218,6 +211,8 @@ impl Lowerer {
 
     fn declare(&mut self, name: &Ident, hint: Hint, comptime: bool) -> Local {
         let local = self.temporary();
+        let positions = self.positions.entry(name_of(name)).or_default();
+        positions.push(self.scope.len());
         self.scope.push(Variable {
             name: name.clone(),
             local,
@@ -231,12 +226,11 @@ impl Lowerer {
     fn variable(&self, name: &Ident) -> Option<&Variable> {
         let text = name_of(name);
         let captured = self.host_captures.iter().flatten();
-        let mut candidates = self
-            .scope
-            .iter()
+        let positions = self.positions.get(&text).into_iter().flatten();
+        let mut candidates = positions
             .rev()
-            .chain(captured)
-            .filter(|variable| name_of(&variable.name) == text);
+            .map(|&position| &self.scope[position])
+            .chain(captured.filter(|variable| name_of(&variable.name) == text));
         let nearest = candidates.next()?;
         let wanted = hygiene(name);
         let same = |variable: &&Variable| hygiene(&variable.name) == wanted;
@@ -277,11 +271,29 @@ impl Lowerer {
         }
     }
 
+    /// Lowers a place that is about to change, and notes that for the enclosing closure.
+    fn changed(&mut self, source: &mut syn::Expr) -> Lowered {
+        let lowered = self.expr(source);
+        if let Kind::Local { local } = *lowered.0.kind {
+            self.body.assigned.push(local);
+        }
+        lowered
+    }
+
     fn scoped<R>(&mut self, lower: impl FnOnce(&mut Self) -> R) -> R {
         let outer = self.scope.len();
         let result = lower(self);
-        self.scope.truncate(outer);
+        self.end_scope(outer);
         result
+    }
+
+    /// Forgets all but the first `outer` variables.
+    fn end_scope(&mut self, outer: usize) {
+        for variable in self.scope.drain(outer..) {
+            self.positions
+                .get_mut(&name_of(&variable.name))
+                .and_then(Vec::pop);
+        }
     }
 }
 
@@ -294,10 +306,6 @@ fn hygiene(name: &Ident) -> String {
         .filter(|word| word.starts_with('#'))
         .unwrap_or_default()
         .to_owned()
-}
-
-fn slot_name(slot: Slot) -> Ident {
-    format_ident!("slot{slot}", span = Span::mixed_site())
 }
 
 /// Stands for `self`, which the copy cannot name.

@@ -249,10 +249,7 @@ impl Lowerer {
     /// A variant without fields, or a constant.
     fn named(&mut self, path: syn::ExprPath) -> Pattern {
         match last_name(&path.path) {
-            variant if is_camel_case(&variant) => Pattern::Struct {
-                variant,
-                fields: Vec::new(),
-            },
+            variant if is_camel_case(&variant) => items(Some(variant), std::iter::empty()),
             _ => Pattern::Equal {
                 value: self.limit(&Source::Path(path)),
             },
@@ -282,7 +279,7 @@ impl Lowerer {
                 node(
                     at,
                     Kind::Assign {
-                        place: self.expr(&mut assign.left).0,
+                        place: self.changed(&mut assign.left).0,
                         value,
                     },
                 ),
@@ -339,7 +336,7 @@ impl Lowerer {
                 }
             }
             place => {
-                let (place, local) = (self.expr(place).0, self.temporary());
+                let (place, local) = (self.changed(place).0, self.temporary());
                 let value = node(place.at, Kind::Local { local });
                 stores.push(Statement::Expr {
                     expr: node(place.at, Kind::Assign { place, value }),

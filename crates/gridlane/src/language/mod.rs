@@ -11,3 +11,8 @@ pub(crate) mod number;
 pub(crate) mod plane;
 pub(crate) mod position;
 pub(crate) mod vector;
+
+mod sealed {
+    /// A number, or a vector of them.
+    pub trait Sealed {}
+}

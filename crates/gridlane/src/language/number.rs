@@ -11,6 +11,7 @@ use gridlane_ir::Reduction;
 use gridlane_macros::builtin;
 use half::{bf16, f16};
 
+use super::sealed::Sealed;
 use crate::support::Scalar;
 use crate::{DeviceType, Element};
 
@@ -18,7 +19,6 @@ use crate::{DeviceType, Element};
 ///
 /// A `Numeric` bound is enough to call them. The trait is not in the prelude, where it would clash
 /// with [`Ord`].
-#[builtin]
 pub trait MinMax: Scalar {
     /// The smaller; of a NaN and a number, the number.
     fn min(self, other: Self) -> Self;
@@ -317,10 +317,12 @@ pub fn erf<F: Float>(x: F) -> F {
     message = "a plane cannot combine values of `{Self}`",
     note = "pass a number or a `Vector`"
 )]
-pub trait Lanes: Copy {
+pub trait Lanes: Copy + Sealed {
     #[doc(hidden)]
     fn __identity(self, reduction: Reduction) -> Self;
 }
+
+impl<T: Numeric> Sealed for T {}
 
 impl<T: Numeric> Lanes for T {
     fn __identity(self, reduction: Reduction) -> Self {

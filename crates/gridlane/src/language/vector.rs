@@ -11,7 +11,8 @@ use gridlane_ir::Reduction;
 use gridlane_macros::builtin;
 use half::{bf16, f16};
 
-use crate::language::number::Lanes;
+use super::number::Lanes;
+use super::sealed::Sealed;
 use crate::support::Ty;
 use crate::{DeviceType, Element, Float, Int, MinMax, Numeric};
 
@@ -143,7 +144,7 @@ impl<T: Numeric, const N: usize> Vector<T, N> {
 }
 
 /// A vector, or a number that stands for one with that number in every component.
-pub trait Broadcast<T, const N: usize> {
+pub trait Broadcast<T, const N: usize>: Sealed {
     #[doc(hidden)]
     fn __spread(self) -> Vector<T, N>;
 }
@@ -280,6 +281,8 @@ impl<T: Numeric, const N: usize> From<Vector<T, N>> for [T; N] {
         vector.0
     }
 }
+
+impl<T: Numeric, const N: usize> Sealed for Vector<T, N> {}
 
 impl<T: Numeric, const N: usize> Lanes for Vector<T, N> {
     fn __identity(self, reduction: Reduction) -> Self {

@@ -146,8 +146,7 @@ pub mod probes {
     }
 
     #[diagnostic::on_unimplemented(
-        message = "device code cannot use a `{Self}`",
-        note = "a constant or comptime value must be `DeviceType` or `Clone`; anything that changes belongs in a buffer"
+        message = "device code cannot use a `{Self}`; a constant or comptime value must be `DeviceType` or `Clone`, and anything that changes belongs in a buffer"
     )]
     pub trait __HostValue: Any + Clone {}
 

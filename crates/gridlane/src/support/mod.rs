@@ -6,6 +6,7 @@ mod host;
 mod launch;
 mod scalar;
 mod slots;
+mod ties;
 pub mod twins;
 
 pub use gridlane_ir::{Builder, Kernel, Options};
@@ -16,6 +17,7 @@ pub use launch::{Bits, ComptimeArgument, bind_layout, trace_alone};
 pub use scalar::Scalar;
 pub(crate) use slots::Item;
 pub use slots::*;
+pub use ties::*;
 
 use crate::DeviceType;
 pub use crate::language::device_fn::Code;

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use gridlane_ir as ir;
 use half::{bf16, f16};
 
-use super::{Io, Output, Scalar, Shape, Shaped, Ty};
+use super::{Io, Output, Scalar, Shape, Ty};
 use crate::DeviceType;
 
 /// One fact about a function, which its syntax tree names by number.
@@ -32,8 +32,10 @@ pub(crate) enum Item {
     Method(Option<fn() -> Ty>),
     /// A free function that the tracer implements, by its own name rather than the caller's.
     Named(&'static str),
-    /// The name of the type of what should be a function of the standard library.
-    Standard(&'static str),
+    /// The name of a type: what is printed, or what should be a function of the standard library.
+    TypeName(&'static str),
+    /// The name of a plain function that hides an imported `#[device]` one.
+    Hiding(&'static str),
     /// An operator on a type built into Rust.
     Primitive(&'static str),
     /// An operator with no `#[device] impl` in sight, and the names of its operands' types.
@@ -157,14 +159,14 @@ impl<T: ?Sized> Slot<T> {
         ))
     }
 
-    pub fn standard(self) -> Entry {
-        Entry(Item::Standard(type_name::<T>()))
+    pub fn type_name(self) -> Entry {
+        Entry(Item::TypeName(type_name::<T>()))
     }
 }
 
 impl<T> Slot<T> {
     pub fn never(self) -> T {
-        never()
+        super::never()
     }
 
     pub fn scalar(self) -> Entry
@@ -198,6 +200,32 @@ impl<T, const N: usize> Slot<[T; N]> {
 impl<A: ?Sized, B: ?Sized> Slot<(Slot<A>, Slot<B>)> {
     pub fn with<Operator>(self, _: Operator) -> Slot<(Operator, Slot<A>, Slot<B>)> {
         Slot::NEW
+    }
+}
+
+/// A function, its twin, and what that describes.
+impl<F, T, C: Callee> Slot<(F, T, C)> {
+    /// A function and the struct that holds its twin are found by one name, but a plain function can
+    /// hide the first and not the second.
+    pub fn free(self) -> Entry {
+        paired(type_name::<F>(), type_name::<T>(), C::entry())
+    }
+
+    pub fn associated(self) -> Entry {
+        C::entry()
+    }
+}
+
+fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
+    let names_it = |(end, _)| {
+        let arguments = function.strip_prefix(&twin[..end]);
+        arguments.is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
+    };
+    let mut owners = twin.match_indices("::__twin").peekable();
+    if owners.peek().is_none() || owners.any(names_it) {
+        entry
+    } else {
+        Entry(Item::Hiding(function))
     }
 }
 
@@ -286,89 +314,4 @@ pub mod operators {
         Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not PartialEq PartialOrd From AddAssign
         SubAssign MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign
     }
-}
-
-/// What a call resolves to when its function has no twin.
-pub struct NotDevice<T = ThisFunction>(PhantomData<T>);
-pub struct ThisFunction;
-
-#[diagnostic::on_unimplemented(
-    message = "device code can only call `#[device]` functions",
-    label = "this is not one",
-    note = "add `#[device]` to the function, or have the host evaluate the call with `comptime!(..)`",
-    note = "spell out `cmp::min`, `cmp::max`, `mem::swap`, `mem::replace`, `iter::zip` and `array::from_fn`"
-)]
-pub trait DeviceFunction {}
-
-impl<T: DeviceFunction> NotDevice<T> {
-    pub fn __twin() {}
-}
-
-pub type NoTwin = NotDevice<ThisFunction>;
-
-// The rest appear only in code that never runs.
-
-pub fn never<T>() -> T {
-    unreachable!("a twin was called")
-}
-
-pub fn same<T>(_: Slot<T>, value: T) -> T {
-    value
-}
-
-pub fn array<T, const N: usize>(_: Slot<[T; N]>, value: [T; N]) -> [T; N] {
-    value
-}
-
-pub fn construct<T: Shaped>(_: Slot<T>, value: T, (): ()) -> T {
-    value
-}
-
-pub fn call<R, C>(_: Slot<C>, _: Twin<R, C>) -> R {
-    never()
-}
-
-pub fn host<F: Fn(&mut Io) -> Option<Slot<R>>, R>(_: Slot<F>, _: F) -> R {
-    never()
-}
-
-pub fn place<T: ?Sized>(_: Slot<T>, place: &T) -> &T {
-    place
-}
-
-pub fn left<A: ?Sized, B: ?Sized>(_: Slot<(Slot<A>, Slot<B>)>, place: &A) -> &A {
-    place
-}
-
-pub fn right<A: ?Sized, B: ?Sized>(_: Slot<(Slot<A>, Slot<B>)>, place: &B) -> &B {
-    place
-}
-
-pub fn both<A: ?Sized>(_: Slot<(Slot<A>, Slot<A>)>, place: &A) -> &A {
-    place
-}
-
-/// Gives a function and its twin the same generic arguments.
-pub fn function<F, T: TwinOf<F, Arguments, C>, Arguments, C>(_: Slot<C>, function: F, _: T) -> F {
-    function
-}
-
-pub trait TwinOf<F, Arguments, C> {}
-
-macro_rules! arities {
-    ($($closure:ident($($argument:ident),*))*) => {$(
-        impl<F, T, C, R, $($argument),*> TwinOf<F, (R, $($argument,)*), C> for T
-        where
-            F: Fn($($argument),*) -> R,
-            T: Fn($($argument),*) -> Twin<R, C>,
-        {
-        }
-
-        pub fn $closure<R, $($argument),*>(_: Slot<fn($($argument),*) -> R>, _: impl Fn($($argument),*) -> R) {}
-    )*};
-}
-
-arities! {
-    closure0() closure1(A1) closure2(A1, A2) closure3(A1, A2, A3) closure4(A1, A2, A3, A4)
-    closure5(A1, A2, A3, A4, A5) closure6(A1, A2, A3, A4, A5, A6)
 }

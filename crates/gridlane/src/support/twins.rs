@@ -5,14 +5,23 @@
 use std::iter::{
     Chain, Cloned, Copied, Enumerate, Filter, Map, Rev, Skip, StepBy, Take, TakeWhile, Zip,
 };
-use std::ops::RangeBounds;
+use std::ops::{Deref, RangeBounds};
 use std::slice::{self, SliceIndex};
 
 use gridlane_macros::builtin;
 
 use super::DefaultOf;
 use crate::{DeviceType, Float, Int, Numeric};
-pub use crate::{Float as _, Int as _, MinMax as _, Numeric as _};
+pub use crate::{Float as _, Int as _, Numeric as _};
+
+// `MinMax` itself would clash with `Ord` in the copy.
+#[builtin(twins)]
+pub trait __MinMaxTwins: Numeric {
+    fn min(self, other: Self) -> Self;
+    fn max(self, other: Self) -> Self;
+    fn clamp(self, low: Self, high: Self) -> Self;
+}
+impl<T: Numeric> __MinMaxTwins for T {}
 
 #[builtin(twins)]
 pub trait __IntTwins: Int {
@@ -27,6 +36,10 @@ pub trait __IntTwins: Int {
     fn checked_abs(self) -> Option<Self>;
     fn overflowing_neg(self) -> (Self, bool);
     fn wrapping_add_signed(self, other: Self::Signed) -> Self;
+    fn checked_add_signed(self, other: Self::Signed) -> Option<Self>;
+    fn saturating_add_signed(self, other: Self::Signed) -> Self;
+    fn unbounded_shl(self, amount: u32) -> Self;
+    fn unbounded_shr(self, amount: u32) -> Self;
     fn is_positive(self) -> bool;
     fn is_negative(self) -> bool;
     fn div_ceil(self, other: Self) -> Self;
@@ -66,9 +79,21 @@ pub trait __BoolTwins: Sized {
 }
 impl __BoolTwins for bool {}
 
+/// A type whose `clone` is known to copy it, for one of two reasons.
+#[diagnostic::on_unimplemented(
+    message = "device code can clone only what is `Copy`, and `{Self}` is not; derive `Copy`, or clone it in `comptime!(..)`"
+)]
+pub trait __Copied<Because> {}
+#[diagnostic::do_not_recommend]
+impl<T: Copy> __Copied<[(); 0]> for T {}
+#[diagnostic::do_not_recommend]
+impl<T: Iterator> __Copied<[(); 1]> for T {}
+
 #[builtin(twins)]
 pub trait __CloneTwins: Sized {
-    fn clone(&self) -> Self;
+    fn clone<Because>(&self) -> Self
+    where
+        Self: __Copied<Because>;
 }
 impl<T: Clone> __CloneTwins for T {}
 
@@ -89,10 +114,14 @@ pub trait __SliceTwins<T> {
     fn get_mut<I: SliceIndex<[T]>>(&mut self, index: I) -> Option<&mut I::Output>;
     fn first(&self) -> Option<&T>;
     fn last(&self) -> Option<&T>;
+    fn first_mut(&mut self) -> Option<&mut T>;
+    fn last_mut(&mut self) -> Option<&mut T>;
     fn contains(&self, value: &T) -> bool;
     fn swap(&mut self, first: usize, second: usize);
     fn reverse(&mut self);
-    fn fill(&mut self, value: T);
+    fn fill(&mut self, value: T)
+    where
+        T: Copy;
     fn copy_from_slice(&mut self, source: &[T]);
     fn split_at(&self, middle: usize) -> (&[T], &[T]);
     fn split_at_mut(&mut self, middle: usize) -> (&mut [T], &mut [T]);
@@ -132,7 +161,9 @@ pub trait __IteratorTwins: Iterator + Sized {
     fn take(self, count: usize) -> Take<Self>;
     fn enumerate(self) -> Enumerate<Self>;
     fn copied(self) -> Copied<Self>;
-    fn cloned(self) -> Cloned<Self>;
+    fn cloned(self) -> Cloned<Self>
+    where
+        Self::Item: Deref<Target: Copy>;
     fn zip<U: IntoIterator>(self, other: U) -> Zip<Self, U::IntoIter>;
     fn chain<U: IntoIterator<Item = Self::Item>>(self, other: U) -> Chain<Self, U::IntoIter>;
     fn map<B, F: FnMut(Self::Item) -> B>(self, function: F) -> Map<Self, F>;
@@ -143,6 +174,10 @@ pub trait __IteratorTwins: Iterator + Sized {
     #[typed]
     fn product<P: Numeric>(self) -> P;
     fn count(self) -> usize;
+    fn reduce<F: FnMut(Self::Item, Self::Item) -> Self::Item>(
+        self,
+        function: F,
+    ) -> Option<Self::Item>;
     fn fold<B, F: FnMut(B, Self::Item) -> B>(self, start: B, function: F) -> B;
     fn for_each<F: FnMut(Self::Item)>(self, function: F);
     fn any<F: FnMut(Self::Item) -> bool>(self, predicate: F) -> bool;
@@ -168,7 +203,12 @@ pub trait __OptionTwins<T>: Sized {
     fn map_or<U, F: FnOnce(T) -> U>(self, default: U, function: F) -> U;
     fn and_then<U, F: FnOnce(T) -> Option<U>>(self, function: F) -> Option<U>;
     fn filter<P: FnOnce(&T) -> bool>(self, predicate: P) -> Option<T>;
+    fn map_or_else<U, D: FnOnce() -> U, F: FnOnce(T) -> U>(self, default: D, function: F) -> U;
     fn or(self, other: Option<T>) -> Option<T>;
+    fn or_else<F: FnOnce() -> Option<T>>(self, other: F) -> Option<T>;
+    fn and<U>(self, other: Option<U>) -> Option<U>;
+    fn as_ref(&self) -> Option<&T>;
+    fn as_mut(&mut self) -> Option<&mut T>;
     fn take(&mut self) -> Option<T>;
 }
 impl<T> __OptionTwins<T> for Option<T> {}
@@ -176,7 +216,9 @@ impl<T> __OptionTwins<T> for Option<T> {}
 #[builtin(twins)]
 pub trait __OptionReferenceTwins<T>: Sized {
     fn copied(self) -> Option<T>;
-    fn cloned(self) -> Option<T>;
+    fn cloned(self) -> Option<T>
+    where
+        T: Copy;
 }
 impl<T> __OptionReferenceTwins<T> for Option<&T> {}
 
@@ -189,3 +231,59 @@ pub trait __ResultTwins<T>: Sized {
     fn unwrap_or(self, default: T) -> T;
 }
 impl<T, E> __ResultTwins<T> for Result<T, E> {}
+
+/// Twins that cannot be called, so that a method which kernels lack is refused with its remedy.
+macro_rules! refusals {
+    ($($reason:ident $message:literal $remedy:literal {
+        $($name:ident $(<$item:ident>)? for $type:ty $(where $subject:ident: $bound:ident)? { $($methods:tt)* })*
+    })*) => {$(
+        #[diagnostic::on_unimplemented(message = $message, note = $remedy)]
+        pub trait $reason {}
+
+        $(
+            #[builtin(twins)]
+            pub trait $name { $($methods)* }
+            impl<$($item)? $($subject: $bound)?> $name for $type {}
+        )*
+    )*};
+}
+
+refusals! {
+    __Allocates "device code cannot allocate" "fill an array such as `[0.0; 16]`, or use `array::from_fn`" {
+        __CollectTwins for I where I: Iterator {
+            fn collect<B>(self) -> B where Self: Sized, for<'a> &'a (): __Allocates;
+        }
+        __OwnTwins<T> for [T] {
+            fn to_vec(&self) where for<'a> &'a (): __Allocates;
+        }
+    }
+    __Steps "device code uses an iterator up in one go" "write a `for`, or count with an index" {
+        __StepTwins for I where I: Iterator {
+            fn next(&mut self) -> Option<()> where for<'a> &'a (): __Steps;
+            fn nth(&mut self, index: usize) -> Option<()> where for<'a> &'a (): __Steps;
+        }
+    }
+    __Loops "device code does not have this method" "write it as a `for` loop" {
+        __AdaptTwins for I where I: Iterator {
+            fn last(self) where Self: Sized, for<'a> &'a (): __Loops;
+            fn flatten(self) where Self: Sized, for<'a> &'a (): __Loops;
+            fn flat_map(self, function: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
+            fn filter_map(self, function: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
+            fn skip_while(self, predicate: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
+            fn min_by(self, compare: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
+            fn max_by(self, compare: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
+        }
+        __SortTwins<T> for [T] {
+            fn sort(&mut self) where for<'a> &'a (): __Loops;
+            fn sort_unstable(&mut self) where for<'a> &'a (): __Loops;
+            fn binary_search(&self, value: impl Sized) where for<'a> &'a (): __Loops;
+        }
+    }
+    __Orders "device code has no `Ordering`" "compare with `<` and `==`" {
+        __OrderTwins for N where N: Numeric {
+            fn cmp(&self, other: &Self) where for<'a> &'a (): __Orders;
+            fn partial_cmp(&self, other: &Self) where for<'a> &'a (): __Orders;
+            fn total_cmp(&self, other: &Self) where for<'a> &'a (): __Orders;
+        }
+    }
+}

@@ -27,6 +27,7 @@ impl Tracer {
             function,
             entries,
             files,
+            constants: Default::default(),
         });
         self.units.insert(describe as usize, unit.clone());
         Ok(unit)
@@ -80,12 +81,15 @@ impl Tracer {
             }
             Item::Method(ty) => self.method(name, ty.map(|ty| ty()), arguments),
             Item::Named(name) => self.function(name, arguments),
-            Item::Standard(path) if path.starts_with("core::") => {
+            Item::TypeName(path) if path.starts_with("core::") => {
                 self.standard_function(name, None, arguments)
             }
             Item::Length(length) => self.standard_function(name, Some(length), arguments),
-            Item::Standard(path) => self.refuse(format!(
+            Item::TypeName(path) => self.refuse(format!(
                 "`{path}` is not the standard library's `{name}`; import it under another name"
+            )),
+            Item::Hiding(path) => self.refuse(format!(
+                "`{path}` is not a `#[device]` function, though it hides one of that name; add `#[device]` to it, or rename it"
             )),
             Item::Host(code) => self.run_host(&code, Vec::new()),
             _ => self.mismatched(),
@@ -124,8 +128,11 @@ impl Tracer {
             changes.push(closure.moves && !matches!(place, Place::Value(_)));
             captures.push(if closure.moves {
                 self.read(&place)?
-            } else {
+            } else if closure.assigned.contains(&local) || self.follow(&place)?.is_none() {
                 Value::Reference(place)
+            } else {
+                // Rust captures what the variable points to, and lets the variable change.
+                Value::Reference(self.frozen(&place)?)
             });
         }
         let Some(unit) = self.frames.last().map(|frame| frame.unit.clone()) else {

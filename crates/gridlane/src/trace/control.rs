@@ -10,6 +10,9 @@ use super::{Flow, Id, Stop, Tracer};
 /// A loop that the tracer writes itself is unrolled if it has at most this many rounds.
 const MAX_EXPANDED_ROUNDS: u64 = 64;
 
+/// A loop is traced again until its variables have every kind of value that they can hold.
+const MAX_PASSES: usize = 16;
+
 /// An open block or loop.
 pub(super) struct Target {
     label: Label,
@@ -73,6 +76,19 @@ impl Tracer {
             self.bind(*local, Place::Array(array.clone()));
             return Ok(());
         }
+        // Only the subject of a `match` can be a whole slice, which cannot be copied.
+        if let (
+            Pattern::Bind {
+                local,
+                mode: Binding::Value,
+                inner: None,
+            },
+            Some((_, None)),
+        ) = (pattern, place.form())
+        {
+            self.bind(*local, place);
+            return Ok(());
+        }
         if let Some(otherwise) = otherwise {
             let matches = self.test(pattern, &place)?;
             let fails = self.ir.unary(UnaryOp::Not, matches);
@@ -114,28 +130,35 @@ impl Tracer {
         label: Label,
         body: &mut dyn FnMut(&mut Self) -> Flow<()>,
     ) -> Flow {
-        let (result, number) = (self.cell(), self.fresh_label());
-        let region = self.ir.begin_loop();
-        self.targets.push(Target {
-            label,
-            region,
-            result: result.clone(),
-            run_time_regions: self.run_time_regions,
-            breaks: 0,
-        });
-        self.loops.push(number);
-        self.run_time_regions += 1;
-        let outcome = body(self);
-        self.run_time_regions -= 1;
-        self.loops.pop();
-        let broken = self.targets.pop().is_some_and(|target| target.breaks > 0);
-        self.ir.end_loop();
-        reached(outcome)?;
-        if broken {
-            self.read(&result)
-        } else {
-            Err(Stop::Diverged)
+        let (result, location) = (self.cell(), self.ir.location());
+        for _ in 0..MAX_PASSES {
+            let (number, region) = (self.fresh_label(), self.ir.begin_loop());
+            self.targets.push(Target {
+                label,
+                region,
+                result: result.clone(),
+                run_time_regions: self.run_time_regions,
+                breaks: 0,
+            });
+            self.loops.push(number);
+            self.run_time_regions += 1;
+            let outcome = body(self);
+            self.run_time_regions -= 1;
+            self.loops.pop();
+            let broken = self.targets.pop().is_some_and(|target| target.breaks > 0);
+            reached(outcome)?;
+            if !self.stale.remove(&number) {
+                self.ir.end_loop();
+                return if broken {
+                    self.read(&result)
+                } else {
+                    Err(Stop::Diverged)
+                };
+            }
+            self.ir.abandon_loop();
+            self.ir.set_location(location);
         }
+        self.refuse("this loop keeps pointing a variable at something new; keep an index instead, and declare arrays before the loop")
     }
 
     /// `break 'label value`.

@@ -56,7 +56,9 @@ impl Tracer {
                 fields,
                 rest,
             } => self.construct(*slot, variant, fields, rest),
-            Kind::Borrow { place, mutable } => self.place(place, *mutable).map(Value::Reference),
+            Kind::Borrow { place, mutable } => self
+                .place(place, *mutable)
+                .and_then(|place| self.borrow(place, *mutable)),
             Kind::Unary {
                 negate,
                 operand,
@@ -136,10 +138,14 @@ impl Tracer {
                 Ok(Value::unit())
             }
             Kind::Panic { message } => self.panic(&format!("panicked: {message}")),
-            Kind::Print { pieces, arguments } => {
+            Kind::Print {
+                pieces,
+                arguments,
+                types,
+            } => {
                 let arguments = self.exprs(arguments)?;
                 self.locate(at);
-                self.print(pieces, &arguments)
+                self.print(pieces, &arguments, types)
             }
         }
     }

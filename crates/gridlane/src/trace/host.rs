@@ -17,9 +17,13 @@ impl Tracer {
         slot: Slot,
         inputs: &[(String, Expr)],
     ) -> Flow {
-        let Item::Host(code) = self.item(slot)? else {
+        let unit = self.frames.last().map(|frame| frame.unit.clone());
+        let (Item::Host(code), Some(unit)) = (self.item(slot)?, unit) else {
             return self.mismatched();
         };
+        if let Some(known) = unit.constants.borrow().get(&slot) {
+            return Ok(known.clone());
+        }
         let mut constants = Vec::new();
         for (name, input) in inputs {
             let value = self.expr(input)?;
@@ -35,7 +39,11 @@ impl Tracer {
             };
             constants.push(constant);
         }
-        self.run_host(&code, constants)
+        let value = self.run_host(&code, constants)?;
+        if inputs.is_empty() && self.is_constant(&value) {
+            unit.constants.borrow_mut().insert(slot, value.clone());
+        }
+        Ok(value)
     }
 
     pub(super) fn run_host(

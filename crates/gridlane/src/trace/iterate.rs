@@ -13,6 +13,8 @@ use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
 
 const MAX_UNROLLED: u64 = 65_536;
+/// A loop with this many rounds to go before its counter wraps never gets there.
+const ENDLESS: u128 = 1 << 52;
 
 /// A kind of iterator. Its parts are what it iterates over, then its argument if it has one.
 #[derive(Clone, Copy, PartialEq)]
@@ -187,6 +189,7 @@ impl Tracer {
         };
         let parts = parts.iter().map(|part| match part {
             Value::Group(Form::Closure(_), _) => self.callable(part.clone()).map(Value::Reference),
+            Value::Reference(place @ Place::Value(_)) => self.borrow(place.clone(), false),
             _ => self.ready(part),
         });
         Ok(Value::Group(form.clone(), parts.collect::<Flow<_>>()?))
@@ -274,7 +277,7 @@ impl Tracer {
         if step_bound > greatest {
             return Ok(None);
         }
-        let step = self.ir.cast(step, ty);
+        let mut step = self.ir.cast(step, ty);
         if matches!(ends[1], Value::Absent) {
             return Ok(Some(Counter {
                 start,
@@ -285,7 +288,14 @@ impl Tracer {
         }
         let end = self.scalar(ends[1].clone())?;
         let highest = u128::from(self.upper_bound(end, greatest)) + u128::from(*inclusive);
-        let last = (highest + u128::from(step_bound) > u128::from(greatest) + 1).then(|| {
+        let (room, stride) = (u128::from(greatest) + 1, u128::from(step_bound));
+        let mut may_wrap = highest + stride > room
+            && u128::from(self.upper_bound(start, greatest)) + ENDLESS * stride > room;
+        if may_wrap && ty.is_unsigned() && !inclusive && highest * 2 <= room {
+            // Any step as long as the whole range ends it.
+            (step, may_wrap) = (self.ir.binary(BinaryOp::Min, step, end), false);
+        }
+        let last = may_wrap.then(|| {
             let greatest = self.ir.constant(ty, greatest);
             self.ir.binary(BinaryOp::Sub, greatest, step)
         });

@@ -28,12 +28,13 @@ mod storage;
 mod ty;
 mod value;
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 
 use gridlane_ir::{self as ir, Builder, SourceLoc};
-use gridlane_syntax::{At, Function, Label, Local};
+use gridlane_syntax::{At, Function, Label, Local, Slot};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::DeviceProperties;
@@ -72,6 +73,8 @@ struct Unit {
     function: Function,
     entries: Vec<Entry>,
     files: Vec<&'static str>,
+    /// What its constants came to, so that a large table is read from the host once.
+    constants: RefCell<FxHashMap<Slot, Value>>,
 }
 
 /// One call of a function or a closure.
@@ -89,6 +92,8 @@ struct Tracer {
     targets: Vec<Target>,
     /// The open loops of the IR, each with a number of its own.
     loops: Vec<Label>,
+    /// Those of them that read a variable before it had all the kinds of value that it can hold.
+    stale: FxHashSet<Label>,
     /// The open branches and loops of the IR.
     run_time_regions: usize,
     last_label: Label,
@@ -144,6 +149,7 @@ fn run(
         tables: FxHashMap::default(),
         targets: Vec::new(),
         loops: Vec::new(),
+        stale: FxHashSet::default(),
         run_time_regions: 0,
         last_label: 1 << 30,
         modest: FxHashSet::default(),
@@ -239,7 +245,7 @@ impl Tracer {
         }
     }
 
-    fn item(&mut self, slot: gridlane_syntax::Slot) -> Flow<Item> {
+    fn item(&mut self, slot: Slot) -> Flow<Item> {
         match self
             .frames
             .last()

@@ -220,7 +220,7 @@ impl Tracer {
 
     /// `<`, `<=`, `>` or `>=` on tuples, arrays and enums without fields.
     fn order(&mut self, operator: Operator, left: &Value, right: &Value) -> Flow<Id> {
-        let (Value::Group(form, left), Value::Group(_, right)) = (left, right) else {
+        let (Value::Group(form, left), Value::Group(other, right)) = (left, right) else {
             return self.no_operator();
         };
         let plain = match form {
@@ -230,7 +230,7 @@ impl Tracer {
             }
             _ => false,
         };
-        if !plain {
+        if !plain || form != other {
             return self
                 .refuse("device code cannot order values of this type; compare their fields");
         }
@@ -267,6 +267,13 @@ impl Tracer {
                     .map(|equal| this.ir.binary(BinaryOp::And, all, equal))
             })
         };
+        let shape_of = |place: &Place| match place.form() {
+            Some((form @ Form::Shaped(_), _)) => Some(form),
+            _ => None,
+        };
+        if shape_of(&left) != shape_of(&right) {
+            return self.no_operator();
+        }
         match left.form() {
             Some((Form::Array | Form::Vector | Form::Tensor, _)) => self.equal_sequences(left, right, structural),
             Some((Form::Tuple | Form::Range { .. }, Some(count))) => fields(self, 0..count),

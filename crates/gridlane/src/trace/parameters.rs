@@ -80,10 +80,9 @@ impl Parameters {
     }
 
     fn push(&mut self, value: Flow, borrowed: bool) {
-        self.values.push(if borrowed {
-            value.map(Value::borrowed)
-        } else {
-            value
+        self.values.push(match value {
+            Ok(value) if borrowed => self.tracer.borrow(value.into(), false),
+            other => other,
         });
     }
 

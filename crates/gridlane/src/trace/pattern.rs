@@ -167,6 +167,15 @@ impl Tracer {
             }
             _ => return self.refuse("device code cannot look into this value; add `#[derive(DeviceType)]` to its type, match it in `comptime!`, or name a constant in capitals"),
         };
+        if let Pattern::Sequence {
+            before, rest: None, ..
+        } = pattern
+            && before.len() != range.len()
+        {
+            return self.refuse(format!(
+                "device code takes `{name}` for a variant; name constants in capitals"
+            ));
+        }
         let positions: Vec<_> = match pattern {
             Pattern::Sequence { before, after, .. } => {
                 let last = range.end.saturating_sub(after.len())..;

@@ -85,7 +85,12 @@ impl Place {
             },
             Self::Group(form, parts) => Some((form.clone(), Some(parts.len()))),
             Self::Array(array) => Some((array.form.clone(), array.declared)),
-            Self::Choice(_, both) => both[0].form().or_else(|| both[1].form()),
+            Self::Choice(_, both) => match (both[0].form(), both[1].form()) {
+                (Some((form, count)), Some((_, other))) => {
+                    Some((form, count.filter(|_| count == other)))
+                }
+                (first, second) => first.or(second),
+            },
             Self::Cell(cell) => cell.borrow().data()?.form(),
             Self::Variable(_) | Self::Memory(_) => None,
         }
@@ -326,7 +331,11 @@ impl Tracer {
                 let count = self.ir.binary(BinaryOp::Sub, end, start);
                 return self.window(&sequence, start, count);
             }
-            Value::Group(Form::Array, coordinates) => self.tensor_offset(place, &coordinates)?,
+            // A `TensorBuffer` holds every element of its shape, so the offset needs no check.
+            Value::Group(Form::Array, coordinates) => {
+                let offset = self.tensor_offset(place, &coordinates)?;
+                return self.item_at(&sequence, offset);
+            }
             other => self.scalar(other)?,
         };
         self.ir.check_index(index, length);

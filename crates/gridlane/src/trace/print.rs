@@ -4,11 +4,12 @@ use std::fmt::{Binary, Debug, Display, LowerExp, LowerHex, Octal};
 use std::sync::Arc;
 
 use gridlane_ir::Ty;
-use gridlane_syntax::Piece;
+use gridlane_syntax::{Piece, Slot};
 
 use super::ty::Shape;
 use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
+use crate::support::Item;
 
 /// Text with holes for a print's arguments.
 enum Shown {
@@ -172,7 +173,17 @@ impl Shown {
 }
 
 impl Tracer {
-    pub(super) fn print(&mut self, pieces: &[Piece], values: &[Value]) -> Flow {
+    pub(super) fn print(&mut self, pieces: &[Piece], values: &[Value], types: &[Slot]) -> Flow {
+        // The IR cannot tell one from a `u32`.
+        for &slot in types {
+            if let Item::TypeName(name) = self.item(slot)?
+                && name
+                    .split(|mark| " &()[]<>,;".contains(mark))
+                    .any(|word| word == "char")
+            {
+                return self.refuse("a kernel cannot print a `char`; print it `as u32`");
+            }
+        }
         let (mut row, mut arguments) = (Vec::new(), Vec::new());
         for piece in pieces {
             row.push(match piece {

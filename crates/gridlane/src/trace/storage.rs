@@ -21,8 +21,8 @@ pub(super) struct Cell {
     depth: ir::Depth,
     /// The loops that were open when it was made.
     loops: usize,
-    /// The outermost later loop in which it was last read. That read cannot see a kind of value
-    /// that is first written further down the same loop.
+    /// The outermost later loop in which it was last read. If a new kind of value is written further
+    /// down that loop, it must be traced again.
     read_in: Option<Label>,
     held: Held,
 }
@@ -84,8 +84,14 @@ impl Tracer {
         Ok(place)
     }
 
-    /// An immutable variable. An array goes to memory once, here, in case a loop indexes it.
+    /// An immutable variable. Its arrays go to memory once, here, in case a loop indexes them.
     pub(super) fn keep(&mut self, value: Value) -> Place {
+        if let Value::Group(form @ (Form::Tuple | Form::Shaped(_)), parts) = &value {
+            let kept: Rc<[_]> = parts.iter().map(|part| self.keep(part.clone())).collect();
+            if !kept.iter().all(|part| matches!(part, Place::Value(_))) {
+                return Place::Group(form.clone(), kept);
+            }
+        }
         let is_stored = matches!(value, Value::Group(Form::Array, _)) && !self.is_constant(&value);
         let place = Place::from(value);
         if is_stored {
@@ -93,6 +99,38 @@ impl Tracer {
         } else {
             place
         }
+    }
+
+    /// `&place` or `&mut place`.
+    pub(super) fn borrow(&mut self, place: Place, mutable: bool) -> Flow {
+        Ok(Value::Reference(match place {
+            Place::Value(value) => self.keep((*value).clone()),
+            _ if mutable => place,
+            _ => self.frozen(&place)?,
+        }))
+    }
+
+    /// The place, with the references in it fixed as they are now. A coercion may look through one
+    /// unseen, and Rust then lets the variable that held it change.
+    pub(super) fn frozen(&mut self, place: &Place) -> Flow<Place> {
+        Ok(match place {
+            Place::Cell(cell) => {
+                let data = cell.borrow().data();
+                match data {
+                    Some(data) => self.frozen(&data)?,
+                    None => self.read(place)?.into(),
+                }
+            }
+            Place::Group(form, parts) => {
+                let parts = parts.iter().map(|part| self.frozen(part));
+                Place::Group(form.clone(), parts.collect::<Flow<_>>()?)
+            }
+            Place::Choice(condition, both) => {
+                let (then, otherwise) = (self.frozen(&both[0])?, self.frozen(&both[1])?);
+                self.choice(*condition, then, otherwise)
+            }
+            _ => place.clone(),
+        })
     }
 
     fn allocate(&mut self, value: &Value, depth: ir::Depth, loops: usize) -> Place {
@@ -248,7 +286,14 @@ impl Tracer {
 
     pub(super) fn write(&mut self, place: &Place, value: Value) -> Flow<()> {
         match (place, value) {
-            (_, Value::Absent) => {}
+            // Memory gets zeros, since a later copy reads every field.
+            (Place::Memory(leaf), Value::Absent) => {
+                let zero = self.ir.constant(leaf.ty, 0);
+                self.ir.store(leaf.memory, leaf.index, zero);
+            }
+            (Place::Group(_, parts), Value::Absent) => parts.iter().try_for_each(|part| self.write(part, Value::Absent))?,
+            (Place::Array(_), Value::Absent) => self.fill(place, &Value::Absent)?,
+            (Place::Value(_) | Place::Variable(_) | Place::Cell(_), Value::Absent) => {}
             (Place::Cell(cell), value) => self.write_cell(cell, value)?,
             (Place::Choice(condition, both), value) => {
                 self.branch(*condition, &mut |this, then| this.write(&both[usize::from(!then)], value.clone()).map(|()| Value::unit()))?;
@@ -284,17 +329,30 @@ impl Tracer {
             return self.write(&place, value);
         }
         let value = self.settle(value);
+        // Sides are held one by one, so that a loop which swaps two variables soon has them all.
+        if let Value::Reference(Place::Choice(condition, both))
+        | Value::Shared(Place::Choice(condition, both)) = &value
+        {
+            let handle = if matches!(value, Value::Shared(_)) {
+                Value::Shared
+            } else {
+                Value::Reference
+            };
+            let side = &mut |this: &mut Self, then: bool| {
+                this.write_cell(cell, handle(both[usize::from(!then)].clone()))
+                    .map(|()| Value::unit())
+            };
+            return self.branch(*condition, side).map(drop);
+        }
         let known = match &cell.borrow().held {
             Held::Handles(_, handles) => handles
                 .iter()
                 .position(|handle| same_value(&handle.value, &value)),
             _ => None,
         };
-        if known.is_none() && read_in.is_some_and(|read_in| self.loops.contains(&read_in)) {
-            return self.refuse(
-                "this loop reads a variable and then points it at another array, or gives it its first \
-                 `Some`; keep an index or a `bool` instead, and choose with `if` in each round",
-            );
+        if known.is_none() {
+            self.stale
+                .extend(read_in.filter(|read_in| self.loops.contains(read_in)));
         }
         if matches!(
             value,
@@ -445,7 +503,9 @@ fn same_place(left: &Place, right: &Place) -> bool {
             form == other && pairwise(left, right, same_place)
         }
         (Place::Array(left), Place::Array(right)) => {
-            left.form == right.form && same_place(&left.first, &right.first)
+            left.form == right.form
+                && left.declared == right.declared
+                && same_place(&left.first, &right.first)
         }
         (Place::Choice(_, left), Place::Choice(_, right)) => {
             pairwise(&**left, &**right, same_place)

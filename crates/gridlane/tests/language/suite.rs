@@ -126,7 +126,7 @@ fn a_tiled_product_matches_the_plain_one() {
 #[test]
 fn atomics_count_every_value() {
     let client = client();
-    let x = client.create(&(0..8192).collect::<Vec<u32>>()).unwrap();
+    let x = client.create((0..8192).collect::<Vec<u32>>()).unwrap();
     let mut bins = client.zeros(256).unwrap();
     histogram::launch(&client, Grid::new(2, 256), &x, &mut bins).unwrap();
     assert_eq!(client.read(&bins).unwrap(), [32; 256]);

@@ -25,9 +25,15 @@ impl Tracer {
         let (x, y) = (operands[0], operands[operands.len() - 1]);
         let ty = self.ir.ty(x);
         let id = match name.split_once('_') {
-            Some(("wrapping", "add_signed")) => {
-                let y = self.ir.cast(y, ty);
-                self.ir.binary(BinaryOp::Add, x, y)
+            Some(("unbounded", operation)) => {
+                let (shifted, beyond) = self.overflowing(operation, x, y)?;
+                let fill = match operation {
+                    "shr" if ty.is_signed() => {
+                        self.offset(BinaryOp::Shr, x, (ty.bits() - 1).into())
+                    }
+                    _ => self.ir.constant(ty, 0),
+                };
+                self.ir.select(beyond, fill, shifted)
             }
             Some(("saturating", "sub")) if ty.is_unsigned() => self.excess(x, y),
             Some((family @ ("wrapping" | "saturating" | "checked" | "overflowing"), operation)) => {
@@ -72,11 +78,11 @@ impl Tracer {
         let ty = self.ir.ty(x);
         let least = greatest(ty).wrapping_add(1);
         Ok(match operation {
-            "add" | "sub" => {
-                let adds = operation == "add";
-                let result = self
-                    .ir
-                    .binary(if adds { BinaryOp::Add } else { BinaryOp::Sub }, x, y);
+            "add" | "add_signed" | "sub" => {
+                let (adds, amount) = (operation != "sub", self.ir.cast(y, ty));
+                let result =
+                    self.ir
+                        .binary(if adds { BinaryOp::Add } else { BinaryOp::Sub }, x, amount);
                 let moved_back =
                     self.ir
                         .compare(if adds { CompareOp::Lt } else { CompareOp::Gt }, result, x);
@@ -182,6 +188,7 @@ impl Tracer {
             (self.ir.ty(x), self.is_negative(x), self.is_negative(y));
         let downwards = match operation {
             "add" | "sub" => x_negative,
+            "add_signed" => y_negative,
             "mul" => self.ir.binary(BinaryOp::Xor, x_negative, y_negative),
             "pow" => {
                 let low_bit = self.offset(BinaryOp::And, y, 1);

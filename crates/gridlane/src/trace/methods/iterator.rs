@@ -88,14 +88,25 @@ impl Tracer {
                     this.call_value(&function, vec![item])
                 })
             }
-            ("min" | "max", [items], _) => self.extreme(
-                items,
-                if name == "min" {
+            ("reduce", [items, function], _) => {
+                let function = self.callable(function.clone())?;
+                self.reduce(items, &mut |this, so_far, item| {
+                    this.call_value(&function, vec![so_far, item])
+                })
+            }
+            ("min" | "max", [items], _) => self.reduce(items, &mut |this, best, item| {
+                let beats = if name == "min" {
                     Operator::Lt
                 } else {
                     Operator::Ge
-                },
-            ),
+                };
+                let wins = this
+                    .operate(beats, item.clone(), best.clone())
+                    .and_then(|wins| this.scalar(wins))?;
+                this.branch(wins, &mut |_, wins| {
+                    Ok(if wins { &item } else { &best }.clone())
+                })
+            }),
             ("any" | "all" | "position" | "find", [items, predicate], _) => {
                 self.search(name, items, predicate)
             }
@@ -119,23 +130,28 @@ impl Tracer {
         self.read(&state)
     }
 
-    /// The item that `beats` all before it.
-    fn extreme(&mut self, items: &Value, beats: Operator) -> Flow {
-        let (best, no, label) = (self.cell(), self.ir.bool(false), self.fresh_label());
+    /// A fold that starts from the first item, if there is one.
+    fn reduce(
+        &mut self,
+        items: &Value,
+        step: &mut dyn FnMut(&mut Self, Value, Value) -> Flow,
+    ) -> Flow {
+        let (state, no, label) = (self.cell(), self.ir.bool(false), self.fresh_label());
         let any = self.ir.variable_from(no);
         self.each(items, label, false, &mut |this, item| {
             let (seen, yes) = (this.ir.get(any), this.ir.bool(true));
             let is_first = this.ir.unary(UnaryOp::Not, seen);
-            this.when(is_first, &mut |this| this.write(&best, item.clone()))?;
             this.ir.set(any, yes);
-            let wins = this
-                .read(&best)
-                .and_then(|best| this.operate(beats, item.clone(), best))
-                .and_then(|wins| this.scalar(wins))?;
-            this.when(wins, &mut |this| this.write(&best, item.clone()))
+            this.when(is_first, &mut |this| this.write(&state, item.clone()))?;
+            this.when(seen, &mut |this| {
+                let next = this
+                    .read(&state)
+                    .and_then(|so_far| step(this, so_far, item.clone()))?;
+                this.write(&state, next)
+            })
         })?;
-        let (any, best) = (self.ir.get(any), self.read(&best)?);
-        Ok(self.option(any, best))
+        let (any, state) = (self.ir.get(any), self.read(&state)?);
+        Ok(self.option(any, state))
     }
 
     /// Stops at the first item that `predicate` accepts or, for `all`, rejects.

@@ -48,7 +48,7 @@ impl Tracer {
                 }
                 true
             }
-            Some(_) => name != "take",
+            Some(_) => !matches!(name, "take" | "as_ref" | "as_mut"),
             None => !atomic::is_atomic(name),
         };
         if by_value {

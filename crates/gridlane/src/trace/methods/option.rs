@@ -35,6 +35,13 @@ impl Tracer {
             "is_some" | "is_ok" => return Ok(Value::Scalar(present)),
             "is_none" | "is_err" => return Ok(Value::Scalar(self.ir.unary(UnaryOp::Not, present))),
             "ok" => return Ok(self.option(present, held)),
+            "as_ref" | "as_mut" => {
+                let field = self.part(place, shape.parts_of(variant).start)?;
+                return Ok(match held {
+                    Value::Absent => self.none(),
+                    _ => self.option(present, Value::Reference(field)),
+                });
+            }
             "take" => {
                 let none = self.none();
                 return self.write(place, none).map(|()| whole.clone());
@@ -56,12 +63,15 @@ impl Tracer {
         self.branch(present, &mut |this, present| match (name, present) {
             ("unwrap_or" | "unwrap_or_else", true) => Ok(held.clone()),
             ("unwrap_or" | "map_or" | "or", false) => Ok(arguments[0].clone()),
-            ("unwrap_or_else", false) => apply(this, &[]),
-            ("or", true) => Ok(whole.clone()),
+            ("unwrap_or_else" | "or_else" | "map_or_else", false) => {
+                this.call_value(&arguments[0].clone().into(), Vec::new())
+            }
+            ("and", true) => Ok(last()),
+            ("or" | "or_else", true) => Ok(whole.clone()),
             ("is_some_and" | "is_none_or", false) => {
                 Ok(Value::Scalar(this.ir.bool(name == "is_none_or")))
             }
-            ("is_some_and" | "is_none_or" | "map_or" | "and_then", true) => {
+            ("is_some_and" | "is_none_or" | "map_or" | "map_or_else" | "and_then", true) => {
                 apply(this, std::slice::from_ref(&held))
             }
             ("map", true) => {
@@ -73,7 +83,7 @@ impl Tracer {
                     apply(this, &[held.clone().borrowed()]).and_then(|keep| this.scalar(keep))?;
                 Ok(this.option(keep, held.clone()))
             }
-            ("map" | "and_then" | "copied" | "cloned" | "filter", false) => Ok(this.none()),
+            ("map" | "and" | "and_then" | "copied" | "cloned" | "filter", false) => Ok(this.none()),
             _ => this.no_method(name),
         })
     }

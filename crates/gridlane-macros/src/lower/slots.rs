@@ -1,0 +1,76 @@
+//! Names the slots of a function.
+//!
+//! rustc revisits every type that it has not yet inferred at each step, so thousands of open slots
+//! would take quadratic time. Those of a long function come in bundles, which the copy opens as it
+//! gets to them.
+
+use gridlane_syntax::Slot;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+
+use super::Lowerer;
+
+/// The slots that come before the first bundle.
+const LOOSE: Slot = 128;
+/// As many as `unpack` in the support library gives.
+const BUNDLE: Slot = 32;
+
+impl Lowerer {
+    /// A new slot. `entry` writes the expression that reads it, given its name.
+    pub(super) fn slot(
+        &mut self,
+        span: Span,
+        entry: impl FnOnce(&Ident) -> TokenStream,
+    ) -> (Slot, Ident) {
+        let slot = self.entries.len() as Slot;
+        let bundle = slot.checked_sub(LOOSE).map(|later| later / BUNDLE);
+        if let Some(bundle) = bundle
+            && self.unpacked.last() != Some(&bundle)
+        {
+            self.unpacked.push(bundle);
+            self.hoisted.push(unpack(bundle));
+        }
+        let mut name = slot_name(slot);
+        name.set_span(Span::mixed_site().located_at(span));
+        self.entries.push(entry(&name));
+        (slot, name)
+    }
+
+    /// Wraps `expr` in the function `tie` of the support library, and has the slot's method `read`
+    /// give the entry.
+    pub(super) fn tie(&mut self, expr: &mut syn::Expr, span: Span, tie: &str, read: &str) -> Slot {
+        let (tie, read) = (Ident::new(tie, span), Ident::new(read, span));
+        // An error about the slot points at the braces, which have the user's span.
+        let (slot, name) = self.slot(span, |name| quote_spanned!(span=> ({ #name }).#read()));
+        *expr = syn::Expr::Verbatim(quote_spanned!(span=> __gl::#tie(#name, #expr)));
+        slot
+    }
+}
+
+/// The statements that go before the copy, and those that name every slot after it.
+pub(super) fn declarations(count: Slot) -> (TokenStream, TokenStream) {
+    let bundles = count.saturating_sub(LOOSE).div_ceil(BUNDLE);
+    let names = (0..count.min(LOOSE))
+        .map(slot_name)
+        .chain((0..bundles).map(bundle_name));
+    let spare = (count.max(LOOSE)..LOOSE + bundles * BUNDLE).map(slot_name);
+    let unpacked = (0..bundles).map(unpack);
+    (
+        quote!(#(let #names = __gl::Slot::NEW;)*),
+        quote!(#(#unpacked)* #(__gl::same(#spare, ());)*),
+    )
+}
+
+fn unpack(bundle: Slot) -> TokenStream {
+    let (name, first) = (bundle_name(bundle), LOOSE + bundle * BUNDLE);
+    let slots = (first..first + BUNDLE).map(slot_name);
+    quote!(let (#(#slots),*) = __gl::unpack(#name);)
+}
+
+fn slot_name(slot: Slot) -> Ident {
+    format_ident!("slot{slot}", span = Span::mixed_site())
+}
+
+fn bundle_name(bundle: Slot) -> Ident {
+    format_ident!("bundle{bundle}", span = Span::mixed_site())
+}

@@ -1,0 +1,114 @@
+//! Closures and functions as values, in kernels and from the host.
+
+use gridlane::prelude::*;
+
+use crate::{agree_with_rust, client};
+
+agree_with_rust!(named_functions, many_arguments, inferred_generics);
+
+#[device]
+fn flip<I: Int>(x: I) -> I {
+    !x
+}
+
+#[device]
+fn twice<T>(x: T, function: impl Fn(T) -> T) -> T {
+    function(function(x))
+}
+
+#[device]
+fn named_functions(a: u32, b: u32) -> u32 {
+    let [x, y] = [a, b].map(flip).map(Some).map(Option::unwrap);
+    twice(x, u32::reverse_bits) ^ twice(y, |y| flip(y) / 2) ^ (0..3).fold(a, u32::wrapping_add)
+}
+
+#[device]
+#[allow(clippy::too_many_arguments)]
+fn weigh(a: u32, b: u8, c: &[u32], d: bool, e: f32, f: &mut u32, g: (u32, u32), h: i64) -> u32 {
+    *f += 1;
+    a ^ u32::from(b) ^ c[1] ^ u32::from(d) ^ e as u32 ^ g.1 ^ h as u32
+}
+
+#[device]
+fn many_arguments(a: u32, b: u32) -> u32 {
+    let mut calls = 0;
+    weigh(a, 200, &[0, b], a < b, 2.5, &mut calls, (1, 64), -1) ^ calls
+}
+
+#[device]
+fn counting<I: Int, const N: usize>() -> [I; N] {
+    std::array::from_fn(I::from_usize)
+}
+
+#[device]
+fn longer<'a, T>(first: &'a [T], second: &'a [T]) -> &'a [T] {
+    if first.len() < second.len() {
+        second
+    } else {
+        first
+    }
+}
+
+#[device]
+fn inferred_generics(a: u32, b: u32) -> u32 {
+    let (three, five): ([u32; 3], _) = (counting(), counting::<_, 5>());
+    let chosen = longer(&three, &five[..a as usize % 6]);
+    chosen[b as usize % chosen.len()]
+}
+
+#[derive(Clone, Copy, DeviceType)]
+struct Line {
+    slope: f32,
+    base: f32,
+}
+
+#[kernel]
+fn combine<T, Combine>(x: &[T], y: &mut [T], combine: Combine)
+where
+    T: Numeric,
+    Combine: Fn(T, T) -> T,
+{
+    y[UNIT_POS] = combine(x[UNIT_POS], y[UNIT_POS]);
+}
+
+#[test]
+fn a_host_closure_passes_its_captures_at_each_launch() {
+    let (client, grid) = (client(), Grid::new(1, 2));
+    let (x, mut y) = (
+        client.create(&[1.0f32, 2.0]).unwrap(),
+        client.zeros(2).unwrap(),
+    );
+    for (slope, negate) in [(10.0, false), (100.0, true)] {
+        let line = Line { slope, base: 0.5 };
+        let function = device_fn!(|x: f32, y| {
+            let value = line.slope * x + line.base;
+            if negate { y - value } else { y + value }
+        });
+        combine::launch(&client, grid, &x, &mut y, function).unwrap();
+    }
+    assert_eq!(client.read(&y).unwrap(), [-90.0, -180.0]);
+    combine::launch(
+        &client,
+        grid,
+        &x,
+        &mut y,
+        device_fn!(|x, y| twice(x, |x| x * y)),
+    )
+    .unwrap();
+    assert_eq!(client.read(&y).unwrap(), [8100.0, 64800.0]);
+}
+
+#[test]
+fn a_closure_in_generic_code_is_compiled_for_each_type() {
+    fn scaled<T: Numeric + Element>(factor: T) -> T {
+        let client = client();
+        let (x, mut y) = (
+            client.create(&[T::from_u32(3)]).unwrap(),
+            client.zeros(1).unwrap(),
+        );
+        let function = device_fn!(|x: T, _| x * factor + T::ONE);
+        combine::launch(&client, Grid::new(1, 1), &x, &mut y, function).unwrap();
+        client.read(&y).unwrap()[0]
+    }
+    assert_eq!((scaled(2u32), scaled(-2i32), scaled(0.5f64)), (7, -5, 2.5));
+}

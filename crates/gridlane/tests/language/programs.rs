@@ -1,0 +1,158 @@
+//! Whole crates, as users write them: those that build and run, and those that rustc must refuse.
+
+use std::fmt::Write;
+use std::fs;
+
+use crate::rustc::Project;
+
+const CHECK: &str = "--edition 2024 --crate-type lib --emit metadata";
+
+/// What is wrong with the first error that rustc gives for a case of `refused.txt`.
+fn misreport(project: &Project, case: &str) -> Option<String> {
+    let source = format!("#![allow(unused)] use gridlane::prelude::*; // {case}");
+    let (line, marker) = source
+        .lines()
+        .enumerate()
+        .find(|(_, text)| text.starts_with("//") && text.contains('^'))
+        .unwrap();
+    let (indent, words) = marker.split_once('^').unwrap();
+    let (place, words) = (
+        format!("case.rs:{line}:{}\n", indent.len() + 1),
+        words.trim(),
+    );
+    let messages = String::from_utf8(project.compile("case", &source, CHECK).stderr).unwrap();
+    let first = messages.split("\nerror").next().unwrap();
+    let points_there = first
+        .split_inclusive('\n')
+        .find(|text| text.contains("-->"))
+        .is_some_and(|text| text.ends_with(&place));
+    (!(first.starts_with("error") && points_there && first.contains(words))).then(|| {
+        format!(
+            "{}: expected `{words}` at {place}{first}",
+            case.lines().next().unwrap()
+        )
+    })
+}
+
+#[test]
+fn the_first_error_is_at_the_users_token_and_gives_the_remedy() {
+    let project = Project::new("refused");
+    let cases: Vec<_> = include_str!("crates/refused.txt")
+        .split("\n## ")
+        .skip(1)
+        .collect();
+    assert!(cases.len() >= 25);
+    let wrong: Vec<_> = cases
+        .iter()
+        .filter_map(|case| misreport(&project, case))
+        .collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+#[test]
+fn helpers_live_in_another_crate_and_kernels_are_dumped() {
+    let project = Project::new("two-crates");
+    project.build(
+        "helpers",
+        include_str!("crates/helpers.rs"),
+        "--edition 2021 --crate-type lib",
+    );
+    project.build(
+        "user",
+        include_str!("crates/user.rs"),
+        "--edition 2024 --extern helpers",
+    );
+    let dump = project.path("dump");
+    project.run("user", &[("GRIDLANE_DUMP", &dump)]);
+
+    let files: Vec<_> = fs::read_dir(dump)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    let listing = |ending: &str| {
+        let file = files.iter().find(|file| {
+            let name = file.file_name().unwrap().to_string_lossy();
+            name.starts_with("measure-") && name.ends_with(ending)
+        });
+        fs::read_to_string(file.unwrap_or_else(|| panic!("no {ending} in {files:?}"))).unwrap()
+    };
+    assert!(listing(".ir").starts_with("kernel \"measure\""));
+    if cfg!(feature = "cpu") {
+        assert!(listing(".ll").contains("define "));
+    }
+}
+
+/// `#[kernel] fn name(out, seed)` around `statements`, which change `x`.
+fn kernel_of(name: &str, statements: &str) -> String {
+    format!(
+        "#[device] fn {name}(seed: u32) -> u32 {{ let mut x = seed; {statements} x }}
+        #[kernel] fn {name}_kernel(out: &mut [u32]) {{ out[UNIT_POS] = {name}(UNIT_POS as u32); }}\n"
+    )
+}
+
+fn nested(depth: usize) -> String {
+    let open: String = (0..depth)
+        .map(|level| format!("if (x ^ {level}) % 61 != 0 {{ x += {level};\n"))
+        .collect();
+    open + &"} ".repeat(depth)
+}
+
+fn chained(length: usize) -> String {
+    let arms: String = (0..length)
+        .map(|arm| format!("if x == {arm} {{ x += {arm}; }} else "))
+        .collect();
+    arms + "{ x = 1; }"
+}
+
+#[test]
+fn long_and_deep_kernels_build_and_run_on_a_small_stack() {
+    let mut long = String::new();
+    for step in 0..500 {
+        writeln!(
+            long,
+            "let v{step} = x.wrapping_mul({step}) ^ seed; x = mix(x, v{step});"
+        )
+        .unwrap();
+        writeln!(
+            long,
+            "if x & 1 == 0 {{ x = x.wrapping_add({step}); }} x ^= x >> 3;"
+        )
+        .unwrap();
+    }
+    let kernels = [
+        ("long", long),
+        ("deep", nested(250)),
+        ("chain", chained(500)),
+    ];
+    let mut source = include_str!("crates/large.rs").to_owned();
+    source.extend(
+        kernels
+            .iter()
+            .map(|(name, statements)| kernel_of(name, statements)),
+    );
+    let project = Project::new("large");
+    project.build("large", &source, "--edition 2024 -g");
+    project.run("large", &[]);
+}
+
+#[test]
+fn code_that_nests_beyond_the_limits_is_refused() {
+    let project = Project::new("too-deep");
+    let sum = format!("x = x{};", " + seed".repeat(600));
+    for (statements, limit) in [
+        (nested(300), "256 brackets"),
+        (chained(600), "512 expressions"),
+        (sum, "512 expressions"),
+    ] {
+        let source = format!(
+            "use gridlane::prelude::*; {}",
+            kernel_of("deep", &statements)
+        );
+        let messages = project.compile("deep", &source, CHECK).stderr;
+        let messages = String::from_utf8_lossy(&messages);
+        assert!(
+            messages.lines().next().unwrap().contains(limit),
+            "{messages}"
+        );
+    }
+}

@@ -1,0 +1,138 @@
+//! What only the tracer can refuse: an error from `launch`, with the line and the remedy.
+
+use gridlane::prelude::*;
+use gridlane::{Error, KernelError};
+
+use crate::client;
+
+/// Makes a test of each body of `fn(x: &mut [u32])`. It is refused with these words, at the line of
+/// this file that has the comment `// NAME`.
+macro_rules! refused {
+    ($($name:ident($x:ident) $words:literal $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            #[kernel]
+            fn kernel($x: &mut [u32]) $body
+
+            let client = client();
+            let outcome = kernel::launch(&client, Grid::new(1, 1), &mut client.zeros(4).unwrap());
+            check(stringify!($name), $words, outcome.unwrap_err());
+        }
+    )*};
+}
+
+fn check(name: &str, words: &str, error: Error) {
+    let Error::Kernel(cause) = &error else {
+        panic!("{error}");
+    };
+    let KernelError::Refused {
+        location, message, ..
+    } = &**cause
+    else {
+        panic!("{error}");
+    };
+    let line = include_str!("refusals.rs")
+        .lines()
+        .nth(location.line as usize - 1)
+        .unwrap();
+    assert!(
+        location.file == file!() && line.ends_with(&format!("// {name}")),
+        "{error}"
+    );
+    assert!(message.contains(words), "{error}");
+}
+
+mod library {
+    use gridlane::prelude::*;
+
+    #[device]
+    pub fn triple(x: u32) -> u32 {
+        x * 3
+    }
+
+    #[device]
+    pub fn endless(x: u32) -> u32 {
+        if x == 0 { 1 } else { endless(x - 1) * 2 } // recursion_on_a_run_time_value
+    }
+}
+
+use library::*;
+
+fn triple(x: u32) -> u32 {
+    library::triple(x) + 1
+}
+
+fn erf(x: f32) -> f32 {
+    x
+}
+
+#[derive(Clone, Copy, PartialEq, DeviceType)]
+struct Derived(u32);
+
+#[derive(Clone, Copy, DeviceEq, DeviceType)]
+struct Metres(u32);
+
+impl PartialEq<Derived> for Metres {
+    fn eq(&self, other: &Derived) -> bool {
+        self.0 * 100 == other.0
+    }
+}
+
+impl std::ops::Add for Metres {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+#[allow(non_upper_case_globals)]
+const Origin: Derived = Derived(0);
+
+refused! {
+    a_function_that_hides_an_import(x) "add `#[device]` to it, or rename it" {
+        x[0] = triple(x[1]); // a_function_that_hides_an_import
+    }
+    a_function_that_hides_a_built_in(x) "rename it" {
+        x[0] = erf(1.0f32) as u32; // a_function_that_hides_a_built_in
+    }
+    a_function_value_that_hides_an_import(x) "rename it" {
+        x[0] = [x[1]].map(triple)[0]; // a_function_value_that_hides_an_import
+    }
+    recursion_on_a_run_time_value(x) "write a loop" {
+        x[0] = endless(x[1]);
+    }
+    a_derived_comparison(x) "derive `DeviceEq`" {
+        x[0] = u32::from(Derived(x[1]) == Derived(x[2])); // a_derived_comparison
+    }
+    a_plain_comparison_of_two_types(x) "put `#[device]` on its `impl`" {
+        x[0] = u32::from(Metres(x[1]) == Derived(x[2])); // a_plain_comparison_of_two_types
+    }
+    a_plain_operator(x) "put `#[device]` on its `impl`" {
+        x[0] = (Metres(x[1]) + Metres(1)).0; // a_plain_operator
+    }
+    a_constant_named_like_a_variant(x) "name constants in capitals" {
+        #[allow(non_upper_case_globals)]
+        if let Origin = Derived(x[1]) { x[0] = 1; } // a_constant_named_like_a_variant
+    }
+    shared_memory_of_run_time_length(x) "`#[comptime]` parameter" {
+        x[0] = Shared::<u32>::new(x.len())[0]; // shared_memory_of_run_time_length
+    }
+    unrolling_to_a_run_time_bound(x) "remove `#[unroll]`" {
+        #[unroll]
+        for item in x.iter_mut() { *item = 1; } // unrolling_to_a_run_time_bound
+    }
+    a_run_time_value_in_comptime(x) "make it a `#[comptime]` parameter" {
+        let count = x.len();
+        x[0] = comptime!(count as u32); // a_run_time_value_in_comptime
+    }
+    a_panic_in_comptime(x) "no such number" {
+        x[0] = comptime!("".parse::<u32>().expect("no such number")); // a_panic_in_comptime
+    }
+    printing_a_char(x) "print it `as u32`" {
+        println!("{:?}", (x[0], 'a')); // printing_a_char
+    }
+    skipping_after_a_filter(x) "must come before `filter`" {
+        x[0] = (0..9).filter(|i| *i > x[1]).skip(1).sum(); // skipping_after_a_filter
+    }
+}
