@@ -1,7 +1,7 @@
 //! `gridlane bench`.
 
 use clap::ValueEnum;
-use gridlane::Client;
+use gridlane::{Client, Settings};
 use serde_json::{Map, json};
 
 use crate::output::{self, Failure, Output};
@@ -21,12 +21,34 @@ pub struct Arguments {
     /// Use tiny inputs: a quick check of a device, not a benchmark
     #[arg(long)]
     small: bool,
+    /// Use your own kernel cache and not an empty one, to see what a second run costs
+    #[arg(long)]
+    cached: bool,
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
+    let mut settings = Settings::from_env()?;
+    // `first` pays for the miss and for storing the kernel, as a new user's first launch does.
+    let empty_cache = (!arguments.cached)
+        .then(tempfile::tempdir)
+        .and_then(Result::ok);
+    if !arguments.cached {
+        settings.cache = empty_cache.as_ref().map(|folder| folder.path().into());
+    }
     let client = match &arguments.device {
-        Some(id) => Client::open(id)?,
-        None => Client::open_default()?,
+        // The error for a wrong id in the settings would blame the variable.
+        Some(id) => Client::open_with(&settings.with_device(id)).map_err(|error| match error {
+            gridlane::Error::Setting {
+                variable: "GRIDLANE_DEVICE",
+                expected,
+                ..
+            } => gridlane::Error::unavailable(
+                id,
+                format!("there is no such id; the ids are {expected}"),
+            ),
+            error => error,
+        })?,
+        None => Client::open_with(&settings)?,
     };
     let device = client.properties();
     if device.engine.contains("interpreter") && !arguments.small {
@@ -77,6 +99,8 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
         "small": arguments.small,
         "kernels": kernels,
         "launch_us": launch_us,
+        "compiled": client.cache_stats().kernels_compiled,
+        "loaded": client.cache_stats().kernels_loaded,
     });
     let text = format!(
         "{}: {}, {}; {} launches{}\n\n{}\nA launch costs {launch_us:.2} µs. Every result was checked.",

@@ -73,7 +73,7 @@ macro_rules! device_test {
 }
 
 /// Opens a private server on the device with this id, or on `"sanitizer"`. No multiply fuses with an
-/// add, so that results can be compared exactly.
+/// add, so that results can be compared exactly, and nothing is cached on disk.
 ///
 /// # Panics
 ///
@@ -93,6 +93,7 @@ fn settings(device: &str) -> Settings {
         .with_device(id)
         .with_sanitize(sanitize)
         .with_fuse(false)
+        .without_cache()
 }
 
 /// Opens another private server on the device of `client`, with some settings changed.

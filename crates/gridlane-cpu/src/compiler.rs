@@ -1,10 +1,12 @@
 //! From a kernel to LLVM text, and from there to machine code.
 
 use gridlane_ir::{Kernel, with_stack_for};
+use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::{Error, Result, Settings};
 
 use crate::emit::{Module, emit};
 use crate::llvm::{Llvm, Target};
+use crate::object;
 use crate::plan::Machine;
 use crate::prepare::prepare;
 
@@ -14,6 +16,8 @@ pub(crate) struct Compiler {
     pub(crate) llvm: &'static Llvm,
     pub(crate) target: Target,
     pub(crate) machine: Machine,
+    pub(crate) cache: BinaryCache,
+    pub(crate) names_for_perf: bool,
 }
 
 impl Compiler {
@@ -34,6 +38,8 @@ impl Compiler {
             settings.plane_dim,
         );
         Ok(Self {
+            cache: object::cache(settings, llvm, &target, &machine),
+            names_for_perf: settings.perf_map,
             llvm,
             target,
             machine,

@@ -4,13 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gridlane_ir::Kernel;
+use gridlane_runtime::Result;
 use gridlane_runtime::backend::DeviceProperties;
 use gridlane_runtime::host::{Call, Engine, Program, processor_name};
-use gridlane_runtime::{Error, Result};
 
 use crate::abi::{self, Context, Entry, FaultRecord};
 use crate::compiler::{Compiler, lower};
 use crate::llvm::Code;
+use crate::object::Linked;
+use crate::perf;
 
 /// It lives in a core's own cache, which holds about this much.
 const MAX_SHARED_BYTES: u64 = 1 << 20;
@@ -29,20 +31,23 @@ impl Engine for Compiler {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>> {
-        let module = lower(kernel, &self.machine)?;
-        let object = self.object(kernel, &module.text)?;
-        let code = self
-            .llvm
-            .link(&object, abi::ENTRY)
-            .map_err(|error| Error::compile(&*kernel.name, error))?;
+        let Linked {
+            code,
+            object,
+            was_cached,
+        } = self.link(kernel)?;
+        if self.names_for_perf {
+            perf::name(&kernel.name, &object.bytes, code.entry().addr());
+        }
         Ok(Arc::new(CpuProgram {
             code,
             kernel: kernel.clone(),
             compiler: self.clone(),
-            scratch_bytes: module.scratch_bytes as usize,
-            cost_per_cube: module
+            scratch_bytes: object.scratch_bytes as usize,
+            cost_per_cube: object
                 .cycles_per_cube
                 .map(|cycles| (cycles / CYCLES_A_NANOSECOND).ceil() as u64),
+            was_cached,
         }))
     }
 }
@@ -53,6 +58,7 @@ struct CpuProgram {
     compiler: Compiler,
     scratch_bytes: usize,
     cost_per_cube: Option<u64>,
+    was_cached: bool,
 }
 
 // SAFETY: the code accesses memory only where the kernel does, after the same checks, and in the
@@ -64,6 +70,10 @@ unsafe impl Program for CpuProgram {
 
     fn cost_per_cube(&self) -> Option<u64> {
         self.cost_per_cube
+    }
+
+    fn was_cached(&self) -> bool {
+        self.was_cached
     }
 
     fn listings(&self) -> Vec<(&'static str, String)> {

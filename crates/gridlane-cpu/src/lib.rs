@@ -9,6 +9,8 @@ mod emit;
 mod engine;
 #[allow(dead_code, unused_imports)]
 mod llvm;
+mod object;
+mod perf;
 mod plan;
 mod prepare;
 

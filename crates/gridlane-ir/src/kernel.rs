@@ -1,5 +1,6 @@
 //! A kernel, and the tables that its code points into.
 
+use std::hash::{Hash, Hasher};
 use std::{fmt, ops::Index, sync::Arc};
 
 use rustc_hash::FxHashMap;
@@ -342,6 +343,28 @@ impl Kernel {
             access.writes |= how.writes;
             access.atomic |= how.atomic;
         }
+    }
+}
+
+/// Covers all that decides the code made for it. Source locations and the text of prints do not:
+/// a device reports their numbers. It recurses, so deep kernels need [`with_stack_for`](crate::with_stack_for).
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self {
+            name,
+            options,
+            body,
+            values,
+            labels,
+            scalars,
+            memories,
+            sites,
+            locations: _,
+            formats,
+        } = self;
+        (name, options, body, &values.entries, labels).hash(state);
+        (scalars, memories, formats.len(), sites.len()).hash(state);
+        sites.iter().for_each(|site| site.kind.hash(state));
     }
 }
 

@@ -52,6 +52,8 @@ pub use ops::{
 pub use stack::with_stack_for;
 pub use types::Ty;
 
+/// Changes with this crate's source. A cache of what its passes helped to make is keyed by it.
+pub const SOURCE_HASH: &str = env!("GRIDLANE_SOURCE_HASH");
 /// The deepest nesting of branches, loops and inlined calls in a kernel.
 pub const MAX_DEPTH: usize = 1024;
 /// The most instructions that a front end may emit for one kernel.

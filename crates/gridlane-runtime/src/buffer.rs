@@ -14,6 +14,8 @@ use crate::{Element, Error, Result};
 pub(crate) struct Hold {
     device: Arc<Device>,
     buffer: Option<BufferId>,
+    /// The allocation's size, if this hold is that of its views.
+    bytes: u64,
     /// Whether a grid has been made from it. A grid reaches the bytes without being a handle.
     sizes_grids: AtomicBool,
 }
@@ -24,8 +26,17 @@ impl Hold {
         Self {
             device: Arc::clone(device),
             buffer,
+            bytes: 0,
             sizes_grids: AtomicBool::new(false),
         }
+    }
+
+    pub(crate) fn buffer(&self) -> Option<BufferId> {
+        self.buffer
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
     }
 }
 
@@ -47,7 +58,8 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(crate) fn new(hold: Hold, bytes: u64) -> Self {
+    pub(crate) fn new(mut hold: Hold, bytes: u64) -> Self {
+        hold.bytes = bytes;
         Self {
             hold: Arc::new(hold),
             start: 0,
@@ -57,6 +69,25 @@ impl View {
 
     pub(crate) fn device(&self) -> &Arc<Device> {
         &self.hold.device
+    }
+
+    pub(crate) fn hold(&self) -> Arc<Hold> {
+        Arc::clone(&self.hold)
+    }
+
+    /// How many views and recordings share its hold.
+    pub(crate) fn handles(&self) -> usize {
+        Arc::strong_count(&self.hold)
+    }
+
+    /// A view of some of its bytes.
+    pub(crate) fn part(&self, bytes: Bytes) -> Self {
+        assert!(bytes.end <= self.bytes);
+        Self {
+            hold: self.hold(),
+            start: self.start + bytes.start,
+            bytes: bytes.len(),
+        }
     }
 
     /// Its bytes, unless there are none.
@@ -130,9 +161,16 @@ impl<T> Buffer<T> {
     }
 
     /// Whether nothing else can see these bytes, so that they may be reused for a result: false
-    /// while any clone, view or guard of the same allocation exists. Queued work does not count.
+    /// while any clone, view, graph or guard of the same allocation exists. Queued work does not
+    /// count.
     pub fn can_mut(&self) -> bool {
-        Arc::strong_count(&self.view.hold) == 1
+        let hold = &self.view.hold;
+        // A graph that has a grid from it holds it through the server alone.
+        let in_grid = hold
+            .buffer
+            .filter(|_| hold.sizes_grids.load(Ordering::Relaxed));
+        let is_shared = |buffer| hold.device.channel.call(|server| server.is_shared(buffer));
+        self.view.handles() == 1 && !in_grid.is_some_and(is_shared)
     }
 
     /// A view of some of its elements.
@@ -161,6 +199,13 @@ impl<T> Buffer<T> {
                 std::any::type_name::<U>()
             ))),
         }
+    }
+}
+
+impl Buffer<u8> {
+    pub(crate) fn of_bytes(view: View) -> Self {
+        let len = view.bytes as usize;
+        Self::new(view, len)
     }
 }
 

@@ -2,15 +2,17 @@
 //! it has more than 16 buffers or 32 scalars.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use gridlane_ir::{Builder, Kernel, Options};
 use smallvec::SmallVec;
 
 use crate::backend::{Batch, Cubes, DeviceProperties, Span};
 use crate::buffer::{Hold, View};
-use crate::device::{self, Program};
+use crate::device::{self, Entry, Program};
+use crate::graph::recorder::{self, Purpose};
 use crate::grid::Count;
-use crate::server::{Access, Effect, Region, Spans, Work};
+use crate::server::{Access, Action, Effect, Region, Spans, Step, Work};
 use crate::{Buffer, Client, Element, Error, Grid, Result};
 
 #[derive(Clone, Copy)]
@@ -89,16 +91,76 @@ impl<'a> Launch<'a> {
         let device = self.client.device();
         let outcome = self.options().and_then(|options| {
             let entry = device.kernels.entry(&key, options);
-            let program = entry.outcome().unwrap_or_else(|| {
-                let mut trace = Some(trace);
-                entry.build(device, name, &mut |builder| match trace.take() {
-                    Some(trace) => trace(&key, builder, &device.properties),
-                    None => builder,
-                })
-            });
-            self.enqueue(name, program?)
+            if let Some(program) = entry.outcome().filter(|_| !recorder::only_traces()) {
+                return self.enqueue(name, program?);
+            }
+            let mut trace = Some(trace);
+            self.first_launch(name, &entry, &mut |builder| match trace.take() {
+                Some(trace) => trace(&key, builder, &device.properties),
+                None => builder,
+            })
         });
         outcome.inspect_err(|cause| self.refuse(cause))
+    }
+
+    #[cold]
+    fn first_launch(
+        &self,
+        name: &'static str,
+        entry: &Arc<Entry>,
+        body: &mut dyn FnMut(Builder) -> Builder,
+    ) -> Result<()> {
+        let device = self.client.device();
+        let code = entry.prepare(device, name, body)?;
+        if !recorder::only_traces() {
+            return self.enqueue(name, entry.finish(device)?);
+        }
+        self.note_traced(code, Some(entry))
+    }
+
+    /// Shows the kernel to a recording that runs nothing.
+    fn note_traced(&self, code: u128, entry: Option<&Arc<Entry>>) -> Result<()> {
+        if recorder::purpose() == Some(Purpose::Warm) {
+            self.refuse(&Error::Invalid(
+                "nothing has written this buffer: `warm` compiles kernels, and runs none".into(),
+            ));
+        }
+        recorder::with(self.client.device(), |recording| {
+            recording.codes.push(code);
+            recording.kernels.extend(entry.cloned());
+        })
+    }
+
+    #[cold]
+    fn record(
+        &self,
+        program: &Program,
+        (cubes, counts): (Option<Cubes>, Option<Hold>),
+        accesses: &[Access],
+        nanos: u64,
+    ) -> Result<()> {
+        if recorder::only_traces() {
+            return self.note_traced(program.code, None);
+        }
+        let is_empty = |&index: &usize| self.bindings[index].view.region().is_none();
+        let action = Action::Launch {
+            kernel: Arc::clone(&program.name),
+            program: Arc::clone(&program.compiled),
+            cubes,
+            empty: (0..self.bindings.len()).filter(is_empty).collect(),
+            scalars: self.scalars[..].into(),
+        };
+        let step = Step {
+            action,
+            accesses: accesses.into(),
+            nanos,
+        };
+        let holds = self.bindings.iter().map(|binding| binding.view.hold());
+        recorder::add(
+            self.client.device(),
+            step,
+            holds.chain(counts.map(Arc::new)),
+        )
     }
 
     fn options(&self) -> Result<Options> {
@@ -117,7 +179,7 @@ impl<'a> Launch<'a> {
         self.collect_accesses(name, program, &mut accesses)?;
         let has_empty_buffers = accesses.len() < self.bindings.len();
 
-        let (mut known, mut nanos, mut _counts) = (None, u64::MAX, None);
+        let (mut known, mut nanos, mut counts) = (None, u64::MAX, None);
         match self.grid.cubes {
             Count::Known(cubes) if cubes.contains(&0) => return Ok(()),
             Count::Known(cubes) => {
@@ -129,10 +191,15 @@ impl<'a> Launch<'a> {
             Count::InBuffer(region, len) => {
                 let (region, hold) = self.hold_counts(name, region, len)?;
                 accesses.push(region.read());
-                _counts = Some(hold);
+                counts = Some(hold);
             }
         }
 
+        if recorder::is_recording() {
+            return self.record(program, (known, counts), &accesses, nanos);
+        }
+
+        let _span = tracing::trace_span!("launch", kernel = name).entered();
         let push = |batch: &mut Batch, spans: &mut Spans| {
             let cubes = known.unwrap_or_else(|| Cubes::Indirect(spans.remove(spans.len() - 1)));
             if has_empty_buffers {
@@ -151,6 +218,7 @@ impl<'a> Launch<'a> {
                 effect,
                 nanos,
                 receipt: None,
+                kernel: Some(&program.name),
             },
             push,
         )

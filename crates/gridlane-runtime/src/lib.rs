@@ -8,36 +8,48 @@
 
 pub mod backend;
 mod buffer;
+mod cache;
 mod client;
 mod device;
+mod digest;
 mod element;
 mod error;
+mod graph;
 mod grid;
 #[doc(hidden)]
 pub mod host;
+mod json;
 #[doc(hidden)]
 pub mod launch;
 #[doc(hidden)]
 pub mod memory;
+mod profile;
 mod server;
 mod settings;
 mod size;
 mod source;
 mod sync;
 mod tensor;
+mod tune;
 
-pub use backend::DeviceProperties;
+pub use backend::{Clock, DeviceProperties};
 pub use buffer::Buffer;
+pub use cache::CacheStats;
+#[doc(hidden)]
+pub use cache::{CacheFolder, CacheUsage, files::open_private_log};
 pub use client::{Client, HostData, Pending, Readable, Resource};
 pub use element::Element;
 pub use error::{Error, Result};
+pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;
+pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{Placement, Settings};
 #[doc(hidden)]
 pub use size::parse_size;
 pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
+pub use tune::{Tuner, bucket};
 
 /// Writes one line of warning to standard error.
 #[doc(hidden)]

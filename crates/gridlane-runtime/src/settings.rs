@@ -8,6 +8,7 @@ use crate::{Error, Result};
 
 const MAX_THREADS: usize = 4096;
 const MAX_PLANE_DIM: u32 = 64;
+const CACHE_LIMIT: u64 = 512 << 20;
 
 /// How buffers are placed in the device's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +57,21 @@ pub struct Settings {
     pub sanitize: bool,
     /// `GRIDLANE_DUMP`: a folder that gets each kernel's IR and target code.
     pub dump: Option<PathBuf>,
+    /// `GRIDLANE_CACHE`: the folder for compiled kernels and autotune results. With the variable
+    /// unset, [`from_env`](Self::from_env) gives the user's cache folder; `default` gives none.
+    pub cache: Option<PathBuf>,
+    /// `GRIDLANE_CACHE_LIMIT`: the most bytes of compiled kernels to keep there. 512 MiB by default.
+    pub cache_limit: u64,
+    /// `GRIDLANE_AUTOTUNE`: whether candidates are timed. If not, a key with no stored result runs
+    /// the first that accepts. On by default.
+    pub autotune: bool,
+    /// `GRIDLANE_TUNING_FILE`: autotune results that ship with an application. They come before the
+    /// cache's, and new ones are added if the file can be written.
+    pub tuning_file: Option<PathBuf>,
+    /// `GRIDLANE_PROFILE`: a file that gets a Chrome trace of all that the device does.
+    pub profile: Option<PathBuf>,
+    /// `GRIDLANE_PERF_MAP`: whether the CPU device names its kernels for Linux's `perf`.
+    pub perf_map: bool,
 }
 
 impl Default for Settings {
@@ -75,6 +91,12 @@ impl Default for Settings {
             fuse: true,
             sanitize: false,
             dump: None,
+            cache: None,
+            cache_limit: CACHE_LIMIT,
+            autotune: true,
+            tuning_file: None,
+            profile: None,
+            perf_map: false,
         }
     }
 }
@@ -86,6 +108,18 @@ macro_rules! setters {
         #[must_use]
         pub fn $name(mut self, value: $type) -> Self {
             self.$field = value.into();
+            self
+        }
+    )*};
+}
+
+/// Defines `with_*` methods for the settings that are paths.
+macro_rules! path_setters {
+    ($($name:ident => $field:ident;)*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](Self::", stringify!($field), ").")]
+        #[must_use]
+        pub fn $name(mut self, path: impl Into<PathBuf>) -> Self {
+            self.$field = Some(path.into());
             self
         }
     )*};
@@ -106,6 +140,24 @@ impl Settings {
         with_plane_dim => plane_dim: u32;
         with_fuse => fuse: bool;
         with_sanitize => sanitize: bool;
+        with_cache_limit => cache_limit: u64;
+        with_autotune => autotune: bool;
+        with_perf_map => perf_map: bool;
+    }
+
+    path_setters! {
+        with_cache => cache;
+        with_tuning_file => tuning_file;
+        with_profile => profile;
+    }
+
+    /// Keeps nothing on disk: clears [`cache`](Self::cache).
+    #[must_use]
+    pub fn without_cache(self) -> Self {
+        Self {
+            cache: None,
+            ..self
+        }
     }
 
     /// Sets [`device`](Self::device).
@@ -212,6 +264,18 @@ impl Settings {
                 .switch("GRIDLANE_SANITIZE")?
                 .unwrap_or(defaults.sanitize),
             dump: variables.get("GRIDLANE_DUMP").map(PathBuf::from),
+            cache: variables.cache()?,
+            cache_limit: variables
+                .parse("GRIDLANE_CACHE_LIMIT", SIZE_SYNTAX, parse_size)?
+                .unwrap_or(defaults.cache_limit),
+            autotune: variables
+                .switch("GRIDLANE_AUTOTUNE")?
+                .unwrap_or(defaults.autotune),
+            tuning_file: variables.path("GRIDLANE_TUNING_FILE", "a file")?,
+            profile: variables.path("GRIDLANE_PROFILE", "a file, such as `trace.json`")?,
+            perf_map: variables
+                .switch("GRIDLANE_PERF_MAP")?
+                .unwrap_or(defaults.perf_map),
         };
         settings.validate()?;
         Ok(settings)
@@ -250,13 +314,50 @@ impl Variables<'_> {
 
     fn switch(&self, name: &'static str) -> Result<Option<bool>> {
         let expected = "`1`, `on`, `true` or `yes`, or `0`, `off`, `false` or `no`";
-        self.parse(name, expected, |text| {
-            match text.to_ascii_lowercase().as_str() {
-                "1" | "on" | "true" | "yes" => Some(true),
-                "0" | "off" | "false" | "no" => Some(false),
-                _ => None,
+        self.parse(name, expected, parse_switch)
+    }
+
+    /// A path. One that reads as a switch is surely a mistake.
+    fn path(&self, name: &'static str, expected: &str) -> Result<Option<PathBuf>> {
+        match self.get(name) {
+            Some(value) if value.to_str().and_then(parse_switch).is_some() => {
+                Err(Error::setting(name, value.display(), expected))
             }
-        })
+            value => Ok(value.map(PathBuf::from)),
+        }
+    }
+
+    fn cache(&self) -> Result<Option<PathBuf>> {
+        let value = self.get("GRIDLANE_CACHE");
+        if value.and_then(|value| parse_switch(value.to_str()?)) == Some(false) {
+            return Ok(None);
+        }
+        let named = self.path("GRIDLANE_CACHE", "a folder, or `off`")?;
+        Ok(named.or_else(|| Some(self.user_caches()?.join("gridlane"))))
+    }
+
+    /// Where this system keeps a user's caches. A relative path would follow the working directory.
+    fn user_caches(&self) -> Option<PathBuf> {
+        let folder = |name| {
+            self.get(name)
+                .map(PathBuf::from)
+                .filter(|it| it.is_absolute())
+        };
+        if cfg!(windows) {
+            folder("LOCALAPPDATA")
+        } else if cfg!(target_vendor = "apple") {
+            Some(folder("HOME")?.join("Library/Caches"))
+        } else {
+            folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))
+        }
+    }
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
     }
 }
 
@@ -290,6 +391,12 @@ mod tests {
             ("GRIDLANE_FUSE", "0"),
             ("GRIDLANE_SANITIZE", "1"),
             ("GRIDLANE_DUMP", "out"),
+            ("GRIDLANE_CACHE", "kept"),
+            ("GRIDLANE_CACHE_LIMIT", "2g"),
+            ("GRIDLANE_AUTOTUNE", "off"),
+            ("GRIDLANE_TUNING_FILE", "tuned.jsonl"),
+            ("GRIDLANE_PROFILE", "trace.json"),
+            ("GRIDLANE_PERF_MAP", "yes"),
         ]);
         let from_methods = Settings::default()
             .with_device("interpreter")
@@ -305,8 +412,44 @@ mod tests {
             .with_plane_dim(16)
             .with_fuse(false)
             .with_sanitize(true)
-            .with_dump("out");
+            .with_dump("out")
+            .with_cache("kept")
+            .with_cache_limit(2 << 30)
+            .with_autotune(false)
+            .with_tuning_file("tuned.jsonl")
+            .with_profile("trace.json")
+            .with_perf_map(true);
         assert_eq!(from_variables.unwrap(), from_methods);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_cache_is_the_users_unless_it_is_moved_or_off() {
+        let cache = |variable| read(&[variable, ("HOME", "/home/a")]).unwrap().cache;
+        let at = |path: &str| Some(PathBuf::from(path));
+        assert_eq!(cache(("XDG_CACHE_HOME", "/fast")), at("/fast/gridlane"));
+        assert_eq!(
+            cache(("XDG_CACHE_HOME", "here")),
+            at("/home/a/.cache/gridlane")
+        );
+        assert_eq!(cache(("GRIDLANE_CACHE", "here")), at("here"));
+        assert_eq!(cache(("GRIDLANE_CACHE", "OFF")), None);
+        assert_eq!(read(&[]).unwrap().cache, None);
+    }
+
+    #[test]
+    fn the_manual_lists_every_variable() {
+        let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
+        let manual = std::fs::read_to_string(manual).unwrap();
+        let check = |name: &str| {
+            let is_listed = manual.contains(&format!("\n| `{name}` |"));
+            assert!(is_listed || !name.starts_with("GRIDLANE_"), "{name}");
+            None
+        };
+        assert_eq!(
+            Settings::from_variables(&check).unwrap(),
+            Settings::default()
+        );
     }
 
     #[test]
@@ -321,6 +464,10 @@ mod tests {
             ("GRIDLANE_MEMORY_BUDGET", "lots", "512MiB"),
             ("GRIDLANE_SPILL_LIMIT", "-1", "512MiB"),
             ("GRIDLANE_SPILL", "2", "`off`"),
+            ("GRIDLANE_CACHE", "on", "a folder"),
+            ("GRIDLANE_CACHE_LIMIT", "big", "512MiB"),
+            ("GRIDLANE_AUTOTUNE", "fast", "`off`"),
+            ("GRIDLANE_PROFILE", "1", "trace.json"),
             ("GRIDLANE_PLACEMENT", "tidy", "`separate`"),
             ("GRIDLANE_CPU_THREADS", "0", "from 1 to"),
             ("GRIDLANE_CPU_THREADS", "many", "from 1 to"),

@@ -7,6 +7,7 @@ use gridlane_ir::Access;
 
 use crate::backend::{Compiled, DeviceProperties};
 use crate::device::{Device, Program};
+use crate::digest::Digest;
 use crate::launch::Launch;
 use crate::{Buffer, Client, Element, Error, Extent, Grid, Result};
 
@@ -99,9 +100,11 @@ impl Client {
         device
             .properties
             .check_cube_dim(source.cube_dim.map(u64::from))?;
-        let compiled = device.backend.compile_source(&source)?;
+        let compiled =
+            device.compiling(&source.entry, || device.backend.compile_source(&source))?;
         Ok(SourceKernel {
             compiled,
+            code: Digest::of(&source),
             device: Arc::downgrade(device),
             units: source.cube_dim.map(|units| units as usize),
             entry: source.entry.into(),
@@ -113,6 +116,7 @@ impl Client {
 #[derive(Clone)]
 pub struct SourceKernel {
     compiled: Arc<dyn Compiled>,
+    code: u128,
     device: Weak<Device>,
     units: [usize; 3],
     entry: Arc<str>,
@@ -219,6 +223,8 @@ impl<'a> SourceLaunch<'a> {
             )))
         };
         let program = Program {
+            name: Arc::clone(&kernel.entry),
+            code: kernel.code,
             compiled: Arc::clone(&kernel.compiled),
             buffers,
             scalars,

@@ -6,20 +6,30 @@
 pub mod backend;
 #[path = "../../gridlane-runtime/src/buffer.rs"]
 mod buffer;
+#[path = "../../gridlane-runtime/src/cache/mod.rs"]
+mod cache;
 #[path = "../../gridlane-runtime/src/client/mod.rs"]
 mod client;
 #[path = "../../gridlane-runtime/src/device/mod.rs"]
 mod device;
+#[path = "../../gridlane-runtime/src/digest.rs"]
+mod digest;
 #[path = "../../gridlane-runtime/src/element.rs"]
 mod element;
 #[path = "../../gridlane-runtime/src/error.rs"]
 mod error;
+#[path = "../../gridlane-runtime/src/graph/mod.rs"]
+mod graph;
 #[path = "../../gridlane-runtime/src/grid.rs"]
 mod grid;
+#[path = "../../gridlane-runtime/src/json.rs"]
+mod json;
 #[path = "../../gridlane-runtime/src/launch.rs"]
 pub mod launch;
 #[path = "../../gridlane-runtime/src/memory/mod.rs"]
 pub mod memory;
+#[path = "../../gridlane-runtime/src/profile/mod.rs"]
+mod profile;
 #[path = "../../gridlane-runtime/src/server/mod.rs"]
 mod server;
 #[path = "../../gridlane-runtime/src/settings.rs"]
@@ -31,15 +41,22 @@ mod source;
 pub mod sync;
 #[path = "../../gridlane-runtime/src/tensor/mod.rs"]
 mod tensor;
+#[path = "../../gridlane-runtime/src/tune/mod.rs"]
+mod tune;
 
 pub use buffer::Buffer;
+pub use cache::{CacheFolder, CacheStats, CacheUsage};
 pub use client::{Client, HostData, Pending, Readable, Resource};
 pub use element::Element;
 pub use error::{Error, Result};
+pub use graph::Graph;
 pub use grid::{Extent, Grid};
+pub use memory::MemoryUsage;
+pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{Placement, Settings};
 pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
+pub use tune::{Tuner, bucket};
 
 mod host {
     pub(crate) fn memory_capacity() -> u64 {

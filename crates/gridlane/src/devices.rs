@@ -205,7 +205,7 @@ pub(crate) fn open(
 pub fn devices() -> Result<Vec<DeviceProperties>> {
     let mut settings = Settings::from_env()?;
     // Looking at a device must not overwrite a trace.
-    (settings.memory_trace, settings.dump) = (None, None);
+    (settings.memory_trace, settings.profile, settings.dump) = (None, None, None);
     let mut found = Vec::new();
     for (family, Family { count, .. }) in FAMILIES.iter().enumerate() {
         for id in (0..count(&settings)).map(|index| DeviceId { family, index }) {

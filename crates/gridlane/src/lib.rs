@@ -37,9 +37,10 @@ pub use client::Client;
 pub use devices::devices;
 pub use gridlane_ir::{Fault, FaultKind, KernelError, SourceLoc};
 pub use gridlane_runtime::{
-    Buffer, DeviceProperties, Element, Error, Extent, Grid, HostData, Language, MemoryUsage,
-    Pending, Placement, Readable, Resource, Result, Settings, Source, SourceKernel, SourceLaunch,
-    TensorBuffer, backend,
+    Buffer, CacheStats, Clock, DeviceProperties, Element, Error, Extent, Graph, Grid, HostData,
+    KernelSummary, KernelTimes, Language, MemoryUsage, Pending, Placement, Profile, ProfileStart,
+    Readable, Resource, Result, Settings, Source, SourceKernel, SourceLaunch, TensorBuffer, Tuner,
+    backend, bucket,
 };
 
 pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};

@@ -1,11 +1,13 @@
 //! Runs the `gridlane` command as a user would.
 
 mod bench;
+mod cache;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod devices;
 mod emit;
 mod no_llvm;
+mod profile;
 mod replay;
 mod usage;
 #[cfg(feature = "wgpu")]
@@ -16,6 +18,7 @@ use std::process::Command;
 fn gridlane(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gridlane"));
     command.args(arguments.split_whitespace());
+    command.env("GRIDLANE_CACHE", "off");
     command
 }
 

@@ -5,5 +5,6 @@ mod language;
 mod random;
 mod runtime;
 mod sanitizer;
+mod tuning;
 #[cfg(feature = "wgpu")]
 mod wgpu;

@@ -19,7 +19,7 @@ pub(crate) use storage::{Place, places};
 pub(crate) use weave::{Strand, Weaves};
 
 /// What the lane compiler needs to know of the processor and the device.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Machine {
     pub(crate) vector_bits: u32,
     /// Whether masks have registers of their own, and masked stores are cheap.

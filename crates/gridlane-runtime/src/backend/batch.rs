@@ -1,8 +1,9 @@
 //! Commands as data, in flat tables that keep their capacity, so that recording allocates nothing.
 
+use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -37,8 +38,8 @@ pub enum Command<'a> {
     },
     /// Sets every byte to zero.
     Zero(Span),
-    /// Says that these bytes now belong to a new buffer that nothing has written. Sent only to a
-    /// device that [tracks contents](super::DeviceProperties::tracks_contents).
+    /// Says that these bytes now belong to a new buffer that nothing has written. Only a
+    /// device that [tracks contents](super::DeviceProperties::tracks_contents) need do anything.
     Discard(Span),
     /// Runs a kernel.
     Launch(Dispatch<'a>),
@@ -114,11 +115,37 @@ struct Outcome {
     times: Vec<(usize, Duration)>,
 }
 
+/// The commands of a [graph](crate::Graph), for as long as its buffers stay where they are.
+///
+/// Every batch that has the same `Replay` has the very same commands, none of which is a read or a
+/// timestamp. When an address changes, the server makes a new one.
+pub struct Replay {
+    commands: Batch,
+    native: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl Replay {
+    pub(crate) fn new(commands: Batch) -> Self {
+        Self {
+            commands,
+            native: OnceLock::new(),
+        }
+    }
+
+    /// The back end's own form of these commands, which `build` makes the first time. It is `None`
+    /// if another type is kept already. The value may be dropped under the server's lock.
+    pub fn native<T: Any + Send + Sync>(&self, build: impl FnOnce() -> T) -> Option<&T> {
+        self.native.get_or_init(|| Box::new(build())).downcast_ref()
+    }
+}
+
 /// Commands that are submitted together, and what became of them.
 #[derive(Default)]
 pub struct Batch {
     fence: Fence,
     after: Vec<Fence>,
+    /// If there is one, the commands are its own, and the tables below are empty.
+    replay: Option<Arc<Replay>>,
     entries: Vec<Entry>,
     programs: Vec<Arc<dyn Compiled>>,
     buffers: Vec<Span>,
@@ -139,14 +166,26 @@ impl Batch {
         &self.after
     }
 
+    /// The graph that this batch replays, if it does. A back end that has no graphs of its own just
+    /// runs the commands.
+    pub fn replay(&self) -> Option<&Replay> {
+        self.replay.as_deref()
+    }
+
+    #[inline]
+    fn tables(&self) -> &Self {
+        self.replay().map_or(self, |replay| &replay.commands)
+    }
+
     /// How many commands there are.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.tables().entries.len()
     }
 
     /// Whether there are no commands. An empty batch still passes its fence.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     /// The command at `index`.
@@ -156,6 +195,11 @@ impl Batch {
     /// If `index` is not below [`len`](Self::len).
     #[inline]
     pub fn command(&self, index: usize) -> Command<'_> {
+        self.tables().own_command(index)
+    }
+
+    #[inline]
+    fn own_command(&self, index: usize) -> Command<'_> {
         match self.entries[index] {
             Entry::WriteInline { start, to } => Command::Write {
                 from: &self.inline[start..][..to.bytes as usize],
@@ -212,6 +256,12 @@ impl Batch {
 impl Batch {
     pub(crate) fn set_fence(&mut self, fence: Fence) {
         self.fence = fence;
+    }
+
+    /// Fills an empty batch, which takes no further commands.
+    pub(crate) fn set_replay(&mut self, replay: Arc<Replay>) {
+        assert!(self.is_empty());
+        self.replay = Some(replay);
     }
 
     pub(crate) fn add_after(&mut self, fence: Fence) {
@@ -324,6 +374,7 @@ impl Batch {
     /// Empties the batch and keeps its capacity.
     pub(crate) fn clear(&mut self) {
         self.after.clear();
+        self.replay = None;
         self.entries.clear();
         self.programs.clear();
         self.buffers.clear();

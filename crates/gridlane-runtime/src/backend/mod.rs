@@ -20,9 +20,10 @@ use std::sync::Arc;
 
 use gridlane_ir::Kernel;
 
-pub use batch::{Batch, Command, Cubes, Dispatch};
-pub use properties::DeviceProperties;
+pub use batch::{Batch, Command, Cubes, Dispatch, Replay};
+pub use properties::{Clock, DeviceProperties};
 
+pub use crate::cache::{BinaryCache, CacheEntry};
 pub use crate::memory::{
     CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };
@@ -113,6 +114,11 @@ pub trait Compiled: Any + Send + Sync {
     /// [`Settings::dump`](crate::Settings::dump) is set.
     fn listings(&self) -> Vec<(&'static str, String)> {
         Vec::new()
+    }
+
+    /// Whether its binary came from a [`BinaryCache`], and not from the compiler.
+    fn was_cached(&self) -> bool {
+        false
     }
 
     /// Checks how many buffers and scalars a launch of a user's own [`Source`] was given.

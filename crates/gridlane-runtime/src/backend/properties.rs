@@ -5,6 +5,16 @@ use std::time::Duration;
 use super::MAX_QUEUES;
 use crate::{Error, Result};
 
+/// What takes a device's timestamps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Clock {
+    /// The device itself, as it reaches them.
+    Device,
+    /// The host, when it learns that the device has got there. Its delays are included.
+    Host,
+}
+
 /// What a device is, and its limits. A back end starts from [`new`](Self::new) and sets the fields
 /// that differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +59,8 @@ pub struct DeviceProperties {
     /// In a long burst of launches, a queue gets about one batch in this time, or whenever one is
     /// full. Some 20 times what a submission costs is right. Zero holds no large work back.
     pub submit_interval: Duration,
+    /// What takes its timestamps.
+    pub clock: Clock,
 }
 
 impl DeviceProperties {
@@ -73,6 +85,7 @@ impl DeviceProperties {
             row_alignment: 1,
             queues: MAX_QUEUES,
             submit_interval: Duration::from_micros(25),
+            clock: Clock::Host,
         }
     }
 

@@ -9,7 +9,6 @@ mod write;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use data::HostData;
 pub(crate) use data::with_room;
@@ -19,9 +18,10 @@ pub use resource::Resource;
 
 use crate::backend::{Backend, DeviceProperties};
 use crate::device::Device;
+use crate::graph::recorder;
 use crate::memory::MemoryUsage;
-use crate::server::{Effect, Receipt, Server, StreamId, Work};
-use crate::{Error, Result, Settings};
+use crate::server::{Effect, Server, StreamId, Work};
+use crate::{Result, Settings};
 
 struct Stream {
     device: Arc<Device>,
@@ -49,10 +49,11 @@ pub struct Client {
 impl Client {
     /// Starts a server for a device of your own. It closes when the last client and buffer are gone.
     pub fn from_backend(backend: impl Backend, settings: &Settings) -> Result<Self> {
-        Ok(Self::on(Arc::new(Device::new(
-            Arc::new(backend),
-            settings.clone(),
-        )?)))
+        let client = Self::on(Arc::new(Device::new(Arc::new(backend), settings.clone())?));
+        if settings.profile.is_some() {
+            recorder::suspend(|_| client.align_clocks());
+        }
+        Ok(client)
     }
 
     fn on(device: Arc<Device>) -> Self {
@@ -108,33 +109,11 @@ impl Client {
     /// As [`sync`](Self::sync), for the work queued so far, without blocking.
     pub fn sync_async(&self) -> Pending<()> {
         let client = self.clone();
-        self.after_queued_work(Ok(Box::new(move || {
+        let finish: pending::Finish<()> = Box::new(move || {
             let take = |server: &mut Server| server.take_failure(client.stream.id);
             client.device().channel.call(take).map_or(Ok(()), Err)
-        })))
-    }
-
-    /// The time on the device's clock when this stream gets this far. Only differences have meaning.
-    #[doc(hidden)]
-    pub fn timestamp(&self) -> Pending<Duration> {
-        let receipt = Receipt::new(());
-        let work = Work {
-            receipt: Some((receipt.clone(), 0)),
-            ..self.work(Effect::Observe, 0)
-        };
-        let queued = self
-            .device()
-            .enqueue(work, |batch, _| batch.push_timestamp());
-        self.after_queued_work(queued.map(|()| -> pending::Finish<Duration> {
-            Box::new(move || {
-                receipt.check()?;
-                receipt
-                    .time
-                    .get()
-                    .copied()
-                    .ok_or_else(|| Error::Device("it has no clock".into()))
-            })
-        }))
+        });
+        self.after_queued_work(recorder::forbid().map(|()| finish))
     }
 
     /// What the device's memory pool holds, and has done.
@@ -150,7 +129,7 @@ impl Client {
     }
 
     /// A command on this stream that moves `bytes`, and has no accesses or receipt yet.
-    fn work(&self, effect: Effect, bytes: u64) -> Work<'static> {
+    pub(crate) fn work(&self, effect: Effect, bytes: u64) -> Work<'static> {
         const BYTES_PER_NANOSECOND: u64 = 8;
         let nanos = bytes / BYTES_PER_NANOSECOND;
         Work {
@@ -159,11 +138,12 @@ impl Client {
             effect,
             nanos,
             receipt: None,
+            kernel: None,
         }
     }
 
     /// Submits this stream's work, and gives a future that calls `finish` once it has settled.
-    fn after_queued_work<T>(&self, finish: Result<pending::Finish<T>>) -> Pending<T> {
+    pub(crate) fn after_queued_work<T>(&self, finish: Result<pending::Finish<T>>) -> Pending<T> {
         let fence = self
             .device()
             .channel

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Client, HostData};
+use super::{Client, HostData, with_room};
 use crate::buffer::{Hold, View};
 use crate::element::bytes_of;
-use crate::server::{Effect, Receipt, Region, Work};
+use crate::graph::recorder;
+use crate::server::{Access, Action, Effect, Receipt, Region, Step, Work};
 use crate::{Buffer, Element, Error, Result};
 
 /// Writes up to this size are copied into the batch, under the server's lock.
@@ -30,8 +31,52 @@ impl Client {
     /// A buffer that holds `data`.
     pub fn create<T: Element>(&self, data: impl HostData<T>) -> Result<Buffer<T>> {
         let mut buffer = self.empty(data.elements().len())?;
-        self.write(&mut buffer, data)?;
+        self.initialise(&mut buffer, data)?;
         Ok(buffer)
+    }
+
+    /// Gives a new buffer its data. Even a recording does that at once, since the buffer may be a
+    /// table that is kept for other work.
+    pub(crate) fn initialise<T: Element>(
+        &self,
+        buffer: &mut Buffer<T>,
+        data: impl HostData<T>,
+    ) -> Result<()> {
+        if !recorder::is_recording() {
+            return self.write(buffer, data);
+        }
+        let elements = data.elements();
+        let may_repeat = recorder::suspend(|recording| {
+            self.write(buffer, elements)?;
+            Result::<_>::Ok(recording.is_some_and(recorder::Recording::may_repeat))
+        })?;
+        match buffer.view.region().filter(|_| may_repeat) {
+            Some(region) => self.record_write(&buffer.view, region, bytes_of(elements), true),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn record_write(&self, view: &View, region: Region, from: &[u8], initial: bool) -> Result<()> {
+        let mut data = with_room(from.len())?;
+        data.extend_from_slice(from);
+        let data = Arc::new(data);
+        self.record_move(
+            Action::Write { data, initial },
+            &[region.written()],
+            &[view],
+        )
+    }
+
+    #[cold]
+    fn record_move(&self, action: Action, accesses: &[Access], views: &[&View]) -> Result<()> {
+        let bytes = accesses[0].region.bytes.len();
+        let step = Step {
+            action,
+            accesses: accesses.into(),
+            nanos: self.work(Effect::Overwrite, bytes).nanos,
+        };
+        recorder::add(self.device(), step, views.iter().map(|view| view.hold()))
     }
 
     /// Replaces every element of `buffer`, and clears any failure that had spoiled them. To replace
@@ -42,6 +87,9 @@ impl Client {
         let Some(region) = buffer.view.region_on(self.device())? else {
             return Ok(());
         };
+        if recorder::is_recording() {
+            return self.record_write(&buffer.view, region, bytes_of(elements), false);
+        }
         if self.write_borrowed(&mut buffer.view, region, bytes_of(elements))? {
             return Ok(());
         }
@@ -60,6 +108,9 @@ impl Client {
             return Ok(());
         };
         let accesses = &[region.written()];
+        if recorder::is_recording() {
+            return self.record_move(Action::Zero, accesses, &[&buffer.view]);
+        }
         let work = Work {
             accesses,
             ..self.work(Effect::Overwrite, region.bytes.len())
@@ -91,7 +142,12 @@ impl Client {
                 accesses: &[region.written()],
                 ..self.work(Effect::Observe, 0)
             };
-            device.enqueue(work, |batch, spans| batch.push_discard(spans[0]))?;
+            recorder::suspend(|_| {
+                device.enqueue(work, |batch, spans| batch.push_discard(spans[0]))
+            })?;
+        }
+        if recorder::is_recording() {
+            recorder::with(device, |recording| recording.allocated.push(view.clone()))?;
         }
         Ok(view)
     }
@@ -134,6 +190,7 @@ impl Client {
     }
 
     fn copy_bytes(&self, from: &View, to: &View) -> Result<()> {
+        let views = [from, to];
         let regions = from
             .region_on(self.device())?
             .zip(to.region_on(self.device())?);
@@ -148,6 +205,9 @@ impl Client {
             });
         }
         let accesses = &[from.read(), to.written()];
+        if recorder::is_recording() {
+            return self.record_move(Action::Copy, accesses, &views);
+        }
         let work = Work {
             accesses,
             ..self.work(Effect::Copy, to.bytes.len())

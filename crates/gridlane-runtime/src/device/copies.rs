@@ -85,6 +85,7 @@ impl CopyQueue for Copies<'_> {
                 effect: Effect::Observe,
                 nanos: 0,
                 receipt,
+                kernel: None,
             };
             server.record(work, push);
         });

@@ -8,14 +8,16 @@ use std::hash::{BuildHasher, Hash};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use gridlane_ir::{Access, Builder, Kernel, Options};
+use gridlane_ir::{Access, Builder, Kernel, Options, with_stack_for};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::Device;
 use super::dump::Dump;
 use crate::backend::Compiled;
+use crate::digest::Digest;
 use crate::size::Size;
 use crate::sync::{Mutex, RwLock};
 use crate::{Error, Result};
@@ -26,6 +28,9 @@ const MAX_KERNELS: usize = 4096;
 
 /// A compiled kernel, and what a launch needs to know of it.
 pub(crate) struct Program {
+    pub(crate) name: Arc<str>,
+    /// A digest of its IR or source.
+    pub(crate) code: u128,
     pub(crate) compiled: Arc<dyn Compiled>,
     /// What it does to each of its buffers.
     pub(crate) buffers: Vec<Access>,
@@ -37,7 +42,8 @@ pub(crate) struct Entry {
     options: Options,
     /// The value of [`Table::clock`] when it was last asked for.
     used: AtomicU64,
-    building: Mutex<()>,
+    /// The IR and its digest, from when it is traced until it is compiled.
+    building: Mutex<Option<(Arc<Kernel>, u128)>>,
     outcome: OnceLock<Result<Program>>,
 }
 
@@ -103,7 +109,7 @@ impl Kernels {
             key: Box::new(key.clone()),
             options,
             used: AtomicU64::new(0),
-            building: Mutex::new(()),
+            building: Mutex::new(None),
             outcome: OnceLock::new(),
         });
         let mut table = self.table.write();
@@ -125,29 +131,51 @@ impl Entry {
         Some(self.outcome.get()?.as_ref().map_err(Error::clone))
     }
 
-    /// Traces and compiles the kernel, unless another thread has just done so.
+    /// Traces the kernel, unless that has been done, and gives a digest of its code.
     #[cold]
-    pub(crate) fn build(
+    pub(crate) fn prepare(
         &self,
         device: &Device,
         name: &'static str,
         body: &mut dyn FnMut(Builder) -> Builder,
-    ) -> Result<&Program> {
-        let _building = self.building.lock();
+    ) -> Result<u128> {
+        let mut building = self.building.lock();
+        if let Some(outcome) = self.outcome() {
+            return outcome.map(|program| program.code);
+        }
+        if let Some((_, code)) = *building {
+            return Ok(code);
+        }
+        let span = tracing::debug_span!("trace", kernel = name);
+        let start = Instant::now();
+        let traced = span.in_scope(|| trace(name, self.options, body));
+        let kernel = traced
+            .and_then(|kernel| admit(device, kernel))
+            .inspect_err(|cause| self.remember(cause))?;
+        let code = with_stack_for(kernel.body.depth(), || Digest::of(&kernel));
+        *building = Some((Arc::new(kernel), code));
+        (device.profiler).host_work(("trace", name), start, format_args!("{{}}"));
+        Ok(code)
+    }
+
+    /// Compiles a kernel that has been [prepared](Self::prepare), unless that has been done.
+    #[cold]
+    pub(crate) fn finish(&self, device: &Device) -> Result<&Program> {
+        let mut building = self.building.lock();
         if let Some(outcome) = self.outcome() {
             return outcome;
         }
-        match trace(name, self.options, body).and_then(|kernel| compile(device, kernel)) {
-            // Only an error that follows from the kernel's code is sure to come again.
-            lasting @ (Ok(_)
-            | Err(
-                Error::Kernel(_) | Error::Unsupported { .. } | Error::Compile { .. },
-            )) => self
-                .outcome
-                .get_or_init(|| lasting)
-                .as_ref()
-                .map_err(Error::clone),
-            Err(passing) => Err(passing),
+        let (kernel, code) = building.as_ref().expect("the kernel has been prepared");
+        let program = compile(device, kernel, *code).inspect_err(|cause| self.remember(cause))?;
+        *building = None;
+        let outcome = self.outcome.get_or_init(|| Ok(program));
+        outcome.as_ref().map_err(Error::clone)
+    }
+
+    /// Only an error that follows from the kernel's code is sure to come again.
+    fn remember(&self, cause: &Error) {
+        if let Error::Kernel(_) | Error::Unsupported { .. } | Error::Compile { .. } = cause {
+            self.outcome.get_or_init(|| Err(cause.clone()));
         }
     }
 }
@@ -171,23 +199,22 @@ pub(crate) fn trace(
     }
 }
 
-fn compile(device: &Device, kernel: Kernel) -> Result<Program> {
-    let dump = device
-        .settings
-        .dump
-        .as_deref()
-        .map(|folder| Dump::start(folder, &kernel));
+/// Checks a kernel against the limits that every device has.
+fn admit(device: &Device, kernel: Kernel) -> Result<Kernel> {
     let (shared, limit) = (kernel.shared_bytes(), device.properties.max_shared_bytes);
-    if shared > limit {
-        let (shared, limit) = (Size(shared), Size(limit));
-        let reason = format!(
-            "it needs {shared} of shared memory, and a cube has {limit}; use smaller `Shared` arrays"
-        );
-        return Err(Error::unsupported(&*kernel.name, reason));
+    if shared <= limit {
+        return Ok(kernel);
     }
-    let buffers = kernel.buffers().map(|(_, info)| info.access).collect();
-    let scalars = kernel.scalars().len();
-    let compiled = device.backend.compile(&Arc::new(kernel))?;
+    let (shared, limit) = (Size(shared), Size(limit));
+    let reason = format!(
+        "it needs {shared} of shared memory, and a cube has {limit}; use smaller `Shared` arrays"
+    );
+    Err(Error::unsupported(&*kernel.name, reason))
+}
+
+fn compile(device: &Device, kernel: &Arc<Kernel>, code: u128) -> Result<Program> {
+    let dump = (device.settings.dump.as_deref()).map(|folder| Dump::start(folder, kernel));
+    let compiled = device.compiling(&kernel.name, || device.backend.compile(kernel))?;
     if let Some(dump) = dump {
         compiled
             .listings()
@@ -195,8 +222,31 @@ fn compile(device: &Device, kernel: Kernel) -> Result<Program> {
             .for_each(|(extension, text)| dump.write(extension, text));
     }
     Ok(Program {
+        name: Arc::clone(&kernel.name),
+        code,
         compiled,
-        buffers,
-        scalars,
+        buffers: kernel.buffers().map(|(_, info)| info.access).collect(),
+        scalars: kernel.scalars().len(),
     })
+}
+
+impl Device {
+    /// Runs the back end's compiler, and tells those who count or watch compiles.
+    pub(crate) fn compiling(
+        &self,
+        kernel: &str,
+        compile: impl FnOnce() -> Result<Arc<dyn Compiled>>,
+    ) -> Result<Arc<dyn Compiled>> {
+        let start = Instant::now();
+        let compiled = tracing::info_span!("compile", kernel).in_scope(compile)?;
+        let cached = compiled.was_cached();
+        if cached {
+            self.counters.kernels_loaded.bump();
+        } else {
+            self.counters.kernels_compiled.bump();
+        }
+        let details = format_args!(r#"{{"cached":{cached}}}"#);
+        self.profiler.host_work(("compile", kernel), start, details);
+        Ok(compiled)
+    }
 }

@@ -8,17 +8,22 @@ mod timer;
 mod trace_file;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub(crate) use channel::{Channel, Ticket};
-pub(crate) use kernels::{Kernels, Program, trace};
+pub(crate) use kernels::{Entry, Kernels, Program, trace};
 use timer::Timer;
-use trace_file::TraceFile;
+pub(crate) use trace_file::TraceFile;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
+use crate::cache::Counters;
+use crate::graph::recorder;
 use crate::host::memory_capacity;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
+use crate::profile::Profiler;
 use crate::server::{Access, BufferId, Region, Server, Spans, StreamId, Work};
 use crate::sync::RwLock;
+use crate::tune::Choices;
 use crate::{Error, Placement, Result, Settings};
 
 pub(crate) struct Device {
@@ -27,6 +32,9 @@ pub(crate) struct Device {
     pub(crate) settings: Settings,
     pub(crate) channel: Arc<Channel>,
     pub(crate) kernels: Kernels,
+    pub(crate) choices: Choices,
+    pub(crate) counters: Counters,
+    pub(crate) profiler: Profiler,
     manager: Manager,
     timer: Timer,
     _trace_file: Option<TraceFile>,
@@ -71,6 +79,7 @@ impl Device {
 
         let server = Server::new(Arc::clone(&backend), Pool::new(limits, config));
         let channel = Arc::new(Channel::new(Arc::clone(&backend), server));
+        let profiler = Profiler::new(&settings, &properties, &channel)?;
         let (kernels, direct_writes) = (Kernels::default(), RwLock::new(()));
         Ok(Self {
             backend,
@@ -78,6 +87,9 @@ impl Device {
             settings,
             channel,
             kernels,
+            choices: Choices::default(),
+            counters: Counters::default(),
+            profiler,
             manager,
             timer: Timer::default(),
             _trace_file: trace_file,
@@ -93,6 +105,7 @@ impl Device {
         if due {
             self.manager.collect(self);
         }
+        self.profiler.collect(&self.channel);
         result
     }
 
@@ -111,7 +124,8 @@ impl Device {
     }
 
     /// Runs `operation` under the lock with the places of `accesses`, first waiting for those that
-    /// are moving and bringing back those that are spilled. The caller holds the buffers.
+    /// are moving and bringing back those that are spilled. The caller holds the buffers. A thread
+    /// that is recording is refused: what it may queue has been captured before it gets here.
     #[inline]
     pub(crate) fn with_resident<R>(
         &self,
@@ -119,6 +133,7 @@ impl Device {
         accesses: &[Access],
         operation: impl FnOnce(&mut Server, &mut Spans) -> R,
     ) -> Result<R> {
+        recorder::forbid()?;
         let mut operation = Some(operation);
         let mut spans = Spans::new();
         let mut resident = None;
@@ -165,6 +180,7 @@ impl Device {
             // The command is queued either way, and a wait that matters will meet the error again.
             let _ = self.channel.wait(backlog, Waiting::Asleep);
         }
+        self.profiler.collect(&self.channel);
         Ok(())
     }
 
@@ -187,7 +203,9 @@ impl Device {
     }
 
     pub(crate) fn cleanup(&self) -> Result<()> {
-        Ok(self.manager.cleanup(self)?)
+        let cleaned = self.manager.cleanup(self);
+        self.profiler.save(&self.channel);
+        Ok(cleaned?)
     }
 
     /// Blocks until all work that has been given a buffer's place has ended.
@@ -209,7 +227,25 @@ impl memory::Device for Device {
     }
 
     fn with_copy_queue<R>(&self, f: impl FnOnce(&mut dyn CopyQueue) -> R) -> R {
-        f(&mut copies::Copies::new(self))
+        let _span = tracing::debug_span!("relocate").entered();
+        let usage = || self.channel.call(|server| server.pool.usage());
+        let before = self.profiler.is_on().then(|| (Instant::now(), usage()));
+        let result = f(&mut copies::Copies::new(self));
+        if let Some((start, before)) = before {
+            let after = usage();
+            let bytes @ [moved, spilled, restored] = [
+                after.moved_bytes - before.moved_bytes,
+                after.total_spilled_bytes - before.total_spilled_bytes,
+                after.total_restored_bytes - before.total_restored_bytes,
+            ];
+            if bytes != [0; 3] {
+                let details = format_args!(
+                    r#"{{"moved":{moved},"spilled":{spilled},"restored":{restored}}}"#
+                );
+                (self.profiler).host_work(("relocation", "relocation"), start, details);
+            }
+        }
+        result
     }
 
     fn poll(&self) {
@@ -225,6 +261,7 @@ impl Drop for Device {
     fn drop(&mut self) {
         // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
         if self.drain().or_else(|_| self.drain()).is_ok() {
+            self.profiler.save(&self.channel);
             self.manager.shutdown(self);
         } else {
             self.channel.call(Server::abandon);

@@ -1,4 +1,4 @@
-//! Keeps two open devices from recording their memory traces over each other.
+//! Keeps two open devices from recording their traces over each other.
 
 use std::path::{Path, PathBuf};
 
@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 static TAKEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A path that no other open device is writing to.
-pub(super) struct TraceFile(pub(super) PathBuf);
+pub(crate) struct TraceFile(pub(crate) PathBuf);
 
 impl TraceFile {
     /// Takes `wanted` or, if another device has it, `wanted.2`, `wanted.3` and so on.
-    pub(super) fn claim(wanted: &Path) -> Self {
+    pub(crate) fn claim(wanted: &Path) -> Self {
         let mut taken = TAKEN.lock();
         let (mut path, mut number) = (wanted.to_owned(), 1);
         while taken.contains(&path) {

@@ -11,8 +11,8 @@ use super::machine::usable_cores;
 use super::pool::{Point, Pool};
 use super::storage::{HostStorage, MoveQueue, address};
 use crate::backend::{
-    Backend, Batch, Compiled, CopyQueue, DeviceProperties, Fence, MAX_QUEUES, Native, QueueId,
-    Span, Storage, Waiting,
+    Backend, Batch, Clock, Compiled, CopyQueue, DeviceProperties, Fence, MAX_QUEUES, Native,
+    QueueId, Span, Storage, Waiting,
 };
 use crate::{Error, Result, Settings};
 
@@ -35,6 +35,7 @@ impl HostBackend {
             queues: MAX_QUEUES,
             own_memory: false,
             host_addressable: true,
+            clock: Clock::Device,
             tracks_contents: contents.is_some(),
             ..engine.properties()
         };

@@ -89,6 +89,10 @@ impl Compiled for HostProgram {
     fn listings(&self) -> Vec<(&'static str, String)> {
         self.program.listings()
     }
+
+    fn was_cached(&self) -> bool {
+        self.program.was_cached()
+    }
 }
 
 fn start(span: Span) -> *mut u8 {

@@ -46,6 +46,11 @@ pub unsafe trait Program: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether its code came from the cache on disk.
+    fn was_cached(&self) -> bool {
+        false
+    }
+
     /// Runs `cubes`, which are linear indices with x fastest. Other threads may be running other cubes of the launch.
     /// A run that sees [`Call::faulted`] set may stop at any point and return `Ok`.
     ///

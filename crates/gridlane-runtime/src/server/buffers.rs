@@ -130,6 +130,17 @@ impl Server {
         self.flush(id);
     }
 
+    /// Whether anything has been queued that writes a live buffer.
+    pub(crate) fn is_written(&self, buffer: BufferId) -> bool {
+        let contents = &self.records[buffer.slot.index()].contents;
+        matches!(contents, Contents::Written)
+    }
+
+    /// Whether a live buffer has more than one holder.
+    pub(crate) fn is_shared(&self, buffer: BufferId) -> bool {
+        self.records[buffer.slot.index()].holders > 1
+    }
+
     /// The unsettled commands that touch a region.
     fn users(&self, region: Region) -> Ticks {
         let history = &self.records[region.buffer.slot.index()].history;

@@ -15,8 +15,10 @@ mod access;
 mod buffers;
 mod hazards;
 mod queue;
+mod script;
 mod settle;
 mod spoiled;
+mod timing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +29,9 @@ use smallvec::SmallVec;
 pub(crate) use access::{Access, BufferId, Bytes, Effect, Receipt, Region, StreamId, Ticks};
 use buffers::Record;
 use queue::{Note, Queue, Spares};
+pub(crate) use script::{Action, Script, Step};
 use spoiled::Spoiled;
+pub(crate) use timing::{Activity, Timed};
 
 use crate::Error;
 use crate::backend::{Backend, Batch, Fence, MAX_QUEUES, QueueId, Span};
@@ -45,6 +49,8 @@ pub(crate) struct Work<'a> {
     pub(crate) nanos: u64,
     /// Its receipt, and the bytes of host memory that the receipt holds.
     pub(crate) receipt: Option<(Arc<Receipt>, u64)>,
+    /// The name of the kernel that it launches.
+    pub(crate) kernel: Option<&'a Arc<str>>,
 }
 
 pub(crate) struct Server {
@@ -67,6 +73,9 @@ pub(crate) struct Server {
     next_stream: u64,
     /// Receipts of settled commands. Freeing their memory is slow, so the channel does it unlocked.
     pub(crate) trash: Vec<Arc<Receipt>>,
+    /// Whether commands are timed, and those that have settled since the profiler last came.
+    pub(crate) timing: bool,
+    pub(crate) timed: Vec<Timed>,
 }
 
 impl Server {
@@ -87,6 +96,8 @@ impl Server {
             streams: FxHashMap::default(),
             next_stream: 0,
             trash: Vec::new(),
+            timing: false,
+            timed: Vec::new(),
         }
     }
 
@@ -158,11 +169,22 @@ impl Server {
     #[inline]
     pub(crate) fn record(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
         let id = work.stream.queue;
-        self.note(work);
-        push(&mut self.queues[id.index()].batch);
+        if self.timing {
+            self.record_timed(work, push);
+        } else {
+            self.record_untimed(work, push);
+        }
         if self.queues[id.index()].takes_turn(self.submit_interval) {
             self.flush(id);
         }
+    }
+
+    /// As [`record`](Self::record), but a profiler does not see it, and it starts no batch.
+    #[inline]
+    pub(crate) fn record_untimed(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
+        let id = work.stream.queue;
+        self.note(work);
+        push(&mut self.queues[id.index()].batch);
     }
 
     fn note(
@@ -173,6 +195,7 @@ impl Server {
             effect,
             nanos,
             receipt,
+            kernel: _,
         }: Work<'_>,
     ) {
         self.order(stream.queue, accesses);

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Access, Effect, Receipt, Ticks};
+use super::{Access, Activity, Effect, Receipt, Script, Ticks};
 use crate::Error;
 use crate::backend::{Batch, Fence, QueueId};
 
@@ -42,6 +42,27 @@ pub(super) struct Log {
     pub(super) doomed: Vec<(usize, Error)>,
     pub(super) nanos: u64,
     pub(super) held_bytes: u64,
+    /// Commands that stand between two timestamps.
+    pub(super) timed: Vec<(usize, Activity)>,
+    /// For a replay, which has no notes: its script, and its stream.
+    pub(super) script: Option<(Arc<Script>, u64)>,
+}
+
+impl Log {
+    /// A command's stream, effect and accesses.
+    pub(super) fn command(&self, index: usize) -> (u64, Effect, &[Access]) {
+        if let Some((script, stream)) = &self.script {
+            let step = &script.steps[index];
+            return (*stream, step.effect(), &step.accesses);
+        }
+        let start = (index.checked_sub(1)).map_or(0, |last| self.notes[last].accesses_end);
+        let note = self.notes[index];
+        (
+            note.stream,
+            note.effect,
+            &self.accesses[start..note.accesses_end],
+        )
+    }
 }
 
 /// A submitted batch.
@@ -53,7 +74,7 @@ pub(super) struct Flight {
 
 impl Flight {
     fn weight(&self) -> usize {
-        self.log.notes.len() + BATCH_WEIGHT
+        self.batch.len() + BATCH_WEIGHT
     }
 
     fn spare_weight(&self) -> usize {
@@ -78,6 +99,7 @@ impl Spares {
         log.notes.clear();
         log.accesses.clear();
         log.doomed.clear();
+        log.script = None;
         (log.nanos, log.held_bytes) = (0, 0);
         if self.weight <= 2 * MAX_WEIGHT {
             self.weight += flight.spare_weight();

@@ -1,7 +1,7 @@
 //! Takes in finished batches, and spreads their failures to the bytes that depend on them.
 
 use super::buffers::use_of;
-use super::queue::{Flight, Note, Queue};
+use super::queue::{Flight, Queue};
 use super::{Access, Bytes, Effect, Region, Server};
 use crate::Error;
 use crate::backend::{Fence, QueueId};
@@ -39,6 +39,9 @@ impl Server {
                 self.settle(before);
             }
             self.follow_failures(&flight);
+            if !flight.log.timed.is_empty() {
+                self.take_times(&mut flight);
+            }
             for (index, receipt) in flight.log.receipts.drain(..) {
                 if let Some(time) = flight.batch.time(index) {
                     receipt.time.get_or_init(|| time);
@@ -59,11 +62,12 @@ impl Server {
         if failures.is_empty() && log.doomed.is_empty() && self.spoiled.is_empty() {
             return;
         }
-        let mut start = 0;
-        for (index, note) in log.notes.iter().enumerate() {
-            let accesses = &log.accesses[start..note.accesses_end];
-            start = note.accesses_end;
-            let cause = self.follow(note, accesses, at(&log.doomed, index), at(&failures, index));
+        for index in 0..batch.len() {
+            let cause = self.follow(
+                log.command(index),
+                at(&log.doomed, index),
+                at(&failures, index),
+            );
             if let Some((cause, receipt)) = cause.zip(at(&log.receipts, index)) {
                 receipt.failure.get_or_init(|| cause);
             }
@@ -73,13 +77,12 @@ impl Server {
     /// Applies one command to the spoiled bytes, and gives the root cause if its result is bad.
     fn follow(
         &mut self,
-        note: &Note,
-        accesses: &[Access],
+        (stream, effect, accesses): (u64, Effect, &[Access]),
         doomed: Option<&Error>,
         failure: Option<&Error>,
     ) -> Option<Error> {
         let place = |region: Region| (region.buffer.serial, region.bytes);
-        if let (Effect::Copy, [from, to], None) = (note.effect, accesses, doomed.or(failure)) {
+        if let (Effect::Copy, [from, to], None) = (effect, accesses, doomed.or(failure)) {
             self.spoiled.copy(place(from.region), place(to.region));
             self.adopt_if_dropped(to.region);
             return None;
@@ -90,13 +93,13 @@ impl Server {
             .map(|it| place(it.region));
         let inherited = doomed.or_else(|| inputs.find_map(|it| self.spoiled.cause(it.0, it.1)));
         let cause = inherited.or(failure).cloned();
-        if note.effect == Effect::Observe {
+        if effect == Effect::Observe {
             return cause;
         }
         // A failure on bad input is a symptom, and its cause has been reported already.
         if inherited.is_none()
             && let Some(failure) = failure
-            && let Some(unreported) = self.streams.get_mut(&note.stream)
+            && let Some(unreported) = self.streams.get_mut(&stream)
         {
             unreported.get_or_insert_with(|| failure.clone());
         }
@@ -105,7 +108,7 @@ impl Server {
                 self.spoiled
                     .spoil(region.buffer.serial, region.bytes, cause.clone());
                 self.adopt_if_dropped(*region);
-            } else if note.effect == Effect::Overwrite {
+            } else if effect == Effect::Overwrite {
                 self.spoiled.clear(region.buffer.serial, region.bytes);
             }
         }

@@ -146,11 +146,11 @@ impl Client {
         }
         let mut buffer = self.empty(layout.span())?;
         if layout.is_dense() {
-            self.write(&mut buffer, data)?;
+            self.initialise(&mut buffer, data)?;
         } else {
             // SAFETY: any bits are an element.
             let zero = unsafe { std::mem::zeroed() };
-            self.write(&mut buffer, layout.scatter(elements, zero)?)?;
+            self.initialise(&mut buffer, layout.scatter(elements, zero)?)?;
         }
         Ok(TensorBuffer { buffer, layout })
     }

@@ -10,7 +10,7 @@ mod opening;
 pub mod processes;
 mod reads;
 mod scheduling;
-mod shuffled;
+pub mod shuffled;
 mod threads;
 mod transfers;
 
@@ -21,7 +21,7 @@ use gridlane::Result;
 
 /// Checks that a call failed, with each of `parts` in its message.
 #[track_caller]
-fn assert_fails<T: Debug>(result: Result<T>, parts: &[&str]) {
+pub fn assert_fails<T: Debug>(result: Result<T>, parts: &[&str]) {
     let message = result.expect_err("the call should fail").to_string();
     for part in parts {
         assert!(message.contains(part), "`{part}` is not in: {message}");

@@ -201,7 +201,8 @@ impl State {
                 );
                 return Ok(());
             }
-            _ => unreachable!("this device tracks no contents"),
+            Command::Discard(_) => return Ok(()),
+            _ => unreachable!("there is no other command"),
         };
         fails |= is_transfer && self.fails(Step::Transfer);
         // SAFETY: `address` checked the device's ends, and `submit`'s caller vouches for the host's.

@@ -1,0 +1,253 @@
+//! Captures what a thread queues, so that it can be run later, run elsewhere or only compiled.
+//!
+//! A recording belongs to a thread and not to a client, so it also catches the work of code that
+//! keeps a client of its own. Whatever cannot be captured is refused: nothing runs by mistake.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use crate::buffer::{Hold, View};
+use crate::device::{Device, Entry};
+use crate::server::{Action, Receipt, Region, Step, Work};
+use crate::{Client, Error, Result};
+
+/// The most commands in one recording.
+const MAX_STEPS: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Graph,
+    /// The work of an autotune candidate, which runs at most once.
+    Candidate,
+    /// Kernels are traced, to be compiled together later. No step is kept.
+    Warm,
+    /// As `Warm`, to learn what a candidate's code is.
+    Survey,
+}
+
+impl Purpose {
+    fn only_traces(self) -> bool {
+        matches!(self, Self::Warm | Self::Survey)
+    }
+}
+
+pub(crate) struct Recording {
+    device: Arc<Device>,
+    purpose: Purpose,
+    pub(crate) steps: Vec<Step>,
+    /// Keeps the steps' buffers alive. One may be here many times.
+    pub(crate) holds: Vec<Arc<Hold>>,
+    /// The buffers that were allocated meanwhile.
+    pub(crate) allocated: Vec<View>,
+    /// If the purpose is only to trace: the kernels to compile, and the code of each launch.
+    pub(crate) kernels: Vec<Arc<Entry>>,
+    pub(crate) codes: Vec<u128>,
+    outer: Option<Box<Recording>>,
+}
+
+thread_local! {
+    /// Empty whenever a thread ends. With no destructor, it also serves inside other destructors.
+    static CURRENT: ManuallyDrop<RefCell<Option<Box<Recording>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+fn replace(recording: Option<Box<Recording>>) -> Option<Box<Recording>> {
+    CURRENT.with(|current| current.replace(recording))
+}
+
+/// The purpose of this thread's innermost recording.
+#[inline]
+pub(crate) fn purpose() -> Option<Purpose> {
+    CURRENT.with(|current| current.borrow().as_ref().map(|it| it.purpose))
+}
+
+#[inline]
+pub(crate) fn is_recording() -> bool {
+    purpose().is_some()
+}
+
+#[inline]
+pub(crate) fn only_traces() -> bool {
+    purpose().is_some_and(Purpose::only_traces)
+}
+
+/// Guards a call that needs the device to have done the work before it.
+#[inline]
+pub(crate) fn forbid() -> Result<()> {
+    #[cold]
+    fn refusal() -> Error {
+        Error::Invalid(
+            "cannot read, wait or profile inside the closure of `record`, `warm` or a tuner, since \
+             its work has not run; do that after the closure"
+                .into(),
+        )
+    }
+    if is_recording() {
+        Err(refusal())
+    } else {
+        Ok(())
+    }
+}
+
+/// Runs `work`, and gives what it would have queued.
+pub(crate) fn record<R>(
+    device: &Arc<Device>,
+    purpose: Purpose,
+    work: impl FnOnce() -> R,
+) -> (R, Box<Recording>) {
+    /// Ends the recording, also if `work` panics.
+    struct End<'a>(&'a mut Option<Box<Recording>>);
+    impl Drop for End<'_> {
+        fn drop(&mut self) {
+            *self.0 = replace(None);
+            replace(self.0.as_mut().and_then(|ended| ended.outer.take()));
+        }
+    }
+    replace(Some(Box::new(Recording {
+        device: Arc::clone(device),
+        purpose,
+        steps: Vec::new(),
+        holds: Vec::new(),
+        allocated: Vec::new(),
+        kernels: Vec::new(),
+        codes: Vec::new(),
+        outer: replace(None),
+    })));
+    let mut ended = None;
+    let end = End(&mut ended);
+    let result = work();
+    drop(end);
+    (result, ended.expect("recordings end in the order of calls"))
+}
+
+/// Runs `work` for real. It is shown the recordings that it interrupts.
+pub(crate) fn suspend<R>(work: impl FnOnce(Option<&Recording>) -> R) -> R {
+    struct Resume(Option<Box<Recording>>);
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            replace(self.0.take());
+        }
+    }
+    let resume = Resume(replace(None));
+    work(resume.0.as_deref())
+}
+
+/// Adds to the current recording. `change` runs none of the user's code.
+pub(crate) fn with(device: &Arc<Device>, change: impl FnOnce(&mut Recording)) -> Result<()> {
+    CURRENT.with(|current| {
+        let mut current = current.borrow_mut();
+        let recording = current.as_mut().expect("the caller has seen a recording");
+        if !Arc::ptr_eq(&recording.device, device) {
+            return Err(Error::Invalid(format!(
+                "this thread is recording work for one device (`{}`), and cannot queue any on \
+                 another (`{}`); do that outside the closure",
+                recording.device.properties.id, device.properties.id
+            )));
+        }
+        change(recording);
+        if recording.purpose.only_traces() {
+            recording.steps.clear();
+            recording.holds.clear();
+            recording.allocated.retain(|view| view.handles() > 1);
+        }
+        if recording.steps.len().max(recording.codes.len()) > MAX_STEPS {
+            return Err(Error::Invalid(format!(
+                "a recording holds at most {MAX_STEPS} commands; record one round, and repeat it"
+            )));
+        }
+        Ok(())
+    })
+}
+
+/// Adds a step, and keeps its buffers alive.
+pub(crate) fn add(
+    device: &Arc<Device>,
+    step: Step,
+    holds: impl IntoIterator<Item = Arc<Hold>>,
+) -> Result<()> {
+    with(device, |recording| {
+        recording.steps.push(step);
+        recording.holds.extend(holds);
+    })
+}
+
+impl Recording {
+    /// This recording and those around it, from the inside out.
+    pub(crate) fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |recording| recording.outer.as_deref())
+    }
+
+    pub(crate) fn is_for(&self, device: &Arc<Device>) -> bool {
+        Arc::ptr_eq(&self.device, device)
+    }
+
+    /// Whether its steps may run more than once.
+    pub(crate) fn may_repeat(&self) -> bool {
+        self.chain().any(|it| it.purpose == Purpose::Graph)
+    }
+
+    /// Queues the steps or, inside another recording, hands them to that.
+    pub(crate) fn run(&mut self, client: &Client) -> Result<()> {
+        if is_recording() {
+            return with(&self.device, |outer| {
+                outer.steps.append(&mut self.steps);
+                outer.holds.append(&mut self.holds);
+                outer.allocated.append(&mut self.allocated);
+            });
+        }
+        run_steps(client, &self.steps)
+    }
+
+    /// Gives up the steps. A new buffer that the closure has kept must not pass for a result.
+    pub(crate) fn discard(&self) {
+        if !self.allocated.is_empty() {
+            let cause = Error::Invalid(
+                "this buffer was allocated by a closure whose work was recorded but never run; \
+                 allocate and fill it outside `warm` and tuners, or return it from the closure"
+                    .into(),
+            );
+            let regions = self.allocated.iter().filter_map(View::region);
+            refuse(&self.device, regions, &cause);
+        }
+    }
+}
+
+pub(crate) fn written(steps: &[Step]) -> impl Iterator<Item = Region> {
+    let accesses = steps.iter().flat_map(|step| &step.accesses);
+    accesses.filter(|it| it.writes).map(|it| it.region)
+}
+
+/// Makes those of these buffers that nothing has written give `cause` when they are read.
+pub(crate) fn refuse(device: &Device, regions: impl Iterator<Item = Region>, cause: &Error) {
+    for region in regions {
+        (device.channel).call(|server| server.refuse(region.buffer, cause));
+    }
+}
+
+/// Queues steps one by one. The caller holds their buffers.
+pub(crate) fn run_steps(client: &Client, steps: &[Step]) -> Result<()> {
+    let device = client.device();
+    for (index, step) in steps.iter().enumerate() {
+        let (receipt, kernel) = match &step.action {
+            Action::Launch { kernel, .. } => (None, Some(kernel)),
+            Action::Write { data, .. } => {
+                let receipt = Receipt::new(Arc::clone(data));
+                (Some((receipt as _, data.len() as u64)), None)
+            }
+            _ => (None, None),
+        };
+        let work = Work {
+            stream: client.stream_id(),
+            accesses: &step.accesses,
+            effect: step.effect(),
+            nanos: step.nanos,
+            receipt,
+            kernel,
+        };
+        // SAFETY: the server keeps the receipt, and so a write's data, until it has settled.
+        let queued = device.enqueue(work, |batch, spans| unsafe { step.push(batch, spans) });
+        queued.inspect_err(|cause| refuse(device, written(&steps[index..]), cause))?;
+    }
+    Ok(())
+}

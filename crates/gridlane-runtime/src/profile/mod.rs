@@ -1,0 +1,144 @@
+//! Timing a stream's work, and each kernel in it.
+
+mod profiler;
+mod summary;
+mod trace;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use profiler::Profiler;
+pub use summary::{KernelSummary, KernelTimes};
+
+use crate::backend::{Clock, Waiting};
+use crate::graph::recorder;
+use crate::server::{Effect, Receipt, Server, StreamId, Work};
+use crate::{Client, Error, Pending, Result};
+
+/// How long a stream took from one point to another. Any time that it stood idle is included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The time.
+    pub duration: Duration,
+    /// The clock that measured it.
+    pub clock: Clock,
+}
+
+/// The point in a stream where a profile starts. Dropping it gives the profile up.
+#[must_use = "pass it to `end_profile`"]
+pub struct ProfileStart {
+    client: Client,
+    stamp: Result<Stamp>,
+}
+
+impl fmt::Debug for ProfileStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProfileStart").field(&self.client).finish()
+    }
+}
+
+struct Stamp(Arc<Receipt<()>>);
+
+impl Stamp {
+    /// The time on the device's clock, once the stamp has settled.
+    fn time(&self) -> Result<Duration> {
+        self.0.check()?;
+        let time = self.0.time.get().copied();
+        time.ok_or_else(|| Error::Device("its clock gave no time".into()))
+    }
+}
+
+impl Client {
+    /// Starts a profile after the work that is queued on this stream. It never waits. Profiles may
+    /// nest and overlap, and one may end on another thread.
+    pub fn start_profile(&self) -> ProfileStart {
+        ProfileStart {
+            client: self.clone(),
+            stamp: self.stamp(),
+        }
+    }
+
+    /// Waits for this stream's work, and gives the time that it took since `start`. If that work
+    /// has failed, [`sync`](Self::sync) or a read says so.
+    pub fn end_profile(&self, start: ProfileStart) -> Result<Profile> {
+        self.end_profile_async(start).wait()
+    }
+
+    /// As [`end_profile`](Self::end_profile), for the work queued so far, without blocking.
+    pub fn end_profile_async(&self, start: ProfileStart) -> Pending<Profile> {
+        let clock = self.properties().clock;
+        let stream =
+            |client: &Self| -> (_, StreamId) { (Arc::as_ptr(client.device()), client.stream_id()) };
+        let stamps = if stream(self) == stream(&start.client) {
+            start.stamp.and_then(|start| Ok((start, self.stamp()?)))
+        } else {
+            Err(Error::Invalid(
+                "this profile was started on another stream; end it with the client that started \
+                 it, or a clone"
+                    .into(),
+            ))
+        };
+        self.after_queued_work(stamps.map(|(start, end)| {
+            Box::new(move || {
+                let duration = end.time()?.saturating_sub(start.time()?);
+                Ok(Profile { duration, clock })
+            }) as _
+        }))
+    }
+
+    /// Runs `work`, waits for what it queued on this stream, and gives the time that this took.
+    pub fn profile<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(R, Profile)> {
+        let start = self.start_profile();
+        let result = work()?;
+        Ok((result, self.end_profile(start)?))
+    }
+
+    /// Runs `work`, and times each launch that is queued meanwhile on any stream of this device.
+    /// It waits for the device before and after.
+    pub fn profile_kernels<R>(
+        &self,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<(R, KernelSummary)> {
+        recorder::forbid()?;
+        let device = self.device();
+        let wait = || {
+            let channel = &device.channel;
+            channel.wait_all(channel.call(Server::flush_all), Waiting::MayWork)
+        };
+        wait()?;
+        let tally = device.profiler.start_tally(&device.channel);
+        let result = work()?;
+        wait()?;
+        Ok((result, tally.finish(self.properties().clock)))
+    }
+
+    /// The time on the device's clock when this stream gets this far. Only differences have meaning.
+    #[doc(hidden)]
+    pub fn timestamp(&self) -> Pending<Duration> {
+        self.after_queued_work(self.stamp().map(|it| Box::new(move || it.time()) as _))
+    }
+
+    fn stamp(&self) -> Result<Stamp> {
+        let receipt = Receipt::new(());
+        let work = Work {
+            receipt: Some((receipt.clone(), 0)),
+            ..self.work(Effect::Observe, 0)
+        };
+        // Not `enqueue`, which may wait for a backlog: the caller may be an asynchronous task.
+        self.device().with_resident(work.stream, &[], |server, _| {
+            server.record_untimed(work, |batch| batch.push_timestamp());
+        })?;
+        Ok(Stamp(receipt))
+    }
+
+    /// Lets a trace show the device's clock and the host's on one axis.
+    pub(crate) fn align_clocks(&self) {
+        for _ in 0..3 {
+            if let Ok(time) = self.timestamp().wait() {
+                self.device().profiler.saw_device_time(time);
+            }
+        }
+    }
+}
