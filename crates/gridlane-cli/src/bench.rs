@@ -9,9 +9,12 @@ use crate::suite::{self, Case, Sizes, Stopwatch};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The kernels to run [default: all]
+    /// The kernels to run [default: the ten of the suite]
     #[arg(value_name = "NAME")]
     names: Vec<Case>,
+    /// Run the twelve further kernels in place of the suite
+    #[arg(long, conflicts_with = "names")]
+    more: bool,
     /// An id from `gridlane devices` [default: GRIDLANE_DEVICE, or the best device]
     #[arg(long, value_name = "ID")]
     device: Option<String>,
@@ -64,7 +67,10 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
         checked: !arguments.unchecked,
     };
     let mut cases = Case::value_variants().to_vec();
-    cases.retain(|case| arguments.names.is_empty() || arguments.names.contains(case));
+    cases.retain(|case| match arguments.names.as_slice() {
+        [] => case.is_in_suite() != arguments.more,
+        names => names.contains(case),
+    });
 
     let mut kernels = Map::new();
     let mut rows = vec![["kernel", "first, ms", "min, ms", "median, ms"].map(String::from)];

@@ -1,33 +1,5 @@
 //! The benchmark suite: ten kernels, with their sizes, inputs and checks.
 
-mod kernels;
-mod reference;
-mod sizes;
-mod stopwatch;
-
-use gridlane::prelude::*;
-use gridlane_ir::{Kernel, Options};
-
-use crate::output::Failure;
-use reference::{exact, near, normal, same_picture};
-pub use sizes::Sizes;
-pub use stopwatch::{Stopwatch, Times};
-
-/// One kernel of the suite.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Case {
-    Saxpy,
-    Gelu,
-    Reduce,
-    Matmul,
-    Mandelbrot,
-    Stencil,
-    Histogram,
-    Softmax,
-    Nbody,
-    Transpose,
-}
-
 /// Launches a kernel with or without its checks.
 macro_rules! launch {
     ($watch:expr, $kernel:ident, $($argument:expr),*) => {
@@ -41,7 +13,52 @@ macro_rules! launch {
     };
 }
 
+mod kernels;
+mod more;
+mod reference;
+mod sizes;
+mod stopwatch;
+
+use gridlane::prelude::*;
+use gridlane_ir::{Kernel, Options};
+
+use crate::output::Failure;
+use reference::{exact, near, normal, same_picture};
+pub use sizes::Sizes;
+pub use stopwatch::{Stopwatch, Times};
+
+/// One kernel of the suite, or one of the further ones that follow them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Case {
+    Saxpy,
+    Gelu,
+    Reduce,
+    Matmul,
+    Mandelbrot,
+    Stencil,
+    Histogram,
+    Softmax,
+    Nbody,
+    Transpose,
+    Scan,
+    Blelloch,
+    Sort,
+    Sparse,
+    Convolve,
+    Dot,
+    Product,
+    Gemv,
+    Life,
+    Options,
+    Gray,
+    Nearest,
+}
+
 impl Case {
+    pub const fn is_in_suite(self) -> bool {
+        self as u8 <= Self::Transpose as u8
+    }
+
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
     }
@@ -49,6 +66,7 @@ impl Case {
     fn cube_dim(self) -> [u32; 3] {
         match self {
             Self::Matmul | Self::Mandelbrot | Self::Stencil | Self::Transpose => [16, 16, 1],
+            Self::Convolve | Self::Product => [16, 16, 1],
             _ => [256, 1, 1],
         }
     }
@@ -73,6 +91,18 @@ impl Case {
             Self::Softmax => kernels::softmax::trace,
             Self::Nbody => kernels::nbody::trace,
             Self::Transpose => kernels::transpose::trace,
+            Self::Scan => more::kernels::scan::trace,
+            Self::Blelloch => more::kernels::blelloch::trace,
+            Self::Sort => more::kernels::sort::trace,
+            Self::Sparse => more::kernels::sparse::trace,
+            Self::Convolve => more::kernels::convolve::trace,
+            Self::Dot => more::kernels::dot::trace,
+            Self::Product => more::kernels::product::trace,
+            Self::Gemv => more::kernels::gemv::trace,
+            Self::Life => more::kernels::life::trace,
+            Self::Options => more::kernels::options::trace,
+            Self::Gray => more::kernels::gray::trace,
+            Self::Nearest => more::kernels::nearest::trace,
         };
         trace(Options {
             cube_dim,
@@ -164,6 +194,7 @@ impl Case {
                     launch!(watch, transpose, self.grid(n, n), &x, y, n)
                 })
             }
+            _ => more::run(self, watch, sizes),
         }
     }
 }

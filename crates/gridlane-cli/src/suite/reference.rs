@@ -5,12 +5,13 @@ use std::f32::consts::TAU;
 /// Seeded samples of the standard normal distribution.
 pub fn normal(len: usize, seed: u64) -> Vec<f32> {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let mut samples = vec![0.0; len];
+    let mut samples = vec![0.0; len.next_multiple_of(2)];
     for pair in samples.as_chunks_mut().0 {
         let radius = (-2.0 * (1.0 - rng.f32()).ln()).sqrt();
         let (sin, cos) = (TAU * rng.f32()).sin_cos();
         *pair = [radius * cos, radius * sin];
     }
+    samples.truncate(len);
     samples
 }
 
