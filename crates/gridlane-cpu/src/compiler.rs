@@ -34,6 +34,7 @@ impl Compiler {
         })?;
         let machine = Machine::new(
             target.vector_bits(),
+            target.is_x86(),
             target.has("fma") || !target.is_x86(),
             settings.plane_dim,
         );

@@ -7,7 +7,6 @@ mod abi;
 mod compiler;
 mod emit;
 mod engine;
-#[allow(dead_code, unused_imports)]
 mod llvm;
 mod object;
 mod perf;
@@ -45,7 +44,7 @@ pub fn engine(settings: &Settings) -> Result<impl Engine + use<>> {
 pub fn emit_llvm(kernel: &Kernel, settings: &Settings) -> Result<String> {
     let machine = match Compiler::new(settings) {
         Ok(compiler) => compiler.machine,
-        Err(Error::Unavailable { .. }) => Machine::new(256, true, settings.plane_dim),
+        Err(Error::Unavailable { .. }) => Machine::new(256, true, true, settings.plane_dim),
         Err(error) => return Err(error),
     };
     Ok(lower(kernel, &machine)?.text)

@@ -6,7 +6,7 @@ use gridlane::prelude::*;
 #[kernel]
 pub fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
     let i = ABSOLUTE_POS_X;
-    y[i] = a * x[i] + y[i];
+    y[i] += a * x[i];
 }
 
 #[kernel]

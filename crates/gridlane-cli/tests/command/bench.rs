@@ -27,6 +27,21 @@ fn the_suite_is_right_on_the_cpu_with_and_without_checks() {
 }
 
 #[test]
+fn the_further_kernels_are_right_on_the_cpu_and_pass_the_sanitizer() {
+    for sanitize in ["0", "1"] {
+        let mut command = gridlane("bench --device cpu --more --small --json");
+        let (out, err) = finish(command.env("GRIDLANE_SANITIZE", sanitize), 0);
+        assert_eq!(err, "");
+        let report: serde_json::Value = serde_json::from_str(&out).unwrap();
+        let names = report["kernels"].as_object().unwrap().keys();
+        assert_eq!(
+            names.filter(|name| !SUITE.contains(&name.as_str())).count(),
+            12
+        );
+    }
+}
+
+#[test]
 fn the_sanitizer_finds_nothing_in_the_suite() {
     let mut command = gridlane("bench --small --json");
     let (out, err) = finish(command.env("GRIDLANE_SANITIZE", "1"), 0);

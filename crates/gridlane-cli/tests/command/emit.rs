@@ -28,3 +28,28 @@ fn assembly_can_be_had_for_a_processor_that_is_not_here() {
         assert!(!assembly.contains("tanhf"), "{assembly}");
     }
 }
+
+/// The random kernels show that each layout is right; this shows that the fast ones are chosen.
+#[test]
+fn each_kind_of_access_gets_its_own_code() {
+    let llvm = |name: &str| {
+        let mut command = gridlane(&format!("emit {name} --target llvm"));
+        finish(command.env("GRIDLANE_CPU_TARGET", "avx2"), 0).0
+    };
+    for name in [
+        "saxpy",
+        "gelu",
+        "reduce",
+        "matmul",
+        "mandelbrot",
+        "nbody",
+        "sort",
+    ] {
+        let text = llvm(name);
+        assert!(text.starts_with("; Layout { width: 16,"), "{name}: {text}");
+        assert!(!text.contains("gather"), "{name}: {text}");
+    }
+    assert!(llvm("dot").starts_with("; Layout { width: 32,"));
+    assert!(llvm("sparse").starts_with("; Layout { width: 1,"));
+    assert!(llvm("gemv").contains("load <4 x float>"), "no window");
+}

@@ -2,7 +2,7 @@
 
 use gridlane_ir::{BinaryOp, CompareOp, Ty, UnaryOp};
 
-use super::text::{Elem, FALSE, I32, Odds, Reg, Text};
+use super::text::{Elem, FALSE, I32, Reg, Text};
 
 impl Text {
     fn widen_half(&mut self, ty: Ty, a: Reg) -> Reg {
@@ -113,88 +113,6 @@ impl Text {
         }
     }
 
-    /// Divides by 1 where the processor would trap.
-    fn divide(&mut self, op: BinaryOp, signed: bool, a: Reg, b: Reg) -> Reg {
-        let harmless = b
-            .bits()
-            .is_some_and(|bits| bits != 0 && !(signed && b == b.like(u64::MAX)));
-        if harmless {
-            return self.divide_safely(op, signed, a, b);
-        }
-        let mut traps = self.compare("eq", b, b.like(0));
-        if signed {
-            let least = self.compare("eq", a, a.like(1 << (a.ty.elem.bits() - 1)));
-            let minus_one = self.compare("eq", b, b.like(u64::MAX));
-            let overflows = self.op("and", least, minus_one);
-            traps = self.op("or", traps, overflows);
-        }
-        let b = self.select(traps, b.like(1), b);
-        self.divide_safely(op, signed, a, b)
-    }
-
-    /// No processor divides vectors of integers, but `f64` holds any 32-bit quotient exactly, and
-    /// most 64-bit divisions are of indices that fit in 32.
-    fn divide_safely(&mut self, op: BinaryOp, signed: bool, a: Reg, b: Reg) -> Reg {
-        let name = match (op, signed) {
-            (BinaryOp::Div, true) => "sdiv",
-            (BinaryOp::Div, false) => "udiv",
-            (_, true) => "srem",
-            (_, false) => "urem",
-        };
-        let wide = a.ty.elem.bits() == 64;
-        let shifts = |bits: u64| bits.is_power_of_two() || bits > u32::MAX.into();
-        if a.ty.lanes < 4 || b.bits().is_some_and(|bits| !wide || shifts(bits)) {
-            return self.op(name, a, b);
-        }
-        if !wide {
-            let (to_float, to_int) = if signed {
-                ("sitofp", "fptosi")
-            } else {
-                ("uitofp", "fptoui")
-            };
-            let [x, y] = [a, b].map(|operand| self.convert(to_float, operand, Elem::Double));
-            let exact = self.op("fdiv", x, y);
-            let quotient = self.convert(to_int, exact, a.ty.elem);
-            if op == BinaryOp::Div {
-                return quotient;
-            }
-            let product = self.op("mul", quotient, b);
-            return self.op("sub", a, product);
-        }
-        let both = self.op("or", a, b);
-        let narrow = |text: &mut Self| {
-            let x = text.resize(a, I32, false);
-            let y = b
-                .bits()
-                .map_or_else(|| text.resize(b, I32, false), |bits| x.like(bits));
-            let result = text.divide_safely(op, false, x, y);
-            text.resize(result, a.ty.elem, false)
-        };
-        self.if_small(both, 32, narrow, |text| text.op(name, a, b))
-    }
-
-    /// Chooses by whether every lane of `test` is below `2^bits`.
-    fn if_small(
-        &mut self,
-        test: Reg,
-        bits: u32,
-        small: impl FnOnce(&mut Self) -> Reg,
-        large: impl FnOnce(&mut Self) -> Reg,
-    ) -> Reg {
-        let (otherwise, end) = (self.label(), self.label());
-        let fits = self.compare("ult", test, test.like(1 << bits));
-        let all_fit = self.all(fits);
-        self.proceed_if(all_fit, otherwise, Odds::Likely);
-        let value = small(self);
-        let result = self.cell_from(value);
-        self.jump(end);
-        self.start(otherwise);
-        let value = large(self);
-        self.set(result, value);
-        self.fall_into(end);
-        self.get(result)
-    }
-
     pub(crate) fn fma(&mut self, ty: Ty, args: [Reg; 3]) -> Reg {
         if ty.is_half() {
             return self.in_single(ty, args, |text, args| text.call("fma", &args));
@@ -210,6 +128,14 @@ impl Text {
                 arg
             }
         });
+        if ty == Ty::Bool && matches!(op, CompareOp::Eq | CompareOp::Ne) {
+            let differ = self.op("xor", a, b);
+            return if op == CompareOp::Eq {
+                self.not(differ)
+            } else {
+                differ
+            };
+        }
         let [float, signed, unsigned] = match op {
             CompareOp::Eq => ["oeq", "eq", "eq"],
             CompareOp::Ne => ["une", "ne", "ne"],
@@ -234,15 +160,6 @@ impl Text {
             }
             (false, false) => self.resize(a, elem, from.is_signed()),
         }
-    }
-
-    /// An integer vector as floats, where 64-bit lanes have no instruction of their own.
-    pub(crate) fn narrow_int_to_float(&mut self, from: Ty, to: Ty, a: Reg) -> Reg {
-        let small = |text: &mut Self| {
-            let narrow = text.resize(a, I32, false);
-            text.cast(Ty::I32, to, narrow)
-        };
-        self.if_small(a, 31, small, |text| text.cast(from, to, a))
     }
 
     /// Rust's float-to-integer cast. LLVM's own saturating one is not vectorised.

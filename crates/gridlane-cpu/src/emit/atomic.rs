@@ -10,14 +10,26 @@ use super::values::Form;
 use crate::plan::{Place, Shape};
 
 impl Emitter<'_> {
-    fn spare(&mut self, bytes: u32) -> Reg {
+    pub(super) fn spare(&mut self, bytes: u32) -> Reg {
         let offset = self.frame.reserve(bytes.into());
         self.text.element(I8, self.frame.spare, int64(offset))
     }
 
+    /// Puts lanes in memory, from where single ones are cheaper to have than from a register.
+    pub(super) fn spill(&mut self, lanes: Reg) -> Reg {
+        let address = self.spare(lanes.ty.elem.bytes() * lanes.ty.lanes);
+        self.text.store(lanes, address);
+        address
+    }
+
+    pub(super) fn unspill(&mut self, elem: Elem, spilled: Reg, lane: Reg) -> Reg {
+        let address = self.text.element(elem, spilled, lane);
+        self.text.load(elem.scalar(), address)
+    }
+
     /// Writes `body` for each active lane in order, with that lane's element of each vector in
     /// `inputs`. Gives the lanes of what it returns, if `output` is their type.
-    fn each_lane(
+    pub(super) fn each_lane(
         &mut self,
         inputs: &[Reg],
         output: Option<Elem>,
@@ -25,20 +37,12 @@ impl Emitter<'_> {
         body: impl Fn(&mut Self, &[Reg]) -> Reg,
     ) -> Reg {
         let width = self.plane.width;
-        let spill = |&input: &Reg| {
-            (input.ty.lanes > 0).then(|| {
-                let address = self.spare(input.ty.elem.bytes() * width);
-                self.text.store(input, address);
-                address
-            })
-        };
+        let spill = |&input: &Reg| (input.ty.lanes > 0).then(|| self.spill(input));
         let spilled: Vec<Option<Reg>> = inputs.iter().map(spill).collect();
         let output = output.map(|elem| (elem, self.spare(elem.bytes() * width)));
         let one_lane = |this: &mut Self, lane: Reg| {
             let element = |(&input, spilled): (&Reg, &Option<Reg>)| {
-                let Some(start) = *spilled else { return input };
-                let address = this.text.element(input.ty.elem, start, lane);
-                this.text.load(input.ty.elem.scalar(), address)
+                spilled.map_or(input, |start| this.unspill(input.ty.elem, start, lane))
             };
             let elements: Vec<Reg> = inputs.iter().zip(&spilled).map(element).collect();
             let result = body(this, &elements);
@@ -47,7 +51,7 @@ impl Emitter<'_> {
                 this.text.store(result, address);
             }
         };
-        if unrolled && self.mask.is_none() {
+        if unrolled && self.mask.is_none() && width <= 32 {
             (0..width).for_each(|lane| one_lane(self, int64(lane.into())));
         } else {
             let bits = self.text.mask_bits(self.active());
@@ -100,7 +104,7 @@ impl Emitter<'_> {
             self.places[memory.index()] == Place::Buffer,
         );
         let one = move |this: &mut Self, inputs: &[Reg]| {
-            let address = this.text.element(elem, start, inputs[0]);
+            let address = this.address_of(elem, start, inputs[0]);
             if contended {
                 this.contended(op, ty, address, &inputs[1..])
             } else {

@@ -1,9 +1,9 @@
 //! Checks that fault.
 
-use gridlane_ir::{Site, Value};
+use gridlane_ir::{Expr, Site, Space, Value};
 
 use super::Emitter;
-use super::text::{FALSE, I32, I64, Odds, Reg, TRUE, int64};
+use super::text::{I32, Odds, Reg, TRUE, int64};
 use super::values::Form;
 
 impl Emitter<'_> {
@@ -56,11 +56,10 @@ impl Emitter<'_> {
     ) {
         let failed = failed(self);
         let failed = self.among_active(failed);
-        let bits = self.text.mask_bits(failed);
-        let none = self.text.compare("eq", bits, bits.like(0));
+        let any = self.text.any(failed);
+        let none = self.text.not(any);
         self.unless(none, |this, _| {
-            let wide = this.text.resize(bits, I64, false);
-            let lane = this.text.call("cttz", &[wide, FALSE]);
+            let lane = this.first_lane(failed);
             let details = details.map(|detail| match this.compact(detail) {
                 scalar if scalar.ty.lanes == 0 => scalar,
                 lanes => this.text.extract(lanes, lane),
@@ -92,6 +91,51 @@ impl Emitter<'_> {
         if !self.kernel.enforces(site) {
             return;
         }
+        match self.window_test(index, len) {
+            Some(served) => self.unless(served, |this, next| {
+                this.check_range(site, index, len);
+                this.text.jump(next);
+            }),
+            None => self.check_range(site, index, len),
+        }
+    }
+
+    /// Whether a window on a whole buffer of length `len` holds the elements at `index`.
+    fn window_test(&mut self, index: Value, len: Value) -> Option<Reg> {
+        let Expr::BufferLen(memory) = self.facts.definition(len)? else {
+            return None;
+        };
+        let Space::Buffer { element_bytes, .. } = self.kernel[memory].space else {
+            return None;
+        };
+        let pane = self.pane(memory, index, element_bytes)?;
+        Some(self.serves(pane))
+    }
+
+    /// Whether `span` elements after `least` are all below `len`.
+    fn reaches(&mut self, least: Reg, span: Reg, len: Reg) -> Reg {
+        let limit = match span.bits() {
+            Some(0) => len,
+            _ => self.text.call("usub.sat", &[len, span]),
+        };
+        self.text.compare("ult", least, limit)
+    }
+
+    /// A scalar test that all lanes are in range, for an index that may well not be a line.
+    fn off_line_test(&mut self, index: Value, first: Reg, len: Reg) -> Option<Reg> {
+        let last_lane = u64::from(self.plane.width - 1);
+        if let Some(bits) = self.crossing(index) {
+            let least = self.text.op("sub", first, bits);
+            return Some(self.reaches(least, int64(last_lane), len));
+        }
+        let slope = self.slope(index).filter(|slope| slope.bits().is_none())?;
+        let gentle = self.text.compare("ult", slope, int64(1 << 48));
+        let span = self.text.op_const("mul", slope, last_lane);
+        let inside = self.reaches(first, span, len);
+        Some(self.text.op("and", gentle, inside))
+    }
+
+    fn check_range(&mut self, site: Site, index: Value, len: Value) {
         let mut quick = None;
         if let Some(stride) = self
             .facts
@@ -101,20 +145,13 @@ impl Emitter<'_> {
         {
             let (first, len_now, span) = (self.base(index), self.base(len), self.span(index));
             let least = self.text.op_const("add", first, span.min(0) as u64);
-            let limit = match span {
-                0 => len_now,
-                _ => self
-                    .text
-                    .call("usub.sat", &[len_now, int64(span.unsigned_abs())]),
-            };
-            let (inside, holds) = (
-                self.text.compare("ult", least, limit),
-                self.get(index, Form::Holds),
-            );
+            let inside = self.reaches(least, int64(span.unsigned_abs()), len_now);
+            let holds = self.get(index, Form::Holds);
             if holds == TRUE && (stride == 0 || stride > 0 && self.mask.is_none()) {
                 return self.fault_unless(inside, site, [index, len], stride as u64);
             }
-            quick = Some(self.text.op("and", holds, inside));
+            let on_line = self.text.op("and", holds, inside);
+            quick = self.off_line_test(index, first, len_now).or(Some(on_line));
         }
         self.check_lanes(site, [index, len], quick, |this| {
             this.out_of_range(index, len)
@@ -122,7 +159,7 @@ impl Emitter<'_> {
     }
 
     fn out_of_range(&mut self, index: Value, len: Value) -> Reg {
-        let lanes = self.lanes(index);
+        let lanes = self.lanes_off_line(index);
         if !self.is_uniform(len) || self.facts.range(index).hi > u32::MAX.into() {
             let len = self.lanes(len);
             return self.text.compare("uge", lanes, len);

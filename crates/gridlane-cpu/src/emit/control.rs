@@ -4,7 +4,7 @@
 use gridlane_ir::{self as ir, Exit, Inst, Region, Value};
 
 use super::Emitter;
-use super::text::{Cell, Elem, I1, Label, Odds, Reg};
+use super::text::{Cell, I1, Label, Odds, Reg, TRUE};
 
 /// The end of an open construct.
 pub(super) struct Merge<'a> {
@@ -91,32 +91,41 @@ impl<'a> Emitter<'a> {
         self.text.op("and", self.active(), lanes)
     }
 
-    /// Without mask registers, LLVM packs a vector of `i1` into bytes wherever it crosses a
-    /// block, and unpacks it for each use. One that is as wide as the data needs neither.
-    fn mask_elem(&self) -> Elem {
-        if self.machine.mask_registers {
-            I1
-        } else {
-            Elem::Int(32)
-        }
-    }
-
     pub(super) fn mask_cell(&mut self) -> Cell {
-        self.text.cell(self.mask_elem().times(self.plane.width))
+        let ty = self.text.mask_elem().times(self.plane.width);
+        self.text.cell(ty)
     }
 
     pub(super) fn set_mask(&mut self, cell: Cell, mask: Reg) {
-        let wide = self.text.resize(mask, cell.ty.elem, true);
+        let wide = self.text.widen(mask);
         self.text.set(cell, wide);
     }
 
     pub(super) fn get_mask(&mut self, cell: Cell) -> Reg {
         let wide = self.text.get(cell);
-        if cell.ty.elem == I1 {
-            wide
-        } else {
-            self.text.compare("slt", wide, wide.like(0))
+        self.text.narrow(wide)
+    }
+
+    /// The result of `usual` if the scalar `test` passes, and else that of `rare`.
+    pub(super) fn either(
+        &mut self,
+        test: Reg,
+        usual: impl FnOnce(&mut Self) -> Reg,
+        rare: impl FnOnce(&mut Self) -> Reg,
+    ) -> Reg {
+        if test == TRUE {
+            return usual(self);
         }
+        let (otherwise, end) = (self.text.label(), self.text.label());
+        self.text.proceed_if(test, otherwise, Odds::Likely);
+        let value = self.aside(usual);
+        let result = self.text.cell_from(value);
+        self.text.jump(end);
+        self.text.start(otherwise);
+        let value = self.aside(rare);
+        self.text.set(result, value);
+        self.text.fall_into(end);
+        self.text.get(result)
     }
 
     /// Goes to where lanes are waiting, because none is active here.
@@ -274,14 +283,16 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn guard(&mut self, guard: Guard<'a>) {
         let cond = self.lanes(guard.cond);
-        let opposite = self.text.not(cond);
-        let [leaving, staying] = if guard.leaves_if {
-            [cond, opposite]
+        let stays = if guard.leaves_if {
+            self.text.not(cond)
         } else {
-            [opposite, cond]
+            cond
         };
-        let [leaving, staying] = [leaving, staying].map(|lanes| self.among_active(lanes));
-        self.mask = Some(leaving);
+        let staying = self.among_active(stays);
+        // The results may be written for the lanes that stay too, since those will write their own.
+        if self.merges[self.merge_of(guard.target)].arrived.is_some() {
+            self.mask = Some(self.text.op("xor", self.active(), staying));
+        }
         self.arrive(guard.target, guard.values, false);
         self.narrow_to(staying);
     }

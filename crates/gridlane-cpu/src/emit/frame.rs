@@ -222,7 +222,7 @@ impl Frame {
             "{tables}define internal i1 @kernel({parameters}) noinline nounwind #0 {{\nstart:\n{cells}{code}}}\n\n\
              define zeroext i1 @{ENTRY}({own}) nounwind #0 {{\nstart:\n{entry}  \
              %faulted = call i1 @kernel({passed})\n  ret i1 %faulted\n}}\n\n\
-             {declarations}attributes #0 = {{ \"prefer-vector-width\"=\"512\" }}\n{METADATA}",
+             {functions}{declarations}attributes #0 = {{ \"prefer-vector-width\"=\"512\" }}\n{METADATA}",
             tables = self.tables,
             parameters = list(parameters),
             cells = body.cells,
@@ -230,6 +230,7 @@ impl Frame {
             own = list(own),
             entry = entry.body,
             passed = list(passed),
+            functions = body.functions.into_values().collect::<String>(),
             declarations = body.declarations.into_iter().collect::<String>(),
         )
     }

@@ -36,6 +36,7 @@ impl<'a> Emitter<'a> {
     ) {
         let apart = self.facts.shapes.is_left_apart(label);
         self.open(inst, label, apart);
+        self.open_windows(label);
         let cell = |(&param, &init): (&Value, &Value)| {
             let first = self.get(init, self.form_of(param));
             self.text.cell_from(first)
@@ -64,6 +65,7 @@ impl<'a> Emitter<'a> {
             this.begin_round(masked);
             this.finish_round(masked, &body.insts);
         });
+        self.close_windows(label);
         self.close();
     }
 

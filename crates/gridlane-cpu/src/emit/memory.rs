@@ -3,7 +3,8 @@
 use gridlane_ir::{Memory, Value};
 
 use super::Emitter;
-use super::text::{Elem, FALSE, I32, I64, Odds, Reg, TRUE, Type, int64};
+use super::scattered::Indexed;
+use super::text::{Elem, FALSE, I32, I64, Reg, Type, int64};
 use super::values::Form;
 use crate::plan::Place;
 
@@ -15,8 +16,11 @@ const WIDEST_SHUFFLED: i64 = 4;
 enum Address {
     /// Lane 0's address, and the elements from one lane to the next.
     Line(Reg, i64),
-    /// An address for each lane.
-    Scattered(Reg),
+    /// The same, with a stride that is known only at run time.
+    Slope(Reg, Reg),
+    /// A line's address, and the bits by which each lane's place in it differs from its number.
+    Crossed(Reg, Reg),
+    Scattered(Indexed),
 }
 
 impl Emitter<'_> {
@@ -29,9 +33,9 @@ impl Emitter<'_> {
 
     /// The lanes of an index, in 32 bits if that is enough for those that are in range.
     pub(super) fn index_lanes(&mut self, memory: Memory, index: Value) -> Reg {
-        let lanes = self.lanes(index);
+        let lanes = self.lanes_off_line(index);
         let small = self.places[memory.index()] != Place::Buffer
-            || self.facts.range(index).hi <= i32::MAX as u64;
+            || self.facts.range(index).hi <= u32::MAX.into();
         self.text
             .resize(lanes, if small { I32 } else { I64 }, false)
     }
@@ -66,14 +70,32 @@ impl Emitter<'_> {
             );
         }
         let own = matches!(self.places[memory.index()], Place::Local { .. });
+        let rare = stride.is_some() && !self.facts.is_scaled(index);
         let scattered = |this: &mut Self| {
+            if !own && let Some(slope) = this.slope(index) {
+                let first = this.base(index);
+                let first = this.text.element(elem, start, first);
+                return access(this, Address::Slope(first, slope));
+            }
+            if !own && let Some(bits) = this.crossing(index) {
+                let first = this.base(index);
+                let least = this.text.op("sub", first, bits);
+                let least = this.text.element(elem, start, least);
+                return access(this, Address::Crossed(least, bits));
+            }
             let lanes = this.index_lanes(memory, index);
             let mut lanes = this.text.op_const("mul", lanes, scale);
             if own {
                 lanes = this.text.op("add", lanes, lanes.ty.ramp(1));
             }
-            let addresses = this.text.element(elem, start, lanes);
-            access(this, Address::Scattered(addresses))
+            access(
+                this,
+                Address::Scattered(Indexed {
+                    start,
+                    indices: lanes,
+                    rare,
+                }),
+            )
         };
         let Some(stride) = stride else {
             return scattered(self);
@@ -85,19 +107,7 @@ impl Emitter<'_> {
             access(this, Address::Line(address, stride))
         };
         let holds = self.get(index, Form::Holds);
-        if holds == TRUE {
-            return line(self);
-        }
-        let (otherwise, end) = (self.text.label(), self.text.label());
-        self.text.proceed_if(holds, otherwise, Odds::Likely);
-        let usual = self.aside(line);
-        let result = self.text.cell_from(usual);
-        self.text.jump(end);
-        self.text.start(otherwise);
-        let rare = self.aside(scattered);
-        self.text.set(result, rare);
-        self.text.fall_into(end);
-        self.text.get(result)
+        self.either(holds, line, scattered)
     }
 
     fn reverse(&mut self, lanes: Reg) -> Reg {
@@ -115,24 +125,19 @@ impl Emitter<'_> {
         (lowest, self.mask.map(|mask| self.reverse(mask)))
     }
 
-    fn each_address(&mut self, elem: Elem, address: Address) -> Reg {
-        match address {
-            Address::Line(first, stride) => {
-                self.text
-                    .element(elem, first, I32.times(self.plane.width).ramp(stride))
-            }
-            Address::Scattered(addresses) => addresses,
-        }
-    }
-
     pub(super) fn load(&mut self, result: Value, memory: Memory, index: Value) {
         let (ty, form) = (self.kernel.ty(result), self.form_of(result));
         let stored = Elem::of(ty)
             .in_memory()
             .times(self.type_of(result, form).lanes);
         let blends = self.blends(memory);
+        let pane = self.pane(memory, index, ty.bytes());
         let mut value = self.addressed(memory, index, stored.elem, |this, address| {
-            this.read(stored, address, blends)
+            let direct = |this: &mut Self| this.read(stored, address, blends);
+            match (pane, address) {
+                (None, _) | (_, Address::Line(_, -1..=1)) => direct(this),
+                (Some(pane), _) => this.read_through(pane, stored, direct),
+            }
         });
         if ty.is_int()
             && self.places[memory.index()] == Place::Buffer
@@ -146,10 +151,7 @@ impl Emitter<'_> {
     }
 
     fn read(&mut self, ty: Type, address: Address, blends: bool) -> Reg {
-        let (align, zero) = (
-            I32.scalar().constant(ty.elem.bytes().into()),
-            ty.constant(0),
-        );
+        let (align, zero) = (ty.elem.alignment(), ty.constant(0));
         match address {
             Address::Line(first, _) if ty.lanes == 0 => self.text.load(ty, first),
             Address::Line(first, 0) => {
@@ -185,15 +187,22 @@ impl Emitter<'_> {
                 let pick = |lane: u32| lane * stride + if lane < half { 0 } else { stride - 1 };
                 self.text.shuffle(low, high, (0..ty.lanes).map(pick))
             }
-            _ => {
-                let addresses = self.each_address(ty.elem, address);
-                self.text.intrinsic(
-                    "masked.gather",
-                    &[ty, addresses.ty],
-                    Some(ty),
-                    &[addresses, align, self.active(), zero],
-                )
+            Address::Line(first, stride) => {
+                self.read(ty, Address::Slope(first, int64(stride as u64)), blends)
             }
+            Address::Slope(first, slope) if self.spend_on_lanes() => {
+                self.load_each(ty, |this, lane| this.step(ty.elem, first, slope, lane))
+            }
+            Address::Slope(first, slope) => {
+                let indexed = self.along(first, slope);
+                self.gather(ty, indexed)
+            }
+            Address::Crossed(least, bits) => self.aside(|this| {
+                this.cross_mask(bits);
+                let line = this.read(ty, Address::Line(least, 1), blends);
+                this.cross(line, bits)
+            }),
+            Address::Scattered(indexed) => self.gather(ty, indexed),
         }
     }
 
@@ -239,10 +248,7 @@ impl Emitter<'_> {
     }
 
     fn write(&mut self, value: Reg, address: Address, blends: bool) {
-        let (ty, align) = (
-            value.ty,
-            I32.scalar().constant(value.ty.elem.bytes().into()),
-        );
+        let (ty, align) = (value.ty, value.ty.elem.alignment());
         match address {
             Address::Line(first, _) if ty.lanes == 0 => self.text.store(value, first),
             Address::Line(first, 0) => {
@@ -264,7 +270,11 @@ impl Emitter<'_> {
                     (lowest, Some(mask)) if blends => {
                         let old = self.text.load(ty, lowest);
                         let blended = self.text.select(mask, value, old);
-                        self.text.store(blended, lowest);
+                        // Volatile, or LLVM makes a masked store of it after all.
+                        let align = ty.elem.bytes();
+                        self.text.line(format_args!(
+                            "store volatile {blended}, {lowest}, align {align}"
+                        ));
                     }
                     (lowest, Some(mask)) => {
                         self.text.intrinsic(
@@ -276,15 +286,26 @@ impl Emitter<'_> {
                     }
                 }
             }
-            _ => {
-                let addresses = self.each_address(ty.elem, address);
-                self.text.intrinsic(
-                    "masked.scatter",
-                    &[ty, addresses.ty],
-                    None,
-                    &[value, addresses, align, self.active()],
-                );
+            Address::Line(first, stride) => {
+                self.write(value, Address::Slope(first, int64(stride as u64)), blends);
             }
+            Address::Slope(first, slope) if self.spend_on_lanes() => {
+                for lane in 0..ty.lanes {
+                    let element = self.text.extract(value, int64(lane.into()));
+                    let address = self.step(ty.elem, first, slope, lane);
+                    self.text.store(element, address);
+                }
+            }
+            Address::Slope(first, slope) => {
+                let indexed = self.along(first, slope);
+                self.scatter(value, indexed);
+            }
+            Address::Crossed(least, bits) => self.aside(|this| {
+                this.cross_mask(bits);
+                let line = this.cross(value, bits);
+                this.write(line, Address::Line(least, 1), blends);
+            }),
+            Address::Scattered(indexed) => self.scatter(value, indexed),
         }
     }
 

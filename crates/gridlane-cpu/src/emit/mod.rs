@@ -10,13 +10,17 @@ mod atomic;
 mod checks;
 mod control;
 mod cube;
+mod divide;
 mod frame;
 mod linear;
 mod loops;
+mod masks;
 mod memory;
 mod plane;
+mod scattered;
 mod text;
 mod values;
+mod window;
 
 use gridlane_ir::{Inst, Kernel, Op, Value};
 use rustc_hash::FxHashMap;
@@ -26,6 +30,7 @@ use control::Merge;
 use frame::Frame;
 use text::{Label, Reg, Text, int64};
 use values::Bindings;
+use window::Pane;
 
 /// A kernel as LLVM text, and what running it takes.
 pub(crate) struct Module {
@@ -69,12 +74,19 @@ struct Emitter<'a> {
     merges: Vec<Merge<'a>>,
     /// Where lanes may be waiting, outermost first. Control goes to the last when none is active.
     resumes: Vec<Label>,
+    /// Set while computing lanes that are known not to be linear, so that no test asks again.
+    off_line: bool,
+    /// The windows of the loops around this point.
+    panes: Vec<Pane<'a>>,
     /// How many more instructions may be written twice, with and without a mask.
     copy_budget: usize,
+    /// How many more lanes of strided accesses may be written one by one.
+    lane_budget: u32,
 }
 
 /// Beyond this many instructions, code that is written twice would cost too much compile time.
 const COPY_BUDGET: usize = 1500;
+const LANE_BUDGET: u32 = 96;
 
 pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
     let facts = Facts::of(kernel, machine);
@@ -82,6 +94,7 @@ pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
     let places = plan::places(&facts);
     let weaves = Weaves::of(&facts);
     let mut text = Text::default();
+    text.wide_masks = machine.wide_masks;
     let frame = Frame::new(&mut text, &facts, &places);
     let mut emitter = Emitter {
         kernel,
@@ -100,7 +113,10 @@ pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
         mask: None,
         merges: Vec::new(),
         resumes: Vec::new(),
+        off_line: false,
+        panes: Vec::new(),
         copy_budget: COPY_BUDGET,
+        lane_budget: LANE_BUDGET,
     };
     emitter.run_of_cubes(&block);
     let Emitter { frame, text, .. } = emitter;
@@ -110,7 +126,7 @@ pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
         .any(|inst| matches!(inst.op, Op::Loop { .. }));
     Module {
         scratch_bytes: frame.scratch_bytes(),
-        text: frame.finish(text),
+        text: format!("; {:?}\n{}", facts.layout, frame.finish(text)),
         cycles_per_cube: (!loops).then_some(facts.cycles_per_cube),
     }
 }

@@ -95,10 +95,7 @@ impl Emitter<'_> {
             (0..width).fold(stored, |taken, nth| {
                 let from = self.text.extract(source, int64(nth.into()));
                 let element = self.text.extract(stored, from);
-                self.text.define(
-                    taken.ty,
-                    format_args!("insertelement {taken}, {element}, i32 {nth}"),
-                )
+                self.text.insert(taken, element, int64(nth.into()))
             })
         };
         let taken = self.loaded(self.kernel.ty(value), taken);

@@ -2,10 +2,11 @@
 //!
 //! No instruction carries a flag that could make poison: inactive lanes hold arbitrary numbers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Write};
 
 use gridlane_ir::Ty;
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Elem {
@@ -47,6 +48,11 @@ impl Elem {
 
     pub(crate) const fn bytes(self) -> u32 {
         self.bits().div_ceil(8)
+    }
+
+    /// As the masked intrinsics take it.
+    pub(crate) const fn alignment(self) -> Reg {
+        I32.scalar().constant(self.bytes() as u64)
     }
 
     pub(crate) const fn scalar(self) -> Type {
@@ -96,7 +102,7 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Name {
     Temp(u32),
     Const(u64),
@@ -232,6 +238,11 @@ pub(crate) struct Text {
     pub(crate) cells: String,
     pub(crate) body: String,
     pub(crate) declarations: BTreeSet<String>,
+    /// The functions that it calls, by name.
+    pub(super) functions: BTreeMap<String, String>,
+    pub(super) wide_masks: bool,
+    /// The wide form of each mask that was made from one.
+    pub(super) widened: FxHashMap<Name, Reg>,
     names: u32,
 }
 
@@ -353,7 +364,9 @@ impl Text {
             ("and", bits, _) if bits == ones => b,
             ("add" | "or", Some(0), _) => b,
             ("and", Some(0), _) | ("and", _, Some(0)) => a.like(0),
-            _ => self.define(a.ty, format_args!("{name} {a}, {}", b.bare())),
+            _ => self
+                .combine_wide(name, a, b)
+                .unwrap_or_else(|| self.define(a.ty, format_args!("{name} {a}, {}", b.bare()))),
         }
     }
 
@@ -426,6 +439,10 @@ impl Text {
         )
     }
 
+    pub(crate) fn insert(&mut self, a: Reg, element: Reg, lane: Reg) -> Reg {
+        self.define(a.ty, format_args!("insertelement {a}, {element}, {lane}"))
+    }
+
     /// Picks lanes of `a`, and of `b` numbered after those.
     pub(crate) fn shuffle(
         &mut self,
@@ -439,22 +456,6 @@ impl Text {
             a.ty.elem.times(lanes),
             format_args!("shufflevector {a}, {b}, <{lanes} x i32> <{picks}>"),
         )
-    }
-
-    /// A mask as an integer with one bit for each lane.
-    pub(crate) fn mask_bits(&mut self, mask: Reg) -> Reg {
-        let ty = Elem::Int(mask.ty.lanes).scalar();
-        self.define(ty, format_args!("bitcast {mask} to {ty}"))
-    }
-
-    pub(crate) fn any(&mut self, mask: Reg) -> Reg {
-        let bits = self.mask_bits(mask);
-        self.compare("ne", bits, bits.like(0))
-    }
-
-    pub(crate) fn all(&mut self, mask: Reg) -> Reg {
-        let bits = self.mask_bits(mask);
-        self.compare("eq", bits, bits.like(u64::MAX))
     }
 
     /// Calls `llvm.NAME` for the types in `overloads`.

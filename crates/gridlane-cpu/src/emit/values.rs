@@ -96,7 +96,13 @@ impl Emitter<'_> {
         let register = match (form, shape, self.facts.definition(value)) {
             (Form::Lanes, Shape::Linear { stride, .. }, _) => {
                 let base = self.base(value);
-                self.spread(base, stride)
+                if stride != 0 && self.is_narrow(value) {
+                    let low = self.text.resize(base, I32, false);
+                    let low = self.spread(low, stride);
+                    self.text.resize(low, I64, false)
+                } else {
+                    self.spread(base, stride)
+                }
             }
             _ if self.homes[value.index()] == Some(Home::Saved) => self.restore(value),
             (_, _, Some(expr)) => self.compute(value, expr, form),
@@ -104,6 +110,19 @@ impl Emitter<'_> {
         };
         self.bind(value, form, register);
         register
+    }
+
+    /// The lanes of an index that has been found not to be linear.
+    pub(super) fn lanes_off_line(&mut self, index: Value) -> Reg {
+        self.off_line = true;
+        let lanes = self.lanes(index);
+        self.off_line = false;
+        lanes
+    }
+
+    /// Whether half of each lane's bits, and so half the registers, hold a 64-bit value.
+    fn is_narrow(&self, value: Value) -> bool {
+        Elem::of(self.kernel.ty(value)) == I64 && self.facts.range(value).hi <= i32::MAX as u64
     }
 
     /// The lanes `base + stride * lane`.
@@ -132,6 +151,7 @@ impl Emitter<'_> {
     }
 
     fn compute(&mut self, result: Value, expr: Expr, form: Form) -> Reg {
+        use gridlane_ir::BinaryOp::{Add, And, Div, Mul, Or, Rem, Sub, Xor};
         let ty = self.kernel.ty(result);
         if form == Form::Holds {
             return self.linearity(expr, ty);
@@ -153,6 +173,29 @@ impl Emitter<'_> {
                 let a = self.get(a, form);
                 self.text.unary(op, ty, a)
             }
+            Expr::Binary(op @ (Add | Sub | Mul | And | Or | Xor), a, b)
+                if form == Form::Lanes && self.is_narrow(result) =>
+            {
+                let [a, b] = [a, b].map(|operand| {
+                    let lanes = self.lanes(operand);
+                    self.text.resize(lanes, I32, false)
+                });
+                let low = self.text.binary(op, Ty::U32, a, b);
+                self.text.resize(low, I64, false)
+            }
+            Expr::Binary(op @ (Div | Rem), a, b)
+                if form == Form::Lanes
+                    && !self.off_line
+                    && self.kernel.as_const(b).is_none()
+                    && let Shape::Likely { stride, .. } = self.facts.shape(result) =>
+            {
+                let (holds, base) = (self.get(result, Form::Holds), self.base(result));
+                let divide = |this: &mut Self| {
+                    let [a, b] = [a, b].map(|operand| this.lanes(operand));
+                    this.text.binary(op, ty, a, b)
+                };
+                self.either(holds, |this| this.spread(base, stride), divide)
+            }
             Expr::Binary(op, a, b) => {
                 let [a, b] = [a, b].map(|operand| self.get(operand, form));
                 self.text.binary(op, ty, a, b)
@@ -170,13 +213,13 @@ impl Emitter<'_> {
                 self.text.fma(ty, args)
             }
             Expr::Cast(a) => {
-                let (from, a) = (self.kernel.ty(a), self.get(a, form));
-                let slow = !self.machine.mask_registers && a.ty.lanes > 2 && a.ty.elem == I64;
-                if slow && ty.is_float() {
-                    self.text.narrow_int_to_float(from, ty, a)
-                } else {
-                    self.text.cast(from, ty, a)
+                let from = self.kernel.ty(a);
+                let slow = !self.machine.mask_registers && self.plane.width > 2;
+                if slow && form == Form::Lanes && Elem::of(from) == I64 && ty.is_float() {
+                    return self.long_to_float(a, ty);
                 }
+                let a = self.get(a, form);
+                self.text.cast(from, ty, a)
             }
             Expr::Bitcast(a) => {
                 let a = self.get(a, form);
@@ -184,6 +227,35 @@ impl Emitter<'_> {
             }
             Expr::Math(..) | Expr::Math2(..) => unreachable!("maths functions have been inlined"),
         }
+    }
+
+    /// Lanes of 64 bits have no instruction to become floats, but are most often small.
+    fn long_to_float(&mut self, value: Value, to: Ty) -> Reg {
+        let (from, stride) = (self.kernel.ty(value), self.facts.shape(value).stride());
+        let (small, low) = match stride {
+            Some(stride @ 0..) if self.form_of(value) == Form::Base => {
+                let (first, span) = (self.base(value), self.span(value) as u64);
+                let small = self.text.compare("ult", first, int64((1 << 31) - span));
+                let low = self.text.resize(first, I32, false);
+                (small, self.spread(low, stride))
+            }
+            _ => {
+                let lanes = self.lanes(value);
+                let small = self.text.compare("ult", lanes, lanes.like(1 << 31));
+                (self.text.all(small), self.text.resize(lanes, I32, false))
+            }
+        };
+        self.either(
+            if self.is_narrow(value) { TRUE } else { small },
+            |this| this.text.cast(Ty::I32, to, low),
+            |this| {
+                let lanes = this.lanes(value);
+                // The result may be saved, and read where more lanes are active.
+                this.mask = None;
+                let cast = |this: &mut Self, lane: &[Reg]| this.text.cast(from, to, lane[0]);
+                this.each_lane(&[lanes], Some(Elem::of(to)), false, cast)
+            },
+        )
     }
 
     /// In the form that its shape has.

@@ -91,7 +91,14 @@ impl Llvm {
         };
         let back_end = self.back_end(&target.triple)?;
         let triple = c_string(&target.triple)?;
-        let (cpu, features) = (c_string(&target.cpu)?, c_string(&target.features)?);
+        // Where LLVM thinks gathers slow, what it makes of them instead is slower, with a branch a lane.
+        let tuning = if target.has("avx2") {
+            ",+fast-gather"
+        } else {
+            ""
+        };
+        let features = c_string(&format!("{}{tuning}", target.features))?;
+        let cpu = c_string(&target.cpu)?;
         // SAFETY: the strings are valid for the call, and the numbers are members of their enums.
         let handle = unsafe {
             (self.api.LLVMCreateTargetMachine)(

@@ -2,21 +2,29 @@
 
 mod contents;
 mod cost;
+mod definitions;
 mod layout;
 mod segments;
 mod shape;
 mod storage;
 mod weave;
+mod window;
 
 use gridlane_ir::analysis::{Flow, Interval, Uniformity};
 use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Op, Region, Space, Ty, UnaryOp, Value};
 
 pub(crate) use contents::Contents;
+use definitions::Definitions;
 pub(crate) use layout::Layout;
 pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
 pub(crate) use shape::{Shape, cannot_wrap, low_bits};
 pub(crate) use storage::{Place, places};
 pub(crate) use weave::{Strand, Weaves};
+pub(crate) use window::Window;
+
+/// The estimates are rough, and wide planes are slow to compile, so a layout must beat those before
+/// it by this factor.
+const WORTH_A_CHANGE: f64 = 0.8;
 
 /// What the lane compiler needs to know of the processor and the device.
 #[derive(Clone, Debug, Hash)]
@@ -24,6 +32,12 @@ pub(crate) struct Machine {
     pub(crate) vector_bits: u32,
     /// Whether masks have registers of their own, and masked stores are cheap.
     pub(crate) mask_registers: bool,
+    /// Whether masks are best held as 32-bit lanes.
+    pub(crate) wide_masks: bool,
+    /// Whether one instruction loads each lane from an address of its own.
+    pub(crate) gathers: bool,
+    /// How many vector registers there are.
+    pub(crate) registers: u32,
     /// The plane that kernels see.
     pub(crate) plane_dim: u32,
     /// The widths to choose from for a kernel that cannot tell.
@@ -34,12 +48,17 @@ pub(crate) struct Machine {
 impl Machine {
     /// Two vectors of 32-bit lanes make a plane, so that each hides the other's latency. A
     /// `plane_dim` from the settings binds every kernel.
-    pub(crate) fn new(vector_bits: u32, fma: bool, plane_dim: Option<u32>) -> Self {
+    pub(crate) fn new(vector_bits: u32, is_x86: bool, fma: bool, plane_dim: Option<u32>) -> Self {
         let lanes = vector_bits / 32;
-        let widths = plane_dim.map_or_else(|| vec![2 * lanes, lanes], |only| vec![only]);
+        let usual = || vec![2 * lanes, lanes, 4 * lanes, 1];
+        let widths = plane_dim.map_or_else(usual, |only| vec![only]);
+        let mask_registers = vector_bits == 512;
         Self {
             vector_bits,
-            mask_registers: vector_bits == 512,
+            mask_registers,
+            wide_masks: is_x86 && !mask_registers,
+            gathers: is_x86 && vector_bits >= 256,
+            registers: if is_x86 && !mask_registers { 16 } else { 32 },
             plane_dim: widths[0],
             widths,
             fma,
@@ -55,8 +74,9 @@ pub(crate) struct Facts<'k> {
     pub(crate) shapes: Flow<Shape>,
     pub(crate) contents: Contents,
     pub(crate) cycles_per_cube: f64,
+    pub(crate) windows: Vec<Window>,
     ranges: Vec<Interval>,
-    definitions: Vec<Option<Expr>>,
+    definitions: Definitions<'k>,
     /// How many instructions recompute each value; 0 if it is not to be recomputed.
     recompute_costs: Vec<u32>,
     used: Vec<bool>,
@@ -65,6 +85,7 @@ pub(crate) struct Facts<'k> {
 impl<'k> Facts<'k> {
     pub(crate) fn of(kernel: &'k Kernel, machine: &Machine) -> Self {
         let (uniformity, ranges) = (Uniformity::of(kernel), shape::ranges(kernel));
+        let (definitions, contents) = (Definitions::of(kernel), Contents::of(kernel));
         let price = |layout| {
             let shapes = shape::Shapes {
                 kernel,
@@ -73,25 +94,28 @@ impl<'k> Facts<'k> {
                 ranges: &ranges,
             }
             .solve();
-            let vector_bits = machine.vector_bits;
-            (
-                cost::Estimator {
-                    kernel,
-                    shapes: &shapes,
-                    layout,
-                    vector_bits,
-                }
-                .cycles_per_cube(),
+            let windows = window::windows(kernel, &shapes, &definitions, &contents);
+            let estimator = cost::Estimator {
+                kernel,
+                machine,
+                definitions: &definitions,
+                shapes: &shapes,
+                windows: &windows,
                 layout,
-                shapes,
-            )
+            };
+            (estimator.cycles_per_cube(), layout, shapes, windows)
         };
-        let candidates = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
-        let cheapest = candidates
+        let cheapest = Layout::candidates(kernel, machine.plane_dim, &machine.widths)
             .into_iter()
             .map(price)
-            .reduce(|best, next| if next.0 < best.0 * 0.9 { next } else { best });
-        let (cycles_per_cube, layout, shapes) = cheapest.expect("a machine has a width");
+            .reduce(|best, next| {
+                if next.0 < best.0 * WORTH_A_CHANGE {
+                    next
+                } else {
+                    best
+                }
+            });
+        let (cycles_per_cube, layout, shapes, windows) = cheapest.expect("a machine has a width");
         let contiguous = |inst: &Inst| is_contiguous(kernel, &shapes, inst);
         let contents =
             Contents::with_lanes(kernel, &|label| shapes.is_left_apart(label), &contiguous);
@@ -104,7 +128,8 @@ impl<'k> Facts<'k> {
             contents,
             cycles_per_cube,
             ranges,
-            definitions: vec![None; count],
+            windows,
+            definitions,
             recompute_costs: vec![0; count],
             used: vec![false; count],
         };
@@ -119,7 +144,6 @@ impl<'k> Facts<'k> {
         }
         let Op::Pure(expr) = inst.op else { return };
         let result = inst.results[0];
-        self.definitions[result.index()] = Some(expr);
         let cost = 1 + expr
             .operands()
             .map(|operand| self.recompute_costs[operand.index()])
@@ -158,13 +182,18 @@ impl<'k> Facts<'k> {
     }
 
     pub(crate) fn definition(&self, value: Value) -> Option<Expr> {
-        self.definitions[value.index()]
+        self.definitions.get(value)
     }
 
     /// The definition of a value that is computed where it is needed, and never saved.
     pub(crate) fn recomputable(&self, value: Value) -> Option<Expr> {
         self.definition(value)
             .filter(|_| self.recompute_costs[value.index()] > 0)
+    }
+
+    /// Whether a likely value may well not be linear.
+    pub(crate) fn is_scaled(&self, value: Value) -> bool {
+        self.definitions.is_scaled(&self.shapes, value)
     }
 
     /// Whether a likely value needs a test of its own, beside those of its operands.

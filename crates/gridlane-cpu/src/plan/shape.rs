@@ -299,7 +299,7 @@ impl Shapes<'_> {
             (Or | Xor, _) if aligned && y.zeros() >= low.count_ones() => {
                 Some(Exact(stride, fewer_zeros))
             }
-            (Or | Xor, None) if aligned => Some(Likely(stride)),
+            (Or, None) | (Xor, _) if aligned => Some(Likely(stride)),
             _ => None,
         }
     }

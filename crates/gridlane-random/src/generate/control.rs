@@ -34,6 +34,8 @@ enum Statement {
     Break,
     Barrier,
     Tree,
+    Rows,
+    Butterflies,
     If,
     Loop,
     Steered,
@@ -103,6 +105,11 @@ impl Generator<'_> {
             (if self.loops > 0 { 7 } else { 3 }, Statement::Break),
             (12 * collective, Statement::Barrier),
             (collective, Statement::Tree),
+            (collective, Statement::Butterflies),
+            (
+                2 * u32::from(self.loops == 0 && self.all_units() < 600),
+                Statement::Rows,
+            ),
         ]);
         self.statement(statement, 0);
     }
@@ -152,6 +159,8 @@ impl Generator<'_> {
                 let total = self.reduce_in_a_tree();
                 self.name(Held::Value(total), Spread::Uniform, None);
             }
+            Statement::Rows => self.walk_rows(),
+            Statement::Butterflies => self.butterflies(),
             Statement::If => self.branches(size),
             Statement::Loop => self.counted_loop(size),
             Statement::FirstUnits => self.first_units(size),

@@ -13,6 +13,7 @@ mod index;
 mod loops;
 mod memory;
 mod modes;
+mod rows;
 mod values;
 mod variables;
 

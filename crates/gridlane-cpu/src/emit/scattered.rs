@@ -1,0 +1,191 @@
+//! Accesses whose lanes do not lie side by side in order.
+
+use gridlane_ir::{BinaryOp, Expr, Value};
+
+use super::Emitter;
+use super::text::{Elem, FALSE, I1, I32, I64, Reg, Type, int64};
+use crate::plan::Shape;
+
+/// An element of `start` for each lane.
+#[derive(Clone, Copy)]
+pub(super) struct Indexed {
+    pub(super) start: Reg,
+    /// Unsigned, of 32 or 64 bits.
+    pub(super) indices: Reg,
+    /// Whether short code matters more than fast code.
+    pub(super) rare: bool,
+}
+
+impl Emitter<'_> {
+    /// The wrapping difference between neighbouring lanes, if it is one number for the plane.
+    pub(super) fn slope(&mut self, value: Value) -> Option<Reg> {
+        let (op, a, b) = match (self.facts.shape(value), self.facts.definition(value)) {
+            (Shape::Linear { stride, .. }, _) => return Some(int64(stride as u64)),
+            (Shape::Likely { .. }, Some(Expr::Binary(op, a, b))) => (op, a, b),
+            _ => return None,
+        };
+        let (a, b) = match op {
+            BinaryOp::Mul if self.is_uniform(a) => (b, a),
+            _ => (a, b),
+        };
+        let other = match op {
+            BinaryOp::Add | BinaryOp::Sub => self.slope(b)?,
+            BinaryOp::Mul | BinaryOp::Shl if self.is_uniform(b) => self.base(b),
+            _ => return None,
+        };
+        let slope = self.slope(a)?;
+        Some(self.text.binary(op, self.kernel.ty(value), slope, other))
+    }
+
+    /// For an index like `unit ^ gap`, as sorting networks and Fourier transforms have them: the
+    /// `bits` such that lane `l` has the element `l ^ bits` of a line.
+    pub(super) fn crossing(&mut self, index: Value) -> Option<Reg> {
+        let definition = |value| {
+            let likely = matches!(self.facts.shape(value), Shape::Likely { stride: 1, .. });
+            self.facts.definition(value).filter(|_| likely)
+        };
+        let apart = |a, b| if self.is_uniform(a) { (b, a) } else { (a, b) };
+        let mut expr = definition(index)?;
+        while let Expr::Binary(BinaryOp::Add, a, b) = expr {
+            let (line, offset) = apart(a, b);
+            expr = definition(line).filter(|_| self.is_uniform(offset))?;
+        }
+        if let Expr::Cast(narrow) = expr {
+            expr = definition(narrow)?;
+        }
+        let Expr::Binary(BinaryOp::Xor, a, b) = expr else {
+            return None;
+        };
+        let (line, gap) = apart(a, b);
+        let exact = matches!(self.facts.shape(line), Shape::Linear { .. }) && self.is_uniform(gap);
+        exact.then(|| {
+            let gap = self.base(gap);
+            let gap = self.text.resize(gap, I64, false);
+            self.text
+                .op_const("and", gap, (self.plane.width - 1).into())
+        })
+    }
+
+    /// Gives lane `l` the value of lane `l ^ bits`.
+    pub(super) fn cross(&mut self, lanes: Reg, bits: Reg) -> Reg {
+        let width = lanes.ty.lanes;
+        (0..width.ilog2()).fold(lanes, |lanes, level| {
+            let shifted = self.text.op_const("lshr", bits, level.into());
+            let wanted = self.text.resize(shifted, I1, false);
+            let picks = (0..width).map(|lane| lane ^ (1 << level));
+            let swapped = self.text.shuffle(lanes, lanes, picks);
+            self.text.select(wanted, swapped, lanes)
+        })
+    }
+
+    pub(super) fn cross_mask(&mut self, bits: Reg) {
+        self.mask = self.mask.map(|mask| {
+            let wide = self.text.widen(mask);
+            let crossed = self.cross(wide, bits);
+            self.text.narrow(crossed)
+        });
+    }
+
+    /// Whether to write an access out for each lane, which is fast to run and slow to compile.
+    pub(super) fn spend_on_lanes(&mut self) -> bool {
+        let left = self.lane_budget.checked_sub(self.plane.width);
+        let left = left.filter(|_| self.mask.is_none());
+        self.lane_budget = left.unwrap_or(self.lane_budget);
+        left.is_some()
+    }
+
+    /// The elements at `first + slope * lane`.
+    pub(super) fn along(&mut self, first: Reg, slope: Reg) -> Indexed {
+        let slopes = self.text.splat(slope, self.plane.width);
+        Indexed {
+            start: first,
+            indices: self.text.op("mul", slopes, slopes.ty.ramp(1)),
+            rare: true,
+        }
+    }
+
+    /// The address of lane `lane` on a slope.
+    pub(super) fn step(&mut self, elem: Elem, first: Reg, slope: Reg, lane: u32) -> Reg {
+        let offset = self.text.op_const("mul", slope, lane.into());
+        self.text.element(elem, first, offset)
+    }
+
+    /// Loads each lane from an address that must be valid.
+    pub(super) fn load_each(&mut self, ty: Type, address: impl Fn(&mut Self, u32) -> Reg) -> Reg {
+        (0..ty.lanes).fold(ty.constant(0), |lanes, lane| {
+            let address = address(self, lane);
+            let element = self.text.load(ty.elem.scalar(), address);
+            self.text.insert(lanes, element, int64(lane.into()))
+        })
+    }
+
+    pub(super) fn address_of(&mut self, elem: Elem, start: Reg, index: Reg) -> Reg {
+        let index = self.text.resize(index, I64, false);
+        self.text.element(elem, start, index)
+    }
+
+    /// The instructions take signed indices, so unsigned ones of 32 bits count from their middle.
+    fn addresses(&mut self, elem: Elem, at: Indexed) -> Reg {
+        let middle = if at.indices.ty.elem == I32 {
+            1 << 31
+        } else {
+            0
+        };
+        let start = self.text.element(elem, at.start, int64(middle));
+        let indices = self.text.op_const("xor", at.indices, middle);
+        self.text.element(elem, start, indices)
+    }
+
+    pub(super) fn gather(&mut self, ty: Type, at: Indexed) -> Reg {
+        let elem = ty.elem;
+        if self.machine.gathers && elem.bytes() >= 4 {
+            let addresses = self.addresses(elem, at);
+            let args = [addresses, elem.alignment(), self.active(), ty.constant(0)];
+            return self
+                .text
+                .intrinsic("masked.gather", &[ty, addresses.ty], Some(ty), &args);
+        }
+        if at.rare || ty.lanes > 32 {
+            return self.each_lane(&[at.indices], Some(elem), false, |this, index| {
+                let address = this.address_of(elem, at.start, index[0]);
+                this.text.load(elem.scalar(), address)
+            });
+        }
+        // Inactive lanes read what an active one does, which saves a branch for each.
+        let mut indices = at.indices;
+        if let Some(mask) = self.mask {
+            let lane = self.first_lane(mask);
+            let valid = self.text.extract(indices, lane);
+            let valid = self.spread(valid, 0);
+            indices = self.text.select(mask, indices, valid);
+        }
+        let spilled = self.spill(indices);
+        self.load_each(ty, |this, lane| {
+            let index = this.unspill(indices.ty.elem, spilled, int64(lane.into()));
+            this.address_of(elem, at.start, index)
+        })
+    }
+
+    pub(super) fn scatter(&mut self, value: Reg, at: Indexed) {
+        let (ty, elem) = (value.ty, value.ty.elem);
+        if self.machine.mask_registers && elem.bytes() >= 4 {
+            let addresses = self.addresses(elem, at);
+            let args = [value, addresses, elem.alignment(), self.active()];
+            self.text
+                .intrinsic("masked.scatter", &[ty, addresses.ty], None, &args);
+            return;
+        }
+        self.each_lane(&[at.indices, value], None, !at.rare, |this, lane| {
+            let address = this.address_of(elem, at.start, lane[0]);
+            this.text.store(lane[1], address);
+            FALSE
+        });
+    }
+
+    /// The number of the first lane that is true, of which there must be one.
+    pub(super) fn first_lane(&mut self, mask: Reg) -> Reg {
+        let bits = self.text.mask_bits(mask);
+        let bits = self.text.resize(bits, I64, false);
+        self.text.call("cttz", &[bits, FALSE])
+    }
+}
