@@ -58,3 +58,21 @@ pub fn emit_asm(kernel: &Kernel, settings: &Settings) -> Result<String> {
     let compiler = Compiler::new(settings)?;
     compiler.assembly(kernel, &lower(kernel, &compiler.machine)?.text)
 }
+
+/// For tests: an engine that lays kernels out as for the processor `target`, but has LLVM compile
+/// them for this one.
+#[doc(hidden)]
+pub fn rehearsal(settings: &Settings, target: &str) -> Result<impl Engine + use<>> {
+    let mut other = settings.clone();
+    other.cpu_target = Some(target.into());
+    let mut compiler = Compiler::new(settings)?;
+    compiler.machine = Compiler::new(&other)?.machine;
+    Ok(compiler)
+}
+
+/// For tests: the object file of a kernel, for a target that this processor need not be able to run.
+#[doc(hidden)]
+pub fn emit_object(kernel: &Kernel, settings: &Settings) -> Result<Vec<u8>> {
+    let compiler = Compiler::new(settings)?;
+    compiler.object(kernel, &lower(kernel, &compiler.machine)?.text)
+}

@@ -24,6 +24,23 @@ fn the_cpu_agrees_with_the_interpreter() {
 }
 
 #[test]
+fn kernels_compile_to_objects_for_a_cpu_that_is_not_here() {
+    const X86_64: u8 = 62;
+    const AARCH64: u8 = 183;
+    for (target, machine) in [("neon", AARCH64), ("avx512", X86_64)] {
+        let mut settings = gridlane_runtime::Settings::from_env().unwrap();
+        settings.cpu_target = Some(target.into());
+        for seed in 0..25 {
+            let kernel = Case::new(seed).generate().builder.finish().unwrap();
+            let object = gridlane_cpu::emit_object(&kernel, &settings).unwrap();
+            if cfg!(target_os = "linux") {
+                assert_eq!((&object[..4], object[18]), (&b"\x7fELF"[..], machine));
+            }
+        }
+    }
+}
+
+#[test]
 fn pruned_kernels_are_as_valid_as_whole_ones() {
     let mut rng = fastrand::Rng::with_seed(3);
     for seed in 300..400 {

@@ -87,16 +87,8 @@ functions! {
     LLVMGetDiagInfoSeverity(Ref) -> c_int;
     LLVMGetDiagInfoDescription(Ref) -> Message;
     LLVMVerifyModule(Ref, c_int, *mut Message) -> c_int;
-    LLVMPrintModuleToString(Ref) -> Message;
     LLVMSetTarget(Ref, Text);
     LLVMSetModuleDataLayout(Ref, Ref);
-    LLVMGetFirstFunction(Ref) -> Ref;
-    LLVMGetNextFunction(Ref) -> Ref;
-    LLVMIsDeclaration(Ref) -> c_int;
-    LLVMGetEnumAttributeKindForName(*const u8, usize) -> c_uint;
-    LLVMCreateEnumAttribute(Ref, c_uint, u64) -> Ref;
-    LLVMAddAttributeAtIndex(Ref, c_uint, Ref);
-    LLVMRemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
 
     LLVMCreatePassBuilderOptions() -> Ref;
     LLVMDisposePassBuilderOptions(Ref);

@@ -1,7 +1,7 @@
 //! From LLVM text to an object file: parse, verify, run passes, select instructions.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_int, c_uint, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
@@ -12,7 +12,6 @@ use super::{Llvm, LlvmError, Result, Target, guard};
 enum Output {
     Object,
     Assembly,
-    Text,
 }
 
 impl Llvm {
@@ -38,17 +37,6 @@ impl Llvm {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// The module as `passes` leave it.
-    pub(crate) fn optimised(
-        &'static self,
-        text: &str,
-        passes: &str,
-        target: &Target,
-    ) -> Result<String> {
-        let bytes = self.translate(text, passes, target, Output::Text)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
     fn translate(
         &'static self,
         text: &str,
@@ -71,6 +59,7 @@ impl Llvm {
 
     /// An idle machine for `target`, or a new one. A used one has its instruction tables ready.
     fn machine(&'static self, target: Target) -> Result<Machine, String> {
+        const DEFAULT_OPTIMISATION: c_int = 2;
         const STATIC_AND_LARGE: (c_int, c_int) = (1, 6);
         const PIC_AND_SMALL: (c_int, c_int) = (2, 3);
 
@@ -106,7 +95,7 @@ impl Llvm {
                 triple.as_ptr(),
                 cpu.as_ptr(),
                 features.as_ptr(),
-                target.effort.into(),
+                DEFAULT_OPTIMISATION,
                 relocations,
                 code_model,
             )
@@ -215,49 +204,19 @@ impl<'a> Module<'a> {
             return Ok(());
         }
         let (api, passes) = (self.api, c_string(passes)?);
-        self.forbid_vectorisers(true);
         // SAFETY: the module is verified, the machine is ours for now, and the options are freed
         // after their last use.
-        let outcome = unsafe {
+        unsafe {
             let options = (api.LLVMCreatePassBuilderOptions)();
             let error =
                 (api.LLVMRunPasses)(self.handle, passes.as_ptr(), self.machine.handle, options);
             (api.LLVMDisposePassBuilderOptions)(options);
             api.check(error)
-        };
-        self.forbid_vectorisers(false);
-        outcome
-    }
-
-    /// The lanes are already explicit. `default<O2>` overrides the pass options that turn the
-    /// vectorisers off, but both obey this attribute. It must be gone before instructions are selected.
-    fn forbid_vectorisers(&self, forbid: bool) {
-        const NAME: &str = "noimplicitfloat";
-        const WHOLE_FUNCTION: c_uint = !0;
-        let api = self.api;
-        // SAFETY: the module is live and ours alone, and its list of functions does not change here.
-        unsafe {
-            let kind = (api.LLVMGetEnumAttributeKindForName)(NAME.as_ptr(), NAME.len());
-            let attribute = (api.LLVMCreateEnumAttribute)(self.context, kind, 0);
-            let mut function = (api.LLVMGetFirstFunction)(self.handle);
-            while function != Ref::NULL {
-                if !forbid {
-                    (api.LLVMRemoveEnumAttributeAtIndex)(function, WHOLE_FUNCTION, kind);
-                } else if (api.LLVMIsDeclaration)(function) == 0 {
-                    (api.LLVMAddAttributeAtIndex)(function, WHOLE_FUNCTION, attribute);
-                }
-                function = (api.LLVMGetNextFunction)(function);
-            }
         }
     }
 
     fn emit(&self, output: Output) -> Result<Vec<u8>, String> {
         let api = self.api;
-        if output == Output::Text {
-            // SAFETY: the module is live, and the string is ours to free.
-            let text = unsafe { api.take_message((api.LLVMPrintModuleToString)(self.handle)) };
-            return Ok(text.into_bytes());
-        }
         let file_type = c_int::from(output == Output::Object);
         let (mut message, mut buffer) = (null_mut(), Ref::NULL);
         // SAFETY: the module is verified and the machine is ours for now. LLVM makes a buffer even

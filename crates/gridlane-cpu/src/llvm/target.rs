@@ -9,23 +9,17 @@ const SSE2: &str = "+sse,+sse2";
 const AVX2: &str = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt";
 const AVX512: &str = "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl";
 
-/// A processor, and how hard the code generator works for it.
+/// A processor.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
     pub(super) triple: String,
     pub(super) cpu: String,
     /// As LLVM writes them: `+avx2,-avx512f`.
     pub(super) features: String,
-    pub(super) effort: u8,
     runs_here: bool,
 }
 
 impl Target {
-    /// LLVM's name for the processor.
-    pub(crate) fn cpu(&self) -> &str {
-        &self.cpu
-    }
-
     /// Whether it has a feature, by LLVM's name: `avx2`, `avx512f`, `fma`, `neon`.
     pub(crate) fn has(&self, feature: &str) -> bool {
         self.enabled().any(|name| name == feature)
@@ -49,12 +43,6 @@ impl Target {
     /// Whether this machine can execute its code.
     pub(crate) fn runs_here(&self) -> bool {
         self.runs_here
-    }
-
-    /// Sets the code generator's optimisation level, from 0 to 3. It starts at 2.
-    pub(crate) fn with_effort(mut self, effort: u8) -> Self {
-        self.effort = effort.min(3);
-        self
     }
 
     fn enabled(&self) -> impl Iterator<Item = &str> {
@@ -118,7 +106,6 @@ impl Llvm {
             triple,
             cpu,
             features,
-            effort: 2,
             runs_here: true,
         }
     }

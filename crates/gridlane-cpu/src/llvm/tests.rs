@@ -116,35 +116,16 @@ fn each_target_gets_its_own_instructions() {
         ("avx512", 512, "%zmm"),
         ("neon", 128, ".4s"),
     ] {
-        let target = llvm().target(Some(name)).unwrap().with_effort(1);
+        let target = llvm().target(Some(name)).unwrap();
         assert_eq!(target.vector_bits(), bits);
         let assembly = llvm().assembly(text, "", &target).unwrap();
-        assert!(assembly.contains(register), "{}: {assembly}", target.cpu());
+        assert!(assembly.contains(register), "{name}: {assembly}");
     }
     let runs = |name| llvm().target(Some(name)).unwrap().runs_here();
     assert_eq!(runs("sse2"), cfg!(target_arch = "x86_64"));
     assert_eq!(runs("neon"), cfg!(target_arch = "aarch64"));
     let unknown = llvm().target(Some("z80")).unwrap_err().to_string();
     assert!(unknown.contains("z80") && unknown.contains("avx2"));
-}
-
-#[test]
-fn passes_run_but_do_not_vectorise() {
-    let text = "define void @f(ptr %p, i64 %n) {
-        entry: br label %loop
-        loop:
-          %i = phi i64 [0, %entry], [%next, %loop]
-          %at = getelementptr i32, ptr %p, i64 %i
-          %x = load i32, ptr %at
-          %y = mul i32 %x, 4
-          store i32 %y, ptr %at
-          %next = add i64 %i, 1
-          %more = icmp ult i64 %next, %n
-          br i1 %more, label %loop, label %done
-        done: ret void }";
-    let after = llvm().optimised(text, "default<O2>", &host()).unwrap();
-    assert!(after.contains("shl i32"), "{after}");
-    assert!(!after.contains(" x i32>"), "{after}");
 }
 
 #[test]
