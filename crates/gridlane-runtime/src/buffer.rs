@@ -173,6 +173,14 @@ impl<T> Buffer<T> {
         self.view.handles() == 1 && !in_grid.is_some_and(is_shared)
     }
 
+    /// Whether the two share any bytes. A launch checks that by itself; an operation of several
+    /// launches can ask before it overwrites its own input.
+    pub fn overlaps<U>(&self, other: &Buffer<U>) -> bool {
+        let regions = self.view.region().zip(other.view.region());
+        Arc::ptr_eq(&self.view.hold, &other.view.hold)
+            && regions.is_some_and(|(own, other)| own.overlaps(other))
+    }
+
     /// A view of some of its elements.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         let (start, end) = resolve(&range, self.len)?;

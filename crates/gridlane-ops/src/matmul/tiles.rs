@@ -1,0 +1,90 @@
+//! The product for a GPU: a cube loads a tile of each side into shared memory, and each unit keeps
+//! a square of `EACH` by `EACH` sums in registers.
+
+use gridlane::Result;
+use gridlane::prelude::*;
+
+use super::{Product, matrix};
+use crate::Number;
+
+/// The units along each side of a cube, and the depth of a tile.
+const SIDE: usize = 16;
+
+/// A unit's rows and columns are `SIDE` apart, so that neighbours touch neighbouring elements.
+#[kernel]
+fn multiply_tiles<T: Number, A: Number, const EACH: usize>(
+    a: &Tensor<T>,
+    b: &Tensor<T>,
+    c: &mut Tensor<T>,
+) {
+    let mut left_tile = Shared::<[A; SIDE]>::new(SIDE * EACH);
+    let mut right_tile = Shared::<[A; SIDE]>::new(SIDE * EACH);
+    let (left, right, out) = (
+        matrix(a, CUBE_POS_Z),
+        matrix(b, CUBE_POS_Z),
+        matrix(c, CUBE_POS_Z),
+    );
+    let (x, y) = (UNIT_POS_X, UNIT_POS_Y);
+    let row = |nth: usize| (CUBE_POS_Y * EACH + nth) * SIDE + y;
+    let column = |nth: usize| (CUBE_POS_X * EACH + nth) * SIDE + x;
+
+    let mut sums = [[A::ZERO; EACH]; EACH];
+    for tile in 0..left.columns.div_ceil(SIDE) {
+        let first = tile * SIDE;
+        #[unroll]
+        for nth in 0..EACH {
+            left_tile[nth * SIDE + y][x] = if row(nth) < left.rows && first + x < left.columns {
+                a[left.at(row(nth), first + x)].cast::<A>()
+            } else {
+                A::ZERO
+            };
+            right_tile[nth * SIDE + y][x] = if first + y < right.rows && column(nth) < right.columns
+            {
+                b[right.at(first + y, column(nth))].cast::<A>()
+            } else {
+                A::ZERO
+            };
+        }
+        sync_cube();
+        for at in 0..SIDE {
+            let factors: [A; EACH] = std::array::from_fn(|nth| right_tile[nth * SIDE + at][x]);
+            #[unroll]
+            for down in 0..EACH {
+                let factor = left_tile[down * SIDE + y][at];
+                #[unroll]
+                for across in 0..EACH {
+                    sums[down][across] += factor * factors[across];
+                }
+            }
+        }
+        sync_cube();
+    }
+
+    #[unroll]
+    for down in 0..EACH {
+        #[unroll]
+        for across in 0..EACH {
+            if row(down) < out.rows && column(across) < out.columns {
+                c[out.at(row(down), column(across))] = sums[down][across].cast::<T>();
+            }
+        }
+    }
+}
+
+pub(super) fn multiply<T: Number, const EACH: usize>(
+    client: &Client,
+    product: &Product<T>,
+) -> Result<()> {
+    let Product {
+        a,
+        b,
+        c,
+        batch,
+        m,
+        n,
+        ..
+    } = product;
+    let cubes = (n.div_ceil(SIDE * EACH), m.div_ceil(SIDE * EACH), *batch);
+    let grid = Grid::new(cubes, (SIDE, SIDE));
+    multiply_tiles::launch::<T, T::Wide, EACH>(client, grid, a, b, &mut c.clone())
+}

@@ -1,0 +1,207 @@
+//! Reductions along an axis.
+
+use gridlane::prelude::*;
+use gridlane::{Error, Result};
+
+use crate::team::{Cut, Plan, Sharing};
+use crate::view::{empty, lines, size_of_axis, start, with_axis};
+use crate::{Number, Real, map};
+
+/// Combines each piece of each line of `x` into one element of that line of `out`.
+#[kernel]
+fn reduce_pieces<I: Number, A: Number, O: Number>(
+    x: &Tensor<I>,
+    out: &mut Tensor<O>,
+    cut: Cut,
+    identity: A,
+    combine: impl Fn(A, A) -> A,
+    #[comptime] sharing: Sharing,
+) {
+    let team = sharing.team(cut.lines);
+    let ((first, len), step) = (cut.own_piece(), team.step(x));
+    let first = start(x, team.line, 1) + first * step;
+    let total = team.fold(
+        len,
+        [identity; 4],
+        |at| x[first + at * step].cast::<A>(),
+        combine,
+    );
+    if team.leads() {
+        let at = start(out, team.line, 1) + CUBE_POS_Y * out.stride(out.rank() - 1);
+        out[at] = total.cast::<O>();
+    }
+}
+
+/// An operation to reduce by.
+#[derive(Clone, Copy)]
+pub(crate) struct Reduction<A> {
+    identity: A,
+    combine: DeviceFn<fn(A, A) -> A>,
+}
+
+impl<A: Number> Reduction<A> {
+    pub(crate) fn sum() -> Self {
+        Self {
+            identity: A::ZERO,
+            combine: device_fn!(|a: A, b: A| a + b),
+        }
+    }
+
+    /// Gives each line of `out` an element for each piece.
+    pub(crate) fn pieces<I: Number, O: Number>(
+        self,
+        client: &Client,
+        plan: &Plan,
+        x: &TensorBuffer<I>,
+        out: &mut TensorBuffer<O>,
+    ) -> Result<()> {
+        let Self { identity, combine } = self;
+        reduce_pieces::launch(
+            client,
+            plan.grid(),
+            x,
+            out,
+            plan.cut,
+            identity,
+            combine,
+            plan.sharing,
+        )
+    }
+
+    /// Reduces an axis of `x` into `out`, which has its other axes and is not empty.
+    pub(crate) fn axis_into<I: Number, O: Number>(
+        self,
+        client: &Client,
+        x: &TensorBuffer<I>,
+        axis: usize,
+        out: &TensorBuffer<O>,
+    ) -> Result<()> {
+        let x = lines(x, axis)?;
+        let plan = Plan::new(client, &x);
+        if plan.pieces() == 1 {
+            return self.pieces(client, &plan, &x, &mut single_elements(out)?);
+        }
+        let mut partials = plan.partials::<A>(client)?;
+        self.pieces(client, &plan, &x, &mut partials)?;
+        self.axis_into(client, &partials, 1, out)
+    }
+
+    fn axis<I: Number, O: Number>(
+        self,
+        client: &Client,
+        x: &TensorBuffer<I>,
+        axis: usize,
+    ) -> Result<TensorBuffer<O>> {
+        let out = without_axis(client, x, axis)?;
+        if !out.is_empty() {
+            self.axis_into(client, x, axis, &out)?;
+        }
+        Ok(out)
+    }
+}
+
+/// `out` as lines of one element each.
+fn single_elements<T>(out: &TensorBuffer<T>) -> Result<TensorBuffer<T>> {
+    let rank = out.shape().len();
+    lines(&with_axis(out, rank)?, rank)
+}
+
+/// A new tensor with the other axes of `x`.
+pub(crate) fn without_axis<I, O: Element>(
+    client: &Client,
+    x: &TensorBuffer<I>,
+    axis: usize,
+) -> Result<TensorBuffer<O>> {
+    size_of_axis(x, axis)?;
+    empty(
+        client,
+        &[&x.shape()[..axis], &x.shape()[axis + 1..]].concat(),
+    )
+}
+
+/// The size of an axis of which `operation` needs at least one element.
+pub(crate) fn occupied<T>(operation: &str, x: &TensorBuffer<T>, axis: usize) -> Result<usize> {
+    match size_of_axis(x, axis)? {
+        0 => Err(Error::Invalid(format!(
+            "`{operation}` needs at least one element, but axis {axis} of shape {:?} is empty",
+            x.shape()
+        ))),
+        size => Ok(size),
+    }
+}
+
+/// Combines the elements along an axis, which the result lacks. They are taken in any order and
+/// grouping, so `combine` should be associative and commutative, and `identity` change nothing.
+pub fn reduce<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+    identity: T,
+    combine: DeviceFn<fn(T, T) -> T>,
+) -> Result<TensorBuffer<T>> {
+    Reduction { identity, combine }.axis(client, x, axis)
+}
+
+/// The sums along an axis, which the result lacks. Integers wrap.
+pub fn sum<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    Reduction::<T::Wide>::sum().axis(client, x, axis)
+}
+
+/// The products along an axis, which the result lacks. Integers wrap.
+pub fn product<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    let identity = T::Wide::ONE;
+    let combine = device_fn!(|a: T::Wide, b: T::Wide| a * b);
+    Reduction { identity, combine }.axis(client, x, axis)
+}
+
+/// The means along an axis, which the result lacks. That of no elements is NaN.
+pub fn mean<T: Real>(client: &Client, x: &TensorBuffer<T>, axis: usize) -> Result<TensorBuffer<T>> {
+    let count = T::Wide::from_usize(size_of_axis(x, axis)?);
+    let sums = Reduction::<T::Wide>::sum().axis(client, x, axis)?;
+    map(
+        client,
+        &sums,
+        device_fn!(|sum: T::Wide| (sum / count).cast::<T>()),
+    )
+}
+
+/// The least elements along an axis, which must not be empty and which the result lacks. NaNs are
+/// skipped; a line of nothing else gives ∞.
+pub fn min<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    occupied("min", x, axis)?;
+    let identity = T::Wide::GREATEST;
+    let combine =
+        device_fn!(|least: T::Wide, next: T::Wide| if next < least { next } else { least });
+    Reduction { identity, combine }.axis(client, x, axis)
+}
+
+/// The greatest elements along an axis, which must not be empty and which the result lacks. NaNs
+/// are skipped; a line of nothing else gives -∞.
+pub fn max<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    occupied("max", x, axis)?;
+    let identity = T::Wide::LEAST;
+    let combine = device_fn!(|most: T::Wide, next: T::Wide| greater(most, next));
+    Reduction { identity, combine }.axis(client, x, axis)
+}
+
+/// The greater, given that `most` is not NaN. It is one instruction where `max` is three.
+#[device]
+pub(crate) fn greater<A: Numeric>(most: A, next: A) -> A {
+    if next > most { next } else { most }
+}

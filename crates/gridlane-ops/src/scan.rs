@@ -1,0 +1,116 @@
+//! Prefix sums along an axis.
+//!
+//! A long line is cut into pieces. Their sums are scanned first, and each piece then starts from
+//! the sum of those before it. No cube waits for another, which not every device allows.
+
+use gridlane::Result;
+use gridlane::prelude::*;
+
+use crate::Number;
+use crate::reduce::Reduction;
+use crate::team::{Cut, Plan, Sharing, is_cpu, plane_dim};
+use crate::view::{empty, lines, size_of_axis, start};
+
+/// With this many lines for each core, the CPU is busy without reading them twice.
+const LINES_FOR_A_CORE: usize = 4;
+
+/// A team that works together is one plane. `sums` has the inclusive sums of a line's pieces.
+#[kernel]
+fn scan_pieces<T: Number, A: Number>(
+    x: &Tensor<T>,
+    sums: &Tensor<A>,
+    out: &mut Tensor<T>,
+    cut: Cut,
+    #[comptime] exclusive: bool,
+    #[comptime] sharing: Sharing,
+) {
+    let team = sharing.team(cut.lines);
+    let ((first, len), from_step, to_step) = (cut.own_piece(), team.step(x), team.step(out));
+    let from = start(x, team.line, 1) + first * from_step;
+    let to = start(out, team.line, 1) + first * to_step;
+    let mut carry = A::ZERO;
+    if CUBE_POS_Y > 0 && team.has_line {
+        carry = sums[[team.line, CUBE_POS_Y - 1]];
+    }
+    team.each(len, |at| {
+        let value = x[from + at * from_step].cast::<A>();
+        let (before, through, total) = if sharing.together {
+            let through = plane_inclusive_sum(value);
+            (
+                plane_exclusive_sum(value),
+                through,
+                plane_broadcast(through, CUBE_DIM - 1),
+            )
+        } else {
+            (A::ZERO, value, value)
+        };
+        out[to + at * to_step] = (carry + if exclusive { before } else { through }).cast::<T>();
+        carry += total;
+    });
+}
+
+fn scan_lines<T: Number, A: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    out: &mut TensorBuffer<T>,
+    exclusive: bool,
+) -> Result<()> {
+    let mut plan = Plan::new(client, x);
+    let busy = LINES_FOR_A_CORE * client.properties().compute_units as usize;
+    if plan.sharing.together && is_cpu(client) && plan.cut.lines >= busy {
+        plan = plan.uncut();
+    }
+    let mut sums = empty::<A>(client, &[0, 0])?;
+    if plan.pieces() > 1 {
+        let mut partials = plan.partials::<A>(client)?;
+        Reduction::<A>::sum().pieces(client, &plan, x, &mut partials)?;
+        sums = plan.partials(client)?;
+        scan_lines::<A, A>(client, &partials, &mut sums, false)?;
+    }
+    if plan.sharing.together {
+        plan.units = plane_dim(client);
+    }
+    let sharing = plan.with(out).sharing;
+    scan_pieces::launch(
+        client,
+        plan.grid(),
+        x,
+        &sums,
+        out,
+        plan.cut,
+        exclusive,
+        sharing,
+    )
+}
+
+fn scan<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+    exclusive: bool,
+) -> Result<TensorBuffer<T>> {
+    size_of_axis(x, axis)?;
+    let out = empty(client, x.shape())?;
+    if !out.is_empty() {
+        scan_lines::<T, T::Wide>(client, &lines(x, axis)?, &mut lines(&out, axis)?, exclusive)?;
+    }
+    Ok(out)
+}
+
+/// For each element, the sum along an axis up to and including it. Integers wrap.
+pub fn prefix_sum<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    scan(client, x, axis, false)
+}
+
+/// For each element, the sum along an axis of those before it. Integers wrap.
+pub fn exclusive_prefix_sum<T: Number>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    scan(client, x, axis, true)
+}

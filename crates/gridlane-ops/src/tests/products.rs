@@ -1,0 +1,179 @@
+//! Matrix products, by every method.
+
+use gridlane::Result;
+use gridlane::prelude::*;
+use gridlane_conformance::on_every_device;
+
+use super::Layout::{Dense, Gapped, Turned};
+use super::{Host, Layout, assert_refused, coordinates};
+use crate::matmul::{Method, Product, product_shape};
+use crate::{self as ops, Number};
+
+on_every_device!(
+    every_method_multiplies,
+    halves_are_rounded_once,
+    batches_broadcast,
+    misfits_are_refused
+);
+
+fn product<T: Number>(a: &Host<T>, b: &Host<T>) -> Result<Host<T>> {
+    let shape = product_shape(&a.shape, &b.shape)?;
+    let (rank, depth) = (shape.len(), a.shape[a.shape.len() - 1]);
+    let element = |index: Vec<usize>| {
+        let (mut left, mut right) = (index.clone(), index);
+        let term = |at| {
+            (left[rank - 1], right[rank - 2]) = (at, at);
+            a.at(&left).to_f64() * b.at(&right).to_f64()
+        };
+        T::from_f64((0..depth).map(term).sum())
+    };
+    Ok(Host::new(
+        &shape,
+        coordinates(&shape).map(element).collect::<Vec<T>>(),
+    ))
+}
+
+/// The batch, `m`, `k` and `n`, and the layouts of both sides and the result.
+type Case = ([usize; 4], [Layout; 3]);
+
+fn check_methods<T: Number>(client: &Client, case: Case, methods: &[Method]) -> Result<()> {
+    let ([batch, m, k, n], layouts) = case;
+    let (a, b) = (
+        Host::<T>::random(&[batch, m, k], 9, 1),
+        Host::random(&[batch, k, n], 9, 2),
+    );
+    let wanted = product(&a, &b)?;
+    let (a, b) = (a.upload(client, layouts[0])?, b.upload(client, layouts[1])?);
+    for &method in methods {
+        let out = Host::<T>::random(&wanted.shape, 9, 3).upload(client, layouts[2])?;
+        Product::new(&a, &b, &out)?.run(client, method)?;
+        wanted.check(client, &out, (case, method))?;
+    }
+    Ok(())
+}
+
+const METHODS: [Method; 4] = [
+    Method::Dots,
+    Method::Columns,
+    Method::Panels(6),
+    Method::Tiles(2),
+];
+
+fn every_method_multiplies(client: &Client) -> Result<()> {
+    let cases = [
+        ([1, 1, 1, 1], [Dense; 3]),
+        ([2, 3, 0, 5], [Dense; 3]),
+        ([1, 2, 67, 9], [Dense, Turned, Dense]),
+        ([3, 7, 5, 19], [Gapped, Turned, Gapped]),
+        ([1, 21, 9, 2], [Turned, Gapped, Turned]),
+    ];
+    for case in cases {
+        check_methods::<f32>(client, case, &METHODS)?;
+    }
+    let tiled = [
+        Method::Panels(4),
+        Method::Panels(6),
+        Method::Panels(12),
+        Method::Tiles(2),
+        Method::Tiles(4),
+    ];
+    check_methods::<f32>(client, ([1, 67, 17, 70], [Dense; 3]), &tiled)?;
+    // Deep enough for pieces, and for two slabs whose panels are in more than one group.
+    check_methods::<f32>(
+        client,
+        ([1, 1, 16_411, 3], [Dense, Turned, Dense]),
+        &METHODS[..1],
+    )?;
+    check_methods::<f32>(client, ([2, 1, 521, 131], [Dense; 3]), &METHODS[1..2])?;
+    check_methods::<f32>(client, ([1, 2, 1031, 131], [Dense; 3]), &METHODS[2..3])
+}
+
+fn halves_are_rounded_once(client: &Client) -> Result<()> {
+    // Partial sums pass 2048, beyond which `f16` has no odd numbers.
+    check_methods::<f16>(
+        client,
+        ([1, 3, 1031, 9], [Dense, Turned, Dense]),
+        &METHODS[..3],
+    )?;
+    check_methods::<f16>(
+        client,
+        ([1, 9, 200, 11], [Dense, Gapped, Dense]),
+        &METHODS[3..],
+    )
+}
+
+fn batches_broadcast(client: &Client) -> Result<()> {
+    let cases: [(&[usize], &[usize]); 9] = [
+        (&[0, 3], &[3, 4]),
+        (&[2, 3], &[3, 0]),
+        (&[0, 2, 3], &[3, 4]),
+        (&[2, 0], &[0, 4]),
+        (&[13, 7], &[7, 11]),
+        (&[3, 5, 7], &[7, 11]),
+        (&[5, 7], &[3, 7, 2]),
+        (&[2, 1, 3, 4], &[3, 4, 5]),
+        (&[2, 1, 9, 4], &[3, 4, 10]),
+    ];
+    for case in cases {
+        let (a, b) = (
+            Host::<i32>::random(case.0, 99, 4),
+            Host::random(case.1, 99, 5),
+        );
+        let got = ops::matmul(client, &a.upload(client, Dense)?, &b.upload(client, Dense)?)?;
+        product(&a, &b)?.check(client, &got, case)?;
+    }
+
+    let (a, x) = (
+        Host::<i32>::random(&[2, 9, 71], 99, 6),
+        Host::random(&[71], 99, 7),
+    );
+    let wanted = Host::new(
+        &[2, 9],
+        product(&a, &Host::new(&[71, 1], x.data.clone()))?.data,
+    );
+    for layout in [Dense, Turned] {
+        let got = ops::matvec(
+            client,
+            &a.upload(client, layout)?,
+            &x.upload(client, Dense)?,
+        )?;
+        wanted.check(client, &got, layout)?;
+    }
+    Ok(())
+}
+
+fn misfits_are_refused(client: &Client) -> Result<()> {
+    let any = |shape: &[usize]| ops::empty::<f32>(client, shape);
+    let multiply = |a, b| ops::matmul(client, &any(a)?, &any(b)?);
+    assert_refused(
+        multiply(&[2, 3], &[2, 3]),
+        "cannot multiply shapes [2, 3] and [2, 3]",
+    );
+    assert_refused(multiply(&[2, 3], &[3]), "at least two axes");
+    assert_refused(multiply(&[2, 1, 1], &[3, 1, 1]), "must be equal or 1");
+    assert_refused(
+        ops::matvec(client, &any(&[2, 3])?, &any(&[2])?),
+        "not [2, 3] and [2]",
+    );
+    assert_refused(
+        ops::matvec(client, &any(&[2, 3])?, &any(&[])?),
+        "not [2, 3] and []",
+    );
+
+    let (a, both) = (any(&[9, 9])?, any(&[18, 9])?);
+    let into = |mut out| ops::matmul_into(client, &a, &both.slice(0, ..9)?, &mut out);
+    assert_refused(into(any(&[9, 8])?), "the output has [9, 8]");
+    assert_refused(
+        into(ops::broadcast(&any(&[9])?, &[9, 9])?),
+        "whose axes overlap",
+    );
+    assert_refused(into(a.clone()), "shares bytes");
+    assert_refused(into(both.slice(0, 8..17)?), "shares bytes");
+    assert!(
+        !both
+            .slice(0, ..9)?
+            .buffer()
+            .overlaps(both.slice(0, 9..)?.buffer())
+    );
+    Ok(())
+}

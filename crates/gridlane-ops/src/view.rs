@@ -1,0 +1,187 @@
+//! Shapes and strides: views that move no data, and the arithmetic that kernels find elements by.
+
+use gridlane::prelude::*;
+use gridlane::{Error, Result};
+
+fn too_large(shape: &[usize]) -> Error {
+    Error::Invalid(format!(
+        "a tensor of shape {shape:?} is too large to address; split it"
+    ))
+}
+
+/// The strides of a dense tensor, and its number of elements.
+fn dense_layout(shape: &[usize]) -> Result<(Vec<usize>, usize)> {
+    let (mut strides, mut len) = (vec![0; shape.len()], usize::from(!shape.contains(&0)));
+    for (stride, &size) in strides.iter_mut().zip(shape).rev() {
+        *stride = len;
+        len = len.checked_mul(size).ok_or_else(|| too_large(shape))?;
+    }
+    Ok((strides, len))
+}
+
+/// A dense tensor whose values are arbitrary until they are written. Unlike
+/// `Client::empty_tensor`, it never pads rows, so it can always be [reshaped](reshape).
+pub fn empty<T: Element>(client: &Client, shape: &[usize]) -> Result<TensorBuffer<T>> {
+    let (strides, len) = dense_layout(shape)?;
+    TensorBuffer::new(client.empty(len)?, shape, &strides)
+}
+
+/// A view of a dense tensor with another shape of as many elements.
+pub fn reshape<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
+    let (strides, len) = dense_layout(shape)?;
+    if len != x.len() {
+        return Err(Error::Invalid(format!(
+            "cannot reshape {:?} to {shape:?}: one has {} elements and the other {len}",
+            x.shape(),
+            x.len()
+        )));
+    }
+    if !x.is_dense() {
+        return Err(Error::Invalid(format!(
+            "cannot reshape a tensor of shape {:?} and strides {:?}, which is not dense; call \
+             `to_dense` first",
+            x.shape(),
+            x.strides()
+        )));
+    }
+    TensorBuffer::new(x.buffer().clone(), shape, &strides)
+}
+
+/// A view that repeats `x` to fill `shape`. Axes are matched from the last; one of size 1, or one
+/// that is missing, repeats.
+pub fn broadcast<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
+    let misfit = || {
+        Error::Invalid(format!(
+            "cannot broadcast shape {:?} to {shape:?}: counted from the last, each axis must be \
+             equal or 1",
+            x.shape()
+        ))
+    };
+    let added = shape.len().checked_sub(x.shape().len());
+    let mut strides = vec![0; added.ok_or_else(misfit)?];
+    for (&size, &stride) in x.shape().iter().zip(x.strides()) {
+        strides.push(match size {
+            _ if size == shape[strides.len()] => stride,
+            1 => 0,
+            _ => return Err(misfit()),
+        });
+    }
+    TensorBuffer::new(x.buffer().clone(), shape, &strides)
+}
+
+/// The shape that all of `shapes` broadcast to.
+pub(crate) fn common_shape(shapes: &[&[usize]]) -> Result<Vec<usize>> {
+    let rank = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
+    let mut common = vec![1; rank];
+    for shape in shapes {
+        for (agreed, &size) in common.iter_mut().rev().zip(shape.iter().rev()) {
+            if *agreed == 1 {
+                *agreed = size;
+            } else if size != 1 && size != *agreed {
+                return Err(Error::Invalid(format!(
+                    "the shapes {shapes:?} do not broadcast together: counted from the last, each \
+                     axis must be equal or 1"
+                )));
+            }
+        }
+    }
+    Ok(common)
+}
+
+/// The size of an axis.
+pub(crate) fn size_of_axis<T>(x: &TensorBuffer<T>, axis: usize) -> Result<usize> {
+    x.shape().get(axis).copied().ok_or_else(|| {
+        Error::Invalid(format!(
+            "there is no axis {axis} in a tensor of shape {:?}",
+            x.shape()
+        ))
+    })
+}
+
+/// Refuses an output in which two indices may name one element.
+pub(crate) fn check_distinct<T>(out: &TensorBuffer<T>) -> Result<()> {
+    let axes = out.strides().iter().copied().zip(out.shape().to_vec());
+    let mut axes: Vec<_> = axes.filter(|&(_, size)| size > 1).collect();
+    axes.sort_unstable();
+    let mut span = 1;
+    for (stride, size) in axes.into_iter().filter(|_| !out.is_empty()) {
+        if stride < span {
+            return Err(Error::Invalid(format!(
+                "cannot write to a tensor of shape {:?} and strides {:?}, whose axes overlap; \
+                 write to a dense tensor, or to a slice or permutation of one",
+                out.shape(),
+                out.strides()
+            )));
+        }
+        span += stride * (size - 1);
+    }
+    Ok(())
+}
+
+/// A view with the last `kept` axes of `x`, and before them as few axes as give its other elements
+/// in the same order, but at least one. None of those others may have size 0.
+///
+/// Kernels are compiled for each rank and divide once for each axis, so this spares both.
+pub(crate) fn merged<T>(x: &TensorBuffer<T>, kept: usize) -> Result<TensorBuffer<T>> {
+    let leading = x.shape().len() - kept;
+    let (mut shape, mut strides) = (Vec::<usize>::new(), Vec::<usize>::new());
+    for (&size, &stride) in x.shape()[..leading].iter().zip(x.strides()) {
+        match shape.last_mut().zip(strides.last_mut()) {
+            _ if size == 1 => {}
+            Some((outer, step)) if Some(*step) == stride.checked_mul(size) => {
+                *outer = outer
+                    .checked_mul(size)
+                    .ok_or_else(|| too_large(x.shape()))?;
+                *step = stride;
+            }
+            _ => {
+                shape.push(size);
+                strides.push(stride);
+            }
+        }
+    }
+    if shape.is_empty() {
+        (shape, strides) = (vec![1], vec![1]);
+    }
+    shape.extend(&x.shape()[leading..]);
+    strides.extend(&x.strides()[leading..]);
+    TensorBuffer::new(x.buffer().clone(), &shape, &strides)
+}
+
+/// A view in which these axes come last, in this order.
+pub(crate) fn with_last<T>(x: &TensorBuffer<T>, last: &[usize]) -> Result<TensorBuffer<T>> {
+    let others = (0..x.shape().len()).filter(|axis| !last.contains(axis));
+    x.permute(&others.chain(last.iter().copied()).collect::<Vec<_>>())
+}
+
+/// `x` as lines along `axis`, which comes last. The axes before it count the lines.
+pub(crate) fn lines<T>(x: &TensorBuffer<T>, axis: usize) -> Result<TensorBuffer<T>> {
+    merged(&with_last(x, &[axis])?, 1)
+}
+
+/// A view with one more axis, of size 1, before `axis`.
+pub(crate) fn with_axis<T>(x: &TensorBuffer<T>, axis: usize) -> Result<TensorBuffer<T>> {
+    let (mut shape, mut strides) = (x.shape().to_vec(), x.strides().to_vec());
+    shape.insert(axis, 1);
+    strides.insert(axis, 1);
+    TensorBuffer::new(x.buffer().clone(), &shape, &strides)
+}
+
+/// The size and the stride of the last axis.
+pub(crate) fn last_axis<T>(x: &TensorBuffer<T>) -> (usize, usize) {
+    let last = |numbers: &[usize]| numbers.last().copied().unwrap_or(1);
+    (last(x.shape()), last(x.strides()))
+}
+
+/// Where in its buffer the `nth` line, matrix or element of `x` starts, counting over all but the
+/// last `kept` axes.
+#[device]
+pub(crate) fn start<T>(x: &Tensor<T>, nth: usize, #[comptime] kept: usize) -> usize {
+    let (mut rest, mut offset) = (nth, 0);
+    #[unroll]
+    for axis in (1..x.rank() - kept).rev() {
+        offset += rest % x.shape(axis) * x.stride(axis);
+        rest /= x.shape(axis);
+    }
+    offset + rest * x.stride(0)
+}
