@@ -45,7 +45,6 @@ pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;
 pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{Placement, Settings};
-#[doc(hidden)]
 pub use size::parse_size;
 pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;

@@ -40,7 +40,7 @@ pub use gridlane_runtime::{
     Buffer, CacheStats, Clock, DeviceProperties, Element, Error, Extent, Graph, Grid, HostData,
     KernelSummary, KernelTimes, Language, MemoryUsage, Pending, Placement, Profile, ProfileStart,
     Readable, Resource, Result, Settings, Source, SourceKernel, SourceLaunch, TensorBuffer, Tuner,
-    backend, bucket,
+    backend, bucket, parse_size,
 };
 
 pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};
