@@ -131,9 +131,12 @@ impl<T: Number> Product<T> {
     fn usual_method(&self, client: &Client) -> Method {
         let plane = plane_dim(client);
         let long_dense_columns = sides(&self.b).1[0] == 1 && self.k >= plane;
+        let is_small = self.k.saturating_mul(self.n) <= thin::CACHED;
         match is_cpu(client) {
             _ if long_dense_columns && self.m <= 2 * FEW_ROWS => Method::Dots,
-            _ if self.m <= FEW_ROWS => Method::Columns,
+            // Beyond two rows, packing a large matrix costs less than reading it again for each.
+            true if self.m <= 2 || self.m <= FEW_ROWS && is_small => Method::Columns,
+            false if self.m <= FEW_ROWS => Method::Columns,
             // Twelve accumulators fit in 16 registers, and twice as many in the 32 of AVX-512.
             true => Method::Panels(if plane > 16 { 12 } else { 6 }),
             false => Method::Tiles(4),

@@ -15,7 +15,7 @@ use crate::{Number, reshape};
 /// The columns that one cube multiplies a row by.
 const AT_ONCE: usize = 4;
 /// A matrix of more elements than this is not in a core's cache.
-const CACHED: usize = 1 << 16;
+pub(super) const CACHED: usize = 1 << 16;
 
 /// Each product's depth as `count` pieces of up to `len`.
 #[derive(Clone, Copy, DeviceType)]

@@ -7,7 +7,7 @@ use gridlane_conformance::on_every_device;
 use super::Host;
 use crate::Random;
 
-on_every_device!(streams_follow_threefry);
+on_every_device!(streams_follow_threefry, doubles_keep_all_their_bits);
 
 fn threefry(key: u64, counter: u64) -> (u32, u32) {
     let mut keys = [
@@ -74,12 +74,6 @@ fn streams_follow_threefry(client: &Client) -> Result<()> {
         f16::from_f32((a >> 21) as f32 / 2048.0)
     });
     wanted.check(client, &random.uniform(client, shape)?, "f16")?;
-    if !client.properties().id.starts_with("wgpu") {
-        let wanted = next(&random, shape, |a, b| {
-            ((u64::from(a) << 32 | u64::from(b)) >> 11) as f64 / 2f64.powi(53)
-        });
-        wanted.check(client, &random.uniform(client, shape)?, "f64")?;
-    }
 
     let wanted = next(&random, shape, |a, b| {
         let radius = (-2.0 * ((f64::from(a) + 1.0) / 2f64.powi(32)).ln()).sqrt();
@@ -89,4 +83,19 @@ fn streams_follow_threefry(client: &Client) -> Result<()> {
     let moment = |power| wanted.data.iter().map(|x| x.powi(power)).sum::<f32>() / 4001.0;
     assert!(moment(1).abs() < 0.06 && (moment(2) - 1.0).abs() < 0.08);
     Ok(())
+}
+
+fn doubles_keep_all_their_bits(client: &Client) -> Result<()> {
+    let mut random = Random::new(SEED);
+    let mut wanted = next(&random, &[101], |a, b| {
+        ((u64::from(a) << 32 | u64::from(b)) >> 11) as f64 / 2f64.powi(53)
+    });
+    let got = random.uniform(client, &[101])?;
+    wanted.check(client, &got, "uniform")?;
+    wanted.data.sort_by(f64::total_cmp);
+    wanted.check(
+        client,
+        &crate::sort(client, &got, 0, crate::Order::Ascending)?,
+        "sorted",
+    )
 }
