@@ -26,3 +26,15 @@ install_packages() {
         exit 1
     fi
 }
+
+# What gridlane-mpi needs: an MPI library with its launcher, and libclang for the bindings.
+install_mpi() {
+    if ! command -v mpicc >/dev/null || ! command -v mpirun >/dev/null; then
+        install_packages "Open MPI or MPICH" libopenmpi-dev openmpi-bin
+    fi
+    if [[ -z ${LIBCLANG_PATH:-} && $OSTYPE == linux* ]] &&
+        ! compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null &&
+        ! compgen -G '/usr/lib*/libclang.so' >/dev/null; then
+        install_packages "libclang (or set LIBCLANG_PATH)" libclang-dev
+    fi
+}

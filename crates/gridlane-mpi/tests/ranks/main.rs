@@ -1,0 +1,13 @@
+//! Real jobs: each test starts itself again under `mpirun`, on this machine.
+
+mod collectives;
+mod failures;
+mod heat;
+mod launcher;
+
+/// The devices that the jobs run on.
+const DEVICES: &[&str] = &[
+    "cpu",
+    #[cfg(feature = "wgpu")]
+    "wgpu",
+];
