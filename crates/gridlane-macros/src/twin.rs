@@ -175,6 +175,16 @@ fn check(signature: &Signature, lowerer: &mut Lowerer) {
     if let syn::Safety::Unsafe(token) = &signature.safety {
         lowerer.refuse(token, "device code has no `unsafe`; remove it, and call `launch_unchecked` to drop the checks");
     }
+    for input in &signature.inputs {
+        if let FnArg::Typed(typed) = input
+            && matches!(bare_type(&typed.ty), Type::FnPtr(_))
+        {
+            lowerer.refuse(
+                &typed.ty,
+                "device code has no function pointers; write `impl Fn(..)`",
+            );
+        }
+    }
     if let Some(ty) = unsupported_result(signature) {
         lowerer.refuse(ty, "a device function must name the type that it returns; return numbers, tuples, arrays or structs");
     }

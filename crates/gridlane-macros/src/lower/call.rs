@@ -17,17 +17,8 @@ use crate::types::{
     plain_name,
 };
 
-/// Functions of the standard library that the tracer implements.
-const STANDARD: [&str; 8] = [
-    "cmp::min",
-    "cmp::max",
-    "mem::swap",
-    "mem::replace",
-    "mem::drop",
-    "drop",
-    "array::from_fn",
-    "iter::zip",
-];
+/// Functions of the standard library that have twins in the support library.
+const STANDARD: [&str; 7] = ["min", "max", "swap", "replace", "drop", "from_fn", "zip"];
 
 /// Traits whose twins are in another trait, of the support library.
 const TRAITS: [(&str, &str); 6] = [
@@ -100,14 +91,7 @@ impl Lowerer {
                 Hint::Unknown,
             );
         }
-        let slot = if is_standard(&path) && name == "from_fn" {
-            self.tie(source, span, "array", "length")
-        } else if is_standard(&path) {
-            let (slot, slot_name) =
-                self.slot(span, |slot| quote_spanned!(span=> #slot.type_name()));
-            observe(&mut call.func, span, "place", &slot_name);
-            slot
-        } else if owner.is_none() {
+        let slot = if owner.is_none() {
             if arguments.len() > MAX_ARGUMENTS {
                 let message = format!(
                     "a call in device code has at most {MAX_ARGUMENTS} arguments; group some in a tuple or a struct"
@@ -138,7 +122,9 @@ impl Lowerer {
                     .unwrap_or_default()
                     .list()
             }
-            (Some(owner), "from_f32" | "from_f64" | "cast_from") => {
+            (Some(owner), name)
+                if name == "cast_from" || name.strip_prefix("from_").is_some_and(is_primitive) =>
+            {
                 Hint::number_if(self.is_number_type(owner))
             }
             _ => Hint::Unknown,
@@ -350,21 +336,6 @@ fn owner(path: &ExprPath) -> Option<String> {
     }
 }
 
-fn is_standard(path: &ExprPath) -> bool {
-    let names: Vec<_> = path
-        .path
-        .segments
-        .iter()
-        .map(|segment| name_of(&segment.ident))
-        .collect();
-    let text = names.join("::");
-    STANDARD.contains(
-        &text
-            .trim_start_matches("std::")
-            .trim_start_matches("core::"),
-    )
-}
-
 /// An expression that names the function's twin.
 fn twin_of(path: &ExprPath) -> TokenStream {
     let (owner, span, mut path) = (owner(path), last_span(path), path.clone());
@@ -388,10 +359,16 @@ fn twin_of(path: &ExprPath) -> TokenStream {
     if CROWDED.contains(&name.as_str()) || name.starts_with("plane_") || name.starts_with("sync_") {
         return quote!(#path::#twin #arguments);
     }
-    // Importing a plain function brings in no type, which leaves the one that explains the mistake.
+    // Importing a plain function brings in no type, which leaves the one imported before it.
+    let fallback = if STANDARD.contains(&name.as_str()) {
+        let name = Ident::new(&name, span);
+        quote_spanned!(span=> standard::#name)
+    } else {
+        quote_spanned!(span=> NoTwin)
+    };
     quote_spanned! {span=>
         ({
-            use __gl::NoTwin as __callee;
+            use __gl::#fallback as __callee;
             { use #path as __callee; __callee::#twin #arguments }
         })
     }

@@ -359,6 +359,18 @@ impl Lowerer {
         } else {
             (left, left_hint) = self.expr(&mut binary.left);
             (right, right_hint) = self.beside(&mut binary.right, &left_hint);
+            // A generic integer can shift by several types, and rustc would choose only at the end.
+            if shifts
+                && matches!(
+                    *right.kind,
+                    Kind::Literal {
+                        ty: Type::Adopted,
+                        ..
+                    }
+                )
+            {
+                *binary.right = Source::Verbatim(quote_spanned!(binary.op.span()=> 0i32));
+            }
         }
         let (numbers, compound) = (
             left_hint.is_number() && right_hint.is_number(),

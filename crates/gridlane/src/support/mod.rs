@@ -3,9 +3,11 @@
 #![allow(missing_docs, reason = "only generated code uses these")]
 
 mod host;
+mod lacking;
 mod launch;
 mod scalar;
 mod slots;
+pub mod standard;
 mod ties;
 pub mod twins;
 

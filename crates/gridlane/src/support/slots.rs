@@ -32,9 +32,11 @@ pub(crate) enum Item {
     Method(Option<fn() -> Ty>),
     /// A free function that the tracer implements, by its own name rather than the caller's.
     Named(&'static str),
-    /// The name of a type: what is printed, or what should be a function of the standard library.
+    /// A function of the standard library, with the length of the array that it makes.
+    Standard(Option<usize>),
+    /// The name of the type of what is printed.
     TypeName(&'static str),
-    /// The name of a plain function that hides an imported `#[device]` one.
+    /// The name of a plain function that was given the twin of another.
     Hiding(&'static str),
     /// An operator on a type built into Rust.
     Primitive(&'static str),
@@ -217,12 +219,19 @@ impl<F, T, C: Callee> Slot<(F, T, C)> {
 }
 
 fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
-    let names_it = |(end, _)| {
-        let arguments = function.strip_prefix(&twin[..end]);
-        arguments.is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
+    fn last_name(path: &str) -> Option<&str> {
+        path.split('<').next()?.rsplit("::").next()
+    }
+    let owns_it = |(end, _)| match (entry.0, &twin[..end]) {
+        (Item::Standard(_), owner) => {
+            function.starts_with("core::") && last_name(function) == last_name(owner)
+        }
+        (_, owner) => function
+            .strip_prefix(owner)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('<')),
     };
     let mut owners = twin.match_indices("::__twin").peekable();
-    if owners.peek().is_none() || owners.any(names_it) {
+    if owners.peek().is_none() || owners.any(owns_it) {
         entry
     } else {
         Entry(Item::Hiding(function))
@@ -247,6 +256,10 @@ impl Primitive for char {
 }
 
 /// The twin of an `impl` of an operator or of `From`.
+#[diagnostic::on_unimplemented(
+    message = "the type of this operand was inferred too late for device code",
+    note = "give the literal in an earlier shift its type, as in `x << 1u32`"
+)]
 pub trait Overload<Operator, Right: ?Sized> {
     type Output;
     fn entry() -> Entry;

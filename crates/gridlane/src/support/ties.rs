@@ -70,8 +70,7 @@ where
 #[diagnostic::on_unimplemented(
     message = "device code can only call `#[device]` functions",
     label = "this is not one",
-    note = "add `#[device]` to the function, or have the host evaluate the call with `comptime!(..)`",
-    note = "spell out `cmp::min`, `cmp::max`, `mem::swap`, `mem::replace`, `iter::zip` and `array::from_fn`"
+    note = "add `#[device]` to the function, or have the host evaluate the call with `comptime!(..)`"
 )]
 pub trait TwinOf<F, Arguments, C> {}
 

@@ -10,7 +10,8 @@ use std::slice::{self, SliceIndex};
 
 use gridlane_macros::builtin;
 
-use super::DefaultOf;
+pub use super::lacking::*;
+use super::{DefaultOf, Typed};
 use crate::{DeviceType, Float, Int, Numeric};
 pub use crate::{Float as _, Int as _, Numeric as _};
 
@@ -48,6 +49,12 @@ pub trait __IntTwins: Int {
     fn is_power_of_two(self) -> bool;
     fn next_power_of_two(self) -> Self;
     fn ilog10(self) -> u32;
+    #[marker(Typed<Self>)]
+    fn try_from<T: Int>(value: T) -> Result<Self, <Self as TryFrom<T>>::Error>
+    where
+        Self: TryFrom<T>;
+    #[marker(Typed<T>)]
+    fn try_into<T: Int + TryFrom<Self>>(self) -> Result<T, <T as TryFrom<Self>>::Error>;
 }
 impl<T: Int> __IntTwins for T {}
 
@@ -231,59 +238,3 @@ pub trait __ResultTwins<T>: Sized {
     fn unwrap_or(self, default: T) -> T;
 }
 impl<T, E> __ResultTwins<T> for Result<T, E> {}
-
-/// Twins that cannot be called, so that a method which kernels lack is refused with its remedy.
-macro_rules! refusals {
-    ($($reason:ident $message:literal $remedy:literal {
-        $($name:ident $(<$item:ident>)? for $type:ty $(where $subject:ident: $bound:ident)? { $($methods:tt)* })*
-    })*) => {$(
-        #[diagnostic::on_unimplemented(message = $message, note = $remedy)]
-        pub trait $reason {}
-
-        $(
-            #[builtin(twins)]
-            pub trait $name { $($methods)* }
-            impl<$($item)? $($subject: $bound)?> $name for $type {}
-        )*
-    )*};
-}
-
-refusals! {
-    __Allocates "device code cannot allocate" "fill an array such as `[0.0; 16]`, or use `array::from_fn`" {
-        __CollectTwins for I where I: Iterator {
-            fn collect<B>(self) -> B where Self: Sized, for<'a> &'a (): __Allocates;
-        }
-        __OwnTwins<T> for [T] {
-            fn to_vec(&self) where for<'a> &'a (): __Allocates;
-        }
-    }
-    __Steps "device code uses an iterator up in one go" "write a `for`, or count with an index" {
-        __StepTwins for I where I: Iterator {
-            fn next(&mut self) -> Option<()> where for<'a> &'a (): __Steps;
-            fn nth(&mut self, index: usize) -> Option<()> where for<'a> &'a (): __Steps;
-        }
-    }
-    __Loops "device code does not have this method" "write it as a `for` loop" {
-        __AdaptTwins for I where I: Iterator {
-            fn last(self) where Self: Sized, for<'a> &'a (): __Loops;
-            fn flatten(self) where Self: Sized, for<'a> &'a (): __Loops;
-            fn flat_map(self, function: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
-            fn filter_map(self, function: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
-            fn skip_while(self, predicate: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
-            fn min_by(self, compare: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
-            fn max_by(self, compare: impl Sized) where Self: Sized, for<'a> &'a (): __Loops;
-        }
-        __SortTwins<T> for [T] {
-            fn sort(&mut self) where for<'a> &'a (): __Loops;
-            fn sort_unstable(&mut self) where for<'a> &'a (): __Loops;
-            fn binary_search(&self, value: impl Sized) where for<'a> &'a (): __Loops;
-        }
-    }
-    __Orders "device code has no `Ordering`" "compare with `<` and `==`" {
-        __OrderTwins for N where N: Numeric {
-            fn cmp(&self, other: &Self) where for<'a> &'a (): __Orders;
-            fn partial_cmp(&self, other: &Self) where for<'a> &'a (): __Orders;
-            fn total_cmp(&self, other: &Self) where for<'a> &'a (): __Orders;
-        }
-    }
-}

@@ -81,15 +81,9 @@ impl Tracer {
             }
             Item::Method(ty) => self.method(name, ty.map(|ty| ty()), arguments),
             Item::Named(name) => self.function(name, arguments),
-            Item::TypeName(path) if path.starts_with("core::") => {
-                self.standard_function(name, None, arguments)
-            }
-            Item::Length(length) => self.standard_function(name, Some(length), arguments),
-            Item::TypeName(path) => self.refuse(format!(
-                "`{path}` is not the standard library's `{name}`; import it under another name"
-            )),
+            Item::Standard(length) => self.standard_function(name, length, arguments),
             Item::Hiding(path) => self.refuse(format!(
-                "`{path}` is not a `#[device]` function, though it hides one of that name; add `#[device]` to it, or rename it"
+                "`{path}` is not a `#[device]` function, though it has the name of one; add `#[device]` to it, or rename it"
             )),
             Item::Host(code) => self.run_host(&code, Vec::new()),
             _ => self.mismatched(),
@@ -166,7 +160,7 @@ impl Tracer {
             };
             return match &*fixed {
                 Fixed::Function(item, name) => self.call(*item, name, arguments),
-                Fixed::Host(_) => self.refuse("device code cannot call a function of the host's; pass `device_fn!(|x| ..)` to an `impl Fn` parameter"),
+                Fixed::Host(_) => self.refuse("device code cannot call this; write a closure, and from the host pass `device_fn!(|x| ..)` to an `impl Fn` parameter"),
             };
         };
         if let Place::Choice(condition, both) = &callee {

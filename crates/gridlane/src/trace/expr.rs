@@ -11,6 +11,9 @@ use super::value::{Fixed, Form, Value};
 use super::{Flow, Id, Tracer};
 use crate::support::{Item, scalar_named};
 
+/// As many bytes as a unit's local arrays can hold.
+const MAX_PROMOTED: usize = ir::MAX_LOCAL_BYTES as usize;
+
 impl Tracer {
     pub(super) fn expr(&mut self, expr: &Expr) -> Flow {
         self.locate(expr.at);
@@ -56,6 +59,12 @@ impl Tracer {
                 fields,
                 rest,
             } => self.construct(*slot, variant, fields, rest),
+            Kind::Borrow {
+                place,
+                mutable: false,
+            } if let Kind::Repeat { item, length } = &*place.kind => {
+                self.borrowed_repeat(item, *length)
+            }
             Kind::Borrow { place, mutable } => self
                 .place(place, *mutable)
                 .and_then(|place| self.borrow(place, *mutable)),
@@ -148,6 +157,24 @@ impl Tracer {
                 self.print(pieces, &arguments, types)
             }
         }
+    }
+
+    /// `&[item; length]`. Rust lets that outlive its block if it is constant, so it is then a table.
+    fn borrowed_repeat(&mut self, item: &Expr, length: Slot) -> Flow {
+        let (item, Item::Length(length)) = (self.expr(item)?, self.item(length)?) else {
+            return self.mismatched();
+        };
+        let scalars = self
+            .type_of(&item)
+            .map(|ty| ty.scalars().saturating_mul(length));
+        let array = if self.is_constant(&item)
+            && scalars.is_some_and(|count| (1..=MAX_PROMOTED).contains(&count))
+        {
+            Value::array(std::iter::repeat_n(item, length))
+        } else {
+            self.repeat(item, length)?
+        };
+        self.borrow(array.into(), false)
     }
 
     pub(super) fn exprs(&mut self, exprs: &[Expr]) -> Flow<Vec<Value>> {

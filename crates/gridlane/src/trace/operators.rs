@@ -334,7 +334,7 @@ impl Tracer {
             (Some(to), value @ Value::Scalar(_)) => self.cast(value, to),
             (_, Value::Group(Form::Array, items)) if to.starts_with(vector) => Ok(Value::Group(Form::Vector, items)),
             (_, Value::Group(Form::Vector, items)) if to.starts_with('[') => Ok(Value::Group(Form::Array, items)),
-            _ => self.refuse(format!("device code has no such conversion to `{to}`; put `#[device]` on its `impl From`, or write a method")),
+            _ => self.refuse(format!("device code has no such conversion to `{to}`; put `#[device]` on its `impl From`, or write a method with a name of its own")),
         }
     }
 }

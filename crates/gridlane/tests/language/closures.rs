@@ -4,7 +4,14 @@ use gridlane::prelude::*;
 
 use crate::{agree_with_rust, client};
 
-agree_with_rust!(named_functions, many_arguments, inferred_generics);
+agree_with_rust!(
+    named_functions,
+    many_arguments,
+    inferred_generics,
+    standard_functions,
+    generic_shifts,
+    narrowing
+);
 
 #[device]
 fn flip<I: Int>(x: I) -> I {
@@ -54,6 +61,46 @@ fn inferred_generics(a: u32, b: u32) -> u32 {
     let (three, five): ([u32; 3], _) = (counting(), counting::<_, 5>());
     let chosen = longer(&three, &five[..a as usize % 6]);
     chosen[b as usize % chosen.len()]
+}
+
+/// Not the standard library's, whose name it has.
+#[device]
+fn replace(x: u32) -> u32 {
+    x ^ 1
+}
+
+#[device]
+fn standard_functions(a: u32, b: u32) -> u32 {
+    use std::cmp::{self, min};
+    use std::{iter::zip, mem::swap};
+
+    let (mut x, mut y) = (min(a, 9), replace(b));
+    swap(&mut x, &mut y);
+    let old = std::mem::replace(&mut y, 3);
+    let products = zip([x, y], 1..).map(|(item, factor)| item.wrapping_mul(factor));
+    products.fold(old, cmp::max)
+}
+
+#[device]
+fn halve_and_fold<I: Int>(x: I) -> I {
+    let mut half = x >> 1;
+    half ^= x.swap_bytes();
+    half % I::from_u32(100).max(I::ONE)
+}
+
+#[device]
+fn generic_shifts(a: u32, b: u32) -> u32 {
+    halve_and_fold(a) ^ halve_and_fold(b as i16) as u32
+}
+
+#[device]
+fn narrowing(a: u32, b: u32) -> u32 {
+    let signed: Option<i32> = b.try_into().ok();
+    let widened = match u64::try_from(b as i8) {
+        Ok(value) => value as u32,
+        Err(_) => 1000,
+    };
+    u32::from(u8::try_from(a).unwrap_or(77)) ^ signed.unwrap_or(-5) as u32 ^ widened << 8
 }
 
 #[derive(Clone, Copy, DeviceType)]

@@ -22,6 +22,7 @@ agree_with_rust!(
     steps_near_the_end,
     captured_references,
     items_of_temporaries,
+    promoted_arrays,
 );
 
 #[device]
@@ -193,6 +194,13 @@ fn items_of_temporaries(a: u32, b: u32) -> u32 {
         _ => &items[b as usize % 3],
     };
     *item ^ [a, b].into_iter().fold(1, u32::max) ^ Ord::min(a, Clone::clone(&b))
+}
+
+#[device]
+fn promoted_arrays(a: u32, b: u32) -> u32 {
+    let short: &[u32] = if a > 1 { &[1, 2, 3] } else { &[] };
+    let long: &[u32] = if b > 1 { &[5; 300] } else { &[7; 400] };
+    short.iter().sum::<u32>() + long[a as usize % 300] + long.len() as u32
 }
 
 #[derive(DeviceType)]

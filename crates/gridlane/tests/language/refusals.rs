@@ -62,6 +62,10 @@ fn triple(x: u32) -> u32 {
     library::triple(x) + 1
 }
 
+fn max(a: u32, b: u32) -> u32 {
+    a | b
+}
+
 fn erf(x: f32) -> f32 {
     x
 }
@@ -98,6 +102,9 @@ refused! {
     }
     a_function_value_that_hides_an_import(x) "rename it" {
         x[0] = [x[1]].map(triple)[0]; // a_function_value_that_hides_an_import
+    }
+    a_function_named_like_a_standard_one(x) "rename it" {
+        x[0] = max(x[1], 2); // a_function_named_like_a_standard_one
     }
     recursion_on_a_run_time_value(x) "write a loop" {
         x[0] = endless(x[1]);

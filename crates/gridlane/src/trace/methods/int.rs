@@ -3,7 +3,9 @@
 use gridlane_ir::{BinaryOp, CompareOp, FaultKind, Ty, UnaryOp};
 
 use super::unsigned;
-use crate::trace::value::Value;
+use crate::language::device_type::RESULT;
+use crate::trace::ty::TAG;
+use crate::trace::value::{Form, Value};
 use crate::trace::{Flow, Id, Tracer};
 
 fn greatest(ty: Ty) -> u64 {
@@ -63,6 +65,24 @@ impl Tracer {
             },
         };
         Ok(Value::Scalar(id))
+    }
+
+    /// `TryFrom` between integers.
+    pub(super) fn narrow(&mut self, x: Id, to: Ty) -> Value {
+        let result = self.ir.cast(x, to);
+        let back = self.ir.cast(result, self.ir.ty(x));
+        let (before, after) = (self.is_negative(x), self.is_negative(result));
+        let (cut, flipped) = (
+            self.ir.compare(CompareOp::Ne, back, x),
+            self.ir.binary(BinaryOp::Xor, before, after),
+        );
+        let failed = self.ir.binary(BinaryOp::Or, cut, flipped);
+        let parts = [
+            Value::Scalar(self.ir.cast(failed, TAG)),
+            Value::Scalar(result),
+            Value::unit(),
+        ];
+        Value::Group(Form::Shaped(RESULT), parts.into())
     }
 
     fn is_negative(&mut self, x: Id) -> Id {

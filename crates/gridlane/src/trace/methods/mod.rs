@@ -108,6 +108,7 @@ impl Tracer {
             .collect::<Flow<_>>()?;
         let id = match (name, &numbers[..], result) {
             ("from_bits", &[bits], Some(ty)) => self.ir.bitcast(bits, ty),
+            ("try_from" | "try_into", &[x], Some(ty)) => return Ok(self.narrow(x, ty)),
             (_, &[x], Some(ty)) => return self.cast(Value::Scalar(x), ty),
             ("to_le_bytes" | "to_be_bytes", &[x], _) => {
                 return Ok(self.split_bytes(x, name == "to_be_bytes"));
@@ -259,10 +260,10 @@ impl Tracer {
     pub(super) fn standard_function(
         &mut self,
         name: &str,
-        ty: Option<usize>,
+        length: Option<usize>,
         arguments: Vec<Value>,
     ) -> Flow {
-        match (name, &arguments[..], ty) {
+        match (name, &arguments[..], length) {
             ("drop", ..) => Ok(Value::unit()),
             ("zip", ..) => self.adapt(Adaptor::Zip, arguments),
             ("min" | "max", [first, second], _) => {
