@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::device::Device;
+use crate::element::check_alignment;
 use crate::server::{BufferId, Bytes, Region};
 use crate::{Element, Error, Result};
 
@@ -196,6 +197,7 @@ impl<T> Buffer<T> {
     /// A view of the same bytes as elements of another type. They must be a whole number of `U`s,
     /// and start on a multiple of its alignment.
     pub fn cast<U: Element>(&self) -> Result<Buffer<U>> {
+        check_alignment::<U>()?;
         let (size, align) = (size_of::<U>() as u64, align_of::<U>() as u64);
         let View { start, bytes, .. } = self.view;
         let whole = size > 0 && bytes.is_multiple_of(size) && start.is_multiple_of(align);

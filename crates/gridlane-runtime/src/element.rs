@@ -2,6 +2,11 @@
 
 use half::{bf16, f16};
 
+use crate::{Error, Result};
+
+/// What the start of a buffer in the host's memory is aligned to.
+pub(crate) const MAX_ALIGNMENT: usize = 256;
+
 /// A type that a [`Buffer`](crate::Buffer) can hold: plain bytes that mean the same on every device.
 ///
 /// Integers of a fixed width, floats and arrays of elements are elements, and structs of them
@@ -29,6 +34,19 @@ elements!(u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64);
 
 // SAFETY: an array puts nothing between or after its items.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {}
+
+/// Refuses a type that kernels and guards would take to be better aligned than a buffer is.
+pub(crate) fn check_alignment<T: Element>() -> Result<()> {
+    if align_of::<T>() <= MAX_ALIGNMENT {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "`{}` is aligned to {} bytes, and a buffer's elements to at most {MAX_ALIGNMENT}; lower \
+         its `align`",
+        std::any::type_name::<T>(),
+        align_of::<T>()
+    )))
+}
 
 pub(crate) fn bytes_of<T: Element>(data: &[T]) -> &[u8] {
     // SAFETY: an element has no padding, so every byte of the slice is initialised.

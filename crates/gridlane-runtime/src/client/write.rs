@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Client, HostData, with_room};
 use crate::buffer::{Hold, View};
-use crate::element::bytes_of;
+use crate::element::{bytes_of, check_alignment};
 use crate::graph::recorder;
 use crate::server::{Access, Action, Effect, Receipt, Region, Step, Work};
 use crate::{Buffer, Element, Error, Result};
@@ -15,6 +15,7 @@ const INLINE_BYTES: usize = 1024;
 impl Client {
     /// A buffer of `len` elements whose values are arbitrary until they are written.
     pub fn empty<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        check_alignment::<T>()?;
         Ok(Buffer::new(
             self.allocate(len as u128 * size_of::<T>() as u128)?,
             len,

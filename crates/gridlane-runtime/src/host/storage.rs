@@ -13,7 +13,7 @@ use crate::backend::{
 
 /// A multiple of every system's page size, and small enough for small budgets.
 const PAGE_GRANULARITY: u64 = 64 << 10;
-const ALIGNMENT: u64 = 256;
+const ALIGNMENT: u64 = crate::element::MAX_ALIGNMENT as u64;
 
 pub(super) fn address(page: Page, offset: u64) -> *mut u8 {
     ptr::with_exposed_provenance_mut((page.handle() + offset) as usize)

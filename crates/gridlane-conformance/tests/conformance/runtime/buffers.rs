@@ -17,6 +17,7 @@ on_every_device!(
     wrong_ranges_and_lengths_are_refused,
     a_buffer_from_another_device_is_refused,
     impossible_sizes_are_refused_and_the_client_goes_on,
+    an_element_cannot_be_better_aligned_than_its_buffer,
     can_mut_counts_handles_and_not_work,
     a_grid_in_a_buffer_is_read_when_the_launch_starts,
     tensors_read_back_dense_from_any_strides,
@@ -218,6 +219,23 @@ fn impossible_sizes_are_refused_and_the_client_goes_on(client: &Client) -> Resul
     mix_on(client, Grid::cover(256), [&x, &x], &mut out)?;
     assert_eq!(client.read(&out)?, [4; 256]);
     client.sync()
+}
+
+fn an_element_cannot_be_better_aligned_than_its_buffer(client: &Client) -> Result<()> {
+    #[derive(Clone, Copy, gridlane::Element)]
+    #[repr(C, align(256))]
+    struct Widest([u32; 64]);
+    #[derive(Clone, Copy, gridlane::Element)]
+    #[repr(C, align(512))]
+    struct TooWide([u32; 128]);
+
+    let (_before, widest) = (client.zeros::<u8>(1)?, client.zeros::<Widest>(2)?);
+    let guard = client.resource(&widest)?;
+    let aligned = |elements: std::ptr::NonNull<[Widest]>| elements.cast::<Widest>().is_aligned();
+    assert!(guard.as_ptr().is_none_or(aligned));
+    assert_fails(client.empty::<TooWide>(1), &["TooWide", "512", "256"]);
+    assert_fails(widest.cast::<TooWide>(), &["TooWide", "512", "256"]);
+    Ok(())
 }
 
 fn can_mut_counts_handles_and_not_work(client: &Client) -> Result<()> {
