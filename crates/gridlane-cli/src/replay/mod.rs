@@ -89,6 +89,9 @@ pub fn run(arguments: Arguments, output: &Output) -> Result<(), Failure> {
         ));
     }
     let trace = read(&path)?;
+    if trace.events().is_empty() {
+        gridlane_runtime::warn("the trace has no events, so it fits any budget");
+    }
     let budget = budget.map(|budget| budget.bytes(&trace));
     let mut timeline = svg.is_some().then(|| Timeline::new(trace.events().len()));
     let outcome = match &device {

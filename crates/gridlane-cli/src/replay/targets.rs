@@ -26,10 +26,17 @@ impl From<Error> for Stop {
                 live,
                 budget,
                 ..
-            } => Self::Full(format!(
-                "out of memory for {requested} bytes, with {live} live and a budget of {budget}; \
-                 raise --budget"
-            )),
+            } => {
+                let rounding = if live.saturating_add(requested) <= budget {
+                    ", since buffers are padded and memory is taken in whole pages"
+                } else {
+                    ""
+                };
+                Self::Full(format!(
+                    "out of memory for {requested} bytes, with {live} live and a budget of \
+                     {budget}{rounding}; raise --budget"
+                ))
+            }
             Error::BufferSize { .. } => Self::Full(error.to_string()),
             _ => Self::Broken(error.to_string()),
         }

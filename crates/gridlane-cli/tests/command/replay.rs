@@ -171,7 +171,15 @@ fn an_empty_trace_completes() {
     let trace = file("empty.trace", "# nothing\n");
     let ran = run(command(&trace, "--budget 1.02x --json --svg").arg(&picture));
     assert_eq!((ran.status, ran.number("events")), (0, 0));
+    assert!(ran.stderr.contains("no events"), "{}", ran.stderr);
     assert!(!std::fs::read_to_string(picture).unwrap().contains("NaN"));
+}
+
+#[test]
+fn a_budget_below_one_page_is_named_as_the_cause() {
+    let ran = replay(&file("small.trace", "a 1 1000\n"), "--budget 2x");
+    assert_eq!(ran.status, 1);
+    assert!(ran.stderr.contains("whole pages"), "{}", ran.stderr);
 }
 
 #[test]

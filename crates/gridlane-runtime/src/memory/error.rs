@@ -24,6 +24,8 @@ pub enum MemoryError {
         spilled: u64,
         /// The pool's budget.
         budget: u64,
+        /// Pages are multiples of this.
+        granule: u64,
         /// The limit on spilled bytes, if spill is on.
         spill_limit: Option<u64>,
         /// Whether the device refused a page that the budget allowed.
@@ -57,6 +59,7 @@ impl fmt::Display for MemoryError {
                 pinned,
                 spilled,
                 budget,
+                granule,
                 spill_limit,
                 refused,
             } => {
@@ -71,6 +74,13 @@ impl fmt::Display for MemoryError {
                 )?;
                 if refused {
                     f.write_str(", and the device refuses more")?;
+                } else if pinned == 0 && live.saturating_add(requested) <= budget {
+                    write!(
+                        f,
+                        ", but buffers are padded and memory is taken in whole pages, which are \
+                         multiples of {}",
+                        Size(granule)
+                    )?;
                 }
                 if pinned > 0 {
                     write!(f, "; {} are pinned", Size(pinned))?;

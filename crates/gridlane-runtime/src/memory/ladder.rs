@@ -201,6 +201,7 @@ impl Pool {
             },
             spilled: self.usage.spilled_bytes,
             budget: self.usage.budget_bytes,
+            granule: self.limits.page_granularity,
             spill_limit: self.config.spill_limit,
             refused: request.refusals > 0,
         }

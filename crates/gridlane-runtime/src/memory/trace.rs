@@ -4,8 +4,11 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
+use std::iter::Peekable;
 use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
 
 /// With the version after it, a comment that readers of plain traces skip.
 const HEADER: &str = "gridlane-trace";
@@ -55,19 +58,17 @@ pub struct Trace {
 
 impl Trace {
     /// Reads and checks a whole trace.
-    pub fn read(mut input: impl BufRead) -> Result<Self, TraceError> {
+    pub fn read(input: impl BufRead) -> Result<Self, TraceError> {
+        let mut input = input.bytes().peekable();
         let mut reader = Reader::default();
         let mut text = Vec::new();
         for line in 1.. {
             let fail = |problem| TraceError { line, problem };
-            text.clear();
-            let read = input
-                .by_ref()
-                .take(MAX_LINE as u64 + 1)
-                .read_until(b'\n', &mut text);
-            if read.map_err(|error| fail(format!("cannot be read: {error}")))? == 0 {
+            if input.peek().is_none() {
                 break;
             }
+            read_line(&mut input, &mut text)
+                .map_err(|error| fail(format!("cannot be read: {error}")))?;
             if line == 1 && (text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff")) {
                 return Err(fail("the file is UTF-16; save it as UTF-8".into()));
             }
@@ -104,6 +105,23 @@ impl Trace {
     pub fn allocated(&self) -> u64 {
         self.allocated
     }
+}
+
+/// Reads up to LF, CRLF or a lone CR, or until the line is too long. A CR that did not end a line
+/// would let a comment at the top swallow the whole trace.
+fn read_line(input: &mut Peekable<io::Bytes<impl BufRead>>, text: &mut Vec<u8>) -> io::Result<()> {
+    text.clear();
+    while text.len() <= MAX_LINE {
+        match input.next().transpose()? {
+            None | Some(b'\n') => break,
+            Some(b'\r') => {
+                input.next_if(|next| matches!(next, Ok(b'\n')));
+                break;
+            }
+            Some(byte) => text.push(byte),
+        }
+    }
+    Ok(())
 }
 
 /// What last happened to an id.
@@ -241,14 +259,22 @@ pub(super) struct Recorder {
     /// `None` once a write has failed.
     file: Option<File>,
     path: PathBuf,
-    /// The id in the file of each buffer, by its number. No id is used twice.
+    /// The id in the file of each buffer, by its number.
     ids: Vec<u64>,
     next_id: u64,
 }
 
 impl Recorder {
+    /// Empties the file, unless this process has recorded to it: a program that closes its device
+    /// and opens another gets one trace of both.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let mut file = File::create(path)?;
+        static BEGUN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+        let mut begun = BEGUN.lock();
+        let mut file = if begun.iter().any(|earlier| earlier == path) {
+            File::options().append(true).create(true).open(path)?
+        } else {
+            File::create(path).inspect(|_| begun.push(path.into()))?
+        };
         file.write_all(format!("# {HEADER} {VERSION}\n").as_bytes())?;
         Ok(Self {
             file: Some(file),

@@ -15,6 +15,7 @@ on_every_device!(
     threads_that_take_turns_share_their_memory,
     threads_that_never_wait_share_their_memory_too,
     spill_lets_live_data_exceed_the_budget,
+    a_budget_that_is_not_whole_pages_is_named_as_the_cause,
     separate_placement_gives_each_buffer_a_page,
     a_trace_records_each_allocation_and_free,
 );
@@ -178,6 +179,13 @@ fn spill_lets_live_data_exceed_the_budget(client: &Client) -> Result<()> {
     Ok(())
 }
 
+fn a_budget_that_is_not_whole_pages_is_named_as_the_cause(client: &Client) {
+    let client = with_budget(client, 4 * MIB + 1000);
+    assert_fails(client.empty::<u8>(4 * MIB + 999), &["whole pages"]);
+    let too_large = client.empty::<u8>(5 * MIB).unwrap_err().to_string();
+    assert!(!too_large.contains("whole pages"), "{too_large}");
+}
+
 fn separate_placement_gives_each_buffer_a_page(client: &Client) -> Result<()> {
     let client = reopen(client, |settings| {
         settings.with_placement(Placement::Separate)
@@ -204,9 +212,15 @@ fn a_trace_records_each_allocation_and_free(client: &Client) -> Result<()> {
     drop(first);
 
     // Another device with the same settings gets a file of its own.
-    let _third = reopen(&client, |settings| settings).empty::<u8>(9)?;
+    let third = reopen(&client, |settings| settings).empty::<u8>(9)?;
     assert_eq!(events(&file), ["a 0 40", "a 1 7", "f 0"]);
     assert_eq!(events(&file.with_added_extension("2")), ["a 0 9"]);
+
+    // One that opens after another has closed goes on with its trace.
+    drop(third);
+    reopen(&client, |settings| settings).empty::<u8>(5)?;
+    let both = events(&file.with_added_extension("2"));
+    assert_eq!(both, ["a 0 9", "f 0", "a 0 5", "f 0"]);
 
     let beneath_a_file = client
         .settings()

@@ -51,10 +51,10 @@ fn the_reader_takes_untidy_text() {
     let tidy = read("a 0 10\na 1 20\nf 0\n").unwrap();
     let untidy = "\u{feff}# é\r\n\r\n  a\t18446744073709551615   10 \r\n\t\na 7 020 # b\r\nf 18446744073709551615";
     assert_eq!(read(untidy), Ok(tidy.clone()));
-    assert_eq!(
-        read("\u{feff}# gridlane-trace 1\r\na 5 10\r\na 6 20\r\nf 5\r\n"),
-        Ok(tidy)
-    );
+    for end in ["\r\n", "\r"] {
+        let text = "\u{feff}# gridlane-trace 1\na 5 10 # c\na 6 20\nf 5\n".replace('\n', end);
+        assert_eq!(read(&text), Ok(tidy.clone()), "{end:?}");
+    }
     assert_eq!(read(""), Ok(Trace::default()));
 }
 
@@ -74,6 +74,7 @@ fn a_bad_line_gets_its_number() {
         ("a 1 1\na 2 18446744073709551615", 2, "more than 2^60"),
         ("a 1 2\nf 1\nf 1", 3, "double free of id 1, freed on line 2"),
         ("a 1 2\r\nf 9", 2, "unknown id 9"),
+        ("# c\r\ra 1 2\r\n\nf 9", 5, "unknown id 9"),
         ("a 1 2\na 1 2", 2, "still live from line 1"),
         ("# c\n#gridlane-trace 2", 2, "version 2"),
         ("\u{1b}[2J", 1, "\\u{1b}[2J"),
@@ -116,7 +117,8 @@ fn mutated_traces_are_refused_at_a_real_line_or_replay_soundly() {
         let trace = match Trace::read(&text[..]) {
             Ok(trace) => trace,
             Err(error) => {
-                assert!((1..=text.split(|&b| b == b'\n').count()).contains(&(error.line as usize)));
+                let text = String::from_utf8_lossy(&text).replace("\r\n", "\n");
+                assert!((1..=text.split(['\r', '\n']).count()).contains(&(error.line as usize)));
                 continue;
             }
         };
