@@ -459,7 +459,11 @@ exports! {
         for (start, bytes, writes) in function.buffers(&values).filter(|&(_, bytes, _)| bytes > 0) {
             accesses.push(it.state.access(start, bytes, false, writes)?);
         }
-        *it.state.calls.entry(function.name.clone()).or_default() += 1;
+        let count = it.state.calls.entry(function.name.clone()).or_default();
+        *count += 1;
+        if *count == 1 && std::env::var_os("GRIDLANE_DOUBLE_VERBOSE").is_some() {
+            eprintln!("launched {}", function.name);
+        }
         it.work(stream, accesses, move || function.run(shape, &values))
     }
 }

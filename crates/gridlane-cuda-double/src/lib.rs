@@ -6,6 +6,8 @@
 //!
 //! A call that breaks a documented rule ends the process with a message. That shows what the rules
 //! allow; it says nothing of what hardware does.
+//!
+//! With `GRIDLANE_DOUBLE_VERBOSE` set, it names each kernel on standard error at its first launch.
 
 mod block;
 mod compiler;

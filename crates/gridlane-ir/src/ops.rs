@@ -128,7 +128,8 @@ pub enum UnaryOp {
     RoundEven,
 }
 
-/// An operation on two values of one type. Integers wrap.
+/// An operation on two values of one type. Integers wrap. In a kernel that may fuse, `Min` and `Max`
+/// of two zeros may give either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BinaryOp {
     /// On numbers.

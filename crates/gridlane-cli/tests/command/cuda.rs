@@ -26,7 +26,11 @@ fn a_missing_gpu_is_an_error() {
 fn the_suite_is_right_on_the_stand_in_for_the_driver() {
     for flag in ["", "--unchecked"] {
         let mut command = gridlane(&format!("bench --small --json {flag}"));
-        let (report, _) = finish(command.envs(gridlane_cuda_double::variables()), 0);
+        command.envs(gridlane_cuda_double::variables());
+        let (report, launched) = finish(command.env("GRIDLANE_DOUBLE_VERBOSE", "1"), 0);
+        // Only the proven entries are as short as plain CUDA.
+        assert!(launched.contains("launched softmax_proven"), "{launched}");
+        assert!(!launched.contains("_general"), "{launched}");
         let report: serde_json::Value = serde_json::from_str(&report).unwrap();
         assert_eq!(report["device"]["id"], "cuda:0");
         assert!(report["kernels"].as_object().unwrap().keys().eq(SUITE));

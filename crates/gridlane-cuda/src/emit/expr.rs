@@ -218,13 +218,15 @@ impl Function<'_> {
 
     fn float_binary(&self, op: BinaryOp, a: Value, b: Value) -> String {
         let ty = self.kernel.ty(a);
-        // The hardware's `min` and `max` differ from ours only on two zeros.
+        // The hardware's `min` and `max` differ from ours only on two zeros, of which Rust too may
+        // give either. A kernel that may not fuse is one whose results are compared exactly.
         let is_nonzero = |value| {
             self.kernel
                 .as_const(value)
                 .is_some_and(|bits| ty.decode_float(bits) != 0.0)
         };
-        let one_instruction = !ty.is_half() && (is_nonzero(a) || is_nonzero(b));
+        let one_instruction =
+            !ty.is_half() && (self.kernel.options.fuse || is_nonzero(a) || is_nonzero(b));
         match op {
             BinaryOp::Div => rounded(ty, format!("{} / {}", self.widened(a), self.widened(b))),
             BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul

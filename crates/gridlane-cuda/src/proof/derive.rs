@@ -76,7 +76,7 @@ struct Walk<'a> {
     known: FxHashMap<Node, NodeId>,
     /// By node, its range in the typical launch.
     typical: Vec<Interval>,
-    /// By node, whether it rests on a subtraction, which spare units of a real launch often wrap.
+    /// By node, whether it rests on subtracting a position, which spare units often wrap.
     may_wrap: Vec<bool>,
     /// By value, its range where it is defined.
     defined: Vec<Option<NodeId>>,
@@ -110,7 +110,11 @@ impl<'a> Walk<'a> {
         }
         let wraps = |id: &NodeId| self.may_wrap[id.index()];
         let may_wrap = match rule {
-            Rule::Apply(Expr::Binary(BinaryOp::Sub, ..)) => true,
+            Rule::Apply(Expr::Binary(BinaryOp::Sub, ..))
+                if self.typical[operands[1].index()].single().is_none() =>
+            {
+                true
+            }
             Rule::Apply(_) | Rule::Either => operands.iter().any(wraps),
             _ => operands.first().is_some_and(wraps),
         };
@@ -320,7 +324,13 @@ impl<'a> Walk<'a> {
         match inst.op {
             Op::Pure(expr) => {
                 let result = inst.results[0];
-                self.defined[result.index()] = Some(self.expr(expr, self.kernel.ty(result), 0));
+                // Often only a branch keeps a difference from wrapping, as in `if x > 0 { i - 1 }`.
+                let levels = match expr {
+                    Expr::Binary(BinaryOp::Sub, ..) => REWORKED_LEVELS,
+                    _ => 0,
+                };
+                self.defined[result.index()] =
+                    Some(self.expr(expr, self.kernel.ty(result), levels));
             }
             Op::CheckIndex { site, index, len } if self.kernel.enforces(site) => {
                 let (at, end) = (
