@@ -25,6 +25,7 @@ use crate::{GPUS, ILLEGAL_ADDRESS, OUT_OF_MEMORY, broken};
 const INVALID_DEVICE: u32 = 101;
 const NOT_FOUND: u32 = 500;
 const NOT_READY: u32 = 600;
+const PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 static INITIALISED: AtomicBool = AtomicBool::new(false);
@@ -35,7 +36,7 @@ thread_local! {
     static CONTEXTS: RefCell<([usize; 8], usize)> = const { RefCell::new(([0; 8], 0)) };
 }
 
-fn new_id() -> Id {
+pub(crate) fn new_id() -> Id {
     static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
     NEXT.fetch_add(16, SeqCst)
 }
@@ -48,6 +49,11 @@ const fn capability(index: usize) -> (i32, i32) {
     }
 }
 
+/// GPUs of one kind reach each other.
+fn are_peers(a: usize, b: usize) -> bool {
+    a != b && capability(a) == capability(b)
+}
+
 const fn max_shared_bytes(index: usize) -> u32 {
     if index.is_multiple_of(2) {
         227 << 10
@@ -56,7 +62,7 @@ const fn max_shared_bytes(index: usize) -> u32 {
     }
 }
 
-fn require(holds: bool, rule: &str) -> Outcome {
+pub(crate) fn require(holds: bool, rule: &str) -> Outcome {
     if holds { Ok(()) } else { Err(broken(rule)) }
 }
 
@@ -69,15 +75,15 @@ fn device(ordinal: i32) -> Outcome<usize> {
 }
 
 /// The GPU whose context is current, locked.
-struct Current {
-    index: usize,
+pub(crate) struct Current {
+    pub(crate) index: usize,
     gpu: &'static Gpu,
-    state: MutexGuard<'static, State>,
+    pub(crate) state: MutexGuard<'static, State>,
 }
 
 impl Current {
     /// For functions that free, which this lets succeed after a sticky error, to show leaks.
-    fn to_free(function: &str) -> Outcome<Self> {
+    pub(crate) fn to_free(function: &str) -> Outcome<Self> {
         let top = CONTEXTS.with_borrow(|(stack, depth)| depth.checked_sub(1).map(|top| stack[top]));
         let index =
             top.ok_or_else(|| broken(format!("{function} needs a current context on its thread")))?;
@@ -94,7 +100,7 @@ impl Current {
         })
     }
 
-    fn enter(function: &str) -> Outcome<Self> {
+    pub(crate) fn enter(function: &str) -> Outcome<Self> {
         let mut current = Self::to_free(function)?;
         match current.state.failures.remove(function) {
             Some((0, ILLEGAL_ADDRESS)) => current.state.sticky = Some(ILLEGAL_ADDRESS),
@@ -122,6 +128,82 @@ impl Current {
             accesses,
             Operation::Work(Box::new(work)),
         )
+    }
+
+    pub(crate) fn copy(&mut self, to: u64, from: u64, bytes: usize, stream: Id) -> Outcome {
+        require(
+            to.abs_diff(from) >= bytes as u64,
+            "the two ends of a copy do not overlap",
+        )?;
+        let accesses = vec![
+            self.state.access(from, bytes as u64, false, false)?,
+            self.state.access(to, bytes as u64, false, true)?,
+        ];
+        self.work(stream, accesses, move || {
+            unsafe { pointer(to).copy_from(pointer(from), bytes) };
+            Ok(())
+        })
+    }
+
+    pub(crate) fn fill(&mut self, to: u64, byte: u8, bytes: usize, stream: Id) -> Outcome {
+        let accesses = vec![self.state.access(to, bytes as u64, false, true)?];
+        self.work(stream, accesses, move || {
+            unsafe { pointer(to).write_bytes(byte, bytes) };
+            Ok(())
+        })
+    }
+
+    /// # Safety
+    /// There is a pointer to the value of each of the function's parameters.
+    pub(crate) unsafe fn parameters(
+        &mut self,
+        function: Id,
+        list: *const *const u8,
+    ) -> Outcome<Vec<Vec<u64>>> {
+        let (_, function) = find(&mut self.state.functions, function, "function")?;
+        Ok(unsafe { function.copy_parameters(list) })
+    }
+
+    pub(crate) fn launch(
+        &mut self,
+        function: Id,
+        shape: Shape,
+        values: Vec<Vec<u64>>,
+        stream: Id,
+    ) -> Outcome {
+        let (module, function) = find(&mut self.state.functions, function, "function")?.clone();
+        let within = |sizes: [u32; 3], most: [u32; 3]| {
+            sizes
+                .iter()
+                .zip(most)
+                .all(|(size, most)| (1..=most).contains(size))
+        };
+        require(
+            within(shape.grid, [i32::MAX as u32, 65_535, 65_535]),
+            "a grid is not empty, and is within the limits of its axes",
+        )?;
+        require(
+            within(shape.block, [1024, 1024, 64])
+                && shape.block.iter().product::<u32>() <= function.max_threads,
+            "a block is within its limits and launch bounds",
+        )?;
+        require(
+            shape.shared_bytes <= function.max_shared_bytes,
+            "dynamic shared memory beyond 48 KiB must be asked for",
+        )?;
+        let mut accesses = vec![Access {
+            bytes: code_of(module),
+            writes: false,
+        }];
+        for (start, bytes, writes) in function.buffers(&values).filter(|&(_, bytes, _)| bytes > 0) {
+            accesses.push(self.state.access(start, bytes, false, writes)?);
+        }
+        let count = self.state.calls.entry(function.name.clone()).or_default();
+        *count += 1;
+        if *count == 1 && std::env::var_os("GRIDLANE_DOUBLE_VERBOSE").is_some() {
+            eprintln!("launched {}", function.name);
+        }
+        self.work(stream, accesses, move || function.run(shape, &values))
     }
 
     fn allocate(&mut self, bytes: usize, is_pinned: bool) -> Outcome<u64> {
@@ -192,7 +274,7 @@ macro_rules! exports {
     )*};
 }
 
-fn give<T>(to: *mut T, value: T) -> Outcome {
+pub(crate) fn give<T>(to: *mut T, value: T) -> Outcome {
     require(!to.is_null(), "a result needs a place")?;
     unsafe { to.write(value) };
     Ok(())
@@ -332,18 +414,32 @@ exports! {
     }
 
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: Id) enter it {
-        require(to.abs_diff(from) >= bytes as u64, "the two ends of a copy do not overlap")?;
-        let accesses = vec![it.state.access(from, bytes as u64, false, false)?, it.state.access(to, bytes as u64, false, true)?];
-        it.work(stream, accesses, move || {
-            unsafe { pointer(to).copy_from(pointer(from), bytes) };
-            Ok(())
-        })
+        it.copy(to, from, bytes, stream)
     }
 
     fn cuMemsetD8Async(to: u64, byte: u8, bytes: usize, stream: Id) enter it {
+        it.fill(to, byte, bytes, stream)
+    }
+
+    fn cuDeviceCanAccessPeer(answer: *mut i32, ordinal: i32, peer: i32) {
+        give(answer, are_peers(device(ordinal)?, device(peer)?).into())
+    }
+
+    fn cuCtxEnablePeerAccess(context: usize, flags: u32) enter it {
+        require(flags == 0 && are_peers(it.index, context - 1), "only a peer can be enabled, with no flags")?;
+        if it.state.peers.insert(context) { Ok(()) } else { Err(PEER_ACCESS_ALREADY_ENABLED) }
+    }
+
+    fn cuMemcpyPeerAsync(to: u64, target: usize, from: u64, source: usize, bytes: usize, stream: Id) enter it {
+        require(target == it.index + 1, "the double copies only into the current context")?;
+        require(it.state.peers.contains(&source), "a copy goes through the host unless peer access is enabled")?;
+        MutexGuard::unlocked(&mut it.state, || {
+            let peer = gpu(source - 1).state.lock();
+            peer.check_unused(&peer.access(from, bytes as u64, false, false)?.bytes, "a peer's memory was read")
+        })?;
         let accesses = vec![it.state.access(to, bytes as u64, false, true)?];
         it.work(stream, accesses, move || {
-            unsafe { pointer(to).write_bytes(byte, bytes) };
+            unsafe { pointer(to).copy_from(pointer(from), bytes) };
             Ok(())
         })
     }
@@ -447,24 +543,9 @@ exports! {
         function: Id, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared_bytes: u32, stream: Id,
         parameters: *const *const u8, extra: *const c_void
     ) enter it {
-        let (module, function) = find(&mut it.state.functions, function, "function")?.clone();
-        let within = |sizes: [u32; 3], most: [u32; 3]| sizes.iter().zip(most).all(|(size, most)| (1..=most).contains(size));
-        let shape = Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes };
-        require(within(shape.grid, [i32::MAX as u32, 65_535, 65_535]), "a grid is not empty, and is within the limits of its axes")?;
-        require(within(shape.block, [1024, 1024, 64]) && bx * by * bz <= function.max_threads, "a block is within its limits and launch bounds")?;
-        require(shared_bytes <= function.max_shared_bytes, "dynamic shared memory beyond 48 KiB must be asked for")?;
         require(extra.is_null(), "parameters are passed in one way only")?;
-        let values = unsafe { function.copy_parameters(parameters) };
-        let mut accesses = vec![Access { bytes: code_of(module), writes: false }];
-        for (start, bytes, writes) in function.buffers(&values).filter(|&(_, bytes, _)| bytes > 0) {
-            accesses.push(it.state.access(start, bytes, false, writes)?);
-        }
-        let count = it.state.calls.entry(function.name.clone()).or_default();
-        *count += 1;
-        if *count == 1 && std::env::var_os("GRIDLANE_DOUBLE_VERBOSE").is_some() {
-            eprintln!("launched {}", function.name);
-        }
-        it.work(stream, accesses, move || function.run(shape, &values))
+        let values = unsafe { it.parameters(function, parameters) }?;
+        it.launch(function, Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes }, values, stream)
     }
 }
 

@@ -1,12 +1,13 @@
 //! One GPU: its memory, its streams, and what is known to be ordered before what.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::graph::Graph;
 use crate::module::{Function, Module};
 use crate::{GPUS, broken};
 
@@ -73,6 +74,9 @@ pub(crate) struct State {
     pub(crate) allocations: BTreeMap<u64, Allocation>,
     pub(crate) streams: HashMap<Id, Stream>,
     pub(crate) events: HashMap<Id, Event>,
+    pub(crate) graphs: HashMap<Id, Graph>,
+    /// The contexts whose memory this one may reach.
+    pub(crate) peers: HashSet<usize>,
     pub(crate) modules: HashMap<Id, Arc<Module>>,
     /// With the module that each came from.
     pub(crate) functions: HashMap<Id, (Id, Function)>,
@@ -115,6 +119,7 @@ impl State {
             + self.allocations.len()
             + self.streams.len()
             + self.events.len()
+            + self.graphs.len()
             + self.modules.len()
     }
 

@@ -11,8 +11,10 @@
 
 mod block;
 mod compiler;
+#[macro_use]
 mod driver;
 mod gpu;
+mod graph;
 mod module;
 #[cfg(test)]
 mod tests;
@@ -134,7 +136,7 @@ impl Double {
         self.steer("hold", "", held.into(), 0);
     }
 
-    /// The allocations, streams, events, modules and holds on its context that exist.
+    /// The allocations, streams, events, graphs, modules and holds on its context that exist.
     pub fn live_objects(self) -> u64 {
         self.steer("live", "", 0, 0)
     }

@@ -1,17 +1,19 @@
 //! The device, as the server sees it.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use gridlane_ir::Kernel;
 use gridlane_runtime::backend::{
-    Backend, Batch, Compiled, DeviceProperties, Fence, Native, Page, QueueId, Span, Storage,
-    StorageError, StorageLimits, Waiting,
+    Backend, Batch, BinaryCache, Clock, Compiled, DeviceProperties, Fence, Native, Page, PeerLink,
+    QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
 };
 use gridlane_runtime::{Error, Language, Result, Settings, Source};
 
 use crate::PLANE_DIM;
 use crate::driver::{self, Attribute, Context, Driver};
-use crate::nvrtc::{Nvrtc, OLDEST_ARCHITECTURE, Target};
+use crate::nvrtc::{Nvrtc, OLDEST_ARCHITECTURE, OPTIONS, Target};
+use crate::peer::Link;
 use crate::program::{self, Compiler};
 use crate::queue::Queues;
 
@@ -82,9 +84,10 @@ impl CudaBackend {
                 "{name} has compute capability {major}.{minor}, and 7.0 (Volta) is the least; use it through `wgpu`"
             ));
         }
-        let (nvrtc, target) = Nvrtc::find(settings.nvrtc.as_deref(), |nvrtc| {
+        let (nvrtc, (target, cache)) = Nvrtc::find(settings.nvrtc.as_deref(), |nvrtc| {
             let target = nvrtc.target(driver.version, gpu)?;
-            try_out(&context, nvrtc, target).map(|()| target)
+            let cache = BinaryCache::new(settings, &("cuda", nvrtc.version, target, OPTIONS));
+            try_out(&context, nvrtc, target, &cache).map(|()| (target, cache))
         })?;
 
         let (Target::Cubin(architecture) | Target::Ptx(architecture)) = target;
@@ -107,6 +110,7 @@ impl CudaBackend {
         properties.max_shared_bytes = max_shared_bytes.saturating_sub(SHARED_PADDING);
         properties.own_memory = attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? == 0;
         properties.host_addressable = false;
+        properties.clock = Clock::Device;
         properties.row_alignment = ROW_ALIGNMENT;
         properties.submit_interval = SUBMIT_INTERVAL;
         let keeps_listings = settings.dump.is_some();
@@ -114,6 +118,7 @@ impl CudaBackend {
             context: Arc::clone(&context),
             nvrtc,
             target,
+            cache,
             max_shared_bytes,
             keeps_listings,
             unloading: Arc::default(),
@@ -129,12 +134,24 @@ impl CudaBackend {
 
 /// Finds out now, while another NVRTC or device can still be taken, whether the driver loads what
 /// this one compiles.
-fn try_out(context: &Arc<Context>, nvrtc: &Nvrtc, target: Target) -> Result<(), String> {
-    let binary = nvrtc.compile("extern \"C\" __global__ void empty() {}", target)?;
-    // SAFETY: the image is all that NVRTC gave.
-    let loaded =
-        context.with(|bound| bound.function(&unsafe { bound.module(&binary.image) }?, c"empty", 0));
-    loaded.map(drop).map_err(|error| error.to_string())
+fn try_out(
+    context: &Arc<Context>,
+    nvrtc: &Nvrtc,
+    target: Target,
+    cache: &BinaryCache,
+) -> Result<(), String> {
+    const SOURCE: &str = "extern \"C\" __global__ void empty() {}";
+    let load = |image: &[u8]| {
+        // SAFETY: the image is all that NVRTC gave, and the cache gives back only what it was given.
+        context.with(|bound| bound.function(&unsafe { bound.module(image) }?, c"empty", 0))
+    };
+    let entry = cache.entry(SOURCE);
+    if entry.load().is_none_or(|image| load(&image).is_err()) {
+        let image = nvrtc.compile(SOURCE, target)?.image;
+        load(&image).map_err(|error| error.to_string())?;
+        entry.store(&image);
+    }
+    Ok(())
 }
 
 // SAFETY: `queue` keeps the rules of order, and `emit` and `proof` keep checked kernels within
@@ -179,6 +196,14 @@ unsafe impl Backend for CudaBackend {
             Err(Error::DeviceLost(_)) => Ok(()),
             other => other,
         }
+    }
+
+    fn peer_link<'a>(&'a self, peer: &'a dyn Backend) -> Option<Box<dyn PeerLink + 'a>> {
+        let peer: &Self = (peer as &dyn Any).downcast_ref()?;
+        Some(Box::new(Link::open(
+            &peer.pages.context,
+            &self.pages.context,
+        )?))
     }
 
     fn native(&self, span: Span) -> Native {

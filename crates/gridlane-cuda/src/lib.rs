@@ -9,6 +9,7 @@ mod definitions;
 mod driver;
 mod emit;
 mod nvrtc;
+mod peer;
 mod program;
 mod proof;
 mod queue;

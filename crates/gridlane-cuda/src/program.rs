@@ -1,16 +1,18 @@
 //! Compiled kernels: ours, and users' own source.
 
-use std::ffi::CString;
+use std::any::Any;
+use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
 use gridlane_ir::analysis::Interval;
 use gridlane_ir::{Axis, Kernel};
-use gridlane_runtime::backend::{Compiled, Dispatch, Span};
+use gridlane_runtime::backend::{BinaryCache, Compiled, Dispatch, Span};
 use gridlane_runtime::{Error, Result, Source};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::MAX_GRID_DIM;
-use crate::driver::{Context, Function, Module};
+use crate::driver::{Context, Function, Geometry, Module};
 use crate::emit::{self, Emitted, Entry};
 use crate::nvrtc::{Binary, Nvrtc, Target};
 use crate::proof::Facts;
@@ -26,12 +28,65 @@ pub(crate) fn address(span: Span) -> u64 {
 
 pub(crate) struct Program {
     pub(crate) kind: Kind,
-    pub(crate) block: [u32; 3],
-    pub(crate) shared_bytes: u32,
+    block: [u32; 3],
+    shared_bytes: u32,
+    was_cached: bool,
     /// Kept only if the settings ask for a dump.
     listings: Vec<(&'static str, String)>,
     module: Option<Module>,
     unloading: Arc<Mutex<Vec<Module>>>,
+}
+
+/// The bits of parameters. A narrower parameter is the low bytes of its word, which come first.
+pub(crate) type Values = SmallVec<[u64; 64]>;
+
+pub(crate) fn pointers(values: &mut [u64]) -> SmallVec<[*mut c_void; 64]> {
+    values
+        .iter_mut()
+        .map(|value| std::ptr::from_mut(value).cast())
+        .collect()
+}
+
+impl Program {
+    pub(crate) fn of<'a>(dispatch: &Dispatch<'a>) -> Option<&'a Self> {
+        (&**dispatch.program as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn geometry(&self, grid: [u32; 3]) -> Geometry {
+        Geometry {
+            grid,
+            block: self.block,
+            shared_bytes: self.shared_bytes,
+        }
+    }
+
+    /// Its parameters, but for the [`LaunchBlock`](emit::LaunchBlock) that ends those of ours.
+    pub(crate) fn values(
+        &self,
+        Dispatch {
+            buffers, scalars, ..
+        }: &Dispatch<'_>,
+    ) -> Values {
+        match &self.kind {
+            Kind::Traced(traced) => {
+                let Emitted {
+                    buffers: bindings,
+                    scalars: numbers,
+                    ..
+                } = &traced.emitted;
+                let buffers = bindings
+                    .iter()
+                    .flat_map(|&at| [address(buffers[at]), buffers[at].bytes]);
+                buffers
+                    .chain(numbers.iter().map(|&at| scalars[at]))
+                    .collect()
+            }
+            Kind::Source { .. } => {
+                let buffers = buffers.iter().map(|&span| address(span));
+                buffers.chain(scalars.iter().copied()).collect()
+            }
+        }
+    }
 }
 
 pub(crate) enum Kind {
@@ -117,6 +172,10 @@ impl Compiled for Program {
         self.listings.clone()
     }
 
+    fn was_cached(&self) -> bool {
+        self.was_cached
+    }
+
     fn check_arguments(&self, buffers: usize, scalars: usize) -> Result<()> {
         let Kind::Source {
             name,
@@ -157,6 +216,7 @@ pub(crate) struct Compiler {
     pub(crate) context: Arc<Context>,
     pub(crate) nvrtc: Nvrtc,
     pub(crate) target: Target,
+    pub(crate) cache: BinaryCache,
     pub(crate) max_shared_bytes: u64,
     pub(crate) keeps_listings: bool,
     /// The modules of dropped programs, until the next compile.
@@ -168,8 +228,18 @@ impl Compiler {
         let mut emitted = emit::emit(kernel)?;
         let shared_bytes = self.shared_bytes(&kernel.name, emitted.shared_bytes)?;
         let source = std::mem::take(&mut emitted.source);
-        let binary = self.compile(&kernel.name, &source)?;
-        let module = self.load(&binary)?;
+        let entry = self.cache.entry(&source);
+        // The cache has no PTX for a dump.
+        let cached = (!self.keeps_listings).then(|| self.load(&entry.load()?).ok());
+        let (module, ptx) = match cached.flatten() {
+            Some(module) => (module, None),
+            None => {
+                let binary = self.compile(&kernel.name, &source)?;
+                let module = self.load(&binary.image)?;
+                entry.store(&binary.image);
+                (module, Some(binary.ptx))
+            }
+        };
         let function = |entry: &Entry| self.function(&module, &entry.name, shared_bytes);
         let (general, proven) = (
             function(&emitted.general)?,
@@ -186,7 +256,7 @@ impl Compiler {
             general,
             proven,
         }));
-        Ok(self.program(kind, block, shared_bytes, module, [source, binary.ptx]))
+        Ok(self.program(kind, block, shared_bytes, module, (source, ptx)))
     }
 
     pub(crate) fn source(&self, source: &Source) -> Result<Program> {
@@ -221,7 +291,7 @@ impl Compiler {
                 ),
             ));
         }
-        let module = self.load(&binary)?;
+        let module = self.load(&binary.image)?;
         let kind = Kind::Source {
             function: self.function(&module, &name, shared_bytes)?,
             name,
@@ -232,7 +302,7 @@ impl Compiler {
             source.cube_dim,
             shared_bytes,
             module,
-            [source.text.clone(), binary.ptx],
+            (source.text.clone(), Some(binary.ptx)),
         ))
     }
 
@@ -249,12 +319,11 @@ impl Compiler {
             .map_err(|log| Error::compile(name, log))
     }
 
-    fn load(&self, binary: &Binary) -> Result<Module> {
+    fn load(&self, image: &[u8]) -> Result<Module> {
         let unused = std::mem::take(&mut *self.unloading.lock());
         drop(unused);
-        // SAFETY: the image is all that NVRTC gave.
-        self.context
-            .with(|bound| unsafe { bound.module(&binary.image) })
+        // SAFETY: the image is all that NVRTC gave, and the cache gives back only what it was given.
+        self.context.with(|bound| unsafe { bound.module(image) })
     }
 
     fn function(&self, module: &Module, name: &str, shared_bytes: u32) -> Result<Function> {
@@ -264,23 +333,25 @@ impl Compiler {
             .with(|bound| bound.function(module, &symbol, shared_bytes))
     }
 
+    /// There is PTX unless the module came from the cache.
     fn program(
         &self,
         kind: Kind,
         block: [u32; 3],
         shared_bytes: u32,
         module: Module,
-        [source, ptx]: [String; 2],
+        (source, ptx): (String, Option<String>),
     ) -> Program {
-        let listings = if self.keeps_listings {
-            vec![("cu", source), ("ptx", ptx)]
-        } else {
-            Vec::new()
+        let was_cached = ptx.is_none();
+        let listings = match ptx.filter(|_| self.keeps_listings) {
+            Some(ptx) => vec![("cu", source), ("ptx", ptx)],
+            None => Vec::new(),
         };
         Program {
             kind,
             block,
             shared_bytes,
+            was_cached,
             listings,
             module: Some(module),
             unloading: Arc::clone(&self.unloading),

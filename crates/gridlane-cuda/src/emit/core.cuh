@@ -144,7 +144,7 @@ struct Launch {
     u32 cubes[3];
     u64 serial;    // Different for each launch on a stream.
     u64* state;    // The serial of the last launch that faulted, and the words of `log` taken.
-    u64* fault;    // In host memory: the site plus one, and two details.
+    u64* fault;    // The site plus one, and two details.
     u64* log;      // In host memory: whether lines were dropped, and then the lines.
 };
 

@@ -26,10 +26,11 @@ pub(super) fn literal(ty: Ty, bits: u64) -> String {
         _ => {
             let number = ty.decode_float(bits);
             // Only these are spelt in decimal, since no compiler can round them wrongly.
-            let is_short = number.abs() < 16384.0
-                && (number * 256.0).fract() == 0.0
-                && number.is_sign_positive();
+            let is_short = number.abs() < 16384.0 && (number * 256.0).fract() == 0.0;
             match ty {
+                Ty::F32 | Ty::F64 if is_short && number.is_sign_negative() => {
+                    format!("(-{})", literal(ty, ty.encode_float(-number)))
+                }
                 Ty::F32 if is_short => format!("{number:?}f"),
                 Ty::F64 if is_short => format!("{number:?}"),
                 Ty::F64 => format!("gl::from_bits<f64>({bits:#x} /* {number:?} */)"),
@@ -85,9 +86,10 @@ impl Function<'_> {
         }
     }
 
+    /// Not as a `const`: NVRTC tries to evaluate each of those, in time that grows as their square.
     pub(super) fn define(&mut self, result: Value, code: impl fmt::Display) {
         self.line(format_args!(
-            "const {} {} = {code};",
+            "{} {} = {code};",
             self.type_of(result),
             self.name(result)
         ));
@@ -242,8 +244,13 @@ impl Function<'_> {
 
     fn int_binary(&self, op: BinaryOp, a: Value, b: Value, result: Value) -> String {
         use BinaryOp::{Add, And, Div, Mul, Or, Rem, Shl, Shr, Sub, Xor};
-        let constant = self.kernel.as_const(b);
-        let shifts_far = matches!(op, Shl | Shr) && constant.is_none_or(|amount| amount >= 32);
+        let width = u64::from(self.kernel.ty(a).bits());
+        let shifts = matches!(op, Shl | Shr);
+        let constant = self
+            .kernel
+            .as_const(b)
+            .map(|bits| if shifts { bits % width } else { bits });
+        let shifts_far = shifts && constant.is_none_or(|amount| amount >= 32);
         let may_grow = matches!(op, Add | Sub | Mul | Shl) && !self.is_narrow(result);
         let (ty, x, y) = if self.is_narrow(a) && self.is_narrow(b) && !shifts_far && !may_grow {
             (Ty::U32, self.name(a), self.name(b))
@@ -255,14 +262,15 @@ impl Function<'_> {
             And | Or | Xor => true,
             Add | Sub | Mul => is_word,
             Div | Rem => constant.is_some_and(|divisor| divisor != 0 && divisor != ty.mask()),
-            Shl | Shr => is_word && constant.is_some_and(|amount| amount < ty.bits().into()),
+            Shl => is_word && constant.is_some(),
+            Shr => constant.is_some(),
             BinaryOp::Min | BinaryOp::Max => false,
         };
         let (operator, function) = spelling(op);
-        if operator_is_right {
-            format!("{x} {operator} {y}")
-        } else {
-            format!("gl::{function}({x}, {y})")
+        match constant {
+            Some(amount) if operator_is_right && shifts => format!("{x} {operator} {amount}"),
+            _ if operator_is_right => format!("{x} {operator} {y}"),
+            _ => format!("gl::{function}({x}, {y})"),
         }
     }
 }

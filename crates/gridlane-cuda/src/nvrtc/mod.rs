@@ -13,6 +13,8 @@ use libloading::Library;
 pub(crate) const OLDEST_ARCHITECTURE: u32 = 70;
 /// Its parser and optimiser recurse through a kernel's nesting.
 const STACK_BYTES: usize = 256 << 20;
+/// Beside the architecture. The defaults keep subnormals, and round division and roots correctly.
+pub(crate) const OPTIONS: [&CStr; 2] = [c"--std=c++17", c"--disable-warnings"];
 const MAX_LOG_CHARS: usize = 4000;
 const REMEDY: &str = "install a CUDA toolkit or NVIDIA's pip package (`nvidia-cuda-nvrtc` for a CUDA 13 driver, \
                       `nvidia-cuda-nvrtc-cu12` for CUDA 12), and set GRIDLANE_NVRTC to its folder if it is still not found";
@@ -22,7 +24,7 @@ type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 
 /// What to compile for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     /// Machine code for this compute capability, times ten.
     Cubin(u32),
@@ -194,8 +196,8 @@ impl Nvrtc {
         };
         let options = [
             architecture.as_ptr().cast(),
-            c"--std=c++17".as_ptr(),
-            c"--disable-warnings".as_ptr(),
+            OPTIONS[0].as_ptr(),
+            OPTIONS[1].as_ptr(),
         ];
         let mut program = null_mut();
         // SAFETY: every string ends with a zero, and the program is used only between its creation

@@ -1,22 +1,20 @@
 //! Turns a batch's commands into driver calls.
 
-use std::any::Any;
-use std::ffi::c_void;
 use std::mem::take;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gridlane_ir::analysis::Interval;
 use gridlane_runtime::backend::{Batch, Command, Cubes, DeviceProperties, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
-use smallvec::SmallVec;
 
 use super::notes::{FAULT_BYTES, Note};
+use super::replay::{self, Checks, RECORD_BYTES, Step};
 use super::ring::{MAX_PIECE_BYTES, Piece, Ring, padded};
-use super::{Flight, Patience, Queue, Shared};
+use super::{Flight, Patience, Queue, RECORDS_OFFSET, Shared};
 use crate::MAX_GRID_DIM;
-use crate::driver::{Bound, Geometry, Outcome, Stream};
+use crate::driver::{Bound, Geometry, Graph, Outcome, Stream};
 use crate::emit::{LOG_WORDS, LaunchBlock};
-use crate::program::{Kind, Program, Traced, address, fits_one_launch};
+use crate::program::{Kind, Program, Traced, Values, address, fits_one_launch, pointers};
 
 /// The most commands, and staged bytes, that are handled under the server's lock.
 const QUICK_COMMANDS: usize = 32;
@@ -34,10 +32,6 @@ pub(super) struct Issuer {
     ranges: Vec<Interval>,
 }
 
-fn program<'a>(dispatch: &Dispatch<'a>) -> Option<&'a Program> {
-    (&**dispatch.program as &dyn Any).downcast_ref()
-}
-
 /// The room in the ring that a command takes, if it can be issued without waiting.
 fn quick_bytes(command: Command<'_>) -> Option<usize> {
     match command {
@@ -45,8 +39,7 @@ fn quick_bytes(command: Command<'_>) -> Option<usize> {
             (span.bytes <= QUICK_BYTES as u64).then(|| padded(span.bytes as usize))
         }
         Command::Launch(dispatch) => {
-            let prints =
-                matches!(&program(&dispatch)?.kind, Kind::Traced(traced) if traced.emitted.prints);
+            let prints = matches!(&Program::of(&dispatch)?.kind, Kind::Traced(traced) if traced.emitted.prints);
             matches!(dispatch.cubes, Cubes::Direct(cubes) if fits_one_launch(cubes) && !prints)
                 .then_some(padded(FAULT_BYTES))
         }
@@ -75,12 +68,21 @@ impl Issuer {
                     .as_ref()
                     .is_some_and(|ring| ring.has_room(bytes, ring_free))
         };
-        batch.len() <= QUICK_COMMANDS
-            && batch
-                .commands()
-                .map(quick_bytes)
-                .sum::<Option<usize>>()
-                .is_some_and(fits)
+        let step_bytes = |step: &Step| match step {
+            Step::Command(index) => quick_bytes(batch.command(*index)),
+            Step::Graph { checks, .. } => Some(padded(checks.len() * RECORD_BYTES)),
+        };
+        let bytes = match replay::plan_of(batch).map(OnceLock::get) {
+            Some(Some(plan)) if plan.len() <= QUICK_COMMANDS => plan.iter().map(step_bytes).sum(),
+            None if batch.len() <= QUICK_COMMANDS => batch.commands().map(quick_bytes).sum(),
+            _ => None,
+        };
+        bytes.is_some_and(fits)
+    }
+
+    /// The address of the queue's records for a graph.
+    fn records(&self) -> u64 {
+        self.launch_state + RECORDS_OFFSET as u64
     }
 
     /// # Safety
@@ -96,6 +98,8 @@ impl Issuer {
             }
         }
         let queue = &shared.queues[batch.fence().queue.index()];
+        let make_plan = || replay::plan(&shared.context, &batch, self.records());
+        let plan = replay::plan_of(&batch).map(|plan| plan.get_or_init(make_plan));
         let mut run = Run {
             issuer: self,
             shared,
@@ -106,10 +110,9 @@ impl Issuer {
             is_slow: false,
             commands: 0,
         };
-        for (index, command) in batch.commands().enumerate() {
-            if let Err(error) = run.command(index, command) {
-                batch.fail(index, error);
-            }
+        match plan {
+            Some(plan) => plan.iter().for_each(|step| run.step(step)),
+            None => (0..batch.len()).for_each(|index| run.step(&Step::Command(index))),
         }
         let last = run.flight(true);
         drop(batch);
@@ -184,6 +187,41 @@ impl Run<'_> {
         }
     }
 
+    fn step(&mut self, step: &Step) {
+        let batch = self.batch;
+        let (outcome, commands) = match *step {
+            Step::Command(index) => (self.command(index, batch.command(index)), index..index + 1),
+            Step::Graph {
+                ref graph,
+                ref commands,
+                ref checks,
+            } => (self.graph(graph, checks), commands.clone()),
+        };
+        if let Err(error) = outcome {
+            commands.for_each(|index| batch.fail(index, error.clone()));
+        }
+    }
+
+    fn graph(&mut self, graph: &Graph, checks: &Checks) -> Result<()> {
+        if checks.is_empty() {
+            // SAFETY: its nodes are this batch's commands; see `Run`.
+            return self.call(|bound, stream| unsafe { bound.launch_graph(graph, stream) });
+        }
+        let (address, records) = (
+            self.issuer.records(),
+            self.stage(checks.len() * RECORD_BYTES)?,
+        );
+        // SAFETY: as above. Only this stream uses the queue's records, and the piece is this flight's.
+        self.call(|bound, stream| unsafe {
+            bound.zero(address, records.bytes, stream)?;
+            bound.launch_graph(graph, stream)?;
+            bound.download(address, records.host, records.bytes, stream)
+        })?;
+        let checks = Arc::clone(checks);
+        self.notes.push(Note::Faults { checks, records });
+        Ok(())
+    }
+
     fn command(&mut self, index: usize, command: Command<'_>) -> Result<()> {
         match command {
             Command::Write { from, to } => self.write(from, to),
@@ -199,11 +237,8 @@ impl Run<'_> {
             Command::Discard(_) => Ok(()),
             Command::Launch(dispatch) => self.launch(index, &dispatch),
             Command::Timestamp => {
-                let event = self.call(|bound, stream| {
-                    bound
-                        .event(true)
-                        .and_then(|event| bound.record(&event, stream).map(|()| event))
-                })?;
+                let clock = &self.shared.clock;
+                let event = self.call(|bound, stream| clock.stamp(bound, stream))?;
                 self.notes.push(Note::Time {
                     command: index,
                     event,
@@ -269,20 +304,16 @@ impl Run<'_> {
     }
 
     fn launch(&mut self, index: usize, dispatch: &Dispatch<'_>) -> Result<()> {
-        let program = program(dispatch)
+        let program = Program::of(dispatch)
             .ok_or_else(|| Error::Invalid("the kernel was compiled for another device".into()))?;
         let cubes = match dispatch.cubes {
             Cubes::Direct(cubes) => cubes,
             Cubes::Indirect(span) => self.fetch_cubes(span)?,
         };
-        let shape = Geometry {
-            grid: cubes,
-            block: program.block,
-            shared_bytes: program.shared_bytes,
-        };
+        let (shape, mut values) = (program.geometry(cubes), program.values(dispatch));
         match &program.kind {
             _ if cubes.contains(&0) => Ok(()),
-            Kind::Traced(traced) => self.launch_traced(index, dispatch, traced, shape),
+            Kind::Traced(traced) => self.launch_traced(index, dispatch, traced, shape, &mut values),
             Kind::Source { name, .. } if !fits_one_launch(cubes) => Err(Error::unsupported(
                 name,
                 format!(
@@ -290,12 +321,6 @@ impl Run<'_> {
                 ),
             )),
             Kind::Source { function, .. } => {
-                let mut values: Values = dispatch
-                    .buffers
-                    .iter()
-                    .map(|&span| address(span))
-                    .chain(dispatch.scalars.iter().copied())
-                    .collect();
                 // SAFETY: the batch holds the program, whose `check_arguments` has passed, and the
                 // user answers for what the kernel touches.
                 self.call(|bound, stream| unsafe {
@@ -311,6 +336,7 @@ impl Run<'_> {
         dispatch: &Dispatch<'_>,
         traced: &Traced,
         shape: Geometry,
+        values: &mut Values,
     ) -> Result<()> {
         let (kernel, emitted, cubes) = (&traced.kernel, &traced.emitted, shape.grid);
         let (function, entry) = traced.entry(dispatch, cubes, &mut self.issuer.ranges)?;
@@ -351,19 +377,12 @@ impl Run<'_> {
             });
         }
 
-        let buffers = emitted
-            .buffers
-            .iter()
-            .flat_map(|&at| [address(dispatch.buffers[at]), dispatch.buffers[at].bytes]);
-        let mut values: Values = buffers
-            .chain(emitted.scalars.iter().map(|&at| dispatch.scalars[at]))
-            .collect();
         let starts = |axis: usize| (0..cubes[axis]).step_by(MAX_GRID_DIM[axis] as usize);
         for first in
             starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])))
         {
             let mut block = LaunchBlock { first, ..block };
-            let mut parameters = pointers(&mut values);
+            let mut parameters = pointers(values);
             parameters.push((&raw mut block).cast());
             let grid =
                 std::array::from_fn(|axis| (cubes[axis] - first[axis]).min(MAX_GRID_DIM[axis]));
@@ -380,14 +399,4 @@ impl Run<'_> {
         }
         Ok(())
     }
-}
-
-/// The bits of parameters. A narrower parameter is the low bytes of its word, which come first.
-type Values = SmallVec<[u64; 64]>;
-
-fn pointers(values: &mut [u64]) -> SmallVec<[*mut c_void; 64]> {
-    values
-        .iter_mut()
-        .map(|value| std::ptr::from_mut(value).cast())
-        .collect()
 }

@@ -17,6 +17,7 @@
 mod clock;
 mod issue;
 mod notes;
+mod replay;
 mod ring;
 
 use std::collections::VecDeque;
@@ -39,8 +40,10 @@ use notes::Note;
 const MOST_QUICK_COMMANDS: usize = 256;
 /// Sleeping costs tens of microseconds, which is as long as many kernels take.
 const SPIN: Duration = Duration::from_millis(2);
-/// Each queue's `state` in `gl::Launch` has a line of its own.
-const STATE_BYTES: usize = 128;
+/// A queue's device memory has its `state` in `gl::Launch` on a line of its own, and then the fault
+/// records of a graph.
+const RECORDS_OFFSET: usize = 128;
+const STATE_BYTES: usize = RECORDS_OFFSET + replay::MAX_NODES * replay::RECORD_BYTES;
 
 /// Commands that have been given to the driver.
 struct Flight {

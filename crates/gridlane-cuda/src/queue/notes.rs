@@ -8,6 +8,7 @@ use gridlane_runtime::Error;
 use gridlane_runtime::backend::Batch;
 
 use super::Shared;
+use super::replay::{Checks, RECORD_BYTES};
 use super::ring::Piece;
 use crate::driver::Event;
 
@@ -23,6 +24,11 @@ pub(super) enum Note {
         command: usize,
         kernel: Arc<Kernel>,
         record: Piece,
+    },
+    /// Those of a native graph.
+    Faults {
+        checks: Checks,
+        records: Piece,
     },
     Print {
         kernel: Arc<Kernel>,
@@ -42,7 +48,7 @@ impl Note {
     /// The device is done with the command, the ring has not reused its piece, and the batch's fence
     /// has not passed.
     pub(super) unsafe fn carry_out(self, shared: &Shared, batch: &Batch) {
-        // SAFETY: pieces are aligned, these were zeroed whole, and the caller keeps them unchanged.
+        // SAFETY: pieces are aligned, these were written whole, and the caller keeps them unchanged.
         let words = |piece: Piece| unsafe {
             std::slice::from_raw_parts(piece.host.cast::<u64>(), piece.bytes / 8)
         };
@@ -55,18 +61,12 @@ impl Note {
                 command,
                 kernel,
                 record,
-            } => {
-                if let &[site @ (1..), a, b] = words(record) {
-                    let fault = kernel
-                        .site(site as usize - 1)
-                        .map(|site| kernel.fault(site, [a, b]).into());
-                    let overwritten = || {
-                        Error::Device(format!(
-                            "something overwrote the fault record of kernel `{}`",
-                            kernel.name
-                        ))
-                    };
-                    batch.fail(command, fault.unwrap_or_else(overwritten));
+            } => report(batch, command, &kernel, words(record)),
+            Self::Faults { checks, records } => {
+                for ((command, kernel), record) in
+                    checks.iter().zip(words(records).chunks(RECORD_BYTES / 8))
+                {
+                    report(batch, *command, kernel, &record[1..]);
                 }
             }
             Self::Print { kernel, log } => {
@@ -87,6 +87,20 @@ impl Note {
                 }
             }
         }
+    }
+}
+
+/// Fails the command if `gl::fault` has written this record.
+fn report(batch: &Batch, command: usize, kernel: &Kernel, record: &[u64]) {
+    if let &[site @ (1..), a, b] = record {
+        let error = match kernel.site(site as usize - 1) {
+            Some(site) => kernel.fault(site, [a, b]).into(),
+            None => Error::Device(format!(
+                "something overwrote the fault record of kernel `{}`",
+                kernel.name
+            )),
+        };
+        batch.fail(command, error);
     }
 }
 

@@ -83,7 +83,14 @@ fn errand(gpu: Double) -> Result<Vec<u32>> {
     add_to(&second, &x, &mut sum)?;
     crate::add::launch(&first, Grid::from_buffer(&cubes, 4), &x, &mut sum)?;
     second.timestamp().wait()?;
-    second.copy(&sum, &mut copy)?;
+    let graph = second.record(|| {
+        second.write_zeros(&mut copy)?;
+        add_to(&second, &x, &mut sum)?;
+        second.copy(&sum, &mut copy)
+    })?;
+    second.replay(&graph)?;
+    second.copy(&copy, &mut sum)?;
+    first.copy(&sum, &mut copy)?;
     first.read(&copy)
 }
 
@@ -93,14 +100,15 @@ fn whichever_call_fails_there_is_no_wrong_result_hang_or_leak() {
                  cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async \
                  cuStreamCreate cuStreamSynchronize cuStreamWaitEvent cuEventCreate cuEventRecord \
                  cuEventQuery cuEventSynchronize cuEventElapsedTime cuModuleLoadData \
-                 cuModuleGetFunction cuLaunchKernel";
+                 cuModuleGetFunction cuLaunchKernel cuGraphCreate cuGraphAddKernelNode_v2 \
+                 cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphInstantiateWithFlags cuGraphLaunch";
     let gpu = Double::sm_90();
     for call in calls.split_whitespace() {
         let mut errors = 0;
         for (skipped, code) in (0..5).flat_map(|n| [(n, OUT_OF_MEMORY), (n, ILLEGAL_ADDRESS)]) {
             gpu.fail(call, skipped, code);
             match errand(gpu) {
-                Ok(sums) => assert_eq!(sums, [2, 4, 6, 8], "{call}, {skipped}, {code}"),
+                Ok(sums) => assert_eq!(sums, [3, 6, 9, 12], "{call}, {skipped}, {code}"),
                 Err(_) => errors += 1,
             }
             eventually(|| gpu.live_objects() == 0);
@@ -112,5 +120,5 @@ fn whichever_call_fails_there_is_no_wrong_result_hang_or_leak() {
             "{call}"
         );
     }
-    assert_eq!(errand(gpu).unwrap(), [2, 4, 6, 8]);
+    assert_eq!(errand(gpu).unwrap(), [3, 6, 9, 12]);
 }

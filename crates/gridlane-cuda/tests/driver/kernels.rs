@@ -163,3 +163,22 @@ fn old_gpus_do_without_the_newer_instructions() -> Result<()> {
     assert_eq!([old?, new?], [wanted.clone(), wanted]);
     Ok(())
 }
+
+#[test]
+fn cubins_are_cached_for_each_architecture() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let compiled = |gpu| -> Result<u64> {
+        let client = Client::open_with(&settings(gpu).with_cache(folder.path()))?;
+        let (x, mut sum) = (client.create(&[1; 4])?, client.zeros(4)?);
+        add_to(&client, &x, &mut sum)?;
+        assert_eq!(client.read(&sum)?, [1; 4]);
+        Ok(client.cache_stats().kernels_compiled)
+    };
+    let (new, old) = (Double::sm_90(), Double::sm_75());
+    assert_eq!([compiled(new)?, compiled(new)?], [1, 0]);
+    assert_eq!([compiled(old)?, compiled(old)?], [1, 0]);
+    // The first module is the one with which opening tries NVRTC out.
+    new.fail("cuModuleLoadData", 1, gridlane_cuda_double::OUT_OF_MEMORY);
+    assert_eq!([compiled(new)?, compiled(new)?], [1, 0]);
+    Ok(())
+}

@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod failures;
+mod graphs;
 mod kernels;
 mod source;
 mod streams;

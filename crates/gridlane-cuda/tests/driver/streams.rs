@@ -1,6 +1,8 @@
 //! Order, staging and the life of the driver's objects.
 
-use gridlane::backend::Native;
+use std::time::Duration;
+
+use gridlane::backend::{Clock, Native};
 use gridlane::prelude::*;
 use gridlane::{Result, Settings};
 use gridlane_cuda_double::Double;
@@ -133,4 +135,46 @@ fn opening_says_what_is_missing() {
         open(usable.with_plane_dim(16)),
         &["GRIDLANE_PLANE_DIM", "32"],
     );
+}
+
+#[test]
+fn peers_copy_with_no_help_from_the_host() -> Result<()> {
+    let (source_gpu, source) = open();
+    let (start, mut sum) = (source.create(&[1, 2, 3, 4])?, source.zeros(4)?);
+    let targets = [
+        (Double::sm_90(), "cuMemcpyPeerAsync"),
+        (source_gpu, "cuMemcpyDtoDAsync_v2"),
+        (Double::sm_75(), "cuMemcpyHtoDAsync_v2"),
+    ];
+    let mut rounds = 0;
+    for (gpu, way) in targets {
+        let target = Client::open_with(&settings(gpu))?;
+        for copies in 1..=2 {
+            add_to(&source, &start, &mut sum)?;
+            rounds += 1;
+            let copy = target.fetch(&sum.slice(1..)?)?;
+            assert_eq!(target.read(&copy)?, [2, 3, 4].map(|x| x * rounds));
+            assert_eq!(gpu.calls(way), copies, "{way}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn timestamps_are_the_devices_own_and_their_events_are_reused() -> Result<()> {
+    let (gpu, client) = open();
+    assert_eq!(client.properties().clock, Clock::Device);
+    let pause = Duration::from_millis(20);
+    let before = client.timestamp().wait()?;
+    gpu.hold(true);
+    let (recorded, after) = (gpu.calls("cuEventRecord"), client.stream().timestamp());
+    eventually(|| gpu.calls("cuEventRecord") > recorded);
+    std::thread::sleep(pause);
+    gpu.hold(false);
+    assert!(after.wait()? - before >= pause);
+    for _ in 0..50 {
+        client.timestamp().wait()?;
+    }
+    assert!(gpu.calls("cuEventCreate") < 20);
+    Ok(())
 }

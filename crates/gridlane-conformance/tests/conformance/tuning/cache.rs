@@ -27,7 +27,11 @@ const FOLDER: &str = "GRIDLANE_TEST_CACHE";
 
 /// Whether the device has binaries to keep.
 fn keeps_kernels(client: &Client) -> bool {
-    client.properties().id == "cpu"
+    client.properties().id == "cpu" || is_cuda(client)
+}
+
+fn is_cuda(client: &Client) -> bool {
+    client.properties().id.starts_with("cuda")
 }
 
 fn cached_in(folder: &Path, client: &Client) -> Client {
@@ -86,7 +90,9 @@ fn processes_share_a_folder_and_may_be_killed(client: &Client) -> Result<()> {
     children.into_iter().for_each(|child| drop(finish(child)));
 
     let kernels = files(&folder, KERNEL);
-    assert_eq!(kernels.len(), if keeps_kernels(client) { 5 } else { 0 });
+    // CUDA also keeps the empty kernel with which it tries its compiler out.
+    let kept = 5 + usize::from(is_cuda(client));
+    assert_eq!(kernels.len(), if keeps_kernels(client) { kept } else { 0 });
     for path in kernels.iter().chain(&files(&folder, "jsonl")) {
         let bytes = fs::read(path).unwrap();
         fs::write(path, &bytes[..bytes.len() / 2]).unwrap();

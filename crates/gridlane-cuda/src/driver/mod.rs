@@ -16,6 +16,7 @@ pub(crate) use sys::CUdevice_attribute as Attribute;
 
 const OUT_OF_MEMORY: u32 = 2;
 const NOT_READY: u32 = 600;
+const PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
 /// After these the context, and for most the whole process, can do no more CUDA work.
 const STICKY: [u32; 19] = [
     4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 806, 810, 911, 999,
@@ -84,6 +85,9 @@ functions! {
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
     cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize cuEventElapsedTime
     cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
+    cuDeviceCanAccessPeer cuCtxEnablePeerAccess cuMemcpyPeerAsync
+    cuGraphCreate cuGraphAddKernelNode_v2 cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphDestroy
+    cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
 }
 
 /// Calls a function. With `out` for its first argument, gives what it wrote there.
@@ -96,6 +100,10 @@ macro_rules! call {
         check(stringify!($name), used::$name($($argument),*))
     };
 }
+
+// After the macro, which it uses.
+mod graph;
+pub(crate) use graph::{Chain, MAX_NODE_BYTES};
 
 /// Proof that the driver is loaded and initialised.
 #[derive(Clone, Copy)]
@@ -116,7 +124,7 @@ pub(crate) fn load() -> std::result::Result<Driver, String> {
             // SAFETY: the symbol is only looked up.
             if unsafe { library.get::<*const c_void>(name) }.is_err() {
                 return Err(format!(
-                    "NVIDIA's driver has no `{name}`; install one for CUDA 11.2 or later"
+                    "NVIDIA's driver has no `{name}`; install one for CUDA 12.0 or later"
                 ));
             }
         }
@@ -301,6 +309,10 @@ objects! {
     Pinned(*mut c_void), cuMemFreeHost;
     /// Device memory for the back end's own use. Dropping it may wait for the whole device.
     Allocation(u64), cuMemFree_v2;
+    /// The description of a graph.
+    Template(sys::CUgraph), cuGraphDestroy;
+    /// A graph that can be launched. Dropping it waits for nothing.
+    Graph(sys::CUgraphExec), cuGraphExecDestroy;
 }
 
 impl Pinned {
@@ -482,6 +494,48 @@ impl Bound<'_> {
         unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, stream.raw.0)) }
     }
 
+    /// Lets this GPU reach the memory of another, and says whether it can.
+    pub(crate) fn reach(&self, peer: &Context) -> Outcome<bool> {
+        if peer.device == self.context.device {
+            return Ok(true);
+        }
+        // SAFETY: both contexts are held, and the first call writes one integer.
+        unsafe {
+            if call!(cuDeviceCanAccessPeer(out, self.context.device, peer.device))? == 0 {
+                return Ok(false);
+            }
+            match call!(cuCtxEnablePeerAccess(peer.raw.0, 0)) {
+                Err(failure) if failure.code != PEER_ACCESS_ALREADY_ENABLED => Err(failure),
+                _ => Ok(true),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`copy`](Self::copy).
+    pub(crate) unsafe fn copy_from_peer(
+        &self,
+        (peer, from): (&Context, u64),
+        to: u64,
+        bytes: usize,
+        stream: &Stream,
+    ) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if peer.device == self.context.device {
+                return self.copy(from, to, bytes, stream);
+            }
+            call!(cuMemcpyPeerAsync(
+                to,
+                self.context.raw.0,
+                from,
+                peer.raw.0,
+                bytes,
+                stream.raw.0
+            ))
+        }
+    }
+
     /// # Safety
     /// As for [`upload`](Self::upload).
     pub(crate) unsafe fn zero(&self, at: u64, bytes: usize, stream: &Stream) -> Outcome {
@@ -533,11 +587,7 @@ impl Bound<'_> {
             block: [bx, by, bz],
             shared_bytes,
         } = shape;
-        let parameters = if parameters.is_empty() {
-            null_mut()
-        } else {
-            parameters.as_mut_ptr()
-        };
+        let parameters = list_of(parameters);
         // SAFETY: the caller's promise. The driver copies the values before it returns.
         unsafe {
             call!(cuLaunchKernel(
@@ -554,5 +604,14 @@ impl Bound<'_> {
                 null_mut()
             ))
         }
+    }
+}
+
+/// The driver takes null for no parameters.
+fn list_of(parameters: &mut [*mut c_void]) -> *mut *mut c_void {
+    if parameters.is_empty() {
+        null_mut()
+    } else {
+        parameters.as_mut_ptr()
     }
 }

@@ -1,0 +1,145 @@
+//! Replays of a recorded graph, as native graphs.
+//!
+//! The server makes a new [`Replay`] whenever an address changes, so a plan is never out of date.
+//! Each run of commands that needs nothing of the host becomes one graph; the rest are issued as
+//! usual. A graph freezes its kernels' parameters, so their fault records cannot be in the ring.
+//! They are in the queue's own device memory, which is zeroed before the graph and read after it.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use gridlane_ir::Kernel;
+use gridlane_runtime::backend::{Batch, Command, Cubes, Dispatch, MAX_QUEUES};
+
+use super::notes::FAULT_BYTES;
+use crate::driver::{Bound, Chain, Context, Graph, MAX_NODE_BYTES, Outcome};
+use crate::emit::LaunchBlock;
+use crate::program::{Kind, Program, address, fits_one_launch, pointers};
+
+/// A launch's `state`, and then its fault record.
+pub(super) const RECORD_BYTES: usize = 8 + FAULT_BYTES;
+/// The most commands in one graph, each of which may have a record.
+pub(super) const MAX_NODES: usize = 1024;
+/// A shorter run is issued as quickly as a graph is.
+const MIN_NODES: usize = 3;
+
+/// For each record, the place of its launch in the batch, and its kernel.
+pub(super) type Checks = Arc<[(usize, Arc<Kernel>)]>;
+
+pub(super) enum Step {
+    Command(usize),
+    Graph {
+        graph: Graph,
+        commands: Range<usize>,
+        checks: Checks,
+    },
+}
+
+/// By queue, since each has its own records.
+#[derive(Default)]
+pub(super) struct Plans([OnceLock<Vec<Step>>; MAX_QUEUES]);
+
+/// Where the plan of this batch is kept, if it is a replay.
+pub(super) fn plan_of(batch: &Batch) -> Option<&OnceLock<Vec<Step>>> {
+    let plans = batch.replay()?.native(Plans::default)?;
+    Some(&plans.0[batch.fence().queue.index()])
+}
+
+/// `records` is the address of the queue's.
+pub(super) fn plan(context: &Arc<Context>, batch: &Batch, records: u64) -> Vec<Step> {
+    let (mut steps, mut start) = (Vec::new(), 0);
+    while start < batch.len() {
+        let run = (start..batch.len()).take(MAX_NODES);
+        let nodes = run
+            .take_while(|&index| is_node(batch.command(index)))
+            .count();
+        let commands = start..start + nodes.max(1);
+        start = commands.end;
+        // If the driver has no room for a graph, the commands still run.
+        let built = (nodes >= MIN_NODES)
+            .then(|| context.with(|bound| build(bound, batch, commands.clone(), records)));
+        match built {
+            Some(Ok(step)) => steps.push(step),
+            _ => steps.extend(commands.map(Step::Command)),
+        }
+    }
+    steps
+}
+
+fn is_node(command: Command<'_>) -> bool {
+    match command {
+        Command::Copy { to: span, .. } | Command::Zero(span) => span.bytes <= MAX_NODE_BYTES,
+        Command::Discard(_) => true,
+        Command::Launch(dispatch) => match (
+            dispatch.cubes,
+            Program::of(&dispatch).map(|program| &program.kind),
+        ) {
+            (Cubes::Direct(cubes), _) if !fits_one_launch(cubes) => false,
+            (Cubes::Direct(cubes), Some(Kind::Traced(traced))) => {
+                !traced.emitted.prints && traced.entry(&dispatch, cubes, &mut Vec::new()).is_ok()
+            }
+            (Cubes::Direct(_), Some(Kind::Source { .. })) => true,
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
+fn build(bound: &Bound<'_>, batch: &Batch, commands: Range<usize>, records: u64) -> Outcome<Step> {
+    let (mut chain, mut checks) = (bound.chain()?, Vec::new());
+    for index in commands.clone() {
+        match batch.command(index) {
+            Command::Copy { from, to } => {
+                chain.copy(address(from), address(to), to.bytes as usize)?
+            }
+            Command::Zero(span) => chain.zero(address(span), span.bytes as usize)?,
+            Command::Launch(dispatch) => {
+                let record = records + (checks.len() * RECORD_BYTES) as u64;
+                checks.extend(
+                    add_launch(&mut chain, &dispatch, record)?.map(|kernel| (index, kernel)),
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(Step::Graph {
+        graph: chain.finish()?,
+        commands,
+        checks: checks.into(),
+    })
+}
+
+/// Gives the kernel if it may write the record.
+fn add_launch(
+    chain: &mut Chain<'_>,
+    dispatch: &Dispatch<'_>,
+    record: u64,
+) -> Outcome<Option<Arc<Kernel>>> {
+    let (Cubes::Direct(cubes), Some(program)) = (dispatch.cubes, Program::of(dispatch)) else {
+        unreachable!("`is_node` lets no other launch through");
+    };
+    let mut values = program.values(dispatch);
+    let mut parameters = pointers(&mut values);
+    let mut block = LaunchBlock {
+        cubes,
+        serial: 1,
+        state: record,
+        fault: record + 8,
+        ..LaunchBlock::default()
+    };
+    let (function, checked) = match &program.kind {
+        Kind::Source { function, .. } => (*function, None),
+        Kind::Traced(traced) => {
+            parameters.push((&raw mut block).cast());
+            let (function, entry) = traced
+                .entry(dispatch, cubes, &mut Vec::new())
+                .expect("`is_node` found one");
+            (
+                function,
+                entry.may_fault.then(|| Arc::clone(&traced.kernel)),
+            )
+        }
+    };
+    // SAFETY: these are the parameters that `emit` declared, or that `check_arguments` passed.
+    unsafe { chain.launch(function, program.geometry(cubes), &mut parameters) }.map(|()| checked)
+}
