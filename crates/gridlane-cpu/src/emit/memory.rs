@@ -271,10 +271,7 @@ impl Emitter<'_> {
                         let old = self.text.load(ty, lowest);
                         let blended = self.text.select(mask, value, old);
                         // Volatile, or LLVM makes a masked store of it after all.
-                        let align = ty.elem.bytes();
-                        self.text.line(format_args!(
-                            "store volatile {blended}, {lowest}, align {align}"
-                        ));
+                        self.text.store_as(true, blended, lowest);
                     }
                     (lowest, Some(mask)) => {
                         self.text.intrinsic(

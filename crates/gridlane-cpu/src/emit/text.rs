@@ -342,9 +342,19 @@ impl Text {
     }
 
     pub(crate) fn store(&mut self, value: Reg, address: Reg) {
+        // LLVM 22 hands a vector that fits a scalar register whole to a load that widens its first lane.
+        let short = value.ty.lanes > 1 && value.ty.lanes * value.ty.elem.bits() <= 64;
+        self.store_as(short, value, address);
+    }
+
+    /// LLVM leaves a `volatile` store as it is.
+    pub(crate) fn store_as(&mut self, volatile: bool, value: Reg, address: Reg) {
+        let (kind, align) = (
+            if volatile { "volatile " } else { "" },
+            value.ty.elem.bytes(),
+        );
         self.line(format_args!(
-            "store {value}, {address}, align {}",
-            value.ty.elem.bytes()
+            "store {kind}{value}, {address}, align {align}"
         ));
     }
 
