@@ -355,16 +355,47 @@ impl Simplifier<'_> {
             out.append(&mut body.insts);
             return self.resume(inst, body.exit);
         }
+        let results = self.renew(&inst.results);
+        self.bypass_scope(inst, label, &mut body, out);
         let op = Op::Scope {
             label,
             body: Box::new(body),
         };
         out.push(Inst {
             op,
-            results: self.renew(&inst.results),
+            results,
             loc: inst.loc,
         });
         Ok(())
+    }
+
+    /// A result that every way out of a scope agrees on is that value, whichever way a unit takes.
+    /// It was computed before the first break, so that much of the scope moves in front of it.
+    fn bypass_scope(&mut self, inst: &Inst, label: Label, body: &mut Region, out: &mut Vec<Inst>) {
+        if !body.exit.yields() || inst.results.is_empty() {
+            return;
+        }
+        let mut agreed: Vec<_> = body.exit.values().iter().copied().map(Some).collect();
+        let mut first_break = None;
+        for (at, outer) in body.insts.iter().enumerate() {
+            let inner = outer.op.regions().flat_map(Region::walk);
+            for region in inner.chain([outer]).flat_map(|inst| inst.op.regions()) {
+                if let Exit::Break(to, values) = &region.exit
+                    && *to == label
+                {
+                    first_break.get_or_insert(at);
+                    for (agreed, &value) in agreed.iter_mut().zip(values) {
+                        agreed.take_if(|agreed| *agreed != value);
+                    }
+                }
+            }
+        }
+        out.extend(body.insts.drain(..first_break.unwrap_or(0)));
+        for (&result, value) in inst.results.iter().zip(agreed) {
+            if let Some(value) = value {
+                self.bind(&[result], &[value]);
+            }
+        }
     }
 
     /// Turns breaks to `label` into yields, in a region whose yield ends that scope.
