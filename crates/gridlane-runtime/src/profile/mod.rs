@@ -16,7 +16,7 @@ use crate::graph::recorder;
 use crate::server::{Effect, Receipt, Server, StreamId, Work};
 use crate::{Client, Error, Pending, Result};
 
-/// How long a stream took from one point to another. Any time that it stood idle is included.
+/// How long a stream took from one point to another. Time that it stood idle in between counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Profile {
@@ -128,7 +128,7 @@ impl Client {
         };
         // Not `enqueue`, which may wait for a backlog: the caller may be an asynchronous task.
         self.device().with_resident(work.stream, &[], |server, _| {
-            server.record_untimed(work, |batch| batch.push_timestamp());
+            server.record_timestamp(work);
         })?;
         Ok(Stamp(receipt))
     }

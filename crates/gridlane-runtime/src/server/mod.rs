@@ -172,16 +172,27 @@ impl Server {
         if self.timing {
             self.record_timed(work, push);
         } else {
-            self.record_untimed(work, push);
+            self.append(work, push);
         }
+        self.flush_in_turn(id);
+    }
+
+    /// Records a timestamp of the user's, which a profiler has no reason to time.
+    pub(crate) fn record_timestamp(&mut self, work: Work<'_>) {
+        let id = work.stream.queue;
+        self.append(work, Batch::push_timestamp);
+        self.flush_in_turn(id);
+    }
+
+    #[inline]
+    fn flush_in_turn(&mut self, id: QueueId) {
         if self.queues[id.index()].takes_turn(self.submit_interval) {
             self.flush(id);
         }
     }
 
-    /// As [`record`](Self::record), but a profiler does not see it, and it starts no batch.
     #[inline]
-    pub(crate) fn record_untimed(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
+    fn append(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
         let id = work.stream.queue;
         self.note(work);
         push(&mut self.queues[id.index()].batch);

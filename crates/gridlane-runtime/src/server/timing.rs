@@ -38,10 +38,10 @@ impl Server {
                 receipt: None,
                 kernel: None,
             };
-            server.record_untimed(work, Batch::push_timestamp);
+            server.append(work, Batch::push_timestamp);
         };
         stamp(self);
-        self.record_untimed(work, push);
+        self.append(work, push);
         stamp(self);
 
         let queue = &mut self.queues[stream.queue.index()];
