@@ -2,6 +2,7 @@
 
 mod grids;
 mod language;
+mod oracle;
 mod random;
 mod runtime;
 mod sanitizer;
