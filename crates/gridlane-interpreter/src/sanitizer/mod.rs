@@ -144,19 +144,15 @@ impl<'a> Sanitizer<'a> {
     /// Such as "element 3 of the buffer `x`".
     fn what(&self, access: Access) -> String {
         let info = &self.kernel[access.memory];
-        let (noun, element) = match info.space {
-            Space::Buffer { element_bytes, .. } => (
-                "buffer",
-                access.index * u64::from(access.ty.bytes()) / u64::from(element_bytes),
-            ),
-            _ => ("shared array", access.index),
-        };
-        let name = if info.name.is_empty() {
-            format!("a {noun}")
-        } else {
-            format!("the {noun} `{}`", info.name)
-        };
-        format!("element {element} of {name}")
+        match info.space {
+            Space::Buffer { element_bytes, .. } => {
+                let element =
+                    access.index * u64::from(access.ty.bytes()) / u64::from(element_bytes);
+                format!("element {element} of the buffer `{}`", info.name)
+            }
+            // The IR does not know its variable's name, but the quoted line shows it.
+            _ => format!("element {} of a shared array", access.index),
+        }
     }
 
     fn note(&self, mark: Mark) -> (gridlane_ir::SourceLoc, String) {

@@ -11,6 +11,7 @@ on_every_device!(
     case_18_a_barrier_in_a_helper_parts_two_single_unit_blocks,
     case_19_a_divergent_barrier_is_refused_with_both_lines,
     barriers_work_in_loops_that_memory_controls,
+    two_tiles_take_turns,
 );
 
 #[kernel]
@@ -146,5 +147,31 @@ fn barriers_work_in_loops_that_memory_controls(client: &Client) -> Result<()> {
     let expected =
         [2, 0, 5].map(|turns| Vec::from_iter((0..37).map(|unit| (unit + turns) % 37 + 300)));
     assert_eq!(client.read(&out)?, expected.concat());
+    Ok(())
+}
+
+#[kernel]
+fn running_sums(data: &mut [u32]) {
+    let mut tiles = Shared::<[u32; 2]>::new(CUBE_DIM);
+    let (mut from, mut gap) = (0, 1);
+    tiles[UNIT_POS][from] = data[UNIT_POS];
+    while gap < data.len() {
+        sync_cube();
+        let before = UNIT_POS
+            .checked_sub(gap)
+            .map_or(0, |other| tiles[other][from]);
+        tiles[UNIT_POS][1 - from] = tiles[UNIT_POS][from] + before;
+        (from, gap) = (1 - from, 2 * gap);
+    }
+    data[UNIT_POS] = tiles[UNIT_POS][from];
+}
+
+fn two_tiles_take_turns(client: &Client) -> Result<()> {
+    let mut data = client.create(Vec::from_iter(1..=37))?;
+    running_sums::launch(client, Grid::new(1, 37), &mut data)?;
+    assert_eq!(
+        client.read(&data)?,
+        Vec::from_iter((1..=37).map(|n| n * (n + 1) / 2))
+    );
     Ok(())
 }

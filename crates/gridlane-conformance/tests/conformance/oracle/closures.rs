@@ -58,6 +58,10 @@ mod capturing {
         nested { let mut x = a; times(b, |i| times(c, |j| x = mix(x, i * j))); x }
         returns_a_closure { let adder = |k: i32| move |x: i32| x + k; adder(a)(b) + twice(adder(c), 1) }
         calls_another { let double = |x| x * 2; let both = |x| double(double(x)) + b; both(a) }
+        stateful_closure_in_an_iterator { let mut count = a; let sum: i32 = (0..b & 3).chain(0..2).map(move |x| { count += x + 1; count }).sum(); mix(sum, count) }
+        stateful_closure_in_a_tuple { let mut count = a; let mut pair = (move || { count += 1; count }, b); (pair.0)(); (pair.0)() + pair.1 }
+        move_of_one_field { let mut pair = (a, [b, c]); let get = move || pair.1[(a & 1) as usize]; pair.1 = [0, 0]; get() + pair.1[0] }
+        declared_before_its_capture_is_set { let x; x = a + 1; let get = || x * 2; get() }
         return_leaves_only_the_closure { let sign = |x: i32| { if x < 0 { return -1; } for i in 0..3 { if i == x { return 0; } } 1 }; mix(sign(a), sign(b)) }
         pattern_parameters { let cross = |(x, y): (i32, i32), &[z, _]: &[i32; 2]| x * y - z; cross((a, b), &[c, 0]) }
         called_under_a_branch { let mut count = 0; let mut bump = || { count += 1; count > 1 }; if a > 0 && bump() || b > 0 && bump() { bump(); } count }

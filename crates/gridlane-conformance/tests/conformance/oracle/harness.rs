@@ -113,12 +113,15 @@ impl<T: Numeric + Element, R: Outcome> Group<T, R> {
             failures = self.missing_faults(client, inputs, &expected);
         }
         // Folding is the same for every device, and only the CPU has other code for uniform values.
+        // That code is costly to compile, and is tried at one width.
         let (arguments, batches) = match client.properties().engine.as_str() {
             "interpreter" => (
                 Arguments::Constant,
                 sample(4).into_iter().map(|one| vec![one]).collect(),
             ),
-            _ if client.properties().id == "cpu" => (Arguments::Uniform, vec![inputs.to_vec()]),
+            _ if client.properties().id == "cpu" && size_of::<T>() == 4 => {
+                (Arguments::Uniform, vec![inputs.to_vec()])
+            }
             _ => (Arguments::Varying, vec![]),
         };
         for inputs in batches {

@@ -108,6 +108,13 @@ mod adaptors {
         closures_interleave { let mut log = 0; let sum: i32 = (1..5).map(|i| noted(&mut log, i, i)).take(small(a)).filter(|i| *i != b).sum(); mix(sum, log) }
         mapped_then_reversed { let mut count = 0; seen((0..a & 7).map(|x| { count += 1; x * count }).rev()) }
         mapped_then_zipped { let mut log = 0; let sum = seen([1, 2, 3, 4].into_iter().zip((0..a & 7).map(|x| noted(&mut log, x, x))).map(|(x, y)| x * y)); sum }
+        zip_draws_once_more_from_its_left { let mut log = 0; let count = (1..6).map(|x| noted(&mut log, x, x)).zip(0..a & 3).count(); mix(log, count as i32) }
+        zip_in_a_loop_draws_once_more { let mut log = 0; for _ in (1..6).map(|x| noted(&mut log, x, x)).zip(0..a & 3) {} log }
+        reversed_zip_of_a_map { let mut sum = 0; for (x, y) in (0..a & 7).zip([a, b, c]).rev().map(|(x, y)| (x + 1, y)) { sum = mix(sum, x * y); } sum }
+        nested_searches { let all = data(a, b, c); all.iter().filter(|&&x| all.iter().any(|&y| y == x + 1)).count() as i32 }
+        unrolled_chain { let mut sum = 0; #[unroll] for x in [a, b].into_iter().chain(0..2).filter(|&x| x != c) { if x == 7 { break; } sum = mix(sum, x); } sum }
+        sum_of_bytes_wraps { [a, b, c].iter().map(|&x| x as u8).sum::<u8>() as i32 }
+        find_in_a_range { (1..9).map(|x| x * x).find(|&x| x > a).unwrap_or(b) }
         unused_adaptors_run_nothing { let mut count = a; let _ = (0..3).map(|_| count += 1); count }
     }
 }

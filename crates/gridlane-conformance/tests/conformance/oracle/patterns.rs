@@ -54,6 +54,7 @@ mod matching {
         tuple_structs { let Wrapped(x, ..) = Wrapped(a, b); let Wrapped { 1: y, .. } = Wrapped(b, c); mix(x, y) }
         arrays { match [a, b, c] { [0, ..] => 1, [.., 0] => 2, [x, y, _] if x == y => 3, [_, rest @ ..] => digest(&rest) } }
         slices { match &[a, b, c, 9][..(a & 3) as usize] { [] => 0, [x] => *x, [x, 1] => x + 1, [first, middle @ .., last] => mix(first - last, digest(middle)) } }
+        item_that_may_be_missing { let all = [a, b, c]; match all.get((a & 7) as usize) { Some(0) | None => 1, Some(&x @ 1..=5) => x * 2, Some(x) => *x } }
         peeling_a_slice { let all = [a, b, c]; let (mut rest, mut sum) = (&all[..], 0); while let [first, tail @ ..] = rest { sum = mix(sum, *first); rest = tail; } sum }
         references { match &(a, &b) { &(0, _) => 0, &(x, &y) if x < y => 1, (x, y) => x + **y } }
         default_binding_modes { let mut pair = (a, Point { x: b, y: c }); let (n, Point { x, .. }) = &mut pair; *n += 1; *x += *n; mix(pair.0, pair.1.x) }
@@ -166,6 +167,8 @@ mod enums {
         array_of_options { let mut all = [None; 4]; all[(a & 3) as usize] = Some(b); all[1] = all[2].or(positive(c)); mix(show(all[1]), show(all[3])) }
         option_of_an_aggregate { let x = (a > 0).then_some((Point { x: a, y: b }, [c, a])); if let Some((p, all)) = x { p.y + all[(b & 1) as usize] } else { 0 } }
         option_of_a_reference { let mut all = [a, b, c]; if let Some(x) = all.get_mut(a as u8 as usize) { *x = 50; } show(all.get(b as u8 as usize).copied()) + digest(&all) }
+        options_of_references_compared { let all = [a, b]; (all.get((a & 3) as usize) == Some(&b)) as i32 + *all.get((c & 3) as usize).or(all.last()).unwrap() }
+        emptied_then_filled_in_a_loop { let (mut held, mut sum) = (None, 0); for i in 0..a & 7 { match held.take() { Some(x) => sum = mix(sum, x), None => held = Some(i + b) } } sum }
         result { let x: Result<i32, u8> = if a > 0 { Ok(a) } else { Err(b as u8) }; match x { Ok(1) => 0, Ok(x) => x, Err(code) => code as i32 + x.unwrap_or(c) + x.is_err() as i32 + show(x.ok()) } }
     }
 }

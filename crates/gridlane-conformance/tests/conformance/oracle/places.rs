@@ -53,6 +53,11 @@ mod arrays {
         kept_from_an_earlier_round { let mut kept = [0; 2]; for i in 0..4 { let now = [i, b]; if i == a { kept = now; } } digest(&kept) }
         chosen_by_a_branch { let (x, y) = ([a, b], [c, 1]); let mut z = if a > b { x } else { y }; z[0] += 1; z[two_bits(c) % 2] + x[0] }
         large { let mut all = [b; 260]; all[a as u8 as usize] = 1; let copy = all; all[3] = c; copy[3] + copy[255] + all[3] }
+        large_kept_across_rounds { let mut kept = [0; 260]; for i in 0..a & 3 { let now = [i + b; 260]; if i == 0 { kept = now; } } kept[c as u8 as usize] }
+        temporary_indexed_in_both_branches { let r = &[a, b, c, 4]; if a > 0 { r[two_bits(b)] } else { r[two_bits(c)] + 1 } }
+        constant_borrowed_mutably { let r = &mut { PRIMES }; r[two_bits(a)] = b; r[1] + PRIMES[1] }
+        of_bools { let mut all = [false; 4]; all[two_bits(a)] = true; all[two_bits(b)] ^= c > 0; all.iter().filter(|&&x| x).count() as i32 }
+        slices_ordered { let all = [a, b, c]; ([a, b][..] < all[1..]) as i32 }
         from_fn { let all: [i32; 4] = std::array::from_fn(|i| a * i as i32 + b); all[two_bits(c)] }
         map { let mut sum = 0; digest(&[a, b, c].map(|x| { sum += x; sum })) }
         compare { ([a, b] == [b, a]) as i32 + 2 * ([a, b, c] < [a, c, b]) as i32 + 4 * ([a, b, c][..two_bits(a)] == [a, b][..]) as i32 }
@@ -104,11 +109,6 @@ mod references {
     }
 
     #[device]
-    fn same(items: &[i32]) -> &[i32] {
-        items
-    }
-
-    #[device]
     fn advance(items: &mut &[i32]) -> i32 {
         let first = items[0];
         *items = &items[1..];
@@ -131,6 +131,10 @@ mod references {
         reference_to_a_reference { let mut x = a; let mut r = &mut x; let rr = &mut r; **rr += b; *r += 1; x }
         redirected_through_a_reference { let mut r = &a; let rr = &mut r; if c > 0 { *rr = &b; } *r }
         slice_advanced_by_a_helper { let all = [a, b, c, 4]; let (mut rest, mut sum) = (&all[..], 0); for _ in 0..a & 3 { sum = mix(sum, advance(&mut rest)); } mix(sum, digest(rest)) }
+        mutable_slice_narrowed_in_a_loop { let mut all = [a, b, c, 4]; let mut rest = &mut all[..]; for i in 0..a & 3 { rest[0] += i; rest = &mut rest[1..]; } digest(&all) }
+        closure_keeps_the_old_target { let mut r = &a; let get = move || *r; r = &b; mix(get(), *r) }
+        method_result_keeps_the_old_target { let all = [a, b, c]; let mut rest = &all[..]; let (first, items) = (rest.first(), rest.iter()); rest = &rest[1..]; *first.unwrap() + items.sum::<i32>() + rest[0] }
+        field_holds_the_old_target { let mut pair = (&a, &b); let kept = pair; pair.0 = &c; let inner = &*pair.1; pair.1 = &a; digest(&[*kept.0, *pair.0, *inner, *pair.1]) }
         slices_of_two_lengths_compared { let all = [a, b, c]; let part = if a > 0 { &all[..2] } else { &all[..] }; (part == &all[..2]) as i32 }
         reborrow { let mut all = [a, b]; let r = &mut all; let first = &mut r[0]; *first += 1; r[1] += r[0]; digest(&*r) }
         value_read_before_a_write { let mut x = a; let r = &mut x; let before = *r; *r = b; mix(before, x) }

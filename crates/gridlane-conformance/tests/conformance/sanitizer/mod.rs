@@ -1,5 +1,7 @@
 //! Bugs planted in kernels. Each line that a report must quote ends in a comment with the bug's name.
 
+mod innocent;
+mod program;
 mod races;
 mod unwritten;
 

@@ -282,3 +282,64 @@ fn unchecked_launches_are_checked_after_all() -> Result<()> {
         )
     }
 }
+
+#[kernel]
+fn fill_tensor(out: &mut Tensor<f32>) {
+    out[[UNIT_POS_Y, UNIT_POS_X]] = 1.0; // strides overlap
+}
+
+#[test]
+fn an_output_whose_rows_overlap() -> Result<()> {
+    let client = sanitizer();
+    let mut out = TensorBuffer::new(client.empty(5)?, &[2, 3], &[2, 1])?;
+    fill_tensor::launch(&client, Grid::new(1, (3, 2)), &mut out)?;
+    assert_reported(
+        &client,
+        SOURCE,
+        "strides overlap",
+        &["element 2 of", "unit (2, 0) of", "unit (0, 1) of"],
+    )
+}
+
+#[kernel]
+fn one_component(out: &mut [Vector<u8, 4>]) {
+    if UNIT_POS == 0 {
+        out[1] = Vector::ZERO; // part of a vector
+    } else {
+        out[1][3] = 1; // part of a vector
+    }
+}
+
+#[test]
+fn a_component_races_with_its_whole_vector() -> Result<()> {
+    let client = sanitizer();
+    one_component::launch(&client, Grid::new(1, 2), &mut client.empty(2)?)?;
+    assert_reported(
+        &client,
+        SOURCE,
+        "part of a vector",
+        &["element 1 of the buffer `out`"],
+    )
+}
+
+#[kernel]
+fn digits(out: &mut [u32], base: u32) {
+    let mut counts = [0; 4];
+    let digit = UNIT_POS as u32 % base; // no base
+    counts[digit as usize] += 1; // local array
+    out[UNIT_POS] = counts[0];
+}
+
+#[test]
+fn local_arrays_and_divisions_are_checked_in_unchecked_launches() -> Result<()> {
+    let client = sanitizer();
+    for (base, bug, cause) in [
+        (5, "local array", "index 4 is out of range for length 4"),
+        (0, "no base", "division by zero"),
+    ] {
+        // SAFETY: the sanitizer stops it before the access or the division.
+        unsafe { digits::launch_unchecked(&client, Grid::new(1, 8), &mut client.empty(8)?, base)? };
+        assert_reported(&client, SOURCE, bug, &[cause])?;
+    }
+    Ok(())
+}
