@@ -26,7 +26,16 @@ fn edges<F: Float>() -> Vec<F> {
 }
 
 fn check<F: Float + Outcome>(client: &Client, ulps: u64) {
-    exact::group::<F>().check(client, &pairs(&edges()), 0);
+    let mut exact = exact::group::<F>();
+    if client.properties().id.starts_with("wgpu") {
+        // WGSL lets a driver assume finite values as it simplifies, and round inside `fma`.
+        exact.is_unspecified = |name, [a, b, _]| match name {
+            "minus_itself" => !a.is_finite(),
+            "mul_add" => a != F::ZERO && b != F::ZERO && (a * b).abs() < F::MIN_POSITIVE,
+            _ => false,
+        };
+    }
+    exact.check(client, &pairs(&edges()), 0);
     let tame = [
         0.0,
         -0.0,

@@ -52,6 +52,7 @@ macro_rules! functions {
             crate::oracle::harness::Group {
                 functions: vec![$((stringify!($name), $name)),*],
                 launch: sweep::launch,
+                is_unspecified: |_, _| false,
             }
         }
     };
@@ -85,6 +86,8 @@ type Launcher<T, R> = fn(
 pub struct Group<T: Element, R: Element> {
     pub functions: Vec<(&'static str, Function<T, R>)>,
     pub launch: Launcher<T, R>,
+    /// Whether the device promises nothing for the named function on this input.
+    pub is_unspecified: fn(&str, [T; 3]) -> bool,
 }
 
 /// What the compilers can know of the arguments. Each takes its own path through them.
@@ -180,6 +183,9 @@ impl<T: Numeric + Element, R: Outcome> Group<T, R> {
             .map(|result| result.is_some().into())
             .collect();
         let together = self.run(client, inputs, &wanted, ALL, arguments);
+        if let Err(error @ Error::Unsupported { .. }) = &together {
+            return vec![error.to_string()];
+        }
         let mut failures = Vec::new();
         for (number, (name, _)) in self.functions.iter().enumerate() {
             // One function that is refused must not hide the others' results.
@@ -197,6 +203,7 @@ impl<T: Numeric + Element, R: Outcome> Group<T, R> {
                 .iter()
                 .zip(found)
                 .zip(&expected[number * inputs.len()..]);
+            let rows = rows.filter(|((input, _), _)| !(self.is_unspecified)(name, **input));
             let mut wrong = rows.filter_map(|((input, found), expected)| {
                 let expected = expected.filter(|&expected| !found.agrees(expected, ulps))?;
                 Some(format!(
