@@ -66,7 +66,7 @@ mod capturing {
         pattern_parameters { let cross = |(x, y): (i32, i32), &[z, _]: &[i32; 2]| x * y - z; cross((a, b), &[c, 0]) }
         called_under_a_branch { let mut count = 0; let mut bump = || { count += 1; count > 1 }; if a > 0 && bump() || b > 0 && bump() { bump(); } count }
         function_as_a_value { let function = triple; twice(function, a) + twice(triple, b) }
-        method_as_a_value { [a, b, c].into_iter().map(i32::wrapping_neg).fold(0, i32::wrapping_sub) }
+        method_as_a_value { [a, b, c].into_iter().map(i32::wrapping_neg).fold(0, i32::max) }
         variable_shadows_a_function { let triple = |x| x + 3; triple(a) }
     }
 }

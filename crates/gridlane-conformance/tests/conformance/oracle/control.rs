@@ -138,6 +138,7 @@ mod order {
         bitwise_operators_do_not_short_circuit { let mut log = 0; let x = noted(&mut log, 1, a > 0) & noted(&mut log, 2, b > 0); mix(x as i32, log) }
         scrutinee_is_made_once { let mut x = a; match bump(&mut x) { 1 => x, 2 | 3 => x * 10, y if y > b => x + y, _ => -x } }
         guards_in_turn { let mut log = 0; match a { 0..=3 if noted(&mut log, 1, b > 0) => log, 2..=7 if noted(&mut log, 2, c > 0) => -log, _ => log + 100 } }
+        guard_for_each_alternative { let mut count = 0; match (a, b) { (1, _) | (_, 1) if bump(&mut count) > 1 => count * 10, _ => count } }
         assignments_left_to_right { let (mut all, mut i) = ([a, b, c], 0); (i, all[i]) = (2, 9); (all[0], all[0]) = (1, 2); digest(&all) }
         eager_and_lazy_defaults { let mut log = 0; let x = (a > 0).then_some(noted(&mut log, 1, b)); let y = x.unwrap_or(noted(&mut log, 2, c)) + x.unwrap_or_else(|| noted(&mut log, 3, c)); mix(y, log) }
         assertions_evaluate_once { let mut x = a; assert_eq!(bump(&mut x), a + 1); assert!(bump(&mut x) != a); x }

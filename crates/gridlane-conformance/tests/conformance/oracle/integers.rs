@@ -200,6 +200,10 @@ mod one_signedness {
         unsigned_abs_diff [u8 u16 u32 u64] { a.abs_diff(b) }
         cast_signed [u8 u16 u32 u64] { a.cast_signed() }
         wrapping_add_signed [u8 u16 u32 u64] { a.wrapping_add_signed(b.cast_signed()) }
+        checked_add_signed [u8 u16 u32 u64] { or_marker(a.checked_add_signed(b.cast_signed())) }
+        saturating_add_signed [u8 u16 u32 u64] { a.saturating_add_signed(b.cast_signed()) }
+        unbounded_shl [u8 i16 u32 i64] { a.unbounded_shl(b as u32) }
+        unbounded_shr [i8 u16 i32 u64] { a.unbounded_shr(b as u32) }
         div_ceil [u8 u16 u32 u64] { a.div_ceil(b) }
         next_multiple_of [u8 u16 u32 u64] { (a / 2).next_multiple_of(b / 2) }
         is_multiple_of [u8 u16 u32 u64] { a.is_multiple_of(b) }

@@ -43,6 +43,7 @@ mod ranges {
         bytes_with_a_long_step { seen((a as i8..=b as i8).step_by(200).map(|x| x as i32)) + seen((a as u8..b as u8).step_by(300).map(|x| x as i32)) }
         bytes_with_a_short_step { seen((a as u8..=b as u8).step_by(100).map(|x| x as i32)) + seen((a as i8..b as i8).step_by(small(c) + 60).map(|x| x as i32)) }
         wide_numbers { seen((a as i64 * 4..b as i64 * 4).take(3).map(|x| (x >> 1) as i32)) }
+        unsigned_with_any_step { seen((a as u32..b as u16 as u32).step_by(c as u32 as usize | 4096).map(|x| x as i32)) + { let mut n = 0; for i in (small(a)..small(b)).step_by(c as u32 as usize | 1) { n += i + 1; } n as i32 } }
         letters { seen(('a'..='e').rev().skip(small(a)).map(|letter| letter as i32)) }
         endless { let mut sum = 0; for i in a % 9.. { if i > 10 { break; } sum = mix(sum, i); } sum }
         endless_adapted { seen((a % 9..).step_by(3).skip(1).take(small(b))) }
@@ -98,10 +99,12 @@ mod adaptors {
         sum_and_product { data(a, b, c).iter().sum::<i32>() + (1..=a & 7).product::<i32>() }
         count { data(a, b, c).iter().filter(|&&x| x > a).count() as i32 }
         fold { let (low, high) = data(a, b, c).iter().fold((0, 0), |(low, high), &x| (x.min(low), x.max(high))); mix(low, high) }
+        reduce { data(a, b, c).into_iter().take(small(a)).reduce(mix).unwrap_or(b) }
         for_each { let mut sum = 0; data(a, b, c).iter().rev().for_each(|x| sum = mix(sum, *x)); sum }
         any_and_all { let all = &data(a, b, c)[..small(c)]; all.iter().any(|&x| x < 0) as i32 + 2 * all.iter().all(|&x| x > 0) as i32 }
         searches_stop_early { let mut log = 0; let found = (1..6).any(|i| noted(&mut log, i, i == a)); mix(log, found as i32) }
         position { data(a, b, c).iter().rev().position(|&x| x == a).map_or(-1, |at| at as i32) }
+        find { data(a, b, c).iter().find(|&&x| x < b).map_or(-1, |x| *x) }
         min_and_max { let all = &data(a, b, c)[..small(b)]; mix(all.iter().copied().min().unwrap_or(1), *all.iter().max().unwrap_or(&2)) }
         max_of_pairs { data(a, b, c).into_iter().zip(0..).max().map_or(0, |(x, at)| mix(x, at)) }
         max_is_the_last_of_equals { let mut all = [a, b, c]; if let Some(x) = all.iter_mut().max() { *x = 1; } if let Some(x) = all.iter_mut().min() { *x = 2; } digest(&all) }
@@ -115,6 +118,7 @@ mod adaptors {
         unrolled_chain { let mut sum = 0; #[unroll] for x in [a, b].into_iter().chain(0..2).filter(|&x| x != c) { if x == 7 { break; } sum = mix(sum, x); } sum }
         sum_of_bytes_wraps { [a, b, c].iter().map(|&x| x as u8).sum::<u8>() as i32 }
         find_in_a_range { (1..9).map(|x| x * x).find(|&x| x > a).unwrap_or(b) }
+        items_of_a_temporary { let mut sum = 0; for x in data(a, b, c).iter().skip(small(a)) { sum = mix(sum, *x); } sum + *data(a, b, c).iter().max().unwrap() }
         unused_adaptors_run_nothing { let mut count = a; let _ = (0..3).map(|_| count += 1); count }
     }
 }

@@ -54,6 +54,8 @@ mod matching {
         tuple_structs { let Wrapped(x, ..) = Wrapped(a, b); let Wrapped { 1: y, .. } = Wrapped(b, c); mix(x, y) }
         arrays { match [a, b, c] { [0, ..] => 1, [.., 0] => 2, [x, y, _] if x == y => 3, [_, rest @ ..] => digest(&rest) } }
         slices { match &[a, b, c, 9][..(a & 3) as usize] { [] => 0, [x] => *x, [x, 1] => x + 1, [first, middle @ .., last] => mix(first - last, digest(middle)) } }
+        unsized_scrutinee { let all = [a, b, c]; match all[..(a & 3) as usize] { [] => 0, [x] => x, [x, .., y] => x - y } }
+        dereferenced_slices { let all = [a, b, c]; let part = if a > 0 { &all[..2] } else { &all[..] }; match *part { [x, y] => x - y, [.., z] => z, [] => 0 } }
         item_that_may_be_missing { let all = [a, b, c]; match all.get((a & 7) as usize) { Some(0) | None => 1, Some(&x @ 1..=5) => x * 2, Some(x) => *x } }
         peeling_a_slice { let all = [a, b, c]; let (mut rest, mut sum) = (&all[..], 0); while let [first, tail @ ..] = rest { sum = mix(sum, *first); rest = tail; } sum }
         references { match &(a, &b) { &(0, _) => 0, &(x, &y) if x < y => 1, (x, y) => x + **y } }
@@ -158,15 +160,19 @@ mod enums {
         unwrap { positive(a).unwrap() + positive(b).expect("b is positive") }
         option_chain { show(positive(a).map(|x| x - b).and_then(positive).filter(|x| x % 2 == 1).or(positive(c))) }
         lazy_closures { positive(b).map_or(c, |b| a % b) + (b > 0).then(|| a / b).unwrap_or(0) }
+        more_combinators { positive(a).and(positive(b)).or_else(|| positive(c)).map_or_else(|| a, |x| x * 3) }
+        borrowed_options { let mut x = positive(a); if let Some(x) = x.as_mut() { *x += b; } show(x.as_ref().cloned()) }
         take { let mut x = positive(a); let taken = if b > 0 { x.take() } else { None }; mix(show(x), show(taken)) }
         compare_options { (positive(a) == positive(b)) as i32 + 2 * (positive(a) == None) as i32 + 4 * (positive(a) != Some(c)) as i32 }
         nested_options { match positive(a).map(|_| positive(b)) { Some(Some(x)) => x, Some(None) => -1, None => -2 } }
         best_so_far { let mut best = None; for x in [a, b, c] { match best { Some((_, top)) if top >= x => {} _ => best = Some((x & 1, x)) } } best.map_or(0, |(odd, x)| mix(odd, x)) }
+        none_from_a_method_then_some { let mut x = 1i32.checked_div(0).map(|x| x + 1); for i in 0..a & 3 { x = Some(x.unwrap_or(b) + i); } show(x) }
         while_let { let (mut next, mut sum) = (positive(a & 63), 0); while let Some(x) = next { sum = mix(sum, x); next = positive(x / 3); } sum }
         change_through_an_option { let mut x = positive(a); if let Some(x) = &mut x { *x += b; } if let Some(ref mut x) = x { *x *= 2; } show(x) }
         array_of_options { let mut all = [None; 4]; all[(a & 3) as usize] = Some(b); all[1] = all[2].or(positive(c)); mix(show(all[1]), show(all[3])) }
         option_of_an_aggregate { let x = (a > 0).then_some((Point { x: a, y: b }, [c, a])); if let Some((p, all)) = x { p.y + all[(b & 1) as usize] } else { 0 } }
         option_of_a_reference { let mut all = [a, b, c]; if let Some(x) = all.get_mut(a as u8 as usize) { *x = 50; } show(all.get(b as u8 as usize).copied()) + digest(&all) }
+        constructor_as_a_function { show([a, b].map(Some)[(c & 1) as usize]) + positive(a).map(Shape::Line).map_or(0, |shape| shape.size()) }
         options_of_references_compared { let all = [a, b]; (all.get((a & 3) as usize) == Some(&b)) as i32 + *all.get((c & 3) as usize).or(all.last()).unwrap() }
         emptied_then_filled_in_a_loop { let (mut held, mut sum) = (None, 0); for i in 0..a & 7 { match held.take() { Some(x) => sum = mix(sum, x), None => held = Some(i + b) } } sum }
         result { let x: Result<i32, u8> = if a > 0 { Ok(a) } else { Err(b as u8) }; match x { Ok(1) => 0, Ok(x) => x, Err(code) => code as i32 + x.unwrap_or(c) + x.is_err() as i32 + show(x.ok()) } }

@@ -57,6 +57,7 @@ mod arrays {
         temporary_indexed_in_both_branches { let r = &[a, b, c, 4]; if a > 0 { r[two_bits(b)] } else { r[two_bits(c)] + 1 } }
         constant_borrowed_mutably { let r = &mut { PRIMES }; r[two_bits(a)] = b; r[1] + PRIMES[1] }
         of_bools { let mut all = [false; 4]; all[two_bits(a)] = true; all[two_bits(b)] ^= c > 0; all.iter().filter(|&&x| x).count() as i32 }
+        temporary_item_out_of_a_branch { let all = (a, [b, c, 1, 2]); let r = if a > 0 { &all.1[two_bits(b)] } else { &all.0 }; *r }
         slices_ordered { let all = [a, b, c]; ([a, b][..] < all[1..]) as i32 }
         from_fn { let all: [i32; 4] = std::array::from_fn(|i| a * i as i32 + b); all[two_bits(c)] }
         map { let mut sum = 0; digest(&[a, b, c].map(|x| { sum += x; sum })) }
@@ -67,6 +68,7 @@ mod arrays {
         sub_slice_of_a_sub_slice { let all = [a, b, c, 4, 5, 6]; all[1..5][two_bits(a)..][index(b)] }
         write_through_a_sub_slice { let mut all = [0; 6]; let part = &mut all[two_bits(a)..][..3]; part[index(b)] = c; digest(&all) }
         ends { let part = &[a, b, c][..two_bits(a)]; digest(&[part.len() as i32, part.is_empty() as i32, *part.first().unwrap_or(&7), *part.last().unwrap_or(&8), part.contains(&c) as i32]) }
+        change_the_ends { let mut all = [a, b, c]; let part = &mut all[..two_bits(a)]; if let Some(x) = part.first_mut() { *x += 1; } if let Some(x) = part.last_mut() { *x *= 2; } digest(all.as_slice()) }
         split { let mut all = [a, b, c, 4]; let (low, high) = all.split_at_mut(index(a)); low.fill(b); high.reverse(); let (x, y) = all.split_at(1); mix(x[0], digest(y)) }
         copy_from_slice { let mut all = [0; 4]; all[..two_bits(a)].copy_from_slice(&[a, b, c][..two_bits(b)]); digest(&all) }
         swap { let mut all = [a, b, c, 4]; all.swap(index(a), two_bits(b)); digest(&all) }
@@ -98,6 +100,19 @@ mod references {
         }
     }
 
+    #[derive(DeviceType)]
+    struct View<'a> {
+        item: &'a i32,
+    }
+
+    #[device]
+    impl<'a> View<'a> {
+        fn item(&self) -> &'a i32 {
+            let Self { item } = self;
+            item
+        }
+    }
+
     #[device]
     fn add_to(total: &mut i32, more: &i32) {
         *total += *more;
@@ -106,6 +121,11 @@ mod references {
     #[device]
     fn larger<'a>(x: &'a mut i32, y: &'a mut i32) -> &'a mut i32 {
         if *x > *y { x } else { y }
+    }
+
+    #[device]
+    fn same(items: &[i32]) -> &[i32] {
+        items
     }
 
     #[device]
@@ -127,14 +147,25 @@ mod references {
         index_is_fixed_when_borrowed { let (mut all, mut i) = ([0; 4], two_bits(a)); let r = &mut all[i]; i = two_bits(b); *r = 5; all[i] }
         condition_is_fixed_when_borrowed { let (x, y, mut which) = (a, b, c > 0); let r = if which { &x } else { &y }; which = !which; *r + which as i32 }
         pointed_elsewhere { let (mut x, mut y) = (a, b); let mut r = &mut x; *r += 1; if c > 0 { r = &mut y; } *r *= 2; mix(x, y) }
+        moved_along_in_a_loop { let all = [a, b, c, 4]; let mut best = &all[0]; for x in &all { if x > best { best = x; } } *best }
         copy_of_a_reference_stays { let mut r = &a; let kept = r; r = &b; mix(*kept, *r) }
+        coerced_argument_stays { let all = [a, b, c]; let mut rest = &all[..]; let kept = same(&rest); rest = &rest[1..]; mix(digest(kept), digest(rest)) }
+        coerced_copy_of_a_reference_stays { let mut r = &a; let kept: &i32 = &r; r = &b; mix(*kept, *r) }
         reference_to_a_reference { let mut x = a; let mut r = &mut x; let rr = &mut r; **rr += b; *r += 1; x }
         redirected_through_a_reference { let mut r = &a; let rr = &mut r; if c > 0 { *rr = &b; } *r }
         slice_advanced_by_a_helper { let all = [a, b, c, 4]; let (mut rest, mut sum) = (&all[..], 0); for _ in 0..a & 3 { sum = mix(sum, advance(&mut rest)); } mix(sum, digest(rest)) }
         mutable_slice_narrowed_in_a_loop { let mut all = [a, b, c, 4]; let mut rest = &mut all[..]; for i in 0..a & 3 { rest[0] += i; rest = &mut rest[1..]; } digest(&all) }
+        two_arrays_take_turns { let (mut x, mut y) = ([a, b], [c, 0]); let (mut from, mut to) = (&mut x, &mut y); for _ in 0..a & 3 { to[0] = from[0] + from[1]; mem::swap(&mut from, &mut to); } mix(from[0], to[0]) }
         closure_keeps_the_old_target { let mut r = &a; let get = move || *r; r = &b; mix(get(), *r) }
         method_result_keeps_the_old_target { let all = [a, b, c]; let mut rest = &all[..]; let (first, items) = (rest.first(), rest.iter()); rest = &rest[1..]; *first.unwrap() + items.sum::<i32>() + rest[0] }
         field_holds_the_old_target { let mut pair = (&a, &b); let kept = pair; pair.0 = &c; let inner = &*pair.1; pair.1 = &a; digest(&[*kept.0, *pair.0, *inner, *pair.1]) }
+        ref_binding_keeps_the_old_target { let mut pair = (&a, 0); let (ref r, _) = pair; let kept: &i32 = r; pair.0 = &b; mix(*kept, *pair.0) }
+        item_keeps_the_old_target { let mut all = [&a, &b]; let item = all.first().unwrap(); let kept: &i32 = item; all[0] = &c; mix(*kept, *all[0]) }
+        getter_keeps_the_old_target { let mut view = View { item: &a }; let kept = view.item(); view.item = &b; mix(*kept, *view.item) }
+        closure_on_a_field_keeps_the_old_target { let mut view = View { item: &a }; let get = || *view.item; view.item = &b; mix(get(), *view.item) }
+        three_arrays_in_nested_loops { let (x, y, z) = ([a, 1], [b, 2], [c, 3]); let (mut p, mut q, mut r, mut sum) = (&x, &y, &z, 0); for _ in 0..a & 3 { for _ in 0..b & 3 { sum = mix(sum, p[0]); (p, q) = (q, p); } (q, r) = (r, q); } sum + r[1] }
+        optional_reference_in_a_loop { let (mut all, mut sum) = ([a, b, c], 0); let mut last: Option<&mut i32> = None; for x in &mut all { if let Some(before) = last { *before += *x; sum += 1; } last = Some(x); } digest(&all) + sum }
+        pattern_on_a_coerced_reference { let r = &a; let &(mut x): &i32 = &r; x += b; x }
         slices_of_two_lengths_compared { let all = [a, b, c]; let part = if a > 0 { &all[..2] } else { &all[..] }; (part == &all[..2]) as i32 }
         reborrow { let mut all = [a, b]; let r = &mut all; let first = &mut r[0]; *first += 1; r[1] += r[0]; digest(&*r) }
         value_read_before_a_write { let mut x = a; let r = &mut x; let before = *r; *r = b; mix(before, x) }

@@ -178,7 +178,7 @@ mod structs {
 
         fields { let mut p = Point { y: a, x: b }; p.x += p.y; p.y = c; p.show() }
         assignment_copies { let mut p = Point::new(a, b); let q = p; p.x = c; mix(p.show(), q.show()) }
-        update_syntax { Point { x: a, ..Point::UNIT }.show() + Point { y: b, ..Point::default() }.show() }
+        update_syntax { Point { x: a, ..Point::UNIT }.show() + Point { y: b, ..Default::default() }.show() }
         mutable_self { let mut p = Point::new(a, b); p.shift(c).shift(1); p.show() }
         self_by_value_is_a_copy { let p = Point::new(a, b); mix(p.flipped().show(), (&p).flipped().flipped().show()) }
         method_on_a_temporary { Point::new(a, b).shift(c).show() }

@@ -51,7 +51,7 @@ fn partly_written(out: &mut [u32]) {
     if me < 2 {
         options[UNIT_POS] = Some(10 * me);
     } else {
-        options[UNIT_POS] = None;
+        options[UNIT_POS] = 0u32.checked_sub(1).map(|x| x + 1);
     }
     sync_cube();
     let (first, _) = pairs[3 - UNIT_POS];
