@@ -36,6 +36,10 @@ fn check<F: Float + Outcome>(client: &Client, ulps: u64) {
         };
     }
     exact.check(client, &pairs(&edges()), 0);
+    // The tracer turns these into `f32`'s, which are costly to compile, so one device is enough.
+    if size_of::<F>() == 2 && client.properties().id != "interpreter" {
+        return;
+    }
     let tame = [
         0.0,
         -0.0,

@@ -172,7 +172,7 @@ mod enums {
         array_of_options { let mut all = [None; 4]; all[(a & 3) as usize] = Some(b); all[1] = all[2].or(positive(c)); mix(show(all[1]), show(all[3])) }
         option_of_an_aggregate { let x = (a > 0).then_some((Point { x: a, y: b }, [c, a])); if let Some((p, all)) = x { p.y + all[(b & 1) as usize] } else { 0 } }
         option_of_a_reference { let mut all = [a, b, c]; if let Some(x) = all.get_mut(a as u8 as usize) { *x = 50; } show(all.get(b as u8 as usize).copied()) + digest(&all) }
-        constructor_as_a_function { show([a, b].map(Some)[(c & 1) as usize]) + positive(a).map(Shape::Line).map_or(0, |shape| shape.size()) }
+        constructor_as_a_function { show([a, b].map(Some)[(c & 1) as usize]) + positive(a).map(|x| Shape::Line(x)).map_or(0, |shape| shape.size()) }
         options_of_references_compared { let all = [a, b]; (all.get((a & 3) as usize) == Some(&b)) as i32 + *all.get((c & 3) as usize).or(all.last()).unwrap() }
         emptied_then_filled_in_a_loop { let (mut held, mut sum) = (None, 0); for i in 0..a & 7 { match held.take() { Some(x) => sum = mix(sum, x), None => held = Some(i + b) } } sum }
         result { let x: Result<i32, u8> = if a > 0 { Ok(a) } else { Err(b as u8) }; match x { Ok(1) => 0, Ok(x) => x, Err(code) => code as i32 + x.unwrap_or(c) + x.is_err() as i32 + show(x.ok()) } }

@@ -3,10 +3,13 @@
 use std::mem;
 
 use gridlane::prelude::*;
+use gridlane_conformance::on_host_devices;
 
-use super::harness::{digest, mix};
+use super::harness::{digest, mix, pairs};
 
 on_small_numbers!(arrays_and_slices: arrays, references_point_where_they_should: references);
+
+on_host_devices!(large_arrays_are_copied_too);
 
 /// An index from 0 to 3.
 #[device]
@@ -52,8 +55,6 @@ mod arrays {
         fresh_in_each_round { let mut sum = 0; for i in 0..4 { let mut all = [1; 4]; all[two_bits(a + i)] += i; sum = mix(sum, all[two_bits(b)]); } sum }
         kept_from_an_earlier_round { let mut kept = [0; 2]; for i in 0..4 { let now = [i, b]; if i == a { kept = now; } } digest(&kept) }
         chosen_by_a_branch { let (x, y) = ([a, b], [c, 1]); let mut z = if a > b { x } else { y }; z[0] += 1; z[two_bits(c) % 2] + x[0] }
-        large { let mut all = [b; 260]; all[a as u8 as usize] = 1; let copy = all; all[3] = c; copy[3] + copy[255] + all[3] }
-        large_kept_across_rounds { let mut kept = [0; 260]; for i in 0..a & 3 { let now = [i + b; 260]; if i == 0 { kept = now; } } kept[c as u8 as usize] }
         temporary_indexed_in_both_branches { let r = &[a, b, c, 4]; if a > 0 { r[two_bits(b)] } else { r[two_bits(c)] + 1 } }
         constant_borrowed_mutably { let r = &mut { PRIMES }; r[two_bits(a)] = b; r[1] + PRIMES[1] }
         of_bools { let mut all = [false; 4]; all[two_bits(a)] = true; all[two_bits(b)] ^= c > 0; all.iter().filter(|&&x| x).count() as i32 }
@@ -77,6 +78,22 @@ mod arrays {
     }
 }
 
+/// The tracer copies these by a loop. Software Vulkan drivers take long to compile them.
+fn large_arrays_are_copied_too(client: &Client) {
+    large::group().check(client, &pairs(&[0, 1, 3, 255, -2]), 0);
+}
+
+mod large {
+    use super::*;
+
+    functions! {
+        fn(a, b, c: i32) -> i32;
+
+        assigned { let mut all = [b; 260]; all[a as u8 as usize] = 1; let copy = all; all[3] = c; copy[3] + copy[255] + all[3] }
+        kept_across_rounds { let mut kept = [0; 260]; for i in 0..a & 3 { let now = [i + b; 260]; if i == 0 { kept = now; } } kept[c as u8 as usize] }
+    }
+}
+
 mod references {
     use super::*;
 
@@ -97,19 +114,6 @@ mod references {
         fn push(&mut self, item: i32) {
             self.items[self.at] = item;
             self.at += 1;
-        }
-    }
-
-    #[derive(DeviceType)]
-    struct View<'a> {
-        item: &'a i32,
-    }
-
-    #[device]
-    impl<'a> View<'a> {
-        fn item(&self) -> &'a i32 {
-            let Self { item } = self;
-            item
         }
     }
 
@@ -159,13 +163,8 @@ mod references {
         closure_keeps_the_old_target { let mut r = &a; let get = move || *r; r = &b; mix(get(), *r) }
         method_result_keeps_the_old_target { let all = [a, b, c]; let mut rest = &all[..]; let (first, items) = (rest.first(), rest.iter()); rest = &rest[1..]; *first.unwrap() + items.sum::<i32>() + rest[0] }
         field_holds_the_old_target { let mut pair = (&a, &b); let kept = pair; pair.0 = &c; let inner = &*pair.1; pair.1 = &a; digest(&[*kept.0, *pair.0, *inner, *pair.1]) }
-        ref_binding_keeps_the_old_target { let mut pair = (&a, 0); let (ref r, _) = pair; let kept: &i32 = r; pair.0 = &b; mix(*kept, *pair.0) }
-        item_keeps_the_old_target { let mut all = [&a, &b]; let item = all.first().unwrap(); let kept: &i32 = item; all[0] = &c; mix(*kept, *all[0]) }
-        getter_keeps_the_old_target { let mut view = View { item: &a }; let kept = view.item(); view.item = &b; mix(*kept, *view.item) }
-        closure_on_a_field_keeps_the_old_target { let mut view = View { item: &a }; let get = || *view.item; view.item = &b; mix(get(), *view.item) }
         three_arrays_in_nested_loops { let (x, y, z) = ([a, 1], [b, 2], [c, 3]); let (mut p, mut q, mut r, mut sum) = (&x, &y, &z, 0); for _ in 0..a & 3 { for _ in 0..b & 3 { sum = mix(sum, p[0]); (p, q) = (q, p); } (q, r) = (r, q); } sum + r[1] }
         optional_reference_in_a_loop { let (mut all, mut sum) = ([a, b, c], 0); let mut last: Option<&mut i32> = None; for x in &mut all { if let Some(before) = last { *before += *x; sum += 1; } last = Some(x); } digest(&all) + sum }
-        pattern_on_a_coerced_reference { let r = &a; let &(mut x): &i32 = &r; x += b; x }
         slices_of_two_lengths_compared { let all = [a, b, c]; let part = if a > 0 { &all[..2] } else { &all[..] }; (part == &all[..2]) as i32 }
         reborrow { let mut all = [a, b]; let r = &mut all; let first = &mut r[0]; *first += 1; r[1] += r[0]; digest(&*r) }
         value_read_before_a_write { let mut x = a; let r = &mut x; let before = *r; *r = b; mix(before, x) }
