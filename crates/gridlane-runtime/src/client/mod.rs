@@ -20,7 +20,7 @@ use crate::backend::{Backend, DeviceProperties};
 use crate::device::Device;
 use crate::graph::recorder;
 use crate::memory::MemoryUsage;
-use crate::server::{Effect, Server, StreamId, Work};
+use crate::server::{Effect, Server, StreamId, SyncId, Syncs, Work};
 use crate::{Result, Settings};
 
 struct Stream {
@@ -33,6 +33,29 @@ impl Drop for Stream {
         self.device
             .channel
             .call(|server| server.close_stream(self.id));
+    }
+}
+
+/// A sync that has begun. It has its id until it has answered.
+struct OpenSync {
+    stream: Arc<Stream>,
+    id: Option<SyncId>,
+}
+
+impl OpenSync {
+    fn end<R>(&mut self, how: fn(&mut Syncs, SyncId) -> R) -> Option<R> {
+        let (sync, Stream { device, id }) = (self.id.take()?, &*self.stream);
+        Some(device.channel.call(|server| how(server.syncs(*id), sync)))
+    }
+
+    fn answer(mut self) -> Result<()> {
+        self.end(Syncs::answer).flatten().map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for OpenSync {
+    fn drop(&mut self) {
+        self.end(Syncs::abandon);
     }
 }
 
@@ -106,14 +129,22 @@ impl Client {
         self.sync_async().wait()
     }
 
-    /// As [`sync`](Self::sync), for the work queued so far, without blocking.
+    /// As [`sync`](Self::sync), for the work queued so far, without blocking. If the future is
+    /// dropped, its failure is left to the next `sync`.
     pub fn sync_async(&self) -> Pending<()> {
-        let client = self.clone();
-        let finish: pending::Finish<()> = Box::new(move || {
-            let take = |server: &mut Server| server.take_failure(client.stream.id);
-            client.device().channel.call(take).map_or(Ok(()), Err)
+        if let Err(error) = recorder::forbid() {
+            return self.after_queued_work(Err(error));
+        }
+        let (device, stream) = (self.device(), self.stream.id);
+        let (fence, id) = device.channel.call(|server| {
+            let fence = server.flush(stream.queue);
+            (fence, server.syncs(stream).begin(fence.tick))
         });
-        self.after_queued_work(recorder::forbid().map(|()| finish))
+        let sync = OpenSync {
+            stream: Arc::clone(&self.stream),
+            id: Some(id),
+        };
+        Pending::new(Arc::clone(device), fence, Ok(Box::new(|| sync.answer())))
     }
 
     /// What the device's memory pool holds, and has done.
@@ -122,8 +153,8 @@ impl Client {
         self.device().channel.call(|server| server.pool.usage())
     }
 
-    /// Waits for all work on the device, packs its buffers together and gives the memory that is
-    /// then free back to the system.
+    /// Packs the device's buffers together and gives the memory that is then free back to the
+    /// system. It waits for the device only if it must to do that, so it is no [`sync`](Self::sync).
     pub fn memory_cleanup(&self) -> Result<()> {
         self.device().cleanup()
     }

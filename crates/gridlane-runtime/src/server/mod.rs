@@ -18,6 +18,7 @@ mod queue;
 mod script;
 mod settle;
 mod spoiled;
+mod syncs;
 mod timing;
 
 use std::sync::Arc;
@@ -31,9 +32,9 @@ use buffers::Record;
 use queue::{Note, Queue, Spares};
 pub(crate) use script::{Action, Script, Step};
 use spoiled::Spoiled;
+pub(crate) use syncs::{SyncId, Syncs};
 pub(crate) use timing::{Activity, Timed};
 
-use crate::Error;
 use crate::backend::{Backend, Batch, Fence, MAX_QUEUES, QueueId, Span};
 use crate::memory::Pool;
 
@@ -68,8 +69,8 @@ pub(crate) struct Server {
     spoiled: Spoiled,
     /// Dropped buffers with spoiled bytes, and the ticks after which no command can read them.
     orphans: FxHashMap<u64, Ticks>,
-    /// Each open stream, with its first failure since its last `sync`.
-    streams: FxHashMap<u64, Option<Error>>,
+    /// Each open stream, with the failures that no `sync` has reported yet.
+    streams: FxHashMap<u64, Syncs>,
     next_stream: u64,
     /// Receipts of settled commands. Freeing their memory is slow, so the channel does it unlocked.
     pub(crate) trash: Vec<Arc<Receipt>>,
@@ -113,7 +114,7 @@ impl Server {
         self.queues[queue.index()].streams += 1;
         self.pool.set_open(queue.0.into(), true);
         self.next_stream += 1;
-        self.streams.insert(self.next_stream, None);
+        self.streams.insert(self.next_stream, Syncs::default());
         StreamId {
             serial: self.next_stream,
             queue,
@@ -136,9 +137,9 @@ impl Server {
         }
     }
 
-    /// The stream's first failure since this was last asked.
-    pub(crate) fn take_failure(&mut self, stream: StreamId) -> Option<Error> {
-        self.streams.get_mut(&stream.serial)?.take()
+    /// The syncs of a stream that is open.
+    pub(crate) fn syncs(&mut self, stream: StreamId) -> &mut Syncs {
+        self.streams.entry(stream.serial).or_default()
     }
 
     /// Fills `spans` with the places of `accesses`; false if one of them is moving or spilled.

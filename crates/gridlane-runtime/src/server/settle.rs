@@ -64,6 +64,7 @@ impl Server {
         }
         for index in 0..batch.len() {
             let cause = self.follow(
+                batch.fence().tick,
                 log.command(index),
                 at(&log.doomed, index),
                 at(&failures, index),
@@ -77,6 +78,7 @@ impl Server {
     /// Applies one command to the spoiled bytes, and gives the root cause if its result is bad.
     fn follow(
         &mut self,
+        tick: u64,
         (stream, effect, accesses): (u64, Effect, &[Access]),
         doomed: Option<&Error>,
         failure: Option<&Error>,
@@ -99,9 +101,9 @@ impl Server {
         // A failure on bad input is a symptom, and its cause has been reported already.
         if inherited.is_none()
             && let Some(failure) = failure
-            && let Some(unreported) = self.streams.get_mut(&stream)
+            && let Some(syncs) = self.streams.get_mut(&stream)
         {
-            unreported.get_or_insert_with(|| failure.clone());
+            syncs.fail(tick, failure);
         }
         for Access { region, .. } in accesses.iter().filter(|access| access.writes) {
             if let Some(cause) = &cause {

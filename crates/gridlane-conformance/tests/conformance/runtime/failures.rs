@@ -10,6 +10,8 @@ use super::shuffled::{self, INJECTED, Step};
 on_every_device!(
     a_fault_follows_the_data_through_dropped_buffers_and_streams,
     sync_reports_a_fault_once_to_its_own_stream,
+    each_sync_answers_for_its_own_work_whenever_it_is_awaited,
+    a_dropped_sync_leaves_its_failure_to_the_next,
     good_data_clears_the_bytes_that_it_covers,
     a_new_buffer_does_not_inherit_a_fault,
     a_refused_launch_leaves_no_stale_result,
@@ -48,6 +50,49 @@ fn sync_reports_a_fault_once_to_its_own_stream(client: &Client) -> Result<()> {
     assert_fails(client.clone().sync(), ROOT);
     client.sync()?;
     assert!(matches!(client.read(&out), Err(Error::Fault(_))));
+    Ok(())
+}
+
+fn each_sync_answers_for_its_own_work_whenever_it_is_awaited(client: &Client) -> Result<()> {
+    let good = client.create(&[1])?;
+    for backwards in [false, true] {
+        let mut steps = Vec::new();
+        for faulty_len in [None, Some(4), None, Some(9), Some(6)] {
+            match faulty_len {
+                Some(len) => fault(client, &mut client.zeros(len)?)?,
+                None => mix(client, [&good, &good], &mut client.empty(1)?)?,
+            }
+            steps.push((client.sync_async(), faulty_len));
+        }
+        // Every failure is known before any future is asked.
+        client.read(&good)?;
+        if backwards {
+            steps.reverse();
+        }
+        for (synced, faulty_len) in steps {
+            match faulty_len {
+                Some(len) => assert_fails(synced.wait(), &[&format!("index {}", len - 1)]),
+                None => synced.wait()?,
+            }
+        }
+    }
+    client.sync()
+}
+
+fn a_dropped_sync_leaves_its_failure_to_the_next(client: &Client) -> Result<()> {
+    let good = client.create(&[1])?;
+    for (settle_first, next_has_begun) in [(false, false), (true, false), (true, true)] {
+        fault(client, &mut client.zeros(4)?)?;
+        let dropped = client.sync_async();
+        fault(client, &mut client.zeros(9)?)?;
+        let next = next_has_begun.then(|| client.sync_async());
+        if settle_first {
+            client.read(&good)?;
+        }
+        drop(dropped);
+        assert_fails(next.unwrap_or_else(|| client.sync_async()).wait(), ROOT);
+        client.sync()?;
+    }
     Ok(())
 }
 
