@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::write::check_lengths;
 use super::{Client, Pending};
+use crate::graph::recorder;
 use crate::server::{Effect, Work};
 use crate::{Buffer, Element, Error, Result};
 
@@ -29,12 +30,15 @@ impl Client {
     /// Copies `from`, on any device, to `to`, on this one. They have the same length.
     ///
     /// The copy comes after the work queued on either buffer before the call, and before the work
-    /// queued after it. Between two devices, the call blocks until all of `from` has been read.
+    /// queued after it. Between two devices, the call blocks until all of `from` has been read,
+    /// and so cannot be part of a graph.
+    ///
     /// As with [`copy`](Self::copy), a failure that has spoiled `from` goes on to `to`.
     pub fn transfer<T: Element>(&self, from: &Buffer<T>, to: &mut Buffer<T>) -> Result<()> {
         if Arc::ptr_eq(from.view.device(), self.device()) {
             return self.copy(from, to);
         }
+        recorder::forbid()?;
         check_lengths(from.len(), to.len())?;
         if to.view.region_on(self.device())?.is_none() {
             return Ok(());

@@ -16,7 +16,7 @@ on_every_device!(
     any_length_and_offset_arrives_in_both_directions,
     a_transfer_is_ordered_with_the_work_on_both_sides,
     a_failure_crosses_with_the_data_and_good_data_clears_it,
-    wrong_lengths_and_targets_are_refused,
+    wrong_lengths_and_targets_and_recording_are_refused,
     a_spilled_buffer_can_be_either_end,
 );
 
@@ -88,12 +88,14 @@ fn a_failure_crosses_with_the_data_and_good_data_clears_it(client: &Client) -> R
     failures_cross(client, &reopen(client, |settings| settings))
 }
 
-fn wrong_lengths_and_targets_are_refused(client: &Client) -> Result<()> {
+fn wrong_lengths_and_targets_and_recording_are_refused(client: &Client) -> Result<()> {
     let other = reopen(client, |settings| settings);
     let (from, mut to) = (other.create(&[1, 2])?, client.create(&[3])?);
     assert_fails(client.transfer(&from, &mut to), &["2 elements", "of 1"]);
     let mut foreign = other.create(&[4, 5])?;
     assert_fails(client.transfer(&from, &mut foreign), &["another device"]);
+    let recorded = client.record(|| client.transfer(&from.slice(..1)?, &mut to));
+    assert_fails(recorded, &["inside the closure of `record`"]);
     assert_eq!(client.read(&to)?, [3]);
     assert_eq!(other.read(&foreign)?, [4, 5]);
     Ok(())
