@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gridlane_syntax::{Closure, Expr, Kind};
+use gridlane_syntax::{Closure, Expr, Kind, Slot};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -105,11 +105,11 @@ impl Lowerer {
             );
             *call.func =
                 Source::Verbatim(quote_spanned!(span=> __gl::#pair(#slot_name, #path, #twin)));
-            *source = Source::Verbatim(quote_spanned!(span=> __gl::result(#source)));
+            *source = Source::Verbatim(quote_spanned!(span=> __gl::result(#source).0));
             slot
         } else {
             *call.func = Source::Verbatim(twin_of(&path));
-            self.tie(source, span, "call", "callee")
+            self.tie_call(source, span)
         };
         let hint = match (owner.as_deref(), name.as_str()) {
             (Some("Shared"), "new") => {
@@ -170,7 +170,7 @@ impl Lowerer {
             .chain(self.exprs(&mut call.args))
             .collect();
         call.method = twin::method_name(&call.method);
-        let (slot, hint) = (self.tie(source, span, "call", "callee"), hint.after(&name));
+        let (slot, hint) = (self.tie_call(source, span), hint.after(&name));
         (
             node(
                 at,
@@ -183,6 +183,13 @@ impl Lowerer {
             ),
             hint,
         )
+    }
+
+    /// Ties the twin that `source` calls to a slot, and leaves the function's result.
+    fn tie_call(&mut self, source: &mut Source, span: Span) -> Slot {
+        let slot = self.tie(source, span, "call", "callee");
+        *source = Source::Verbatim(quote_spanned!(span=> #source.0));
+        slot
     }
 
     /// A function that is named but not called, as in `.map(square)`.

@@ -18,7 +18,9 @@ pub fn construct<T: Shaped>(_: Slot<T>, value: T, (): ()) -> T {
     value
 }
 
-pub fn call<R, C>(_: Slot<C>, _: Twin<R, C>) -> R {
+/// The tuple keeps the type that the caller expects from being forced on the twin, where Rust would
+/// coerce the result.
+pub fn call<R, C>(_: Slot<C>, _: Twin<R, C>) -> (R,) {
     never()
 }
 
@@ -42,7 +44,7 @@ pub fn both<A: ?Sized>(_: Slot<(Slot<A>, Slot<A>)>, place: &A) -> &A {
     place
 }
 
-pub fn result<R, C>(_: Twin<R, C>) -> R {
+pub fn result<R, C>(_: Twin<R, C>) -> (R,) {
     never()
 }
 

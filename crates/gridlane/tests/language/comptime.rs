@@ -116,6 +116,26 @@ fn a_kernel_is_specialised_on_any_host_value() {
     }
 }
 
+#[kernel]
+fn polynomial(x: &mut [u32], #[comptime] coefficients: &[u32]) {
+    let mut value = comptime!(coefficients.iter().min().copied()).unwrap_or(0);
+    #[unroll]
+    for coefficient in coefficients {
+        value = value * x[0] + coefficient;
+    }
+    x[0] = value;
+}
+
+#[test]
+fn a_comptime_slice_can_have_any_length() {
+    let client = client();
+    for (coefficients, expected) in [(&[][..], 0), (&[7], 77), (&[3, 2, 4], 2324)] {
+        let mut x = client.create(&[10]).unwrap();
+        polynomial::launch(&client, Grid::new(1, 1), &mut x, coefficients).unwrap();
+        assert_eq!(client.read(&x).unwrap(), [expected]);
+    }
+}
+
 static TRACES: AtomicU32 = AtomicU32::new(0);
 
 #[kernel]

@@ -136,6 +136,23 @@ fn long_and_deep_kernels_build_and_run_on_a_small_stack() {
 }
 
 #[test]
+fn any_brackets_can_nest_up_to_the_limit() {
+    let project = Project::new("brackets");
+    for (open, close) in [
+        ("(1 ^ ", ")"),
+        ("x.min(", ")"),
+        ("match x { 0 => 1, _ => ", " }"),
+    ] {
+        let statement = format!("x = {}seed{};", open.repeat(250), close.repeat(250));
+        let source = format!(
+            "#![allow(unused)] use gridlane::prelude::*; {}",
+            kernel_of("deep", &statement)
+        );
+        project.build("deep", &source, CHECK);
+    }
+}
+
+#[test]
 fn code_that_nests_beyond_the_limits_is_refused() {
     let project = Project::new("too-deep");
     let sum = format!("x = x{};", " + seed".repeat(600));

@@ -23,6 +23,7 @@ agree_with_rust!(
     captured_references,
     items_of_temporaries,
     promoted_arrays,
+    coerced_results,
 );
 
 #[device]
@@ -201,6 +202,23 @@ fn promoted_arrays(a: u32, b: u32) -> u32 {
     let short: &[u32] = if a > 1 { &[1, 2, 3] } else { &[] };
     let long: &[u32] = if b > 1 { &[5; 300] } else { &[7; 400] };
     short.iter().sum::<u32>() + long[a as usize % 300] + long.len() as u32
+}
+
+#[device]
+fn items_of(table: &mut Table) -> &mut [u32; 3] {
+    &mut table.items
+}
+
+#[device]
+fn coerced_results(a: u32, b: u32) -> u32 {
+    let mut table = Table {
+        items: [a, b, 3],
+        bias: 0,
+    };
+    let items: &[u32] = items_of(&mut table);
+    let references = [&b, &a];
+    let first: &u32 = references.first().unwrap();
+    items[b as usize % items.len()] ^ first.rotate_left(1)
 }
 
 #[derive(DeviceType)]

@@ -29,7 +29,8 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let is_ours = |library: &PathBuf| {
         let metadata = fs::read(library.with_extension("rmeta")).unwrap_or_default();
         let text = String::from_utf8_lossy(&metadata);
-        text.contains(version.trim()) && text.contains(env!("CARGO_MANIFEST_DIR"))
+        let has_features = !cfg!(feature = "cpu") || text.contains("gridlane_cpu");
+        has_features && text.contains(version.trim()) && text.contains(env!("CARGO_MANIFEST_DIR"))
     };
     libraries
         .into_iter()
