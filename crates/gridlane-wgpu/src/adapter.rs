@@ -142,7 +142,7 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
         } else {
             0
         },
-        cuts_loops: info.device_type == DeviceType::Cpu,
+        is_software: info.device_type == DeviceType::Cpu,
     })
 }
 

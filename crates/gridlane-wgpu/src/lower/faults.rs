@@ -15,7 +15,7 @@ use std::mem;
 
 use gridlane_ir::{Exit, Inst, Kernel, Label, Loc, Memory, Op, Region, Space, Ty, Value, Values};
 
-use super::{Risks, when, with_inner};
+use super::{Risks, may_break, when, with_inner};
 
 /// Stand-in memories, whose accesses the emitter writes as calls of the fault library.
 #[derive(Clone, Copy)]
@@ -82,13 +82,6 @@ fn is_check(inst: &Inst) -> bool {
 
 fn has_barrier(inst: &Inst) -> bool {
     with_inner(inst).any(|inst| inst.op.is_barrier())
-}
-
-/// Whether this is a branch with a break out of the loop or scope around it.
-fn may_break(inst: &Inst) -> bool {
-    let breaks =
-        |arm: &Region| matches!(arm.exit, Exit::Break(..)) || arm.insts.iter().any(may_break);
-    matches!(inst.op, Op::If { .. }) && inst.op.regions().any(breaks)
 }
 
 struct Pass<'a> {

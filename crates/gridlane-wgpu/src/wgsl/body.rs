@@ -9,7 +9,7 @@ use gridlane_ir::{
 use super::arrays::Array;
 use super::scalar::{Arithmetic, cast, from_words, tight, to_words, type_name};
 use super::{Module, Refusal, comment};
-use crate::lower::{Signals, Widths, barriers_that_order_buffers};
+use crate::lower::{Signals, Widths, barriers_that_order_buffers, leaves_after_reading};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -302,6 +302,12 @@ impl<'a, 'm> Body<'a, 'm> {
         let text = self.block(body, yields)?;
         self.broken_to = outer;
         self.line("loop {");
+        if self.module.target.is_software
+            && matches!(inst.op, Op::Loop { .. })
+            && leaves_after_reading(body)
+        {
+            self.line("    if params.zero != 0u { break; } // Never taken; it steers the driver.");
+        }
         self.text += &text;
         if matches!(inst.op, Op::Scope { .. }) && !matches!(body.exit, Exit::Break(..)) {
             self.line("    break;");

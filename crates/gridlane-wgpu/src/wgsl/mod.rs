@@ -282,7 +282,7 @@ impl<'a> Module<'a> {
         let mentions =
             |text: &str, wanted: &[&str]| library::words(text).any(|it| wanted.contains(&it));
         let loops = |text: &str| mentions(text, &["loop", "for"]);
-        if self.target.cuts_loops
+        if self.target.is_software
             && (loops(&code) || loops(&library::needed_by(&code, self.target.int64)))
         {
             code = format!("{main}    report_loops_cut_short();\n}}\n{functions}");

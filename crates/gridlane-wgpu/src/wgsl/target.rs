@@ -18,8 +18,9 @@ pub(crate) struct Target {
     pub shared_bytes: u32,
     pub storage_bindings: u32,
     pub immediate_bytes: u32,
-    /// Whether the driver may end a long loop early.
-    pub cuts_loops: bool,
+    /// Whether the driver runs on the CPU. Such a one may end a long loop early, or lose the values
+    /// of units that leave a loop before the others.
+    pub is_software: bool,
 }
 
 impl Target {
@@ -36,6 +37,6 @@ impl Target {
         shared_bytes: 48 << 10,
         storage_bindings: 64,
         immediate_bytes: 128,
-        cuts_loops: false,
+        is_software: false,
     };
 }

@@ -2,6 +2,7 @@
 
 use gridlane::prelude::*;
 use gridlane::{Error, FaultKind, Result};
+use gridlane_conformance::oracle;
 use gridlane_conformance::wgpu::cuts_loops;
 
 use super::{add, assert_fails, assert_works};
@@ -12,6 +13,7 @@ on_wgpu!(
     a_kernel_writes_only_its_own_bytes_of_a_word,
     a_write_does_not_overtake_launches_on_a_recycled_slice,
     a_long_loop_is_whole_or_a_fault,
+    units_keep_what_they_read_as_they_left_a_loop,
     a_buffer_beyond_the_binding_limit_is_refused_with_the_limit,
     transfers_larger_than_all_the_staging_arrive,
     a_burst_reports_just_its_one_fault,
@@ -194,6 +196,32 @@ fn a_long_loop_is_whole_or_a_fault(client: &Client) -> Result<()> {
             Err(error) => return Err(error),
         }
     }
+    Ok(())
+}
+
+#[kernel]
+fn next_multiple(x: &[u32], out: &mut [[u32; 3]]) {
+    let (mut at, mut kept) = (UNIT_POS, [0; 2]);
+    let (found, company) = loop {
+        let (value, company) = (x[at % 64], plane_sum(1u32));
+        kept[1] = value + 1;
+        if value % 5 == 0 {
+            break (value, company);
+        }
+        at += 1;
+    };
+    out[UNIT_POS] = [found, kept[1], company];
+}
+
+fn units_keep_what_they_read_as_they_left_a_loop(client: &Client) -> Result<()> {
+    let run = |client: &Client| {
+        let (x, mut out) = (client.create(Vec::from_iter(1..=64))?, client.empty(32)?);
+        next_multiple::launch(client, Grid::new(1, 32), &x, &mut out)?;
+        client.read(&out)
+    };
+    let found = run(client)?;
+    assert_eq!((found[0][0], found[4][1], found[5][0]), (5, 6, 10));
+    assert_eq!(found, run(&oracle(client))?);
     Ok(())
 }
 
