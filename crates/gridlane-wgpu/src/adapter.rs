@@ -2,15 +2,17 @@
 
 use std::sync::LazyLock;
 
-use gridlane_runtime::{DeviceProperties, Error, Result, Settings};
+use gridlane_runtime::{Clock, DeviceProperties, Error, Result, Settings};
 use wgpu::{DeviceType, Features};
 
+use crate::exit::Visit;
 use crate::gpu::now;
+use crate::queue::CLOCK_FEATURES;
 use crate::wgsl::{RESERVED_SHARED_BYTES, Target};
 
 /// The features that kernels and the profiler can use.
 pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
-    .union(crate::queue::CLOCK_FEATURES)
+    .union(CLOCK_FEATURES)
     .union(Features::SUBGROUP)
     .union(Features::SHADER_I16)
     .union(Features::SHADER_INT64)
@@ -63,6 +65,7 @@ pub enum Demands {
 
 /// Opens a device on the adapter with this index.
 pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, wgpu::Queue)> {
+    let _visit = Visit::start();
     let id = format!("wgpu:{index}");
     let adapter = ADAPTERS.get(index).ok_or_else(|| match ADAPTERS.len() {
         0 => Error::unavailable(
@@ -177,6 +180,9 @@ pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> 
         128
     };
     properties.queues = 1;
+    if device.features().contains(CLOCK_FEATURES) {
+        properties.clock = Clock::Device;
+    }
     properties.submit_interval = std::time::Duration::from_millis(1);
     properties
 }

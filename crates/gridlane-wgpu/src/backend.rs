@@ -9,6 +9,7 @@ use gridlane_runtime::backend::{
 use gridlane_runtime::{DeviceProperties, Language, Result, Settings, Source};
 
 use crate::adapter::{self, Demands};
+use crate::exit::{self, Visit};
 use crate::gpu::Gpu;
 use crate::pages::Pages;
 use crate::program::Program;
@@ -60,6 +61,8 @@ impl WgpuBackend {
         settings: &Settings,
     ) -> Result<Self> {
         settings.validate()?;
+        exit::watch();
+        let _visit = Visit::start();
         let target = adapter::target(&device, settings)?;
         let properties = adapter::properties(id, &device, &target);
         let gpu = Arc::new(Gpu::new(device, queue, target));
@@ -99,6 +102,7 @@ unsafe impl Backend for WgpuBackend {
         if source.language != Language::Wgsl {
             return Err(source.wrong_device(&self.properties));
         }
+        let _visit = Visit::start();
         Ok(Arc::new(SourceProgram::new(&self.gpu, source)?))
     }
 
@@ -111,6 +115,7 @@ unsafe impl Backend for WgpuBackend {
     }
 
     fn wait(&self, fence: Fence, _: Waiting) -> Result<()> {
+        exit::reopen_if_exiting();
         self.queue.timeline().wait(fence.tick);
         Ok(())
     }

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use gridlane_runtime::Error;
 use wgpu::ErrorFilter;
 
+use crate::exit::{Guarded, Visit};
 use crate::wgsl::Target;
 
 /// The output of one of wgpu's futures that, outside a browser, is ready at once.
@@ -53,8 +54,8 @@ impl From<Failure> for Error {
 }
 
 pub(crate) struct Gpu {
-    pub device: wgpu::Device,
-    pub queue: wgpu::Queue,
+    pub device: Guarded<wgpu::Device>,
+    pub queue: Guarded<wgpu::Queue>,
     pub target: Target,
     pub limits: wgpu::Limits,
     lost: Arc<OnceLock<String>>,
@@ -64,8 +65,8 @@ impl Gpu {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, target: Target) -> Self {
         let limits = device.limits();
         Self {
-            device,
-            queue,
+            device: Guarded::new(device),
+            queue: Guarded::new(queue),
             target,
             limits,
             lost: Arc::default(),
@@ -100,6 +101,7 @@ impl Gpu {
     /// Calls wgpu, catching what it would otherwise panic over or hand to the application.
     /// `call` gives `None` if it sees a failure for itself.
     pub(crate) fn attempt<T>(&self, call: impl FnOnce() -> Option<T>) -> Result<T, Failure> {
+        let _visit = Visit::start();
         self.check()?;
         let failure = match self.scoped(call) {
             Ok(Some(output)) => return Ok(output),

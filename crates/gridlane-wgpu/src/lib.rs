@@ -7,6 +7,7 @@
 
 mod adapter;
 mod backend;
+mod exit;
 mod gpu;
 mod instance;
 mod lower;

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use crate::adapter;
+use crate::exit::Guarded;
 use crate::gpu::{Failure, Gpu};
 
 /// Applications may draw from a page, too.
@@ -36,14 +37,14 @@ struct Table {
 
 pub(crate) struct Pages {
     gpu: Arc<Gpu>,
-    table: Mutex<Table>,
+    table: Guarded<Mutex<Table>>,
 }
 
 impl Pages {
     pub(crate) fn new(gpu: Arc<Gpu>) -> Self {
         Self {
             gpu,
-            table: Mutex::default(),
+            table: Guarded::new(Mutex::default()),
         }
     }
 
@@ -72,7 +73,7 @@ impl Pages {
         let groups: Vec<_> = table.groups.extract_if(binds_it).collect();
         // Freeing can be slow, and the table is also read under the server's lock.
         drop(table);
-        drop((groups, buffer));
+        drop(Guarded::new((groups, buffer)));
     }
 
     pub(crate) fn buffer(&self, handle: u64) -> wgpu::Buffer {

@@ -6,16 +6,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gridlane_runtime::Result;
 use wgpu::{BufferBindingType, BufferUsages};
 
+use crate::exit::Guarded;
 use crate::gpu::Gpu;
 use crate::wgsl::{Binding, Interface, Shader};
 
 pub(crate) struct Pipeline {
     /// Tells it from every other.
     pub number: u64,
-    pub raw: wgpu::ComputePipeline,
-    pub layout: wgpu::BindGroupLayout,
+    pub raw: Guarded<wgpu::ComputePipeline>,
+    pub layout: Guarded<wgpu::BindGroupLayout>,
     pub interface: Interface,
-    pub tables: Option<wgpu::Buffer>,
+    pub tables: Guarded<Option<wgpu::Buffer>>,
 }
 
 /// Who wrote a shader.
@@ -67,10 +68,10 @@ impl Pipeline {
         let number = NUMBERED.fetch_add(1, Ordering::Relaxed);
         Ok(Self {
             number,
-            raw,
-            layout,
+            raw: Guarded::new(raw),
+            layout: Guarded::new(layout),
             interface: shader.interface,
-            tables,
+            tables: Guarded::new(tables),
         })
     }
 

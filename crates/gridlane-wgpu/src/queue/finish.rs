@@ -14,6 +14,7 @@ use super::Timeline;
 use super::clock::Dial;
 use super::launch::REPORT_BYTES;
 use super::staging::{Chunk, STAMPS_START};
+use crate::exit::Visit;
 use crate::gpu::{Failure, Gpu};
 use crate::program::Program;
 
@@ -57,6 +58,8 @@ pub(super) struct Submission {
     pub sequel: Sequel,
     /// Gets an answer for each chunk.
     maps: Option<Receiver<bool>>,
+    /// In a batch's last submission, the visit that began with its first.
+    pub visit: Option<Visit>,
 }
 
 pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submission>) {

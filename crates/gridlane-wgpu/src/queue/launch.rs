@@ -322,7 +322,10 @@ impl Recorder {
                 Binding::Buffer(_) | Binding::Gathered => views
                     .next()
                     .map(|&[page, offset, size]| (self.pages.buffer(page), offset, size)),
-                Binding::Tables => pipeline.tables.clone().map(|tables| (tables, 0, 0)),
+                Binding::Tables => pipeline
+                    .tables
+                    .as_ref()
+                    .map(|tables| (tables.clone(), 0, 0)),
                 Binding::Reports => Some((self.reports.clone(), 0, 0)),
                 Binding::Params => Some((self.params.clone(), 0, uniform_bytes(pipeline) as u64)),
             };

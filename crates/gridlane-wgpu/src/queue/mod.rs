@@ -20,6 +20,7 @@ use gridlane_runtime::backend::Batch;
 use gridlane_runtime::{DeviceProperties, Error, Result};
 use parking_lot::{Condvar, Mutex};
 
+use crate::exit::{self, Guarded};
 use crate::gpu::Gpu;
 use crate::pages::Pages;
 pub(crate) use clock::FEATURES as CLOCK_FEATURES;
@@ -81,8 +82,10 @@ impl Queue {
         let thread = Builder::new()
             .name("gridlane-record".into())
             .stack_size(RECORDER_STACK_BYTES);
-        let recording =
-            thread.spawn(move || to_record.iter().for_each(|batch| recorder.run(batch)));
+        let recording = thread.spawn(move || {
+            to_record.iter().for_each(|batch| recorder.run(batch));
+            drop(Guarded::new(recorder));
+        });
         queue.threads.push(recording.map_err(no_thread)?);
         let thread = Builder::new().name("gridlane-finish".into());
         let finishing = thread.spawn(move || finish::run(&gpu, &timeline, &to_finish));
@@ -104,6 +107,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
+        exit::reopen_if_exiting();
         self.batches = None;
         for thread in self.threads.drain(..) {
             let _ = thread.join();

@@ -13,6 +13,7 @@ use super::clock::Clock;
 use super::finish::{Sequel, Submission};
 use super::launch::{Bound, MAX_REPORTS, PARAMS_BYTES, REPORT_BYTES};
 use super::staging::{STAMPS_START, Staging};
+use crate::exit::Visit;
 use crate::gpu::{Failure, Gpu, describe};
 use crate::pages::Pages;
 use crate::pipeline::Pipeline;
@@ -78,6 +79,7 @@ impl Recorder {
     }
 
     pub(super) fn run(&mut self, batch: Arc<Batch>) {
+        let visit = Visit::start_anew();
         let idle = mem::replace(&mut self.batch, Arc::clone(&batch));
         self.open.commands = 0..0;
         for (index, command) in batch.commands().enumerate() {
@@ -92,7 +94,7 @@ impl Recorder {
         }
         // The finisher's must be the last hold on the batch, or the server cannot use it again.
         let mut last = self.close(Sequel::PassFence);
-        last.batch = Some(batch);
+        (last.batch, last.visit) = (Some(batch), Some(visit));
         self.batch = idle;
         let _ = self.finisher.send(last);
     }

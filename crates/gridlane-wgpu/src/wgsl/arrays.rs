@@ -176,7 +176,7 @@ impl Module<'_> {
                     own_bindings = own_bindings.saturating_sub(1);
                     self.declare_buffer(&mut array, usage, binding, align, has_own_binding);
                     if usage.long_atomics && array.cells == Cells::Words {
-                        let cause = "is not a buffer of one type among the kernel's first few";
+                        let cause = "also holds narrower values, or is past the device's bindings; give them a buffer of their own, among the kernel's first";
                         return Err(Refusal(format!(
                             "`{}` has 64-bit atomics, but {cause}",
                             info.name
@@ -215,10 +215,13 @@ impl Module<'_> {
     ) {
         let ty = usage.types[0];
         let is_plain = has_own_binding && usage.types.len() == 1 && align >= ty.bytes();
+        let is_all_long =
+            has_own_binding && align >= 8 && usage.types.iter().all(|ty| ty.bytes() == 8);
         let float_atomics = self.target.float_atomics && !usage.beyond_float_atomics;
         match ty.bytes() {
             4 if is_plain && ty == Ty::F32 && float_atomics => array.cells = Cells::Values,
             4 | 8 if is_plain => {}
+            8 if is_all_long && self.target.int64 => array.cells = Cells::Bits("u64"),
             2 if is_plain && self.target.int16 && !array.atomic => array.cells = Cells::Bits("u16"),
             _ => {
                 array.cells = Cells::Words;
