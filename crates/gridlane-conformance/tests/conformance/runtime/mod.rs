@@ -34,7 +34,9 @@ pub fn scratch_path() -> PathBuf {
         .name()
         .unwrap_or("main")
         .replace("::", "-");
-    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(test);
+    let folder =
+        std::env::var_os("CARGO_TARGET_TMPDIR").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+    let path = PathBuf::from(folder).join(test);
     let _ = std::fs::remove_dir_all(&path).or_else(|_| std::fs::remove_file(&path));
     path
 }
