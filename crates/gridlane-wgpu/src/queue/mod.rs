@@ -112,5 +112,7 @@ impl Drop for Queue {
         for thread in self.threads.drain(..) {
             let _ = thread.join();
         }
+        // This may be one of an exiting thread's last destructors.
+        exit::register();
     }
 }
