@@ -38,7 +38,11 @@ fn a_hundred_times_the_launches_take_about_a_hundred_times_as_long(client: &Clie
     // Other processes only ever lengthen a time, so each is the shortest so far.
     let (mut few, mut many) = (f64::MAX, f64::MAX);
     for _ in 0..20 {
-        (few, many) = (few.min(time(10)?), many.min(time(1000)?));
+        // A driver may tidy up after a long burst during the next few short ones.
+        for _ in 0..10 {
+            few = few.min(time(10)?);
+        }
+        many = many.min(time(1000)?);
         if (25.0..400.0).contains(&(many / few)) {
             return Ok(());
         }
