@@ -7,7 +7,7 @@ mod thin;
 mod tiles;
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result};
+use gridlane::{Error, Result, Tuner, bucket};
 
 use crate::Number;
 use crate::team::{is_cpu, plane_dim};
@@ -43,7 +43,7 @@ fn matrix<T>(x: &Tensor<T>, nth: usize) -> Matrix {
 }
 
 /// A way to multiply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Method {
     /// For few rows: a cube shares each dot product.
     Dots,
@@ -91,6 +91,8 @@ fn stacked<T>(x: &TensorBuffer<T>) -> Result<Option<TensorBuffer<T>>> {
 
 /// The most rows for which reading `b` again for each beats rearranging it.
 const FEW_ROWS: usize = 8;
+/// A product of fewer multiplications is over before tuning could pay.
+const WORTH_TUNING: usize = 1 << 26;
 
 impl<T: Number> Product<T> {
     /// `c` has the [`product_shape`], and is not empty.
@@ -127,10 +129,13 @@ impl<T: Number> Product<T> {
         })
     }
 
+    fn has_long_dense_columns(&self, client: &Client) -> bool {
+        sides(&self.b).1[0] == 1 && self.k >= plane_dim(client)
+    }
+
     /// The method that is likely to be fastest.
     fn usual_method(&self, client: &Client) -> Method {
-        let plane = plane_dim(client);
-        let long_dense_columns = sides(&self.b).1[0] == 1 && self.k >= plane;
+        let (plane, long_dense_columns) = (plane_dim(client), self.has_long_dense_columns(client));
         let is_small = self.k.saturating_mul(self.n) <= thin::CACHED;
         match is_cpu(client) {
             _ if long_dense_columns && self.m <= 2 * FEW_ROWS => Method::Dots,
@@ -141,6 +146,28 @@ impl<T: Number> Product<T> {
             true => Method::Panels(if plane > 16 { 12 } else { 6 }),
             false => Method::Tiles(4),
         }
+    }
+
+    /// Runs the fastest of the methods that could win, once the device has timed them.
+    pub(crate) fn run_tuned(&self, client: &Client) -> Result<()> {
+        let dense = self.has_long_dense_columns(client);
+        let thin = if dense { Method::Dots } else { Method::Columns };
+        let tiled = match is_cpu(client) {
+            true => [6, 4, 12].map(Method::Panels),
+            false => [4, 2, 8].map(Method::Tiles),
+        };
+        let usual = self.usual_method(client);
+        let rivals = tiled
+            .into_iter()
+            .chain((self.m <= 8 * FEW_ROWS).then_some(thin));
+        let candidates: Vec<_> = [usual]
+            .into_iter()
+            .chain(rivals.filter(|&rival| rival != usual))
+            .collect();
+        let sizes = [self.batch, self.m, self.k, self.n].map(bucket);
+        let key = (std::any::type_name::<T>(), sizes, dense);
+        Tuner::new("gridlane_ops::matmul", &candidates)
+            .run(client, key, |&method| self.run(client, method))
     }
 
     pub(crate) fn run(&self, client: &Client, method: Method) -> Result<()> {
@@ -218,7 +245,11 @@ pub fn matmul_into<T: Number>(
         return Ok(());
     }
     let product = Product::new(a, b, out)?;
-    product.run(client, product.usual_method(client))
+    if product.m > 1 && out.len().saturating_mul(product.k) >= WORTH_TUNING {
+        product.run_tuned(client)
+    } else {
+        product.run(client, product.usual_method(client))
+    }
 }
 
 /// Matrices times vectors: `[.., m, k]` times `[.., k]` gives `[.., m]`. See [`matmul`].

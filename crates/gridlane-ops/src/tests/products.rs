@@ -10,6 +10,7 @@ use crate::matmul::{Method, Product, product_shape};
 use crate::{self as ops, Number};
 
 on_every_device!(
+    the_tuned_method_multiplies,
     every_method_multiplies,
     halves_are_rounded_once,
     batches_broadcast,
@@ -86,6 +87,51 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
     )?;
     check_methods::<f32>(client, ([2, 1, 521, 131], [Dense; 3]), &METHODS[1..2])?;
     check_methods::<f32>(client, ([1, 2, 1031, 131], [Dense; 3]), &METHODS[2..3])
+}
+
+fn the_tuned_method_multiplies(client: &Client) -> Result<()> {
+    let (a, b) = (
+        Host::<f32>::random(&[11, 17], 9, 8),
+        Host::random(&[17, 13], 9, 9),
+    );
+    let (left, right, out) = (
+        a.upload(client, Dense)?,
+        b.upload(client, Dense)?,
+        ops::empty(client, &[11, 13])?,
+    );
+    Product::new(&left, &right, &out)?.run_tuned(client)?;
+    product(&a, &b)?.check(client, &out, "tuned")
+}
+
+/// Large enough to be tuned, to have several groups of panels, and to be packed in two batches.
+#[test]
+fn a_large_batch_multiplies_on_the_cpu() -> Result<()> {
+    let (client, [batch, m, k, n]) = (gridlane_conformance::open("cpu"), [7, 67, 1000, 301]);
+    let (a, b) = (
+        Host::<f32>::random(&[batch, m, k], 9, 1),
+        Host::<f32>::random(&[k, n], 9, 2),
+    );
+    let left = client.create_tensor(&a.shape, &a.data)?;
+    let right = ops::to_dense(
+        &client,
+        &ops::broadcast(&client.create_tensor(&b.shape, &b.data)?, &[batch, k, n])?,
+    )?;
+    let got = client.read_tensor(&ops::matmul(&client, &left, &right)?)?;
+    // Each row's elements, weighted by their columns, need no more than a pass over each side.
+    let weighted = |row: &[f32]| {
+        row.iter()
+            .zip(1..)
+            .map(|(&x, column)| x as i64 * column)
+            .sum::<i64>()
+    };
+    let sums: Vec<i64> = b.data.chunks(n).map(weighted).collect();
+    for (row, got) in a.data.chunks(k).zip(got.chunks(n)) {
+        assert_eq!(
+            weighted(got),
+            row.iter().zip(&sums).map(|(&x, sum)| x as i64 * sum).sum()
+        );
+    }
+    Ok(())
 }
 
 fn halves_are_rounded_once(client: &Client) -> Result<()> {
