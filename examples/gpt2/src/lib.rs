@@ -1,0 +1,13 @@
+//! GPT-2, with all its arithmetic in Gridlane kernels.
+
+mod cache;
+mod config;
+mod error;
+mod generate;
+mod model;
+mod weights;
+
+pub use config::Config;
+pub use error::{Error, Result};
+pub use generate::Generation;
+pub use model::{Model, Sequence};
