@@ -14,7 +14,8 @@ use std::ffi::{CStr, c_char, c_void};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Once, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -29,6 +30,19 @@ const FLAGS: &str = "-std=c++17 -O0 -w -pipe -fPIC -shared -nostdlib -fno-except
                      -fno-asynchronous-unwind-tables -fvisibility=hidden -ffp-contract=off \
                      -fsanitize=undefined,float-cast-overflow -fno-sanitize=null,pointer-overflow,nonnull-attribute \
                      -fsanitize-undefined-trap-on-error";
+
+static COMPILING: AtomicUsize = AtomicUsize::new(0);
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> i32;
+}
+
+/// Stands for the destructors of NVRTC's globals.
+extern "C" fn destroy_globals() {
+    if COMPILING.load(SeqCst) > 0 {
+        crate::broken("the process exits while NVRTC is compiling");
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Output {
@@ -113,9 +127,11 @@ unsafe extern "C" fn nvrtcCompileProgram(
         log: format!("the double needs g++: {error}\0").into(),
         ..Output::default()
     };
+    COMPILING.fetch_add(1, SeqCst);
     let output = program
         .output
         .get_or_init(|| compile(&program.source, architecture).unwrap_or_else(failed));
+    COMPILING.fetch_sub(1, SeqCst);
     if output.cubin.is_empty() {
         COMPILATION_FAILED
     } else {
@@ -152,6 +168,8 @@ unsafe extern "C" fn nvrtcDestroyProgram(program: *mut *mut Program) -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvrtcVersion(major: &mut i32, minor: &mut i32) -> i32 {
+    static LOADED: Once = Once::new();
+    LOADED.call_once(|| _ = atexit(destroy_globals));
     // No real version, so that a cache never takes one's output for the other's.
     (*major, *minor) = (13, 99);
     0

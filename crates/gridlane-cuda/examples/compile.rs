@@ -12,7 +12,6 @@ use std::process::ExitCode;
 
 use gridlane_cuda::{Nvrtc, Target};
 use gridlane_runtime::Settings;
-use parking_lot::Mutex;
 
 fn compile(nvrtc: &Nvrtc, file: &Path, architecture: u32) -> Result<(), Box<dyn Error>> {
     let binary = nvrtc.compile(&std::fs::read_to_string(file)?, Target::Cubin(architecture))?;
@@ -35,24 +34,14 @@ fn run() -> Result<usize, Box<dyn Error>> {
         let oldest = known.first().filter(|_| known.contains(&90));
         oldest.copied().ok_or("it does not know sm_90".into())
     })?;
-    let jobs = Mutex::new(files.iter().flat_map(|file| [(file, oldest), (file, 90)]));
-    let failures = Mutex::new(0);
-    let work = || {
-        let next = || jobs.lock().next();
-        for (file, architecture) in std::iter::from_fn(next) {
-            if let Err(error) = compile(&nvrtc, file, architecture) {
-                eprintln!("error: {}, sm_{architecture}: {error}", file.display());
-                *failures.lock() += 1;
-            }
+    let mut failures = 0;
+    for (file, architecture) in files.iter().flat_map(|file| [(file, oldest), (file, 90)]) {
+        if let Err(error) = compile(&nvrtc, file, architecture) {
+            eprintln!("error: {}, sm_{architecture}: {error}", file.display());
+            failures += 1;
         }
-    };
-    let threads = std::thread::available_parallelism()?.get();
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(work);
-        }
-    });
-    let ((major, minor), failures) = (nvrtc.version, failures.into_inner());
+    }
+    let (major, minor) = nvrtc.version;
     println!(
         "NVRTC {major}.{minor}, sm_{oldest} and sm_90: {} files, {failures} failures",
         files.len()

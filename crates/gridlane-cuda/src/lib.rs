@@ -28,7 +28,7 @@ const MAX_GRID_DIM: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 /// The CUDA C++ of a kernel. Needs no driver and no NVRTC.
 ///
 /// # Errors
-/// If the kernel has more arguments than CUDA has room for.
+/// If the kernel has more arguments or instructions than CUDA has room for.
 pub fn emit(kernel: &gridlane_ir::Kernel) -> gridlane_runtime::Result<String> {
     Ok(emit::emit(kernel)?.source)
 }

@@ -25,6 +25,12 @@ use shape::Shape;
 const MAX_PARAMETER_BYTES: usize = 4096;
 /// The room for the lines that one launch prints.
 pub(crate) const LOG_WORDS: usize = 1 << 17;
+/// NVRTC would take many minutes over more.
+const MAX_INSTRUCTIONS: usize = 100_000;
+/// A second entry doubles the time to compile. A kernel longer than this gets one only if at least
+/// one in [`ACCESS_SHARE`] of its instructions is an access, since those are what it speeds up.
+const LONG_KERNEL: usize = 2000;
+const ACCESS_SHARE: usize = 16;
 const MAX_NAME_CHARS: usize = 48;
 const MAX_INDENT: usize = 24;
 
@@ -63,6 +69,13 @@ pub(crate) struct Emitted {
 }
 
 pub(crate) fn emit(kernel: &Kernel) -> Result<Emitted> {
+    let instructions = kernel.body.walk().count();
+    if instructions > MAX_INSTRUCTIONS {
+        let reason = format!(
+            "it has {instructions} instructions, and CUDA takes at most {MAX_INSTRUCTIONS}; unroll less, or split it"
+        );
+        return Err(Error::unsupported(&*kernel.name, reason));
+    }
     with_stack_for(kernel.body.depth(), || {
         let definitions = Definitions::of(kernel);
         let module = Module {
@@ -104,6 +117,12 @@ impl Module<'_> {
         self.kernel.body.walk().any(|inst| wanted(&inst.op))
     }
 
+    fn deserves_two_entries(&self) -> bool {
+        let all = || self.kernel.body.walk();
+        let accesses = all().filter(|inst| inst.op.access().is_some()).count();
+        all().count() <= LONG_KERNEL.max(accesses * ACCESS_SHARE)
+    }
+
     fn write(&self) -> Result<Emitted> {
         let kernel = self.kernel;
         let (parameters, buffers, scalars) = self.parameters()?;
@@ -124,12 +143,16 @@ impl Module<'_> {
         let (general, text) = Function::new(self, None).write("general", &parameters);
         source += "\n// For any launch.\n";
         source += &text;
-        let (granted, proof) = proof::derive(kernel, &self.definitions);
-        let (entry, text) = Function::new(self, Some(&granted)).write("proven", &parameters);
-        let gains = !proof.is_empty()
-            || entry.alignments != general.alignments
-            || entry.may_fault != general.may_fault;
-        if gains {
+        let proven = self.deserves_two_entries().then(|| {
+            let (granted, proof) = proof::derive(kernel, &self.definitions);
+            let (entry, text) = Function::new(self, Some(&granted)).write("proven", &parameters);
+            let gains = !proof.is_empty()
+                || entry.alignments != general.alignments
+                || entry.may_fault != general.may_fault;
+            gains.then_some(((entry, proof), text))
+        });
+        let (proven, text) = proven.flatten().unzip();
+        if let Some(text) = text {
             source += "\n// For launches in which the host has proved that the checks left out pass, that the\n";
             source += "// positions held in 32 bits fit, and that the buffers are aligned for their packs.\n";
             source += &text;
@@ -137,7 +160,7 @@ impl Module<'_> {
         Ok(Emitted {
             source,
             general,
-            proven: gains.then_some((entry, proof)),
+            proven,
             buffers,
             scalars,
             block: self.block,
@@ -309,4 +332,45 @@ fn identifier(name: &str) -> String {
         joined.insert_str(0, "unnamed");
     }
     joined.trim_end_matches('_').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use gridlane_ir::{BinaryOp, Builder, Options, Position};
+
+    use super::*;
+
+    /// Squares one element so many times.
+    fn squaring(name: &'static str, times: usize) -> Result<Emitted> {
+        let options = Options {
+            cube_dim: [32, 1, 1],
+            checked: true,
+            fuse: true,
+        };
+        let kernel = gridlane_runtime::launch::trace(name, options, |mut b: Builder| {
+            let x = b.buffer_arg(name, 4, 4, true);
+            let (at, len) = (b.position(Position::AbsolutePos, None), b.len(x));
+            b.check_index(at, len);
+            let first = b.load(x, at, Ty::F32);
+            let last = (0..times).fold(first, |value, _| b.binary(BinaryOp::Mul, value, value));
+            b.store(x, at, last);
+            b
+        });
+        emit(&kernel?)
+    }
+
+    #[test]
+    fn long_arithmetic_has_one_entry_and_too_much_is_refused() {
+        assert!(squaring("k", 10).unwrap().proven.is_some());
+        assert!(squaring("k", LONG_KERNEL).unwrap().proven.is_none());
+        let refusal = squaring("k", MAX_INSTRUCTIONS).err().unwrap().to_string();
+        assert!(refusal.contains("at most 100000"), "{refusal}");
+    }
+
+    #[test]
+    fn names_stay_names() {
+        let source = squaring("9 */\n#define é\"", 1).unwrap().source;
+        assert!(source.contains(" unnamed9_define_general("), "{source}");
+        assert!(source.is_ascii() && !source.contains("9 */"), "{source}");
+    }
 }

@@ -41,24 +41,30 @@ template <class Op, class T> GL_FN T reduce(u32 active, u32 lane, T a, T identit
     return a;
 }
 
+template <class Op, int Span, class T> __device__ __noinline__ T window_apart(u32 active, u32 lane, T a, T identity, i32 last);
+
 // Combines the `Span` lanes up to `last`, in the order of a scan in which all lanes take part.
 template <class Op, int Span, class T> GL_FN T window(u32 active, u32 lane, T a, T identity, i32 last) {
     if constexpr (Span == 1) {
         const bool there = last >= 0 && (active >> last & 1);
         const T other = take(active, a, there ? last : lane);
         return there ? other : identity;
+    } else if constexpr (Span == 8) {
+        // All 32 shuffles in one function would be slow to compile.
+        const T earlier = window_apart<Op, 4>(active, lane, a, identity, last - 4);
+        return Op::of(earlier, window_apart<Op, 4>(active, lane, a, identity, last));
     } else {
         const T earlier = window<Op, Span / 2>(active, lane, a, identity, last - Span / 2);
         return Op::of(earlier, window<Op, Span / 2>(active, lane, a, identity, last));
     }
 }
 
-template <class Op, class T> __device__ __noinline__ T scan_with_gaps(u32 active, u32 lane, T a, T identity, i32 last) {
-    return window<Op, 32>(active, lane, a, identity, last);
+template <class Op, int Span, class T> __device__ __noinline__ T window_apart(u32 active, u32 lane, T a, T identity, i32 last) {
+    return window<Op, Span>(active, lane, a, identity, last);
 }
 
 template <class Op, bool Inclusive, class T> GL_FN T scan(u32 active, u32 lane, T a, T identity) {
-    if (active & (active + 1)) return scan_with_gaps<Op>(active, lane, a, identity, (i32)lane - !Inclusive);
+    if (active & (active + 1)) return window_apart<Op, 32>(active, lane, a, identity, (i32)lane - !Inclusive);
 #pragma unroll
     for (u32 gap = 1; gap < 32; gap *= 2) {
         const T earlier = from_bits<T>(__shfl_up_sync(active, bits(a), gap));

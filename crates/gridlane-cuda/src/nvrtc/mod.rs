@@ -1,5 +1,6 @@
 //! NVRTC, loaded from a path of our choosing, which `cudarc` cannot do.
 
+mod exit;
 mod search;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -11,6 +12,7 @@ use libloading::Library;
 
 /// Faults rely on barriers that do not wait for threads which have exited.
 pub(crate) const OLDEST_ARCHITECTURE: u32 = 70;
+const OLDEST_VERSION: (u32, u32) = (12, 0);
 /// Its parser and optimiser recurse through a kernel's nesting.
 const STACK_BYTES: usize = 256 << 20;
 /// Beside the architecture. The defaults keep subnormals, and round division and roots correctly.
@@ -46,6 +48,8 @@ pub struct Nvrtc {
     pub version: (u32, u32),
     /// The compute capabilities that both it and we support, times ten, in rising order.
     pub architectures: Vec<u32>,
+    /// The option that finds CUDA's headers for users' own source, if they are installed.
+    headers: Option<CString>,
     create: unsafe extern "C" fn(
         *mut Program,
         *const c_char,
@@ -69,7 +73,7 @@ unsafe fn function<T: Copy>(library: &Library, name: &str) -> Result<T, String> 
     let found = unsafe { library.get::<T>(name) };
     found
         .map(|symbol| *symbol)
-        .map_err(|_| format!("it has no `{name}`, so it is not NVRTC 11.2 or later"))
+        .map_err(|_| format!("it has no `{name}`, so it is not NVRTC 12.0 or later"))
 }
 
 /// NVRTC loads its built-ins by name. Packages that give it no path to them rely on the caller.
@@ -141,6 +145,11 @@ impl Nvrtc {
                 .collect();
             architectures.sort_unstable();
             let version = (major as u32, minor as u32);
+            if version < OLDEST_VERSION {
+                return Err(format!(
+                    "it is NVRTC {major}.{minor}, and 12.0 is the least"
+                ));
+            }
             load_builtins_beside(path, version);
             let output = |name: &str| {
                 Ok::<_, String>((
@@ -151,6 +160,9 @@ impl Nvrtc {
             Ok(Self {
                 version,
                 architectures,
+                headers: search::headers(path).and_then(|folder| {
+                    CString::new(format!("--include-path={}", folder.to_str()?)).ok()
+                }),
                 create: function(library, "nvrtcCreateProgram")?,
                 compile: function(library, "nvrtcCompileProgram")?,
                 destroy: function(library, "nvrtcDestroyProgram")?,
@@ -176,15 +188,16 @@ impl Nvrtc {
     /// The compiler's messages.
     pub fn compile(&self, source: &str, target: Target) -> Result<Binary, String> {
         let source = CString::new(source).map_err(|_| "the source has a zero byte")?;
+        let run = || exit::holding_back(|| self.run(&source, target));
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new()
                 .name("gridlane-nvrtc".into())
                 .stack_size(STACK_BYTES);
-            match thread.spawn_scoped(scope, || self.run(&source, target)) {
+            match thread.spawn_scoped(scope, run) {
                 Ok(running) => running
                     .join()
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                Err(_) => self.run(&source, target),
+                Err(_) => run(),
             }
         })
     }
@@ -194,11 +207,13 @@ impl Nvrtc {
             Target::Cubin(number) => format!("--gpu-architecture=sm_{number}\0"),
             Target::Ptx(number) => format!("--gpu-architecture=compute_{number}\0"),
         };
-        let options = [
-            architecture.as_ptr().cast(),
-            OPTIONS[0].as_ptr(),
-            OPTIONS[1].as_ptr(),
-        ];
+        let mut options = vec![architecture.as_ptr().cast()];
+        options.extend(
+            OPTIONS
+                .into_iter()
+                .chain(self.headers.as_deref())
+                .map(CStr::as_ptr),
+        );
         let mut program = null_mut();
         // SAFETY: every string ends with a zero, and the program is used only between its creation
         // and its destruction.

@@ -4,15 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 /// Newest first.
-const NAMES: [&str; 3] = if cfg!(windows) {
-    [
-        "nvrtc64_130_0.dll",
-        "nvrtc64_120_0.dll",
-        "nvrtc64_112_0.dll",
-    ]
-} else {
-    ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"]
-};
+const NAMES: [&str; 2] = ["libnvrtc.so.13", "libnvrtc.so.12"];
 
 /// Inside a toolkit or a conda environment.
 const TOOLKIT_FOLDERS: [&str; 5] = ["lib64", "lib", "bin", "bin/x64", "Library/bin"];
@@ -58,6 +50,22 @@ fn below(root: &Path) -> Vec<PathBuf> {
         .flat_map(|folder| children(folder, ""))
         .filter(|path| is_nvrtc(path))
         .collect()
+}
+
+/// The folder of CUDA's headers that goes with a library.
+pub(super) fn headers(library: &Path) -> Option<PathBuf> {
+    let roots: Vec<&Path> = if library.is_absolute() {
+        library.ancestors().skip(2).take(2).collect()
+    } else {
+        vec![Path::new("/usr/local/cuda"), Path::new("/usr")]
+    };
+    // CUDA 12's pip packages each have a folder of their own.
+    let folders = roots
+        .into_iter()
+        .flat_map(|root| ["include", "cuda_runtime/include"].map(|folder| root.join(folder)));
+    folders
+        .filter(|folder| folder.is_absolute())
+        .find(|folder| folder.join("cuda_fp16.h").is_file())
 }
 
 /// The libraries to try, best first. A bare name is left to the system's loader.
@@ -122,6 +130,8 @@ mod tests {
             "lib64/libnvrtc-builtins.so.12.9",
             "lib64/libnvrtc.alt.so.12",
             "lib64/stubs/libnvrtc.so",
+            "include/cuda_fp16.h",
+            "lib/python3.11/site-packages/nvidia/cuda_runtime/include/cuda_fp16.h",
         ];
         for file in libraries
             .iter()
@@ -134,6 +144,11 @@ mod tests {
         assert_eq!(
             candidates(Some(root.path())),
             libraries.map(|file| root.path().join(file))
+        );
+        let folder = |header: &str| Some(root.path().join(header).parent()?.to_owned());
+        assert_eq!(
+            libraries.map(|file| headers(&root.path().join(file))),
+            [folder(others[3]), None, folder(others[4])]
         );
     }
 }

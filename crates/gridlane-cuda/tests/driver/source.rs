@@ -90,3 +90,25 @@ fn wrong_arguments_are_refused_and_spoil_the_output() -> Result<()> {
     assert_eq!(gpu.calls("cuLaunchKernel"), 0);
     Ok(())
 }
+
+#[test]
+fn a_process_may_exit_while_it_compiles() {
+    const CHILD: &str = "GRIDLANE_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        let (_, client) = open();
+        std::thread::spawn(move || {
+            for version in 0..1000 {
+                let text = format!("{SCALE} // {version}");
+                let _ = client.compile_source(Source::cuda(text, "scale"));
+            }
+        });
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        std::process::exit(42);
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child
+        .arg("a_process_may_exit_while_it_compiles")
+        .env(CHILD, "1");
+    let output = child.output().unwrap();
+    assert_eq!(output.status.code(), Some(42), "{output:?}");
+}
