@@ -30,7 +30,10 @@ impl Tracer {
                 self.item(*slot)?,
                 name.clone(),
             )))),
-            Kind::Closure { closure } => self.closure(closure),
+            Kind::Closure { closure } => {
+                let value = self.closure(closure)?;
+                self.with_own_references(value)
+            }
             Kind::Tuple { items } => Ok(Value::Group(Form::Tuple, self.exprs(items)?.into())),
             Kind::Array { items } => self.exprs(items).map(Value::array),
             Kind::Repeat { item, length } => match (self.expr(item)?, self.item(*length)?) {

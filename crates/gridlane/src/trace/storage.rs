@@ -25,6 +25,8 @@ pub(super) struct Cell {
     /// down that loop, it must be traced again.
     read_in: Option<Label>,
     held: Held,
+    /// For a closure's copy of a reference: the variable that gets every write too.
+    original: Option<Place>,
 }
 
 enum Held {
@@ -128,6 +130,58 @@ impl Tracer {
             Place::Choice(condition, both) => {
                 let (then, otherwise) = (self.frozen(&both[0])?, self.frozen(&both[1])?);
                 self.choice(*condition, then, otherwise)
+            }
+            _ => place.clone(),
+        })
+    }
+
+    /// Gives a closure copies of the references in the fields of what it borrows. Rust captures what
+    /// `cursor.rest` points to, and lets the field change while the closure lives.
+    pub(super) fn with_own_references(&mut self, closure: Value) -> Flow {
+        let Value::Group(form @ Form::Closure(code), captures) = &closure else {
+            return self.mismatched();
+        };
+        let captures = captures.iter().zip(&code.closure.captures);
+        let captures = captures.map(|(capture, local)| match capture {
+            Value::Reference(place)
+                if !code.closure.moves && !code.closure.assigned.contains(local) =>
+            {
+                self.mirrored(place).map(Value::Reference)
+            }
+            _ => Ok(capture.clone()),
+        });
+        Ok(Value::Group(form.clone(), captures.collect::<Flow<_>>()?))
+    }
+
+    /// The place, with a copy of each reference in it. Writing to a copy also writes the original.
+    fn mirrored(&mut self, place: &Place) -> Flow<Place> {
+        Ok(match place {
+            Place::Cell(cell) if !place.is_absent() => {
+                let (data, depth) = (cell.borrow().data(), cell.borrow().depth);
+                if let Some(data) = data {
+                    return self.mirrored(&data);
+                }
+                let copy = Rc::new(RefCell::new(Cell {
+                    depth,
+                    loops: self.loops.len(),
+                    read_in: None,
+                    held: Held::Nothing,
+                    original: Some(place.clone()),
+                }));
+                let value = self.read(place)?;
+                self.write_cell(&copy, value)?;
+                Place::Cell(copy)
+            }
+            Place::Group(form, parts) => {
+                let parts = parts.iter().map(|part| self.mirrored(part));
+                Place::Group(form.clone(), parts.collect::<Flow<_>>()?)
+            }
+            Place::Choice(condition, both) => {
+                let (then, otherwise) = (self.mirrored(&both[0])?, self.mirrored(&both[1])?);
+                self.choice(*condition, then, otherwise)
+            }
+            Place::Value(value) if let Value::Reference(target) = &**value => {
+                Value::Reference(self.mirrored(target)?).into()
             }
             _ => place.clone(),
         })
@@ -294,7 +348,13 @@ impl Tracer {
             (Place::Group(_, parts), Value::Absent) => parts.iter().try_for_each(|part| self.write(part, Value::Absent))?,
             (Place::Array(_), Value::Absent) => self.fill(place, &Value::Absent)?,
             (Place::Value(_) | Place::Variable(_) | Place::Cell(_), Value::Absent) => {}
-            (Place::Cell(cell), value) => self.write_cell(cell, value)?,
+            (Place::Cell(cell), value) => {
+                let original = cell.borrow().original.clone();
+                if let Some(original) = original {
+                    self.write(&original, value.clone())?;
+                }
+                self.write_cell(cell, value)?;
+            }
             (Place::Choice(condition, both), value) => {
                 self.branch(*condition, &mut |this, then| this.write(&both[usize::from(!then)], value.clone()).map(|()| Value::unit()))?;
             }
@@ -414,6 +474,7 @@ fn new_cell(depth: ir::Depth, loops: usize) -> Place {
         loops,
         read_in: None,
         held: Held::Nothing,
+        original: None,
     })))
 }
 

@@ -10,7 +10,10 @@ agree_with_rust!(
     inferred_generics,
     standard_functions,
     generic_shifts,
-    narrowing
+    narrowing,
+    fields_change_after_capture,
+    fields_change_behind_a_reference,
+    closures_change_captured_fields,
 );
 
 #[device]
@@ -158,4 +161,58 @@ fn a_closure_in_generic_code_is_compiled_for_each_type() {
         client.read(&y).unwrap()[0]
     }
     assert_eq!((scaled(2u32), scaled(-2i32), scaled(0.5f64)), (7, -5, 2.5));
+}
+
+#[derive(Clone, Copy, DeviceType)]
+struct Cursor<'a> {
+    rest: &'a [u32],
+    mark: &'a u32,
+}
+
+#[device]
+impl Cursor<'_> {
+    fn pop(&mut self) -> u32 {
+        let (rest, first) = (self.rest, || self.rest[0]);
+        self.rest = &rest[1..];
+        first()
+    }
+}
+
+#[device]
+fn fields_change_after_capture(a: u32, b: u32) -> u32 {
+    let (all, mut total) = ([a, b, 5, 9], 0u32);
+    let mut pair = (&all[..], &b);
+    for _ in 0..a % 4 {
+        let earlier = || pair.0[0] ^ (*pair.1 / 2);
+        pair.0 = &pair.0[1..];
+        pair.1 = &pair.0[0];
+        total = total.rotate_left(7) ^ earlier();
+    }
+    total ^ *pair.1
+}
+
+#[device]
+fn fields_change_behind_a_reference(a: u32, b: u32) -> u32 {
+    let all = [a, b, 5];
+    let mut cursor = Cursor {
+        rest: &all,
+        mark: &a,
+    };
+    cursor.pop() ^ cursor.pop().rotate_left(9) ^ cursor.rest[0]
+}
+
+#[device]
+fn closures_change_captured_fields(a: u32, b: u32) -> u32 {
+    let all = [a, b, 5, 9];
+    let mut cursor = Cursor {
+        rest: &all,
+        mark: &a,
+    };
+    let mut step = || {
+        cursor.rest = &cursor.rest[1..];
+        cursor.rest[0] ^ (*cursor.mark / 2)
+    };
+    cursor.mark = &b;
+    let total = (0..b % 4).fold(0u32, |total, _| total.rotate_left(7) ^ step());
+    total ^ cursor.rest[0].rotate_left(3) ^ *cursor.mark
 }
