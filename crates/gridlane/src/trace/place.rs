@@ -300,7 +300,6 @@ impl Tracer {
         match sequence {
             Place::Array(array) => {
                 let first = self.advance(&array.first, start, 0);
-                self.modest.insert(length);
                 let declared = self.ir.as_const(length).map(|length| length as usize);
                 Ok(Place::Array(Rc::new(Array { form: Form::Array, first, length, declared })))
             }
@@ -329,6 +328,10 @@ impl Tracer {
             Value::Group(Form::Range { inclusive }, ends) => {
                 let (start, end) = self.checked_range(&ends, inclusive, length)?;
                 let count = self.ir.binary(BinaryOp::Sub, end, start);
+                // `end` itself may also be used where no check has bounded it.
+                if count != end {
+                    self.modest.insert(count);
+                }
                 return self.window(&sequence, start, count);
             }
             // A `TensorBuffer` holds every element of its shape, so the offset needs no check.

@@ -20,6 +20,7 @@ agree_with_rust!(
     signed_amounts,
     clones_and_defaults,
     steps_near_the_end,
+    a_step_that_elsewhere_ends_a_slice,
     captured_references,
     items_of_temporaries,
     promoted_arrays,
@@ -252,4 +253,15 @@ fn a_loop_swaps_two_shared_arrays() {
         prefix_sums::launch(&client, Grid::new(1, 21), &mut x).unwrap();
         assert!(client.read(&x).unwrap().into_iter().eq(1..=21));
     }
+}
+
+#[device]
+fn a_step_that_elsewhere_ends_a_slice(a: u32, b: u32) -> u32 {
+    let (all, step) = ([a, b, 5, 9], (a as i32 as usize).max(1));
+    let head = if step < 4 { all[..step].len() } else { 0 };
+    let mut total = head as u32;
+    for index in (2..all.len()).step_by(step) {
+        total = total.rotate_left(5) ^ all[index];
+    }
+    total
 }
