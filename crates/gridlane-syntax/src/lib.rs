@@ -155,6 +155,7 @@ choice! {
         Value,
         Mutable,
         Reference,
+        MutableReference,
         /// A `#[comptime]` parameter.
         Comptime { name: String },
     }

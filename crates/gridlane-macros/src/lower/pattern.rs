@@ -231,7 +231,8 @@ impl Lowerer {
             .map(|variable| variable.local)
             .unwrap_or_else(|| self.declare(&name.ident, Hint::Unknown, false));
         let mode = match (name.by_ref, name.mutability) {
-            (Some(_), _) => Binding::Reference,
+            (Some(_), None) => Binding::Reference,
+            (Some(_), Some(_)) => Binding::MutableReference,
             (None, Some(_)) => Binding::Mutable,
             (None, None) => Binding::Value,
         };

@@ -58,6 +58,9 @@ impl Tracer {
         let passing = self.unit(describe)?.function.receiver;
         let place = self.place(receiver, passing == Receiver::Mutable)?;
         let place = self.base(place)?;
+        if passing == Receiver::Shared {
+            return self.frozen(&place).map(Value::Reference);
+        }
         if passing != Receiver::Value || matches!(place.form(), Some((_, None))) {
             return Ok(Value::Reference(place));
         }

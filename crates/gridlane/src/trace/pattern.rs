@@ -106,7 +106,8 @@ impl Tracer {
             Pattern::Bind { local, mode, inner } => {
                 let value = match mode {
                     _ if place.is_absent() => self.read(place).and(Err(Stop::Diverged))?,
-                    Binding::Reference => Value::Reference(place.clone()),
+                    Binding::Reference => Value::Reference(self.frozen(place)?),
+                    Binding::MutableReference => Value::Reference(place.clone()),
                     Binding::Value if borrowed => Value::Reference(place.clone()),
                     _ => self.read(place)?,
                 };

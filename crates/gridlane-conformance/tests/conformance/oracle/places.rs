@@ -117,6 +117,19 @@ mod references {
         }
     }
 
+    #[derive(DeviceType)]
+    struct View<'a> {
+        item: &'a i32,
+    }
+
+    #[device]
+    impl<'a> View<'a> {
+        fn item(&self) -> &'a i32 {
+            let Self { item } = self;
+            item
+        }
+    }
+
     #[device]
     fn add_to(total: &mut i32, more: &i32) {
         *total += *more;
@@ -163,6 +176,9 @@ mod references {
         closure_keeps_the_old_target { let mut r = &a; let get = move || *r; r = &b; mix(get(), *r) }
         method_result_keeps_the_old_target { let all = [a, b, c]; let mut rest = &all[..]; let (first, items) = (rest.first(), rest.iter()); rest = &rest[1..]; *first.unwrap() + items.sum::<i32>() + rest[0] }
         field_holds_the_old_target { let mut pair = (&a, &b); let kept = pair; pair.0 = &c; let inner = &*pair.1; pair.1 = &a; digest(&[*kept.0, *pair.0, *inner, *pair.1]) }
+        ref_binding_keeps_the_old_target { let mut pair = (&a, 0); let (ref r, _) = pair; let kept: &i32 = r; pair.0 = &b; mix(*kept, *pair.0) }
+        item_keeps_the_old_target { let mut all = [&a, &b]; let item = all.first().unwrap(); let kept: &i32 = item; all[0] = &c; mix(*kept, *all[0]) }
+        getter_keeps_the_old_target { let mut view = View { item: &a }; let kept = view.item(); view.item = &b; mix(*kept, *view.item) }
         three_arrays_in_nested_loops { let (x, y, z) = ([a, 1], [b, 2], [c, 3]); let (mut p, mut q, mut r, mut sum) = (&x, &y, &z, 0); for _ in 0..a & 3 { for _ in 0..b & 3 { sum = mix(sum, p[0]); (p, q) = (q, p); } (q, r) = (r, q); } sum + r[1] }
         optional_reference_in_a_loop { let (mut all, mut sum) = ([a, b, c], 0); let mut last: Option<&mut i32> = None; for x in &mut all { if let Some(before) = last { *before += *x; sum += 1; } last = Some(x); } digest(&all) + sum }
         slices_of_two_lengths_compared { let all = [a, b, c]; let part = if a > 0 { &all[..2] } else { &all[..] }; (part == &all[..2]) as i32 }

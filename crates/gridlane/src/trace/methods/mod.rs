@@ -17,6 +17,20 @@ use super::ty::{Kind, Ty};
 use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
 
+/// The methods that give shared references into their receiver.
+const LENDERS: [&str; 10] = [
+    "first",
+    "last",
+    "get",
+    "iter",
+    "split_at",
+    "chunks",
+    "chunks_exact",
+    "windows",
+    "as_slice",
+    "as_ref",
+];
+
 /// The unsigned integer of the same width.
 pub(super) fn unsigned(ty: ir::Ty) -> ir::Ty {
     match (ty, ty.bits()) {
@@ -53,6 +67,8 @@ impl Tracer {
         };
         if by_value {
             self.read(&place)
+        } else if LENDERS.contains(&name) {
+            self.frozen(&place).map(Value::Reference)
         } else {
             Ok(Value::Reference(place))
         }
