@@ -249,7 +249,7 @@ impl Settings {
             placement: variables
                 .parse("GRIDLANE_PLACEMENT", "`pooled` or `separate`", placement)?
                 .unwrap_or(defaults.placement),
-            memory_trace: variables.get("GRIDLANE_MEMORY_TRACE").map(PathBuf::from),
+            memory_trace: variables.path("GRIDLANE_MEMORY_TRACE", "a file")?,
             llvm: variables.get("GRIDLANE_LLVM").map(PathBuf::from),
             nvrtc: variables.get("GRIDLANE_NVRTC").map(PathBuf::from),
             cpu_target: variables.parse("GRIDLANE_CPU_TARGET", "a name such as `avx2`", text)?,
@@ -263,7 +263,7 @@ impl Settings {
             sanitize: variables
                 .switch("GRIDLANE_SANITIZE")?
                 .unwrap_or(defaults.sanitize),
-            dump: variables.get("GRIDLANE_DUMP").map(PathBuf::from),
+            dump: variables.path("GRIDLANE_DUMP", "a folder")?,
             cache: variables.cache()?,
             cache_limit: variables
                 .parse("GRIDLANE_CACHE_LIMIT", SIZE_SYNTAX, parse_size)?
@@ -468,6 +468,8 @@ mod tests {
             ("GRIDLANE_CACHE_LIMIT", "big", "512MiB"),
             ("GRIDLANE_AUTOTUNE", "fast", "`off`"),
             ("GRIDLANE_PROFILE", "1", "trace.json"),
+            ("GRIDLANE_DUMP", "0", "a folder"),
+            ("GRIDLANE_MEMORY_TRACE", "off", "a file"),
             ("GRIDLANE_PLACEMENT", "tidy", "`separate`"),
             ("GRIDLANE_CPU_THREADS", "0", "from 1 to"),
             ("GRIDLANE_CPU_THREADS", "many", "from 1 to"),
