@@ -145,6 +145,7 @@ impl<'a> Launch<'a> {
         let is_empty = |&index: &usize| self.bindings[index].view.region().is_none();
         let action = Action::Launch {
             kernel: Arc::clone(&program.name),
+            code: program.code,
             program: Arc::clone(&program.compiled),
             cubes,
             empty: (0..self.bindings.len()).filter(is_empty).collect(),

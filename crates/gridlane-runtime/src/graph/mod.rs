@@ -13,7 +13,7 @@ pub(crate) use warm::compile_together;
 use crate::backend::Waiting;
 use crate::buffer::Hold;
 use crate::device::Device;
-use crate::server::{Script, Server, Spans};
+use crate::server::{Script, Server, Spans, Step};
 use crate::{Client, Error, Result};
 
 /// The most commands that are replayed as one batch. This bounds the time under the server's lock.
@@ -98,8 +98,11 @@ impl Client {
             )));
         }
         if recorder::is_recording() {
+            let steps = scripts.iter().flat_map(|script| &script.steps);
+            if recorder::only_traces() {
+                return recorder::with(device, |it| it.codes.extend(steps.filter_map(Step::code)));
+            }
             return recorder::with(device, |outer| {
-                let steps = scripts.iter().flat_map(|script| &script.steps);
                 outer.steps.extend(steps.cloned());
                 outer.holds.extend_from_slice(holds);
             });

@@ -13,6 +13,8 @@ use crate::backend::{Batch, Compiled, Cubes, Replay, Span};
 pub(crate) enum Action {
     Launch {
         kernel: Arc<str>,
+        /// A digest of its IR or source.
+        code: u128,
         program: Arc<dyn Compiled>,
         /// With none, they are in the last access.
         cubes: Option<Cubes>,
@@ -45,6 +47,13 @@ impl Step {
             Action::Launch { .. } => Effect::Compute,
             Action::Copy => Effect::Copy,
             Action::Write { .. } | Action::Zero | Action::Discard => Effect::Overwrite,
+        }
+    }
+
+    pub(crate) fn code(&self) -> Option<u128> {
+        match self.action {
+            Action::Launch { code, .. } => Some(code),
+            _ => None,
         }
     }
 

@@ -60,7 +60,7 @@ impl<'a> Check<'a> {
 enum Setback {
     Refused(Error),
     Failed(Error),
-    /// There is no memory for the copies, which is no fault of the candidate's.
+    /// There is no memory for the copies beside the candidate's own buffers.
     NoRoom,
 }
 
@@ -88,8 +88,8 @@ pub(super) struct Contest<'a> {
 }
 
 impl<'a> Contest<'a> {
-    /// Fills in each outcome, and says whether there was memory to do so. At least one candidate
-    /// works, or else the error says why the first does not.
+    /// Fills in the outcomes, and says whether there was memory for every trial. At least one
+    /// candidate may work, or else the error says why the first does not.
     pub(super) fn hold(
         field: &'a Field<'a>,
         standings: &mut [Standing],
@@ -104,7 +104,9 @@ impl<'a> Contest<'a> {
             match recorder::suspend(|outer| foresee(&stream, outer)).map_err(Setback::from) {
                 Ok(foreseen) => foreseen,
                 Err(Setback::NoRoom) => return Ok(false),
-                Err(Setback::Failed(cause) | Setback::Refused(cause)) => return Err(cause),
+                Err(Setback::Failed(cause) | Setback::Refused(cause)) => {
+                    return Err(blame_inputs(field, cause));
+                }
             };
         let contest = Self {
             field,
@@ -117,7 +119,7 @@ impl<'a> Contest<'a> {
     fn rounds(&self, standings: &mut [Standing], work: &mut Work<'_>) -> Result<bool> {
         let started = Instant::now();
         let (mut running, mut first_error) = (Vec::from_iter(0..standings.len()), None);
-        let mut reference = None;
+        let (mut reference, mut had_room) = (None, true);
         for round in 1..=MAX_ROUNDS {
             for index in std::mem::take(&mut running) {
                 let outcome = &mut standings[index].outcome;
@@ -136,11 +138,18 @@ impl<'a> Contest<'a> {
                         running.push(index);
                         continue;
                     }
-                    Err(Setback::NoRoom) => return Ok(false),
+                    Err(Setback::NoRoom) => {
+                        had_room = false;
+                        continue;
+                    }
                     Err(Setback::Refused(cause)) => (cause, Outcome::Refused),
                     Err(Setback::Failed(cause)) => (cause, Outcome::Failed),
                 };
                 *outcome = excuse(Reason::of(&cause));
+                let cause = match outcome {
+                    Outcome::Failed(_) => blame_inputs(self.field, cause),
+                    _ => cause,
+                };
                 first_error.get_or_insert(cause);
             }
             let time = |index: &usize| match standings[*index].outcome {
@@ -159,7 +168,7 @@ impl<'a> Contest<'a> {
         let works = |it: &Standing| matches!(it.outcome, Outcome::Timed(_) | Outcome::Untimed);
         match first_error {
             Some(cause) if !standings.iter().any(works) => Err(cause),
-            _ => Ok(true),
+            _ => Ok(had_room),
         }
     }
 
@@ -229,6 +238,18 @@ impl<'a> Contest<'a> {
         }
         Ok(())
     }
+}
+
+/// Nobody expects a graph to look at its inputs before it is replayed.
+fn blame_inputs(field: &Field<'_>, cause: Error) -> Error {
+    if !recorder::suspend(|outer| outer.is_some_and(Recording::may_repeat)) {
+        return cause;
+    }
+    Error::Invalid(format!(
+        "tuner `{}` times its candidates on what the graph's inputs hold now, so fill those before \
+         `record`: {cause}",
+        field.name
+    ))
 }
 
 /// Runs what has been recorded around the caller so far, on copies, since that makes its inputs.

@@ -228,7 +228,8 @@ impl Field<'_> {
 
     /// The order in which to try the candidates.
     fn decide(&self, key: &str, work: &mut Work<'_>) -> Result<Vec<usize>> {
-        let (device, in_given_order) = (self.client.device(), Vec::from_iter(0..self.count));
+        let device = self.client.device();
+        let mut in_given_order = Vec::from_iter(0..self.count);
         if self.count == 1 {
             return Ok(in_given_order);
         }
@@ -245,15 +246,19 @@ impl Field<'_> {
         // A kernel that does not compile is its candidate's refusal.
         let _ = compile_together(device, survey.kernels);
         let standings = &mut survey.standings;
-        if !Contest::hold(self, standings, work)? {
-            tracing::debug!("there is no memory to tune in");
-            return Ok(in_given_order);
-        }
+        let had_room = Contest::hold(self, standings, work)?;
         let order = results::order(standings);
         let winner = &standings[order[0]];
         if let Outcome::Timed(time) = winner.outcome {
             tracing::info!(winner = winner.name, ?time, "tuned");
-            results.store(standings);
+            // A later process may have the memory to time them all.
+            if had_room {
+                results.store(standings);
+            }
+        } else if !had_room {
+            tracing::debug!("there is no memory to tune in");
+            in_given_order.retain(|&index| !matches!(standings[index].outcome, Outcome::Failed(_)));
+            return Ok(in_given_order);
         }
         device.counters.keys_tuned.bump();
         let winner = Quoted(&winner.name);

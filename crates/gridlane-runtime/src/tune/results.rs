@@ -8,6 +8,7 @@ use std::fmt::Write as _;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::Duration;
 
 use crate::cache::{CacheFolder, files};
@@ -125,8 +126,14 @@ impl Results {
         if let Some(path) = &self.shipped
             && let Err(error) = append(OpenOptions::new(), path, &self.line(standings))
         {
-            // An installed application's file is meant to be read-only.
+            // An installed application's file may well be read-only, but not missing.
             tracing::debug!(%error, "an autotune result was not added to the tuning file");
+            if !path.is_file() {
+                static WARNED: Once = Once::new();
+                let error = Error::file("GRIDLANE_TUNING_FILE", path, &error);
+                WARNED
+                    .call_once(|| crate::warn(&format!("{error}; it gives and keeps no results")));
+            }
         }
     }
 

@@ -19,6 +19,8 @@ on_every_device!(
     threads_tune_each_key_once,
     tuners_work_inside_graphs_and_each_other,
     with_no_room_for_copies_the_first_runs,
+    a_candidate_that_leaves_no_room_does_not_end_the_contest,
+    in_a_graph_a_fault_asks_for_filled_inputs,
 );
 
 const SLOW: Duration = Duration::from_millis(3);
@@ -228,4 +230,42 @@ fn with_no_room_for_copies_the_first_runs(client: &Client) -> Result<()> {
     assert_eq!(client.read(&x.slice(..2)?)?, [1, 0]);
     assert_eq!(client.cache_stats().keys_tuned, 0);
     Ok(())
+}
+
+fn a_candidate_that_leaves_no_room_does_not_end_the_contest(client: &Client) -> Result<()> {
+    let tight = |settings: Settings| settings.with_memory_budget(4 << 20).with_spill(false);
+    let client = &reopen(client, tight);
+    let mut x = client.zeros::<u32>(1 << 18)?;
+    let mut run = |ways: &[Way]| {
+        Tuner::new("tight", ways).run(client, (), |&way| {
+            super::add::launch(client, Grid::new(1, 1), &mut x, 1)?;
+            match way {
+                // It fits beside `x`, but not beside a copy too.
+                Greedy => client.zeros::<u8>(5 << 19).map(|_| way),
+                _ => increment(client, &mut x.slice(..1)?, way, 0),
+            }
+        })
+    };
+    assert_eq!(run(&[Greedy, Fast])?, Fast);
+    assert_eq!(run(&[Faulty, Greedy])?, Greedy);
+    client.sync()?;
+    assert_eq!(client.read(&x.slice(..2)?)?, [3, 0]);
+    Ok(())
+}
+
+fn in_a_graph_a_fault_asks_for_filled_inputs(client: &Client) -> Result<()> {
+    let (table, indices) = (client.create(&[10, 20])?, client.create(&[2])?);
+    for is_tuned in [true, false] {
+        let mut out = client.empty(1)?;
+        let graph = client.record(|| {
+            if !is_tuned {
+                gather::launch(client, over(&out), &table, &indices, &mut out)?;
+            }
+            Tuner::new("early", &[1usize, 2]).run(client, (), |&units| {
+                gather::launch(client, Grid::new(1, units), &table, &indices, &mut out)
+            })
+        });
+        assert_fails(graph, &["`early`", "before `record`", "index 2"]);
+    }
+    client.sync()
 }

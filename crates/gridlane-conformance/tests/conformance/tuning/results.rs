@@ -11,7 +11,10 @@ use super::mock_clock::{open, winner};
 use super::{add_constant, field, files, read_json};
 use crate::runtime::scratch_path;
 
-on_every_device!(results_are_kept_for_as_long_as_the_code_is_the_same);
+on_every_device!(
+    results_are_kept_for_as_long_as_the_code_is_the_same,
+    the_kernels_of_a_replayed_graph_are_a_candidates_code,
+);
 
 fn results_are_kept_for_as_long_as_the_code_is_the_same(client: &Client) -> Result<()> {
     let folder = scratch_path();
@@ -43,6 +46,20 @@ fn results_are_kept_for_as_long_as_the_code_is_the_same(client: &Client) -> Resu
     assert_eq!(run(1, 5, |settings| settings.with_autotune(false))?, (0, 1));
     assert_eq!(run(2, 4, |same| same)?, (1, 0));
     assert_eq!(run(1, 4, |same| same)?, (0, 1));
+    Ok(())
+}
+
+fn the_kernels_of_a_replayed_graph_are_a_candidates_code(client: &Client) -> Result<()> {
+    let folder = scratch_path();
+    for (amount, keys_tuned) in [(1, 1), (1, 0), (2, 1)] {
+        let client = &reopen(client, |settings| settings.with_cache(&folder));
+        let mut x = client.zeros(1)?;
+        let graph =
+            client.record(|| add_constant::launch(client, Grid::new(1, 1), &mut x, amount))?;
+        Tuner::new("replays", &[1, 2]).run(client, (), |_| client.replay(&graph))?;
+        assert_eq!(client.read(&x)?, [amount]);
+        assert_eq!(client.cache_stats().keys_tuned, keys_tuned);
+    }
     Ok(())
 }
 
