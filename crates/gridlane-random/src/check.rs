@@ -83,6 +83,7 @@ pub(crate) fn reference(case: &Case) -> Result<Outcome, String> {
 
 fn settings(sample: &Sample) -> Result<Settings, String> {
     let mut settings = Settings::from_env().map_err(|error| error.to_string())?;
+    settings.cache = None;
     (settings.plane_dim, settings.fuse, settings.sanitize) = (sample.plane_dim, false, false);
     Ok(settings)
 }
