@@ -27,6 +27,7 @@ def chart(table: dict[str, dict[str, float]]) -> str:
     peers = [peer for peer in PEERS if peer in next(iter(table.values()))]
     pitch = BAR * len(peers) + 8
     bottom = TOP + pitch * len(table)
+    left: float
     parts = [text(12, 22, "Times as fast as")]
     for nth, peer in enumerate(peers):
         left, (name, colour) = 130 + 200 * nth, PEERS[peer]
