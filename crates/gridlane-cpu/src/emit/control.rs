@@ -103,6 +103,7 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn get_mask(&mut self, cell: Cell) -> Reg {
         let wide = self.text.get(cell);
+        let wide = self.text.fence(wide);
         self.text.narrow(wide)
     }
 

@@ -29,7 +29,12 @@ impl Text {
             return ty.constant(bits.wrapping_neg());
         }
         let wide = self.resize(mask, self.mask_elem(), true);
-        if !self.widens(mask) {
+        self.fence(wide)
+    }
+
+    /// Hides from LLVM where a wide mask came from.
+    pub(crate) fn fence(&mut self, wide: Reg) -> Reg {
+        if !self.wide_masks || wide.ty.lanes < NATIVE_LANES {
             return wide;
         }
         let floats = self.convert("bitcast", wide, Elem::Float);
