@@ -117,3 +117,29 @@ fn one_arm_of_a_uniform_branch_may_diverge_for_good() {
     });
     assert_eq!(verdict, Ok(0));
 }
+
+#[test]
+fn a_value_that_every_way_out_of_a_scope_agrees_on_stays_uniform() {
+    let leave = |changed_after: bool| {
+        judge(move |b, out, varying, uniform| {
+            let (no, index) = (b.bool(false), unit(b));
+            let flag = b.variable_from(no);
+            let scope = b.begin_scope();
+            b.set(flag, uniform);
+            let cube = b.position(Position::CubePos, None);
+            let other = below(b, cube, 7);
+            b.begin_if(other);
+            checked_store(b, out, index, index);
+            b.break_if(varying, scope);
+            b.end_if();
+            if changed_after {
+                b.set(flag, no);
+            }
+            b.end_scope();
+            let cond = b.get(flag);
+            barrier_if(b, cond);
+        })
+    };
+    assert_eq!(leave(false), Ok(0));
+    assert_eq!(leave(true), Err((2, 1)));
+}
