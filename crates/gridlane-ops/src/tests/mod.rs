@@ -3,6 +3,7 @@
 //! Values are mostly small whole numbers, so that sums are exact in any order.
 
 mod elements;
+mod layouts;
 mod lines;
 mod products;
 mod random;
