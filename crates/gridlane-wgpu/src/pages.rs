@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use crate::adapter;
-use crate::exit::Guarded;
+use crate::exit::{Guarded, Visit};
 use crate::gpu::{Failure, Gpu};
 
 /// Applications may draw from a page, too.
@@ -23,6 +23,9 @@ const USAGE: BufferUsages = BufferUsages::STORAGE
 /// Bindings and copies take whole words, so a buffer's last may reach past its page's bytes.
 const PADDING: u64 = 16;
 const MAX_BIND_GROUPS: usize = 4096;
+/// What the pool must leave of the driver's memory. Relocation and spill need scratch and staging
+/// just when the pool has been refused, and wgpu loses a device whose own staging is refused.
+const HEADROOM_BYTES: u64 = 64 << 20;
 
 /// A pipeline's number, and the page, offset and size of each of its buffer bindings.
 pub(crate) type BindingKey = (u64, SmallVec<[[u64; 3]; 4]>);
@@ -62,6 +65,16 @@ impl Pages {
             offset: 0,
             bytes,
         })
+    }
+
+    /// Others take memory too, so only holding the headroom meanwhile shows that it is there.
+    fn add_with_headroom(&self, bytes: u64) -> Result<Span, Failure> {
+        // With no usage for drawing, wgpu frees it as soon as it is dropped.
+        let headroom = self
+            .gpu
+            .buffer("gridlane headroom", HEADROOM_BYTES, BufferUsages::STORAGE);
+        let _headroom = Guarded::new(headroom?);
+        self.add(bytes)
     }
 
     /// Forgets a page. wgpu frees it once no recorded work uses it.
@@ -109,7 +122,17 @@ impl Storage for Pages {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Page, StorageError> {
-        self.add(bytes)
+        let mut added = self.add_with_headroom(bytes);
+        if matches!(added, Err(Failure::OutOfMemory)) {
+            // wgpu holds every page, even one that was freed unused, until a later submission has
+            // ended. The refusal has just made one.
+            let _visit = Visit::start();
+            added = self
+                .gpu
+                .wait(None)
+                .and_then(|()| self.add_with_headroom(bytes));
+        }
+        added
             .map(|span| span.page)
             .map_err(|failure| match failure {
                 Failure::OutOfMemory => StorageError::OutOfMemory,

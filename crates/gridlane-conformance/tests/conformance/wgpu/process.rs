@@ -68,6 +68,40 @@ fn no_driver_is_an_error_and_no_session_is_no_noise() {
     }
 }
 
+/// Lavapipe's memory is the process's own, so a limit on that stands for a GPU that is full.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_pool_that_the_driver_refuses_leaves_room_for_staging_and_scratch() -> gridlane::Result<()> {
+    const ROOM: u64 = 256 << 20;
+    if !is_child() {
+        // Under the limit, the validation layer could not start its thread.
+        run_child(&[("WGPU_VALIDATION", "0")]);
+        return Ok(());
+    }
+    let client = open(&format!("wgpu:{}", gridlane_wgpu::adapter_count() - 1));
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let mut words = status.split_whitespace().skip_while(|&it| it != "VmData:");
+    let bytes = (words.nth(1).unwrap().parse::<u64>().unwrap() << 10) + ROOM;
+    let limit = libc::rlimit {
+        rlim_cur: bytes,
+        rlim_max: bytes,
+    };
+    // SAFETY: the limit is valid for the call.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }, 0);
+
+    let mut held = Vec::new();
+    for len in [16 << 20, 1 << 20] {
+        held.extend(std::iter::from_fn(|| client.empty::<u8>(len).ok()));
+    }
+    let reserved = client.memory_usage().reserved_bytes;
+    assert!((ROOM / 2..2 * ROOM).contains(&reserved), "{reserved}");
+    let (mut from, mut to) = (held[0].slice(..8)?, held[0].slice(8..16)?);
+    client.write(&mut from, vec![7; 8])?;
+    client.copy(&from, &mut to)?;
+    assert_eq!(client.read(&to)?, [7; 8]);
+    Ok(())
+}
+
 /// With the settings that `scripts/test` gives every test, so that its silence there means something.
 #[test]
 #[cfg(target_os = "linux")]
