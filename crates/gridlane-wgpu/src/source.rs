@@ -15,8 +15,10 @@ use crate::wgsl::{Binding, Interface, Param, Shader};
 const MAX_TEXT_BYTES: usize = 16 << 20;
 /// Every device takes a uniform this large.
 const MAX_UNIFORM_BYTES: u32 = 16 << 10;
-/// The stack that a kernel of the greatest depth gets is also enough for a shader compiler.
-const COMPILER_DEPTH: usize = gridlane_ir::MAX_DEPTH;
+/// naga limits brackets, but recurses through a chain of operators or of `else if` with no limit.
+const MAX_CHAIN: usize = 2048;
+/// An `else` counts as so many operators, since SPIR-V allows only 1,023 levels of branches.
+const ELSE_LINKS: usize = 4;
 
 pub(crate) struct SourceProgram {
     pub entry: String,
@@ -36,7 +38,7 @@ pub(crate) struct Storage {
 
 impl SourceProgram {
     pub(crate) fn new(gpu: &Gpu, source: &Source) -> Result<Self> {
-        gridlane_ir::with_stack_for(COMPILER_DEPTH, || Self::compile(gpu, source))
+        gridlane_ir::with_stack_for(MAX_CHAIN, || Self::compile(gpu, source))
     }
 
     fn compile(gpu: &Gpu, source: &Source) -> Result<Self> {
@@ -46,6 +48,12 @@ impl SourceProgram {
             let bytes = text.len();
             return Err(refuse(format!(
                 "it has {bytes} bytes of text, and the limit is {MAX_TEXT_BYTES}"
+            )));
+        }
+        if longest_chain(text) > MAX_CHAIN {
+            return Err(refuse(format!(
+                "an expression or a chain of `else if` in it has more than {MAX_CHAIN} operators, \
+                 counting {ELSE_LINKS} for each `else`; split it"
             )));
         }
         // This gives errors that quote the text, and sees writes to what it declares read-only.
@@ -111,6 +119,84 @@ impl Compiled for SourceProgram {
             self.buffers.len(),
             self.scalars
         )))
+    }
+}
+
+/// What is being read inside one pair of brackets.
+#[derive(Default)]
+struct Level {
+    /// The operators and links of the current statement or argument.
+    links: usize,
+    /// The longest chain inside its brackets.
+    inner: usize,
+    /// The longest chain of those before it.
+    longest: usize,
+}
+
+impl Level {
+    fn end_item(&mut self) -> usize {
+        self.longest = self.longest.max(self.links + self.inner);
+        (self.links, self.inner) = (0, 0);
+        self.longest
+    }
+}
+
+/// At least the depth that operators and `else` give to the text's syntax tree.
+fn longest_chain(text: &str) -> usize {
+    let (mut level, mut outer) = (Level::default(), Vec::new());
+    let (mut rest, mut after_block) = (skip_blanks(text), false);
+    while let Some(first) = rest.chars().next() {
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        let word = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
+        let (token, after) = rest.split_at(word.max(first.len_utf8()));
+        if after_block && token != "else" {
+            level.end_item();
+        }
+        level.links += match token {
+            "else" => ELSE_LINKS,
+            _ => "+-*/%&|^<>=!~.[".contains(first).into(),
+        };
+        match first {
+            ',' | ';' => _ = level.end_item(),
+            // naga gives up long before this, and so never sees the rest.
+            '(' | '[' | '{' if outer.len() > MAX_CHAIN => break,
+            '(' | '[' | '{' => outer.push(std::mem::take(&mut level)),
+            ')' | ']' | '}' => {
+                let inside = level.end_item();
+                level = outer.pop().unwrap_or_default();
+                level.inner = level.inner.max(inside);
+            }
+            _ => {}
+        }
+        (rest, after_block) = (skip_blanks(after), first == '}');
+    }
+    outer
+        .iter_mut()
+        .map(Level::end_item)
+        .fold(level.end_item(), usize::max)
+}
+
+/// Skips white space and comments, which nest.
+fn skip_blanks(mut text: &str) -> &str {
+    let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{200e}' | '\u{200f}');
+    let ends_line = |c: char| matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
+    let mut open = 0_usize;
+    loop {
+        text = text.trim_start_matches(is_blank);
+        let skipped = match text.as_bytes() {
+            [b'/', b'*', ..] => {
+                open += 1;
+                2
+            }
+            [b'*', b'/', ..] if open > 0 => {
+                open -= 1;
+                2
+            }
+            [b'/', b'/', ..] if open == 0 => text.find(ends_line).unwrap_or(text.len()),
+            [_, ..] if open > 0 => text.ceil_char_boundary(1),
+            _ => return text,
+        };
+        text = &text[skipped..];
     }
 }
 

@@ -8,6 +8,7 @@ use super::{add, assert_fails, assert_works};
 on_wgpu!(
     own_wgsl_is_ordered_with_kernels_on_any_view,
     bad_source_is_an_error_that_says_why,
+    a_long_chain_is_compiled_or_refused,
     a_bad_launch_spoils_only_its_own_output,
     mutated_source_never_panics,
 );
@@ -74,6 +75,27 @@ fn bad_source_is_an_error_that_says_why(client: &Client) {
         assert_fails(client.compile_source(source), &[part]);
     }
     assert_works(client);
+}
+
+fn a_long_chain_is_compiled_or_refused(client: &Client) -> Result<()> {
+    for (start, link, end, links) in [
+        ("a = a", "+a", ";", 2000),
+        ("a = a", "+/* ; /* é */ , */a // ;\n", ";", 2000),
+        ("if a < 0 {}", " else if b { a = 1; }", "", 500),
+    ] {
+        // The driver drops a function that is never called, which saves its time.
+        let compile = |links: usize| {
+            let (chain, others) = (link.repeat(links), "if a < 0 {}".repeat(100));
+            let text = format!(
+                "fn long(b: bool) {{ var a = 1; {others} {start}{chain}{end} }}
+                 @compute @workgroup_size(1) fn main() {{}}"
+            );
+            client.compile_source(Source::wgsl(text, "main"))
+        };
+        compile(links)?;
+        assert_fails(compile(50_000), &["more than 2048"]);
+    }
+    Ok(())
 }
 
 fn a_bad_launch_spoils_only_its_own_output(client: &Client) -> Result<()> {
