@@ -16,6 +16,8 @@ const LARGE_TEAM: usize = 256;
 /// The units in a cube that sweeps, and the elements that each visits between barriers.
 const SWEEPING_UNITS: usize = 1024;
 const SWEEP: usize = 8;
+/// The elements that a cube on the CPU takes from a long line.
+const LONG_PIECE: usize = 32_768;
 
 /// Whether the device runs a plane as SIMD lanes, and a cube on one core.
 pub(crate) fn is_cpu(client: &Client) -> bool {
@@ -122,10 +124,16 @@ impl Team {
             self.each(len, |at| total = combine(total, item(at)));
         } else if self.has_line {
             let rounds = len / (WAYS * self.size);
+            // A core draws more from memory in a few long streams than in one.
+            let (round_step, way_step) = if len >= LONG_PIECE {
+                (1, rounds)
+            } else {
+                (WAYS, 1)
+            };
             for round in 0..rounds {
                 #[unroll]
                 for (way, total) in totals.iter_mut().enumerate() {
-                    let at = (round * WAYS + way) * self.size + self.member;
+                    let at = (round * round_step + way * way_step) * self.size + self.member;
                     *total = combine(*total, item(at));
                 }
             }
@@ -211,7 +219,7 @@ impl Plan {
     /// A cube for each line.
     pub(crate) fn together(client: &Client, lines: usize, len: usize, dense: bool) -> Self {
         let (units, piece) = match is_cpu(client) {
-            true => (plane_dim(client), 16_384),
+            true => (plane_dim(client), LONG_PIECE),
             false if len < 4 * LARGE_TEAM => (plane_dim(client), 4 * LARGE_TEAM),
             false => (LARGE_TEAM, 32 * LARGE_TEAM),
         };

@@ -49,8 +49,9 @@ pub(crate) enum Method {
     Dots,
     /// For few rows: each unit walks down a column.
     Columns,
-    /// For the CPU: packed panels, and this many rows of the result in each unit's registers.
-    Panels(usize),
+    /// For the CPU: packed panels, with `rows` rows of the result in each unit's registers, and the
+    /// loop over the depth unrolled by `steps`.
+    Panels { rows: usize, steps: usize },
     /// For a GPU: tiles in shared memory, and a square of this side in each unit's registers.
     Tiles(usize),
 }
@@ -143,7 +144,10 @@ impl<T: Number> Product<T> {
             true if self.m <= 2 || self.m <= FEW_ROWS && is_small => Method::Columns,
             false if self.m <= FEW_ROWS => Method::Columns,
             // Twelve accumulators fit in 16 registers, and twice as many in the 32 of AVX-512.
-            true => Method::Panels(if plane > 16 { 12 } else { 6 }),
+            true => Method::Panels {
+                rows: if plane > 16 { 12 } else { 6 },
+                steps: 1,
+            },
             false => Method::Tiles(4),
         }
     }
@@ -153,7 +157,7 @@ impl<T: Number> Product<T> {
         let dense = self.has_long_dense_columns(client);
         let thin = if dense { Method::Dots } else { Method::Columns };
         let tiled = match is_cpu(client) {
-            true => [6, 4, 12].map(Method::Panels),
+            true => [(6, 4), (6, 1), (12, 1)].map(|(rows, steps)| Method::Panels { rows, steps }),
             false => [4, 2, 8].map(Method::Tiles),
         };
         let usual = self.usual_method(client);
@@ -174,9 +178,8 @@ impl<T: Number> Product<T> {
         match method {
             Method::Dots => thin::dots(client, self),
             Method::Columns => thin::columns(client, self),
-            Method::Panels(..=4) => panels::multiply::<T, 4>(client, self),
-            Method::Panels(..=6) => panels::multiply::<T, 6>(client, self),
-            Method::Panels(_) => panels::multiply::<T, 12>(client, self),
+            Method::Panels { rows: ..=6, steps } => panels::multiply::<T, 6>(client, self, steps),
+            Method::Panels { steps, .. } => panels::multiply::<T, 12>(client, self, steps),
             Method::Tiles(..=2) => tiles::multiply::<T, 2>(client, self),
             Method::Tiles(..=4) => tiles::multiply::<T, 4>(client, self),
             Method::Tiles(_) => tiles::multiply::<T, 8>(client, self),

@@ -65,6 +65,14 @@ fn pack_right<T: Number, A: Number>(b: &Tensor<T>, packed: &mut [A], slab: Slab)
 /// The rows of the right side that one cube packs.
 const PACKED_AT_ONCE: usize = 16;
 
+#[device]
+fn add_products<A: Number, const ROWS: usize>(sums: &mut [A; ROWS], left: &[A; ROWS], factor: A) {
+    #[unroll]
+    for row in 0..ROWS {
+        sums[row] += left[row] * factor;
+    }
+}
+
 /// X counts the right panels of a group, Y the left panels, and Z the groups of each product.
 #[kernel]
 fn multiply_panels<A: Number, const ROWS: usize>(
@@ -73,6 +81,7 @@ fn multiply_panels<A: Number, const ROWS: usize>(
     c: &mut Tensor<A>,
     slab: Slab,
     groups: usize,
+    #[comptime] steps: usize,
 ) {
     let (nth, panel) = (
         CUBE_POS_Z / groups,
@@ -82,14 +91,21 @@ fn multiply_panels<A: Number, const ROWS: usize>(
         return;
     }
     let left = &left[(nth * slab.left_panels + CUBE_POS_Y) * slab.depth..][..slab.depth];
-    let first = (nth * slab.right_panels + panel) * slab.depth * CUBE_DIM + UNIT_POS;
+    let first = (nth * slab.right_panels + panel) * slab.depth * CUBE_DIM;
+    let right = &right[first..][..slab.depth * CUBE_DIM];
     let mut sums = [A::ZERO; ROWS];
-    for at in 0..slab.depth {
-        let factor = right[first + at * CUBE_DIM];
+    // Chunks of a fixed size need no index checks.
+    for (left, right) in left
+        .chunks_exact(steps)
+        .zip(right.chunks_exact(steps * CUBE_DIM))
+    {
         #[unroll]
-        for row in 0..ROWS {
-            sums[row] += left[at][row] * factor;
+        for step in 0..steps {
+            add_products(&mut sums, &left[step], right[step * CUBE_DIM + UNIT_POS]);
         }
+    }
+    for at in slab.depth / steps * steps..slab.depth {
+        add_products(&mut sums, &left[at], right[at * CUBE_DIM + UNIT_POS]);
     }
 
     let (out, column) = (
@@ -111,6 +127,7 @@ fn multiply_into<T: Number, A: Number, const ROWS: usize>(
     client: &Client,
     product: &Product<T>,
     c: &mut TensorBuffer<A>,
+    steps: usize,
 ) -> Result<()> {
     let (&Product { batch, m, n, k, .. }, units) = (product, plane_dim(client));
     let (left_panels, right_panels) = (m.div_ceil(ROWS), n.div_ceil(units));
@@ -151,7 +168,7 @@ fn multiply_into<T: Number, A: Number, const ROWS: usize>(
                 slab,
             )?;
             let grid = Grid::new((group, left_panels, groups * products), units);
-            multiply_panels::launch(client, grid, &left, &right, c, slab, groups)?;
+            multiply_panels::launch(client, grid, &left, &right, c, slab, groups, steps)?;
         }
     }
     Ok(())
@@ -160,13 +177,15 @@ fn multiply_into<T: Number, A: Number, const ROWS: usize>(
 pub(super) fn multiply<T: Number, const ROWS: usize>(
     client: &Client,
     product: &Product<T>,
+    steps: usize,
 ) -> Result<()> {
     let c = &product.c;
     if size_of::<T>() == size_of::<T::Wide>() {
-        return multiply_into::<T, T, ROWS>(client, product, &mut c.clone());
+        return multiply_into::<T, T, ROWS>(client, product, &mut c.clone(), steps);
     }
     // Sums that pass from slab to slab must not be rounded on the way.
     let mut wide = empty(client, c.shape())?;
-    multiply_into::<T, T::Wide, ROWS>(client, product, &mut wide)?;
+    multiply_into::<T, T::Wide, ROWS>(client, product, &mut wide, steps)?;
+
     cast_into(client, &wide, c)
 }

@@ -32,7 +32,7 @@ const CASES: [Case; 12] = [
     (&[2, 67], 1, Gapped),
     (&[3, 5, 7], 1, Gapped),
     (&[3, 1], 1, Gapped),
-    (&[2, 16_411], 1, Dense),
+    (&[2, 32_801], 1, Dense),
 ];
 
 fn running<T: ops::Number>(line: &[T], add: fn(T, T) -> T) -> Vec<T> {

@@ -56,7 +56,7 @@ fn check_methods<T: Number>(client: &Client, case: Case, methods: &[Method]) -> 
 const METHODS: [Method; 4] = [
     Method::Dots,
     Method::Columns,
-    Method::Panels(6),
+    Method::Panels { rows: 6, steps: 4 },
     Method::Tiles(2),
 ];
 
@@ -72,9 +72,8 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
         check_methods::<f32>(client, case, &METHODS)?;
     }
     let tiled = [
-        Method::Panels(4),
-        Method::Panels(6),
-        Method::Panels(12),
+        Method::Panels { rows: 6, steps: 1 },
+        Method::Panels { rows: 12, steps: 1 },
         Method::Tiles(2),
         Method::Tiles(4),
     ];
@@ -82,7 +81,7 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
     // Deep enough for pieces, and for two slabs whose panels are in more than one group.
     check_methods::<f32>(
         client,
-        ([1, 1, 16_411, 3], [Dense, Turned, Dense]),
+        ([1, 1, 32_801, 3], [Dense, Turned, Dense]),
         &METHODS[..1],
     )?;
     check_methods::<f32>(client, ([2, 1, 521, 131], [Dense; 3]), &METHODS[1..2])?;
