@@ -124,16 +124,11 @@ impl Team {
             self.each(len, |at| total = combine(total, item(at)));
         } else if self.has_line {
             let rounds = len / (WAYS * self.size);
-            // A core draws more from memory in a few long streams than in one.
-            let (round_step, way_step) = if len >= LONG_PIECE {
-                (1, rounds)
-            } else {
-                (WAYS, 1)
-            };
             for round in 0..rounds {
                 #[unroll]
                 for (way, total) in totals.iter_mut().enumerate() {
-                    let at = (round * round_step + way * way_step) * self.size + self.member;
+                    // A core draws more from memory in a few streams than in one.
+                    let at = (way * rounds + round) * self.size + self.member;
                     *total = combine(*total, item(at));
                 }
             }

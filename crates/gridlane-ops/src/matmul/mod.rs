@@ -146,7 +146,7 @@ impl<T: Number> Product<T> {
             // Twelve accumulators fit in 16 registers, and twice as many in the 32 of AVX-512.
             true => Method::Panels {
                 rows: if plane > 16 { 12 } else { 6 },
-                steps: 1,
+                steps: 4,
             },
             false => Method::Tiles(4),
         }
@@ -157,7 +157,7 @@ impl<T: Number> Product<T> {
         let dense = self.has_long_dense_columns(client);
         let thin = if dense { Method::Dots } else { Method::Columns };
         let tiled = match is_cpu(client) {
-            true => [(6, 4), (6, 1), (12, 1)].map(|(rows, steps)| Method::Panels { rows, steps }),
+            true => [(6, 4), (6, 1), (12, 4)].map(|(rows, steps)| Method::Panels { rows, steps }),
             false => [4, 2, 8].map(Method::Tiles),
         };
         let usual = self.usual_method(client);

@@ -73,7 +73,7 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
     }
     let tiled = [
         Method::Panels { rows: 6, steps: 1 },
-        Method::Panels { rows: 12, steps: 1 },
+        Method::Panels { rows: 12, steps: 4 },
         Method::Tiles(2),
         Method::Tiles(4),
     ];
