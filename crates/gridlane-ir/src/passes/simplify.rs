@@ -350,52 +350,26 @@ impl Simplifier<'_> {
         mut body: Region,
         out: &mut Vec<Inst>,
     ) -> Flow {
+        let agreed = bypass_scope(label, &mut body, out);
         self.absorb_breaks(&mut body, label, &inst.results, MOST_ABSORBED);
         if self.breaks[label.index()] == 0 {
             out.append(&mut body.insts);
-            return self.resume(inst, body.exit);
+            self.resume(inst, body.exit)?;
+        } else {
+            let op = Op::Scope {
+                label,
+                body: Box::new(body),
+            };
+            out.push(Inst {
+                op,
+                results: self.renew(&inst.results),
+                loc: inst.loc,
+            });
         }
-        let results = self.renew(&inst.results);
-        self.bypass_scope(inst, label, &mut body, out);
-        let op = Op::Scope {
-            label,
-            body: Box::new(body),
-        };
-        out.push(Inst {
-            op,
-            results,
-            loc: inst.loc,
-        });
-        Ok(())
-    }
-
-    /// A result that every way out of a scope agrees on is that value, whichever way a unit takes.
-    /// It was computed before the first break, so that much of the scope moves in front of it.
-    fn bypass_scope(&mut self, inst: &Inst, label: Label, body: &mut Region, out: &mut Vec<Inst>) {
-        if !body.exit.yields() || inst.results.is_empty() {
-            return;
-        }
-        let mut agreed: Vec<_> = body.exit.values().iter().copied().map(Some).collect();
-        let mut first_break = None;
-        for (at, outer) in body.insts.iter().enumerate() {
-            let inner = outer.op.regions().flat_map(Region::walk);
-            for region in inner.chain([outer]).flat_map(|inst| inst.op.regions()) {
-                if let Exit::Break(to, values) = &region.exit
-                    && *to == label
-                {
-                    first_break.get_or_insert(at);
-                    for (agreed, &value) in agreed.iter_mut().zip(values) {
-                        agreed.take_if(|agreed| *agreed != value);
-                    }
-                }
-            }
-        }
-        out.extend(body.insts.drain(..first_break.unwrap_or(0)));
         for (&result, value) in inst.results.iter().zip(agreed) {
-            if let Some(value) = value {
-                self.bind(&[result], &[value]);
-            }
+            self.bind(&[result], value.as_slice());
         }
+        Ok(())
     }
 
     /// Turns breaks to `label` into yields, in a region whose yield ends that scope.
@@ -439,4 +413,29 @@ impl Simplifier<'_> {
             self.absorb_breaks(arm, label, results, levels - 1);
         }
     }
+}
+
+/// The results that every way out of a scope agrees on, whichever way a unit takes. They were
+/// computed before the first break, so that much of the scope moves to `out`.
+fn bypass_scope(label: Label, body: &mut Region, out: &mut Vec<Inst>) -> Vec<Option<Value>> {
+    let mut agreed: Vec<_> = match &body.exit {
+        Exit::Yield(values) if !values.is_empty() => values.iter().copied().map(Some).collect(),
+        _ => return Vec::new(),
+    };
+    let mut first_break = None;
+    for (at, outer) in body.insts.iter().enumerate() {
+        let inner = outer.op.regions().flat_map(Region::walk);
+        for region in inner.chain([outer]).flat_map(|inst| inst.op.regions()) {
+            if let Exit::Break(to, values) = &region.exit
+                && *to == label
+            {
+                first_break.get_or_insert(at);
+                for (agreed, &value) in agreed.iter_mut().zip(values) {
+                    agreed.take_if(|agreed| *agreed != value);
+                }
+            }
+        }
+    }
+    out.extend(body.insts.drain(..first_break.unwrap_or(0)));
+    agreed
 }
