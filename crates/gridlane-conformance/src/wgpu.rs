@@ -74,11 +74,27 @@ fn lacks(feature: &str, bare: bool) -> bool {
 }
 
 /// Each listed test, with the features that it needs.
-pub fn refusable() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+fn refusable() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
     let lines = REFUSED.lines().filter(|line| !line.starts_with('#'));
     lines
         .map(str::split_whitespace)
         .filter_map(|mut words| Some((words.next()?, words.collect())))
+}
+
+/// Checks this program's part of the list: the names under `tests::` if it is `gridlane-ops`, and
+/// else the others.
+///
+/// # Panics
+///
+/// If one is not a test of this program, or has no feature as its reason.
+pub fn assert_refusable_tests_exist(is_ops: bool) {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let tests = String::from_utf8(command.arg("--list").output().unwrap().stdout).unwrap();
+    for (name, features) in refusable().filter(|entry| entry.0.starts_with("tests::") == is_ops) {
+        let line = format!("{name}::wgpu: test");
+        assert!(tests.lines().any(|it| it == line), "there is no `{name}`");
+        assert!(!features.is_empty(), "`{name}` has no reason");
+    }
 }
 
 /// Runs the test whose module is `path`. It must pass, or be refused for just what the list says.

@@ -160,3 +160,9 @@ fn assert_refused<T: Debug>(outcome: Result<T>, cause: &str) {
         "`{message}` does not say `{cause}`"
     );
 }
+
+#[cfg(feature = "wgpu")]
+#[test]
+fn the_list_of_refusals_names_real_tests() {
+    gridlane_conformance::wgpu::assert_refusable_tests_exist(true);
+}

@@ -28,9 +28,9 @@ on_host_devices!(host_devices_stamp_their_own_work);
 
 /// Row 46.
 fn a_hundred_times_the_launches_take_about_a_hundred_times_as_long(client: &Client) -> Result<()> {
-    let rounds = rounds_for(client, Duration::from_micros(50))?;
+    let mut rounds = rounds_for(client, Duration::from_micros(50))?;
     let mut out = client.empty(64)?;
-    let mut time = |launches| -> Result<f64> {
+    let mut time = |launches, rounds| -> Result<f64> {
         let mut launch = |_| super::spin::launch(client, Grid::new(64, 1), &mut out, rounds);
         let ((), profile) = client.profile(|| (0..launches).try_for_each(&mut launch))?;
         Ok(profile.duration.as_secs_f64())
@@ -40,11 +40,15 @@ fn a_hundred_times_the_launches_take_about_a_hundred_times_as_long(client: &Clie
     for _ in 0..20 {
         // A driver may tidy up after a long burst during the next few short ones.
         for _ in 0..10 {
-            few = few.min(time(10)?);
+            few = few.min(time(10, rounds)?);
         }
-        many = many.min(time(1000)?);
+        many = many.min(time(1000, rounds)?);
         if (25.0..400.0).contains(&(many / few)) {
             return Ok(());
+        }
+        // A submission under a validation layer costs more than ten short launches do.
+        if many / few < 25.0 && rounds < 15_000 {
+            (rounds, few, many) = (4 * rounds, f64::MAX, f64::MAX);
         }
     }
     panic!("10 launches took {few} s, and 1000 took {many} s");

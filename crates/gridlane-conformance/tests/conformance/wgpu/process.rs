@@ -1,10 +1,11 @@
 //! What shows only in a process of its own.
 
+#[cfg(target_os = "linux")]
 use std::process::Command;
 use std::thread;
 
 use gridlane_conformance::open;
-use gridlane_conformance::wgpu::refusable;
+use gridlane_conformance::wgpu::assert_refusable_tests_exist;
 
 use super::{assert_fails, assert_works};
 use crate::runtime::processes::{is_child, run_child};
@@ -140,11 +141,5 @@ fn the_validation_layer_ends_a_process_that_breaks_a_rule() {
 
 #[test]
 fn the_list_of_refusals_names_real_tests() {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    let tests = String::from_utf8(command.arg("--list").output().unwrap().stdout).unwrap();
-    for (name, features) in refusable() {
-        let line = format!("{name}::wgpu: test");
-        assert!(tests.lines().any(|it| it == line), "there is no `{name}`");
-        assert!(!features.is_empty(), "`{name}` has no reason");
-    }
+    assert_refusable_tests_exist(false);
 }
