@@ -92,7 +92,8 @@ pub(crate) fn compile(source: &str, architecture: u32) -> std::io::Result<Output
             .flat_map(|signature| signature.ptx().into_bytes())
             .collect();
         output.cubin = module::image(architecture, source, &std::fs::read(library)?);
-        if let Some(folder) = std::env::var_os("GRIDLANE_DOUBLE_SOURCES") {
+        // This crate's own tests reach into `host.h`, which NVRTC does not have.
+        if let Some(folder) = std::env::var_os("GRIDLANE_DOUBLE_SOURCES").filter(|_| !cfg!(test)) {
             let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(source);
             std::fs::write(Path::new(&folder).join(format!("{hash:016x}.cu")), source)?;
         }
