@@ -94,12 +94,17 @@ impl Emitter<'_> {
         left.is_some()
     }
 
+    /// The lanes `slope * lane`.
+    pub(super) fn steps(&mut self, slope: Reg) -> Reg {
+        let slopes = self.text.splat(slope, self.plane.width);
+        self.text.op("mul", slopes, slopes.ty.ramp(1))
+    }
+
     /// The elements at `first + slope * lane`.
     pub(super) fn along(&mut self, first: Reg, slope: Reg) -> Indexed {
-        let slopes = self.text.splat(slope, self.plane.width);
         Indexed {
             start: first,
-            indices: self.text.op("mul", slopes, slopes.ty.ramp(1)),
+            indices: self.steps(slope),
             rare: true,
         }
     }

@@ -105,6 +105,15 @@ impl Emitter<'_> {
                 }
             }
             _ if self.homes[value.index()] == Some(Home::Saved) => self.restore(value),
+            // From the base, so that LLVM finds no vector work of a rare path to hoist into each plane.
+            (Form::Lanes, Shape::Likely { .. }, _)
+                if Elem::of(self.kernel.ty(value)) == I64
+                    && let Some(slope) = self.slope(value) =>
+            {
+                let (base, steps) = (self.base(value), self.steps(slope));
+                let first = self.spread(base, 0);
+                self.text.op("add", first, steps)
+            }
             (_, _, Some(expr)) => self.compute(value, expr, form),
             _ => unreachable!("a value from another segment is saved or can be recomputed"),
         };
