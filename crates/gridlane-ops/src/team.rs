@@ -121,7 +121,23 @@ impl Team {
     ) -> V {
         let mut total = totals[0];
         if self.sharing.sweeps {
-            self.each(len, |at| total = combine(total, item(at)));
+            // Unrolled, and in two chains: a plane has only a few rows to itself between barriers.
+            for sweep in 0..len / SWEEP {
+                if self.has_line {
+                    let mut pair = [total, totals[0]];
+                    #[unroll]
+                    for row in 0..SWEEP {
+                        pair[row % 2] = combine(pair[row % 2], item(sweep * SWEEP + row));
+                    }
+                    total = combine(pair[0], pair[1]);
+                }
+                sync_cube();
+            }
+            if self.has_line {
+                for at in len - len % SWEEP..len {
+                    total = combine(total, item(at));
+                }
+            }
         } else if self.has_line {
             let rounds = len / (WAYS * self.size);
             for round in 0..rounds {
