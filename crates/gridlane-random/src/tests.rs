@@ -29,6 +29,7 @@ fn old_cases_agree_on_the_cpu() {
     // A value that every way out of a scope agrees on was taken to differ between units.
     assert_agrees(602..603, &[Subject::Cpu]);
     assert_agrees(26_484..26_485, &[Subject::Cpu]);
+    assert_agrees(37_503..37_504, &[Subject::Cpu]);
     // LLVM 22 forwarded two stored lanes to a load of one.
     assert_agrees(1414..1415, &[Subject::Cpu]);
     assert_agrees(25_500..25_501, &[Subject::Cpu]);

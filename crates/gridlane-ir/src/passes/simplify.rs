@@ -115,7 +115,10 @@ impl Simplifier<'_> {
             Exit::Break(label, values) => {
                 let label = self.labels[label.index()];
                 self.breaks[label.index()] += 1;
-                Exit::Break(label, self.get_all(values))
+                // Not the constants that they are on this path, which would hide that paths agree.
+                let value =
+                    |&old: &Value| self.values[old.index()].unwrap_or_else(|| self.get(old));
+                Exit::Break(label, values.iter().map(value).collect())
             }
             Exit::Unreachable => Exit::Unreachable,
         }
