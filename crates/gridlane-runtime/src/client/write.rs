@@ -6,7 +6,7 @@ use super::{Client, HostData, with_room};
 use crate::buffer::{Hold, View};
 use crate::element::{bytes_of, check_alignment};
 use crate::graph::recorder;
-use crate::server::{Access, Action, Effect, Receipt, Region, Step, Work};
+use crate::server::{Access, Action, BufferId, Effect, Receipt, Region, Step, Work};
 use crate::{Buffer, Element, Error, Result};
 
 /// Writes up to this size are copied into the batch, under the server's lock.
@@ -134,11 +134,31 @@ impl Client {
             requested: bytes,
             limit,
         })?;
-        let buffer = (bytes > 0)
-            .then(|| device.allocate(bytes, self.stream_id()))
-            .transpose()?;
+        let allocate = || match device.allocate(bytes, self.stream_id()) {
+            Err(Error::OutOfMemory { .. }) if recorder::shed(device) => {
+                device.allocate(bytes, self.stream_id())
+            }
+            allocated => allocated,
+        };
+        let buffer = (bytes > 0).then(allocate).transpose()?;
         let view = View::new(Hold::new(device, buffer), bytes);
-        if let Some(region) = view.region().filter(|_| device.properties.tracks_contents) {
+        self.announce(view.region())?;
+        if recorder::is_recording() {
+            recorder::with(device, |recording| recording.allocated.push(view.clone()))?;
+        }
+        Ok(view)
+    }
+
+    /// Gives a buffer memory, if a recording has left it with none.
+    pub(crate) fn place(&self, buffer: BufferId) -> Result<()> {
+        self.announce(self.device().place(buffer, self.stream_id())?)
+    }
+
+    /// Tells a device that tracks contents of bytes that are new.
+    #[inline]
+    fn announce(&self, region: Option<Region>) -> Result<()> {
+        let device = self.device();
+        if let Some(region) = region.filter(|_| device.properties.tracks_contents) {
             let work = Work {
                 accesses: &[region.written()],
                 ..self.work(Effect::Observe, 0)
@@ -147,10 +167,7 @@ impl Client {
                 device.enqueue(work, |batch, spans| batch.push_discard(spans[0]))
             })?;
         }
-        if recorder::is_recording() {
-            recorder::with(device, |recording| recording.allocated.push(view.clone()))?;
-        }
-        Ok(view)
+        Ok(())
     }
 
     /// Writes `data` if that can be done without keeping it past this call.

@@ -21,7 +21,7 @@ use crate::graph::recorder;
 use crate::host::memory_capacity;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::profile::Profiler;
-use crate::server::{Access, BufferId, Region, Server, Spans, StreamId, Work};
+use crate::server::{Access, BufferId, Bytes, Region, Server, Spans, StreamId, Work};
 use crate::sync::RwLock;
 use crate::tune::Choices;
 use crate::{Error, Placement, Result, Settings};
@@ -123,6 +123,38 @@ impl Device {
         Ok(self.call_and_collect(|server| server.adopt(allocation)))
     }
 
+    /// The size of a buffer that a recording has left with no memory.
+    pub(crate) fn bytes_unplaced(&self, buffer: BufferId) -> Option<u64> {
+        (self.channel).call(|server| server.pool.bytes_unplaced(buffer.slot))
+    }
+
+    /// Gives a buffer memory if it has none, and says which bytes are new.
+    #[cold]
+    pub(crate) fn place(&self, buffer: BufferId, stream: StreamId) -> Result<Option<Region>> {
+        let Some(bytes) = self.bytes_unplaced(buffer) else {
+            return Ok(None);
+        };
+        let donor = self.allocate(bytes, stream)?;
+        let mut spans = Spans::new();
+        let whole = |buffer| Region {
+            buffer,
+            bytes: Bytes::new(0, bytes),
+        };
+        let mut hand_over = |server: &mut Server| {
+            let is_located = server.locate(&[whole(donor).read()], &mut spans);
+            is_located.then(|| server.place(buffer, donor)).is_some()
+        };
+        let mut outcome = Ok(());
+        // Another thread may have begun to move the donor.
+        if !self.channel.call(&mut hand_over) {
+            let resident = (self.manager).make_resident(self, &[donor.slot], stream.queue.0.into());
+            outcome = resident.map(|_resident| assert!(self.channel.call(hand_over)));
+        }
+        self.call_and_collect(|server| server.release(donor));
+        outcome?;
+        Ok(Some(whole(buffer)))
+    }
+
     /// Runs `operation` under the lock with the places of `accesses`, first waiting for those that
     /// are moving and bringing back those that are spilled. The caller holds the buffers. A thread
     /// that is recording is refused: what it may queue has been captured before it gets here.
@@ -145,6 +177,9 @@ impl Device {
             drop(resident);
             if let Some(result) = result {
                 return Ok(result);
+            }
+            for access in accesses {
+                self.place(access.region.buffer, stream)?;
             }
             let slots: Vec<_> = accesses
                 .iter()

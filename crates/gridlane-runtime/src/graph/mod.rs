@@ -1,5 +1,6 @@
 //! Work that is recorded once and replayed with one call.
 
+mod frugal;
 pub(crate) mod recorder;
 mod temporaries;
 mod warm;
@@ -68,6 +69,12 @@ impl Client {
             "this buffer is written by a graph that has not run; `replay` it first".into(),
         );
         recorder::refuse(device, recorder::written(&steps), &cause);
+        if recording.is_frugal {
+            // The temporaries that have moved in with others go first.
+            drop(recording);
+            let mut buffers = holds.iter().filter_map(|hold| hold.buffer());
+            buffers.try_for_each(|buffer| self.place(buffer))?;
+        }
         let scripts = steps.chunks(SCRIPT_STEPS);
         Ok(Graph {
             output,

@@ -33,8 +33,10 @@ impl Purpose {
 }
 
 pub(crate) struct Recording {
-    device: Arc<Device>,
+    pub(super) device: Arc<Device>,
     purpose: Purpose,
+    /// Whether its buffers must take turns in memory.
+    pub(super) is_frugal: bool,
     pub(crate) steps: Vec<Step>,
     /// Keeps the steps' buffers alive. One may be here many times.
     pub(crate) holds: Vec<Arc<Hold>>,
@@ -107,6 +109,7 @@ pub(crate) fn record<R>(
     replace(Some(Box::new(Recording {
         device: Arc::clone(device),
         purpose,
+        is_frugal: false,
         steps: Vec::new(),
         holds: Vec::new(),
         allocated: Vec::new(),
@@ -160,6 +163,20 @@ pub(crate) fn with(device: &Arc<Device>, change: impl FnOnce(&mut Recording)) ->
     })
 }
 
+/// Frees the memory of buffers that only this thread's recordings keep. False if there was none.
+#[cold]
+pub(crate) fn shed(device: &Arc<Device>) -> bool {
+    CURRENT.with(|current| {
+        let mut current = current.borrow_mut();
+        let (mut next, mut has_shed) = (current.as_deref_mut(), false);
+        while let Some(recording) = next {
+            has_shed |= recording.is_for(device) && recording.shed();
+            next = recording.outer.as_deref_mut();
+        }
+        has_shed
+    })
+}
+
 /// Adds a step, and keeps its buffers alive.
 pub(crate) fn add(
     device: &Arc<Device>,
@@ -194,9 +211,10 @@ impl Recording {
                 outer.steps.append(&mut self.steps);
                 outer.holds.append(&mut self.holds);
                 outer.allocated.append(&mut self.allocated);
+                outer.is_frugal |= self.is_frugal;
             });
         }
-        run_steps(client, &self.steps)
+        self.queue(client)
     }
 
     /// Gives up the steps. A new buffer that the closure has kept must not pass for a result.

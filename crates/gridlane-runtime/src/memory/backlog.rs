@@ -25,7 +25,7 @@ struct Free {
 }
 
 pub(super) struct Backlog {
-    /// Newest first. None of them is moving or spilled.
+    /// Newest first. None of them is moving, spilled or unplaced.
     frees: VecDeque<Free>,
     /// Bytes allocated so far, wrapping round.
     pub allocated: u64,
@@ -59,6 +59,7 @@ impl Pool {
         self.usage.live_buffers >= self.backlog.from
             && self.moving.is_empty()
             && self.usage.spilled_buffers == 0
+            && self.unplaced == 0
     }
 
     pub(super) fn free_later(&mut self, slot: Slot, pending: &[Use]) {

@@ -39,6 +39,8 @@ pub struct Pool {
     /// Bytes of the used blocks.
     pub(super) resident: u64,
     pub(super) on_host: rustc_hash::FxHashMap<Slot, Page>,
+    /// How many buffers have no memory.
+    pub(super) unplaced: usize,
     /// Host memory that no buffer needs any more.
     pub(super) host_garbage: Vec<Page>,
     /// The slots of the relocation under way.
@@ -87,6 +89,7 @@ impl Pool {
             },
             resident: 0,
             on_host: Default::default(),
+            unplaced: 0,
             host_garbage: Vec::new(),
             moving: Vec::new(),
             freed_while_moving: Vec::new(),
@@ -136,22 +139,27 @@ impl Pool {
             moving,
             ..
         } = self.slots[slot];
-        assert!(
-            self.slots.home(slot) != Home::Vacant,
-            "a slot was freed twice"
-        );
-        debug_assert!(pins == 0, "a pinned slot was freed");
-        self.usage.count_free(bytes, self.padded(bytes), newer);
-        if self.config.record {
-            self.events.push(Event::Free {
-                buffer: slot.index() as u32,
-            });
+        match self.slots.home(slot) {
+            Home::Device(_) | Home::Host => self.count_free(slot, bytes, newer),
+            Home::Unplaced => self.unplaced -= 1,
+            Home::Vacant => panic!("a slot was freed twice"),
         }
+        debug_assert!(pins == 0, "a pinned slot was freed");
         if moving {
             self.freed_while_moving
                 .push((slot, Uses::from_slice(pending)));
         } else {
             self.vacate(slot, pending);
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_free(&mut self, slot: Slot, bytes: u64, newer: u64) {
+        self.usage.count_free(bytes, self.padded(bytes), newer);
+        if self.config.record {
+            self.events.push(Event::Free {
+                buffer: slot.index() as u32,
+            });
         }
     }
 
@@ -282,15 +290,20 @@ impl Pool {
 
     #[inline]
     pub(super) fn vacate(&mut self, slot: Slot, pending: &[Use]) {
+        self.leave_home(slot, pending);
+        self.slots.set_home(slot, Home::Vacant);
+    }
+
+    #[inline]
+    pub(super) fn leave_home(&mut self, slot: Slot, pending: &[Use]) {
         match self.slots.home(slot) {
             Home::Device(block) => {
                 self.resident -= self.size_of(slot);
                 self.heap.release(block, pending);
             }
             Home::Host => self.leave_host(slot),
-            Home::Vacant => {}
+            Home::Unplaced | Home::Vacant => {}
         }
-        self.slots.set_home(slot, Home::Vacant);
     }
 
     pub(super) fn leave_host(&mut self, slot: Slot) {

@@ -27,11 +27,14 @@ pub(super) enum Home {
     Device(BlockId),
     /// In `Pool::on_host`.
     Host,
+    /// It exists, and has no memory.
+    Unplaced,
     Vacant,
 }
 
 const VACANT: u32 = 0;
 const ON_HOST: u32 = u32::MAX;
+const UNPLACED: u32 = u32::MAX - 1;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry {
@@ -43,7 +46,7 @@ pub(super) struct Entry {
 
 #[derive(Default)]
 pub(super) struct Slots {
-    /// A block's index, `VACANT` or `ON_HOST`. Apart and small, so that it stays in the cache:
+    /// A block's index, or one of the three above. Apart and small, so that it stays in the cache:
     /// the other loads of a free or a launch wait for this one.
     homes: Vec<u32>,
     entries: Vec<Entry>,
@@ -51,11 +54,12 @@ pub(super) struct Slots {
 }
 
 impl Slots {
+    /// The buffers that have memory.
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &Entry)> {
         (0..)
             .map(Slot::new)
             .zip(&self.entries)
-            .filter(|&(slot, _)| self.home(slot) != Home::Vacant)
+            .filter(|&(slot, _)| matches!(self.home(slot), Home::Device(_) | Home::Host))
     }
 
     /// A slot for an entry. The caller gives it a home.
@@ -80,6 +84,7 @@ impl Slots {
     pub fn home(&self, slot: Slot) -> Home {
         match self.homes[slot.index()] {
             ON_HOST => Home::Host,
+            UNPLACED => Home::Unplaced,
             index => BlockId::new(index).map_or(Home::Vacant, Home::Device),
         }
     }
@@ -89,6 +94,7 @@ impl Slots {
         self.homes[slot.index()] = match home {
             Home::Device(block) => block.index() as u32,
             Home::Host => ON_HOST,
+            Home::Unplaced => UNPLACED,
             Home::Vacant => {
                 self.vacant.push(slot);
                 VACANT

@@ -99,15 +99,42 @@ impl Server {
             return;
         }
         let history = mem::take(record).history;
-        let pending: Ticks = history
-            .fences()
-            .filter(|&fence| !self.settled.passed(fence))
-            .collect();
+        let pending = self.unsettled(&history);
         self.pool
             .free(buffer.slot, &pending.fences().map(use_of).collect::<Uses>());
         if !self.spoiled.is_empty() && self.spoiled.cause(buffer.serial, Bytes::ALL).is_some() {
             self.orphans.insert(buffer.serial, pending);
             self.sweep_orphans();
+        }
+    }
+
+    #[inline]
+    fn unsettled(&self, history: &History) -> Ticks {
+        let fences = history.fences();
+        fences.filter(|&it| !self.settled.passed(it)).collect()
+    }
+
+    /// Takes the memory from a buffer whose contents no later command needs, if it can.
+    pub(crate) fn unplace(&mut self, buffer: BufferId) -> bool {
+        // The history stays, since a later release must still know of commands on spoiled bytes.
+        let pending = self.unsettled(&self.records[buffer.slot.index()].history);
+        let pending: Uses = pending.fences().map(use_of).collect();
+        self.pool.unplace(buffer.slot, &pending)
+    }
+
+    /// As [`unplace`](Self::unplace), unless something has written the buffer.
+    pub(crate) fn unplace_unwritten(&mut self, buffer: BufferId) -> bool {
+        !self.is_written(buffer) && self.unplace(buffer)
+    }
+
+    /// Gives a buffer that is still unplaced the memory of `donor`, which is new, and was located
+    /// under this same lock.
+    pub(crate) fn place(&mut self, buffer: BufferId, donor: BufferId) {
+        if self.pool.bytes_unplaced(buffer.slot).is_some() {
+            self.pool.place(buffer.slot, donor.slot);
+            let inherited = mem::take(&mut self.records[donor.slot.index()].history);
+            let history = &mut self.records[buffer.slot.index()].history;
+            inherited.fences().for_each(|fence| history.inherit(fence));
         }
     }
 

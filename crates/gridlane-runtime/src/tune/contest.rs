@@ -197,11 +197,13 @@ impl<'a> Contest<'a> {
             accesses.extend(output.region_on(device)?.map(Region::written));
         }
 
+        recording.rehearse(stream).map_err(Setback::Refused)?;
         let stopwatch = device.choices.stopwatch.lock();
         let shadow = Shadow::of(stream, accesses)?;
         shadow.redirect(&mut recording.steps);
+        recording.rehearse(stream)?;
         let start = stream.start_profile();
-        let queued = recorder::run_steps(stream, &recording.steps);
+        let queued = recording.queue(stream);
         let profile = stream.end_profile(start);
         let synced = stream.sync();
         drop(stopwatch);

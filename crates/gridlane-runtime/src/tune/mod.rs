@@ -179,6 +179,7 @@ impl Field<'_> {
         let mut accepted = None;
         first_to_accept(order, |index| {
             let (outcome, recording) = self.record(Purpose::Candidate, index, true, work);
+            let outcome = outcome.and_then(|()| recording.rehearse(self.client));
             outcome.inspect_err(|_| recording.discard())?;
             accepted = Some(recording);
             Ok(())

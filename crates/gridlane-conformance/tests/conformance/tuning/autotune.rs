@@ -21,6 +21,8 @@ on_every_device!(
     with_no_room_for_copies_the_first_runs,
     a_candidate_that_leaves_no_room_does_not_end_the_contest,
     in_a_graph_a_fault_asks_for_filled_inputs,
+    temporaries_that_do_not_fit_together_take_turns,
+    a_candidate_whose_turns_do_not_fit_leaves_no_trace,
 );
 
 const SLOW: Duration = Duration::from_millis(3);
@@ -251,6 +253,62 @@ fn a_candidate_that_leaves_no_room_does_not_end_the_contest(client: &Client) -> 
     client.sync()?;
     assert_eq!(client.read(&x.slice(..2)?)?, [3, 0]);
     Ok(())
+}
+
+/// Passes `x` through twelve buffers of `len` elements and more, of which two exist at a time.
+fn relay(client: &Client, x: &Buffer<u32>, len: usize, growth: usize) -> Result<Buffer<u32>> {
+    let mut last = x.clone();
+    for round in 0..12 {
+        let next = client.empty(len + round * growth)?;
+        let (from, mut to) = (last.slice(..x.len())?, next.slice(..x.len())?);
+        super::double::launch(client, over(x), &from, &mut to)?;
+        last = next;
+    }
+    last.slice(..x.len())
+}
+
+fn temporaries_that_do_not_fit_together_take_turns(client: &Client) -> Result<()> {
+    let tight = |settings: Settings| settings.with_memory_budget(4 << 20).with_spill(false);
+    let client = &reopen(client, tight);
+    let x = client.create(&[1, 2, 3])?;
+    let expected = [1 << 12, 2 << 12, 3 << 12];
+    // Two fit in the budget, and three do not.
+    let len = 3 << 17;
+    let tuned = |name, growths: &[usize]| {
+        Tuner::new(name, growths).run(client, (), |&growth| relay(client, &x, len, growth))
+    };
+    assert_eq!(client.read(&tuned("relay", &[64, 1024])?)?, expected);
+    assert_eq!(client.cache_stats().keys_tuned, 1);
+    let nested = Tuner::new("outer", &[1, 2]).run(client, (), |_| tuned("inner", &[64, 128]))?;
+    assert_eq!(client.read(&nested)?, expected);
+    drop(nested);
+    client.warm(|| relay(client, &x, len, 64).map(drop))?;
+
+    // A graph keeps its output apart from the two homes of its temporaries.
+    let graph = client.record(|| relay(client, &x, len * 3 / 4, 0))?;
+    for _ in 0..2 {
+        client.replay(&graph)?;
+        assert_eq!(client.read(graph.output())?, expected);
+    }
+    drop(graph);
+    client.sync()?;
+    assert_eq!(client.memory_usage().live_bytes, x.byte_len());
+    Ok(())
+}
+
+fn a_candidate_whose_turns_do_not_fit_leaves_no_trace(client: &Client) -> Result<()> {
+    let tight = |settings: Settings| settings.with_memory_budget(4 << 20).with_spill(false);
+    let client = &reopen(client, tight);
+    let mut x = client.create(&[1])?;
+    let outcome = Tuner::new("late", &[()]).run(client, (), |()| {
+        add_to(client, &mut x, 1)?;
+        client.zeros::<u8>(3 << 20)?;
+        // Its data is on the device from now on, and so beside the buffer above.
+        client.create(vec![0u8; 2 << 20])
+    });
+    assert!(matches!(outcome, Err(Error::OutOfMemory { .. })));
+    assert_eq!(client.read(&x)?, [1]);
+    client.sync()
 }
 
 fn in_a_graph_a_fault_asks_for_filled_inputs(client: &Client) -> Result<()> {
