@@ -1,10 +1,8 @@
 //! Records where the toolchain that builds this crate lives, since it usually ships an LLVM, and
-//! hashes the source, so that kernels which were cached by other code are never used.
+//! hashes the source, for the keys of the kernel cache.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
 use std::process::Command;
-use std::{env, fs, io};
+use std::{env, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -17,28 +15,5 @@ fn main() -> io::Result<()> {
         .unwrap_or_default();
     let sysroot = sysroot.lines().next().unwrap_or_default();
     println!("cargo::rustc-env=GRIDLANE_BUILD_SYSROOT={sysroot}");
-
-    println!("cargo::rerun-if-changed=src");
-    let mut hasher = DefaultHasher::new();
-    hash_files(Path::new("src"), &mut hasher)?;
-    println!(
-        "cargo::rustc-env=GRIDLANE_SOURCE_HASH={:016x}",
-        hasher.finish()
-    );
-    Ok(())
-}
-
-/// Hashes the names and contents of all files beneath `folder`.
-fn hash_files(folder: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
-    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        entry.file_name().hash(hasher);
-        if entry.path().is_dir() {
-            hash_files(&entry.path(), hasher)?;
-        } else if entry.path().is_file() {
-            fs::read(entry.path())?.hash(hasher);
-        }
-    }
-    Ok(())
+    gridlane_source_hash::export()
 }

@@ -1,31 +1,5 @@
-//! Hashes this crate's source, so that kernels which were cached by other code are never used.
+//! Hashes this crate's source, for the keys of the kernel cache.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
-use std::{fs, io};
-
-fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=src");
-    let mut hasher = DefaultHasher::new();
-    hash_files(Path::new("src"), &mut hasher)?;
-    println!(
-        "cargo::rustc-env=GRIDLANE_SOURCE_HASH={:016x}",
-        hasher.finish()
-    );
-    Ok(())
-}
-
-/// Hashes the names and contents of all files beneath `folder`.
-fn hash_files(folder: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
-    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        entry.file_name().hash(hasher);
-        if entry.path().is_dir() {
-            hash_files(&entry.path(), hasher)?;
-        } else if entry.path().is_file() {
-            fs::read(entry.path())?.hash(hasher);
-        }
-    }
-    Ok(())
+fn main() -> std::io::Result<()> {
+    gridlane_source_hash::export()
 }

@@ -54,7 +54,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
         None => Client::open_with(&settings)?,
     };
     let device = client.properties();
-    if device.engine.contains("interpreter") && !arguments.small {
+    if device.kind == gridlane::DeviceKind::Interpreter && !arguments.small {
         output::note("the interpreter needs many minutes at full size; --small takes seconds");
     }
     let sizes = if arguments.small {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gridlane_ir::Kernel;
 use gridlane_runtime::Result;
-use gridlane_runtime::backend::DeviceProperties;
+use gridlane_runtime::backend::{DeviceKind, DeviceProperties};
 use gridlane_runtime::host::{Call, Engine, Program, processor_name};
 
 use crate::abi::{self, Context, Entry, FaultRecord};
@@ -25,6 +25,7 @@ impl Engine for Compiler {
             processor_name(),
             format!("llvm {}", self.llvm.version()),
         );
+        properties.kind = DeviceKind::Cpu;
         properties.plane_dim = self.machine.plane_dim;
         properties.max_shared_bytes = MAX_SHARED_BYTES;
         properties

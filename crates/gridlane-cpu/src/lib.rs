@@ -1,5 +1,7 @@
 //! Gridlane's CPU device: kernels compiled to SIMD lanes.
 //!
+//! Use it through the `gridlane` crate. Nothing here is a stable interface.
+//!
 //! A kernel goes through `prepare` (rewrites of the IR), `plan` (the layout of units on lanes,
 //! the shape of each value, the split at barriers), `emit` (LLVM text) and `llvm` (machine code).
 

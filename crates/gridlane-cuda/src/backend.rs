@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use gridlane_ir::Kernel;
 use gridlane_runtime::backend::{
-    Backend, Batch, BinaryCache, Clock, Compiled, DeviceProperties, Fence, Native, Page, PeerLink,
-    QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
+    Backend, Batch, BinaryCache, Clock, Compiled, DeviceKind, DeviceProperties, Fence, Native,
+    Page, PeerLink, QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
 };
 use gridlane_runtime::{Error, Language, Result, Settings, Source};
 
@@ -105,6 +105,7 @@ impl CudaBackend {
         let capacity = free - (free / 16).min(MOST_HEADROOM);
 
         let mut properties = DeviceProperties::new(id, name, engine);
+        properties.kind = DeviceKind::Gpu;
         properties.plane_dim = PLANE_DIM;
         properties.compute_units = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         properties.max_shared_bytes = max_shared_bytes.saturating_sub(SHARED_PADDING);

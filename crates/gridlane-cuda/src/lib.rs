@@ -1,4 +1,6 @@
-//! Gridlane's CUDA device. Programs reach it through the `cuda` feature of the `gridlane` crate.
+//! Gridlane's CUDA device.
+//!
+//! Use it through the `cuda` feature of the `gridlane` crate. Nothing here is a stable interface.
 //!
 //! A kernel becomes CUDA C++, which NVRTC compiles to a cubin. Each queue of the server is a
 //! stream, and each fence an event. The driver and NVRTC are loaded when a device is opened, so

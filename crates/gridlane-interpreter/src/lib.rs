@@ -1,5 +1,7 @@
 //! Gridlane's reference device and sanitizer.
 //!
+//! Use it through the `gridlane` crate. Nothing here is a stable interface.
+//!
 //! The interpreter defines what a kernel means, so it is written to be read. Each unit is a sequential program with
 //! its own registers. It runs alone until it must meet others, at a barrier or a plane operation. There are no masks,
 //! and arithmetic is Rust's own on the type concerned.
@@ -20,7 +22,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gridlane_ir::Kernel;
-use gridlane_runtime::backend::DeviceProperties;
+use gridlane_runtime::backend::{DeviceKind, DeviceProperties};
 use gridlane_runtime::host::{Call, Contents, Engine, Program, processor_name};
 use gridlane_runtime::{Result, Settings};
 
@@ -59,6 +61,7 @@ impl Engine for Interpreter {
             "interpreter"
         };
         let mut properties = DeviceProperties::new("interpreter", processor_name(), engine);
+        properties.kind = DeviceKind::Interpreter;
         properties.plane_dim = self.plane_dim;
         properties.max_shared_bytes = MAX_SHARED_BYTES;
         properties

@@ -143,6 +143,7 @@ impl Op {
     }
 
     /// The regions directly inside it.
+    #[doc(hidden)]
     pub fn regions_mut(&mut self) -> impl Iterator<Item = &mut Region> {
         let regions = match self {
             Self::If {
@@ -172,7 +173,7 @@ impl Op {
     }
 
     /// Replaces the values that it reads, but not those that its regions read.
-    pub fn map_operands(&mut self, mut f: impl FnMut(Value) -> Value) {
+    pub(crate) fn map_operands(&mut self, mut f: impl FnMut(Value) -> Value) {
         let mut each = |value: &mut Value| *value = f(*value);
         match self {
             Self::Pure(expr) => *expr = expr.map(f),
@@ -260,6 +261,7 @@ impl Region {
     }
 
     /// Calls `visit` on this region and then on those that are inside it afterwards.
+    #[doc(hidden)]
     pub fn for_each_region_mut(&mut self, mut visit: impl FnMut(&mut Self)) {
         let mut pending = vec![self];
         while let Some(region) = pending.pop() {

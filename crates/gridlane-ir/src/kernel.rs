@@ -38,7 +38,7 @@ table_index! {
     FormatId
 }
 
-/// A short list of values.
+/// A short list of values. Only that it derefs to a slice of them is promised.
 pub type Values = SmallVec<[Value; 4]>;
 
 /// Turns the bits of a `Print`'s arguments into its text, final newline included.
@@ -299,16 +299,19 @@ impl Kernel {
     }
 
     /// A value that no instruction defines yet, for a pass to use.
+    #[doc(hidden)]
     pub fn new_value(&mut self, ty: Ty) -> Value {
         self.values.fresh(ty)
     }
 
     /// The constant of this type with these bits.
+    #[doc(hidden)]
     pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
         self.values.constant(ty, bits)
     }
 
     /// A label that nothing has yet, for a pass to use.
+    #[doc(hidden)]
     pub const fn new_label(&mut self) -> Label {
         self.labels += 1;
         Label(self.labels - 1)
@@ -321,6 +324,7 @@ impl Kernel {
     }
 
     /// A memory that nothing uses yet, for a pass to use.
+    #[doc(hidden)]
     pub fn new_memory(&mut self, name: &str, space: Space) -> Memory {
         let (access, contents) = (Access::default(), Vec::new());
         self.memories.push(MemoryInfo {
@@ -333,6 +337,7 @@ impl Kernel {
     }
 
     /// Brings each memory's [`Access`] up to date with the code.
+    #[doc(hidden)]
     pub fn record_accesses(&mut self) {
         self.memories
             .iter_mut()

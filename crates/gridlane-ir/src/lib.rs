@@ -2,7 +2,15 @@
 //!
 //! A [`Kernel`] is the program of one unit, for one cube size. It is a tree of [`Region`]s in
 //! static single assignment form, over scalar values only: a front end flattens tuples, structs
-//! and vectors. [`Builder`] makes one.
+//! and vectors.
+//!
+//! # What is promised
+//!
+//! What is documented here is what a back end needs to read a kernel. Building and rewriting one
+//! is hidden, and may change in any release. Later releases may add variants and fields, so end
+//! each `match` with an arm that refuses the kernel, and each struct pattern with `..`. The types
+//! are not marked `non_exhaustive`, so that rustc finds every case that Gridlane's own back ends
+//! lack.
 //!
 //! # Scope
 //!
@@ -22,6 +30,7 @@
 //! the accesses and divisions that need them. An access that no check guards may touch any
 //! memory, which is why running hand-built IR is `unsafe`.
 
+#[doc(hidden)]
 pub mod analysis;
 mod builder;
 mod code;
@@ -29,14 +38,17 @@ mod error;
 mod fault;
 mod fold;
 mod kernel;
+#[doc(hidden)]
 pub mod maths;
 mod ops;
+#[doc(hidden)]
 pub mod passes;
 mod print;
 mod stack;
 mod types;
 mod verify;
 
+#[doc(hidden)]
 pub use builder::{Builder, Depth, Position, Variable};
 pub use code::{Exit, Inst, Op, Region};
 pub use error::KernelError;
@@ -53,10 +65,12 @@ pub use stack::with_stack_for;
 pub use types::Ty;
 
 /// Changes with this crate's source. A cache of what its passes helped to make is keyed by it.
+#[doc(hidden)]
 pub const SOURCE_HASH: &str = env!("GRIDLANE_SOURCE_HASH");
 /// The deepest nesting of branches, loops and inlined calls in a kernel.
 pub const MAX_DEPTH: usize = 1024;
 /// The most instructions that a front end may emit for one kernel.
+#[doc(hidden)]
 pub const MAX_INSTRUCTIONS: usize = 2_000_000;
 /// The most bytes of local arrays that one unit may have.
 pub const MAX_LOCAL_BYTES: u64 = 512 << 10;

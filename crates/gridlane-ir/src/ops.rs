@@ -38,6 +38,7 @@ pub enum Expr {
 impl Expr {
     /// The same computation on other operands.
     #[must_use]
+    #[doc(hidden)]
     pub fn map(self, mut f: impl FnMut(Value) -> Value) -> Self {
         match self {
             Self::Builtin(_) | Self::Scalar(_) | Self::BufferLen(_) => self,

@@ -15,6 +15,7 @@ impl Kernel {
     ///
     /// # Errors
     /// [`KernelError::Malformed`], for the first broken rule.
+    #[doc(hidden)]
     pub fn verify(&self) -> Result<(), KernelError> {
         let mut verifier = Verifier {
             kernel: self,

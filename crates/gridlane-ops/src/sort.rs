@@ -308,17 +308,26 @@ impl<K: Int + Number> Sorted<K> {
     }
 }
 
-/// Fills `out` with `function` of the entries that are not padding.
-fn store<E: Number, O: Number>(
+/// Sorts, and gives a function of the entries that are not padding. `pick` chooses both.
+fn sort_lines<T: Number, E: Number, O: Number>(
+    name: &str,
     client: &Client,
-    (entries, padded): (Buffer<E>, usize),
-    (out, axis): (&TensorBuffer<O>, usize),
-    function: DeviceFn<fn(E) -> O>,
-) -> Result<()> {
-    let out = with_last(out, &[axis])?;
-    let len = out.shape()[out.shape().len() - 1];
-    let entries = TensorBuffer::new(entries, &[out.len() / len, len], &[padded, 1])?;
-    map_in_order(client, &entries, &out, function)
+    (x, axis): (&TensorBuffer<T>, usize),
+    order: Order,
+    indexed: bool,
+    pick: impl FnOnce(Sorted<T::Key>) -> (Buffer<E>, DeviceFn<fn(E) -> O>),
+) -> Result<TensorBuffer<O>> {
+    let len = size_of_axis(x, axis)?;
+    check_indexable(name, len)?;
+    let out = empty(client, x.shape())?;
+    if !out.is_empty() {
+        let sorted = Sorted::new(client, x, axis, order, indexed)?;
+        let strides = [sorted.padded, 1];
+        let (entries, function) = pick(sorted);
+        let entries = TensorBuffer::new(entries, &[out.len() / len, len], &strides)?;
+        map_in_order(client, &entries, &with_last(&out, &[axis])?, function)?;
+    }
+    Ok(out)
 }
 
 /// Sorts each line along an axis, which has fewer than 2³² - 1 elements. A NaN may come out as
@@ -329,16 +338,11 @@ pub fn sort<T: Number>(
     axis: usize,
     order: Order,
 ) -> Result<TensorBuffer<T>> {
-    check_indexable("sort", size_of_axis(x, axis)?)?;
-    let out = empty(client, x.shape())?;
-    if !out.is_empty() {
-        let Sorted {
-            keys, padded, flip, ..
-        } = Sorted::<T::Key>::new(client, x, axis, order, false)?;
+    sort_lines("sort", client, (x, axis), order, false, |sorted| {
+        let flip = sorted.flip;
         let element = device_fn!(|key: T::Key| element_of::<T, T::Key>(key, flip));
-        store(client, (keys, padded), (&out, axis), element)?;
-    }
-    Ok(out)
+        (sorted.keys, element)
+    })
 }
 
 /// For each element that [`sort`] would give, its index along the axis of `x`. Equal elements keep
@@ -349,18 +353,7 @@ pub fn argsort<T: Number>(
     axis: usize,
     order: Order,
 ) -> Result<TensorBuffer<u32>> {
-    check_indexable("argsort", size_of_axis(x, axis)?)?;
-    let out = empty(client, x.shape())?;
-    if !out.is_empty() {
-        let Sorted {
-            indices, padded, ..
-        } = Sorted::<T::Key>::new(client, x, axis, order, true)?;
-        store(
-            client,
-            (indices, padded),
-            (&out, axis),
-            device_fn!(|index: u32| index),
-        )?;
-    }
-    Ok(out)
+    sort_lines("argsort", client, (x, axis), order, true, |sorted| {
+        (sorted.indices, device_fn!(|index: u32| index))
+    })
 }

@@ -21,7 +21,7 @@ const LONG_PIECE: usize = 32_768;
 
 /// Whether the device runs a plane as SIMD lanes, and a cube on one core.
 pub(crate) fn is_cpu(client: &Client) -> bool {
-    client.properties().id == "cpu"
+    client.properties().kind == gridlane::DeviceKind::Cpu
 }
 
 pub(crate) fn plane_dim(client: &Client) -> usize {

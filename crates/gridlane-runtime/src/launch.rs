@@ -184,7 +184,7 @@ impl<'a> Launch<'a> {
         match self.grid.cubes {
             Count::Known(cubes) if cubes.contains(&0) => return Ok(()),
             Count::Known(cubes) => {
-                known = Some(Cubes::Direct(device.properties.check_cubes(cubes)?));
+                known = Some(Cubes::Direct(device.properties.check_cube_count(cubes)?));
                 if let Some(each) = program.compiled.cost_per_cube() {
                     nanos = each.saturating_mul(cubes.iter().product());
                 }

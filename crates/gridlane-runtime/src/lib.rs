@@ -1,7 +1,7 @@
 //! Gridlane's client, server, streams and memory pool.
 //!
-//! Programs use all this through the `gridlane` crate. Depend on this one only to add a device, by
-//! implementing [`backend::Backend`].
+//! Programs and back ends use all this through the `gridlane` crate, and only what that re-exports
+//! is promised.
 //!
 //! A call goes one way: a [`Client`] checks it, the channel locks the server, the server orders it
 //! by the bytes that it touches and adds it to a batch, and the back end runs the batch.
@@ -21,8 +21,7 @@ pub mod host;
 mod json;
 #[doc(hidden)]
 pub mod launch;
-#[doc(hidden)]
-pub mod memory;
+mod memory;
 mod profile;
 mod server;
 mod settings;
@@ -32,7 +31,7 @@ mod sync;
 mod tensor;
 mod tune;
 
-pub use backend::{Clock, DeviceProperties};
+pub use backend::{Clock, DeviceKind, DeviceProperties};
 pub use buffer::Buffer;
 pub use cache::CacheStats;
 #[doc(hidden)]
@@ -49,6 +48,14 @@ pub use size::parse_size;
 pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 pub use tune::{Tuner, bucket};
+
+/// The memory pool over a device that only counts, for `gridlane replay` and the benchmarks.
+#[doc(hidden)]
+pub mod replay {
+    pub use crate::memory::{
+        Config, Event, MemoryError, Simulator, Slot, StorageLimits, Trace, TraceError,
+    };
+}
 
 /// Writes one line of warning to standard error.
 #[doc(hidden)]

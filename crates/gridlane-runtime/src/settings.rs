@@ -11,7 +11,7 @@ const MAX_PLANE_DIM: u32 = 64;
 const CACHE_LIMIT: u64 = 512 << 20;
 
 /// How buffers are placed in the device's memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Placement {
     /// Buffers are cut from large pages.
@@ -215,6 +215,7 @@ impl Settings {
     }
 
     /// Checks the values that have limits. Opening a device does this.
+    #[doc(hidden)]
     pub fn validate(&self) -> Result<()> {
         if let Some(threads) = self.cpu_threads.filter(|n| !(1..=MAX_THREADS).contains(n)) {
             return Err(Error::setting(
@@ -435,21 +436,6 @@ mod tests {
         assert_eq!(cache(("GRIDLANE_CACHE", "here")), at("here"));
         assert_eq!(cache(("GRIDLANE_CACHE", "OFF")), None);
         assert_eq!(read(&[]).unwrap().cache, None);
-    }
-
-    #[test]
-    fn the_manual_lists_every_variable() {
-        let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
-        let manual = std::fs::read_to_string(manual).unwrap();
-        let check = |name: &str| {
-            let is_listed = manual.contains(&format!("\n| `{name}` |"));
-            assert!(is_listed || !name.starts_with("GRIDLANE_"), "{name}");
-            None
-        };
-        assert_eq!(
-            Settings::from_variables(&check).unwrap(),
-            Settings::default()
-        );
     }
 
     #[test]

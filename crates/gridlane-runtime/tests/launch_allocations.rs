@@ -1,8 +1,6 @@
 //! A launch of a cached kernel takes nothing from the heap, in the client, the server or the host's
 //! back end.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::{Arc, RwLock};
 
@@ -10,27 +8,6 @@ use gridlane_ir::{Builder, Kernel, Ty};
 use gridlane_runtime::host::{Call, Engine, HostBackend, Program};
 use gridlane_runtime::launch::Launch;
 use gridlane_runtime::{Client, DeviceProperties, Grid, Result, Settings};
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(address, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// An engine whose kernels do nothing but wait while the gate is held.
 #[derive(Clone)]
@@ -69,7 +46,7 @@ unsafe impl Program for Gated {
 }
 
 /// The allocations of 512 launches, in each of several rounds.
-fn allocations(cost: Option<u64>) -> Result<Vec<usize>> {
+fn allocations(cost: Option<u64>) -> Result<Vec<u64>> {
     let (settings, engine) = (
         Settings::default(),
         Gated {
@@ -87,16 +64,16 @@ fn allocations(cost: Option<u64>) -> Result<Vec<usize>> {
     };
     let round = |_| {
         // With the device held up, every round queues as deep as the first did.
-        let (gate, before) = (engine.gate.write(), ALLOCATIONS.get());
-        for index in 0..512 {
+        let (gate, mut queued) = (engine.gate.write(), Ok(()));
+        let launch = |index: u32| {
             let mut launch = Launch::new(&client, Grid::new(1, 8), true);
             launch.buffer(&x).buffer_mut(&out).scalar(index.into());
             // SAFETY: the kernel touches nothing.
-            unsafe { launch.submit("idle", index % 2, trace) }?;
-        }
-        let allocations = ALLOCATIONS.get() - before;
+            unsafe { launch.submit("idle", index % 2, trace) }
+        };
+        let counted = allocation_counter::measure(|| queued = (0..512).try_for_each(launch));
         drop(gate);
-        client.sync().map(|()| allocations)
+        queued.and(client.sync()).map(|()| counted.count_total)
     };
     (0..6).map(round).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gridlane_runtime::{Clock, DeviceProperties, Error, Result, Settings};
+use gridlane_runtime::{Clock, DeviceKind, DeviceProperties, Error, Result, Settings};
 use wgpu::{DeviceType, Features};
 
 use crate::exit::Visit;
@@ -156,6 +156,7 @@ pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> 
         info.backend, info.driver, info.driver_info
     );
     let mut properties = DeviceProperties::new(id, info.name, engine.trim_end_matches([' ', ',']));
+    properties.kind = DeviceKind::Gpu;
     // Any shape of cube can be laid out as one row.
     let units = limits
         .max_compute_invocations_per_workgroup

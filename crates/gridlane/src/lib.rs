@@ -16,6 +16,9 @@
 //! assert_eq!(client.read(&x)?, [2.0, 4.0, 6.0]);
 //! # Ok::<(), gridlane::Error>(())
 //! ```
+//!
+//! The features `cpu` (default), `wgpu` and `cuda` choose the devices. `wgpu-31` adds a module for
+//! sharing a device with an application that uses that version of wgpu.
 
 // The macros name this crate as its users do.
 extern crate self as gridlane;
@@ -37,10 +40,10 @@ pub use client::Client;
 pub use devices::devices;
 pub use gridlane_ir::{Fault, FaultKind, KernelError, SourceLoc};
 pub use gridlane_runtime::{
-    Buffer, CacheStats, Clock, DeviceProperties, Element, Error, Extent, Graph, Grid, HostData,
-    KernelSummary, KernelTimes, Language, MemoryUsage, Pending, Placement, Profile, ProfileStart,
-    Readable, Resource, Result, Settings, Source, SourceKernel, SourceLaunch, TensorBuffer, Tuner,
-    backend, bucket, parse_size,
+    Buffer, CacheStats, Clock, DeviceKind, DeviceProperties, Element, Error, Extent, Graph, Grid,
+    HostData, KernelSummary, KernelTimes, Language, MemoryUsage, Pending, Placement, Profile,
+    ProfileStart, Readable, Resource, Result, Settings, Source, SourceKernel, SourceLaunch,
+    TensorBuffer, Tuner, backend, bucket, parse_size,
 };
 
 pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};

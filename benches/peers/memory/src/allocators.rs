@@ -1,7 +1,7 @@
 //! Each allocator over a device that only counts: buffers aligned to 256 bytes, and pages rounded
 //! up to 2 MiB.
 
-use gridlane_runtime::memory::{Config, Simulator, Slot, StorageLimits};
+use gridlane_runtime::replay::{Config, Simulator, Slot, StorageLimits};
 
 pub const ALIGNMENT: u64 = 256;
 

@@ -1,7 +1,7 @@
 //! The pool alone, over a range of budgets: what it moves, and how often it asks for a page.
 
 use gridlane_runtime::MemoryUsage;
-use gridlane_runtime::memory::{Config, Event, Simulator, StorageLimits, Trace};
+use gridlane_runtime::replay::{Config, Event, Simulator, StorageLimits, Trace};
 
 /// Budgets from 1.02 to 2 times peak live bytes, in thousandths.
 const SWEEP: std::ops::RangeInclusive<u32> = 1020..=2000;

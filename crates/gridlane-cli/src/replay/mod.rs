@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gridlane::MemoryUsage;
-use gridlane_runtime::memory::{Event, Trace};
+use gridlane_runtime::replay::{Event, Trace};
 use serde_json::json;
 
 use self::picture::Timeline;

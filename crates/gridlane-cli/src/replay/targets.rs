@@ -1,7 +1,7 @@
 //! What a trace is replayed on: a storage that only counts, or a device.
 
 use gridlane::{Buffer, Client, Error, MemoryUsage, Settings};
-use gridlane_runtime::memory::{Config, MemoryError, Simulator, Slot, StorageLimits};
+use gridlane_runtime::replay::{Config, MemoryError, Simulator, Slot, StorageLimits};
 
 /// Bytes written or read at once, so that a large buffer needs no twin on the host.
 const CHUNK: usize = 1 << 20;

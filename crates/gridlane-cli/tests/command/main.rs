@@ -9,6 +9,7 @@ mod emit;
 mod no_llvm;
 mod profile;
 mod replay;
+mod surface;
 mod usage;
 #[cfg(feature = "wgpu")]
 mod wgpu;

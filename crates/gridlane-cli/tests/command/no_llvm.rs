@@ -6,32 +6,10 @@ use gridlane::prelude::*;
 
 use crate::{finish, gridlane};
 
-#[device]
-fn square<F: Float>(x: F) -> F {
-    x * x
-}
+use example::sum_squares;
 
-#[kernel]
-fn sum_squares(x: &[f32], partial: &mut [f32], #[comptime] width: usize) {
-    let mut tile = Shared::<f32>::new(width);
-    tile[UNIT_POS] = if ABSOLUTE_POS < x.len() {
-        square(x[ABSOLUTE_POS])
-    } else {
-        0.0
-    };
-    sync_cube();
-    let mut step = width / 2;
-    while step > 0 {
-        if UNIT_POS < step {
-            tile[UNIT_POS] += tile[UNIT_POS + step];
-        }
-        sync_cube();
-        step /= 2;
-    }
-    if UNIT_POS == 0 {
-        partial[CUBE_POS] = tile[0];
-    }
-}
+#[path = "../../../gridlane/tests/language/sum_squares.rs"]
+mod example;
 
 /// The tests below also run this one, in a process of its own.
 #[test]

@@ -300,7 +300,7 @@ impl Run<'_> {
             waited.ok_or_else(|| self.shared.context.lose("a stream failed"))?;
             piece.host.cast::<[u32; 3]>().read()
         };
-        DeviceProperties::new("", "", "").check_cubes(cubes.map(u64::from))
+        DeviceProperties::new("", "", "").check_cube_count(cubes.map(u64::from))
     }
 
     fn launch(&mut self, index: usize, dispatch: &Dispatch<'_>) -> Result<()> {

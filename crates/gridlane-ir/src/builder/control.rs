@@ -53,7 +53,7 @@ impl Builder {
     }
 
     /// Whether control can get to the next instruction.
-    pub fn is_reachable(&self) -> bool {
+    pub(crate) fn is_reachable(&self) -> bool {
         self.frames
             .last()
             .is_some_and(|frame| frame.entered && frame.region.exit.yields())

@@ -226,6 +226,7 @@ impl Kernel {
     ///
     /// # Errors
     /// The first error that `expand` caused in the builder.
+    #[doc(hidden)]
     pub fn expand(
         mut self,
         mut expand: impl FnMut(&mut Builder, Expr, Ty) -> Option<Value>,

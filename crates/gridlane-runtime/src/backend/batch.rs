@@ -67,7 +67,7 @@ pub enum Cubes {
     /// Known now: none is 0, and they are within the device's limits.
     Direct([u32; 3]),
     /// Three `u32`s to read when the launch starts. A 0 means no work; counts that fail
-    /// [`check_cubes`](super::DeviceProperties::check_cubes) fail the command.
+    /// [`check_cube_count`](super::DeviceProperties::check_cube_count) fail the command.
     Indirect(Span),
 }
 

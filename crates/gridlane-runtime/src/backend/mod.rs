@@ -21,7 +21,7 @@ use std::sync::Arc;
 use gridlane_ir::Kernel;
 
 pub use batch::{Batch, Command, Cubes, Dispatch, Replay};
-pub use properties::{Clock, DeviceProperties};
+pub use properties::{Clock, DeviceKind, DeviceProperties};
 
 pub use crate::cache::{BinaryCache, CacheEntry};
 pub use crate::memory::{

@@ -15,6 +15,20 @@ pub enum Clock {
     Host,
 }
 
+/// How a device runs kernels, which decides what shape of kernel is fast on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A cube runs on one core, and a plane on its SIMD lanes.
+    Cpu,
+    /// A GPU, or a driver that imitates one.
+    Gpu,
+    /// Units are interpreted one by one.
+    Interpreter,
+    /// None of these, or the back end has not said.
+    Other,
+}
+
 /// What a device is, and its limits. A back end starts from [`new`](Self::new) and sets the fields
 /// that differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +40,8 @@ pub struct DeviceProperties {
     pub name: String,
     /// What runs the kernels, such as `llvm 22`.
     pub engine: String,
+    /// How it runs them.
+    pub kind: DeviceKind,
     /// The units in a plane.
     pub plane_dim: u32,
     /// The cores or multiprocessors that run cubes side by side.
@@ -70,6 +86,7 @@ impl DeviceProperties {
             id: id.into(),
             name: name.into(),
             engine: engine.into(),
+            kind: DeviceKind::Other,
             plane_dim: 1,
             compute_units: 1,
             max_cube_units: 1024,
@@ -107,7 +124,7 @@ impl DeviceProperties {
     /// Checks the cubes on each axis of a grid against the device's limits. With at most
     /// [`max_cube_units`](Self::max_cube_units) in each, every unit's position fits an `i64`.
     #[inline]
-    pub fn check_cubes(&self, cubes: [u64; 3]) -> Result<[u32; 3]> {
+    pub fn check_cube_count(&self, cubes: [u64; 3]) -> Result<[u32; 3]> {
         let fits = |axis: usize| cubes[axis] <= u64::from(self.max_cube_count[axis]);
         let total = cubes[0].saturating_mul(cubes[1]).saturating_mul(cubes[2]);
         let units = total.saturating_mul(u64::from(self.max_cube_units));

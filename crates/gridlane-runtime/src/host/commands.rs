@@ -189,7 +189,7 @@ impl Commands {
                 if count.contains(&0) {
                     Ok([0; 3])
                 } else {
-                    self.properties.check_cubes(count.map(u64::from))
+                    self.properties.check_cube_count(count.map(u64::from))
                 }
             }
         }

@@ -12,7 +12,7 @@ pub enum Strategy {
     Dedicated,
 }
 
-/// The settings of a [`Pool`](super::Pool).
+/// The settings of a pool.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Config {
     /// The most bytes of pages to hold. The device's capacity if `None`, or if that is less.
@@ -21,6 +21,6 @@ pub struct Config {
     pub spill_limit: Option<u64>,
     /// How buffers are placed.
     pub strategy: Strategy,
-    /// Whether to keep events for the [`Manager`](super::Manager)'s trace file.
+    /// Whether to keep events for the manager's trace file.
     pub record: bool,
 }

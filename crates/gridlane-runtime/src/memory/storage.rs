@@ -91,7 +91,7 @@ pub trait Storage: Send + Sync {
 
     /// A page of `bytes`, never 0, with arbitrary contents.
     ///
-    /// Under [`Strategy::Dedicated`](super::Strategy::Dedicated), `bytes` is one buffer's exact
+    /// Under [`Placement::Separate`](crate::Placement::Separate), `bytes` is one buffer's exact
     /// size, and not a multiple of anything.
     fn allocate(&self, bytes: u64) -> Result<Page, StorageError>;
 

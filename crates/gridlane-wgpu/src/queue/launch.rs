@@ -113,7 +113,7 @@ impl Recorder {
                 "the launch's cube counts could not be read".to_owned(),
             ));
         }
-        self.properties.check_cubes(cubes.map(u64::from))
+        self.properties.check_cube_count(cubes.map(u64::from))
     }
 
     /// Runs a launch with some of its buffers copied into one new page. Each comes with whether it

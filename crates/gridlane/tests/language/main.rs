@@ -8,6 +8,7 @@ mod references;
 mod refusals;
 mod rustc;
 mod suite;
+mod sum_squares;
 
 use gridlane::prelude::*;
 

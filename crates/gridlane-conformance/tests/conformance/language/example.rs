@@ -4,6 +4,11 @@ use gridlane::Result;
 use gridlane::prelude::*;
 use gridlane_conformance::on_every_device;
 
+use generic::sum_squares;
+
+#[path = "../../../../gridlane/tests/language/sum_squares.rs"]
+mod generic;
+
 #[rustfmt::skip]
 mod printed {
 use gridlane::prelude::*;
@@ -51,33 +56,6 @@ fn sums_each_cube(client: &Client) -> gridlane::Result<()> {
 }
 
 on_every_device!(it_works_for_every_float, it_works_unchecked);
-
-#[device]
-fn square<F: Float>(x: F) -> F {
-    x * x
-}
-
-#[kernel]
-fn sum_squares<F: Float>(x: &[F], partial: &mut [F], #[comptime] width: usize) {
-    let mut tile = Shared::<F>::new(width);
-    tile[UNIT_POS] = if ABSOLUTE_POS < x.len() {
-        square(x[ABSOLUTE_POS])
-    } else {
-        F::ZERO
-    };
-    sync_cube();
-    let mut step = width / 2;
-    while step > 0 {
-        if UNIT_POS < step {
-            tile[UNIT_POS] += tile[UNIT_POS + step];
-        }
-        sync_cube();
-        step /= 2;
-    }
-    if UNIT_POS == 0 {
-        partial[CUBE_POS] = tile[0];
-    }
-}
 
 fn sums<F: Float>(client: &Client) -> Result<Vec<f32>> {
     let (x, mut partial) = (client.create(&[F::from_f32(0.5); 1000])?, client.empty(4)?);
