@@ -120,6 +120,11 @@ impl View {
         self.region()
     }
 
+    /// Whether a grid has been made from it, which `handles` does not count.
+    pub(crate) fn sizes_grids(&self) -> bool {
+        self.hold.sizes_grids.load(Ordering::Relaxed)
+    }
+
     /// Whether no other thread can queue work on these bytes.
     pub(crate) fn is_exclusive(&mut self) -> bool {
         Arc::get_mut(&mut self.hold).is_some_and(|hold| !*hold.sizes_grids.get_mut())

@@ -21,7 +21,7 @@ impl Recording {
         let own = self.allocated.iter().filter_map(|view| {
             let buffer = view.region()?.buffer;
             let ours = 1 + uses.get(&buffer.serial).unwrap_or(&0);
-            Some((buffer, view.handles() == ours))
+            Some((buffer, view.handles() == ours && !view.sizes_grids()))
         });
         own.collect()
     }

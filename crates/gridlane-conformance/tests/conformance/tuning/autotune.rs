@@ -22,6 +22,7 @@ on_every_device!(
     a_candidate_that_leaves_no_room_does_not_end_the_contest,
     in_a_graph_a_fault_asks_for_filled_inputs,
     temporaries_that_do_not_fit_together_take_turns,
+    a_kept_grid_survives_the_turns,
     a_candidate_whose_turns_do_not_fit_leaves_no_trace,
 );
 
@@ -293,6 +294,20 @@ fn temporaries_that_do_not_fit_together_take_turns(client: &Client) -> Result<()
     drop(graph);
     client.sync()?;
     assert_eq!(client.memory_usage().live_bytes, x.byte_len());
+    Ok(())
+}
+
+fn a_kept_grid_survives_the_turns(client: &Client) -> Result<()> {
+    let tight = |settings: Settings| settings.with_memory_budget(4 << 20).with_spill(false);
+    let client = &reopen(client, tight);
+    let mut x = client.create(&[1, 1, 1])?;
+    let cubes = Tuner::new("grid", &[()]).run(client, (), |()| {
+        let mut cubes = client.empty(3)?;
+        client.copy(&x, &mut cubes)?;
+        super::add::launch(client, Grid::from_buffer(&cubes, 8), &mut x, 1)?;
+        relay(client, &x, 3 << 17, 0).map(|_| cubes)
+    })?;
+    assert_eq!(client.read_many([&cubes, &x])?, [[1; 3], [2; 3]]);
     Ok(())
 }
 
