@@ -190,6 +190,11 @@ pub struct Tensor<T> {
 
 impl<T> Tensor<T> {
     /// A tensor for plain Rust, to call a device function with. Each axis is its length and stride.
+    ///
+    /// ```
+    /// let columns = gridlane::Tensor::from_parts(vec![1, 2, 3, 4, 5, 6], &[(3, 1), (2, 3)]);
+    /// assert_eq!((columns.shape(0), columns[[2, 0]], columns[[0, 1]]), (3, 3, 4));
+    /// ```
     pub fn from_parts(data: Vec<T>, axes: &[(usize, usize)]) -> Self {
         let (shape, strides) = axes.iter().copied().unzip();
         Self {
