@@ -82,6 +82,21 @@ fn helpers_live_in_another_crate_and_kernels_are_dumped() {
     }
 }
 
+#[test]
+#[cfg(feature = "cpu")]
+fn case_41_a_rebuilt_program_does_not_get_its_old_kernel() {
+    let project = Project::new("rebuilt");
+    let cache = project.path("cache");
+    for factor in [3, 5] {
+        let source = include_str!("crates/rebuilt.rs").replace("FACTOR", &factor.to_string());
+        project.build("rebuilt", &source, "--edition 2024");
+        for loaded in [0, 1] {
+            let output = project.run("rebuilt", &[("GRIDLANE_CACHE", &cache)]);
+            assert_eq!(output, format!("[{}], {loaded} loaded\n", 7 * factor));
+        }
+    }
+}
+
 /// `#[kernel] fn name(out, seed)` around `statements`, which change `x`.
 fn kernel_of(name: &str, statements: &str) -> String {
     format!(

@@ -74,8 +74,8 @@ impl Project {
         assert!(output.status.success() && messages.is_empty(), "{messages}");
     }
 
-    /// Runs a program that has been built, which must succeed.
-    pub fn run(&self, name: &str, variables: &[(&str, &Path)]) {
+    /// Runs a program that has been built, which must succeed, and gives what it printed.
+    pub fn run(&self, name: &str, variables: &[(&str, &Path)]) -> String {
         let mut command = Command::new(self.path(name));
         let output = command
             .env("GRIDLANE_DEVICE", "cpu")
@@ -87,6 +87,7 @@ impl Project {
             "{}",
             String::from_utf8_lossy(&output.stderr)
         );
+        String::from_utf8(output.stdout).unwrap()
     }
 }
 

@@ -9,14 +9,14 @@ use super::kernels::{mix, mix_on};
 use super::{assert_fails, shuffled};
 
 on_every_device!(
-    an_empty_buffer_is_like_any_other,
-    odd_sizes_keep_their_exact_bytes,
-    neighbours_halves_and_repeated_inputs_can_be_bound,
+    case_22_an_empty_buffer_is_like_any_other,
+    case_24_odd_sizes_keep_their_exact_bytes,
+    case_26_neighbours_halves_and_repeated_inputs_can_be_bound,
     the_same_bytes_cannot_be_bound_twice_mutably,
     data_can_be_borrowed_or_owned,
     wrong_ranges_and_lengths_are_refused,
     a_buffer_from_another_device_is_refused,
-    impossible_sizes_are_refused_and_the_client_goes_on,
+    case_29_impossible_sizes_are_refused_and_the_client_goes_on,
     an_element_cannot_be_better_aligned_than_its_buffer,
     can_mut_counts_handles_and_not_work,
     a_grid_in_a_buffer_is_read_when_the_launch_starts,
@@ -31,7 +31,7 @@ const _: fn() = || {
     sendable::<(Pending<Vec<f32>>, Resource<f32>)>();
 };
 
-fn an_empty_buffer_is_like_any_other(client: &Client) -> Result<()> {
+fn case_22_an_empty_buffer_is_like_any_other(client: &Client) -> Result<()> {
     let (empty, mut other) = (client.create::<u32>(&[])?, client.zeros::<u32>(0)?);
     assert_eq!(
         (
@@ -60,7 +60,7 @@ fn an_empty_buffer_is_like_any_other(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn odd_sizes_keep_their_exact_bytes(client: &Client) -> Result<()> {
+fn case_24_odd_sizes_keep_their_exact_bytes(client: &Client) -> Result<()> {
     let mut expected = [1, 2, 3, 5, 31, 257, 1025, 4099].map(|len| vec![0xFF_u8; len]);
     let mut buffers = expected
         .each_ref()
@@ -80,7 +80,7 @@ fn odd_sizes_keep_their_exact_bytes(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn neighbours_halves_and_repeated_inputs_can_be_bound(client: &Client) -> Result<()> {
+fn case_26_neighbours_halves_and_repeated_inputs_can_be_bound(client: &Client) -> Result<()> {
     let (x, y, mut out) = (
         client.create(&[1, 2])?,
         client.create(&[10, 20])?,
@@ -181,7 +181,7 @@ fn a_buffer_from_another_device_is_refused(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn impossible_sizes_are_refused_and_the_client_goes_on(client: &Client) -> Result<()> {
+fn case_29_impossible_sizes_are_refused_and_the_client_goes_on(client: &Client) -> Result<()> {
     let properties = client.properties();
     let too_many = properties.max_buffer_bytes.min(properties.memory_bytes) + 1;
     assert_fails(

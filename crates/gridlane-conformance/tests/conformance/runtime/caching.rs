@@ -12,7 +12,7 @@ use super::{assert_fails, scratch_path, shuffled};
 
 on_every_device!(
     each_key_is_traced_once,
-    a_refusal_is_the_same_each_time_and_writes_nothing,
+    case_28_a_refusal_is_the_same_each_time_and_writes_nothing,
     a_panic_while_tracing_is_an_error_and_leaves_no_mark,
     tracing_holds_up_no_other_kernel,
     the_dump_folder_gets_each_kernel,
@@ -30,7 +30,7 @@ fn each_key_is_traced_once(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn a_refusal_is_the_same_each_time_and_writes_nothing(client: &Client) -> Result<()> {
+fn case_28_a_refusal_is_the_same_each_time_and_writes_nothing(client: &Client) -> Result<()> {
     let (traces, mut out) = (Cell::new(0), client.create(&[9])?);
     let errors = [(); 3].map(|()| refused(client, &mut out, || traces.set(traces.get() + 1)));
     assert!(matches!(errors[0], Err(Error::Unsupported { .. })));

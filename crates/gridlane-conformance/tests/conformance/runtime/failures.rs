@@ -14,7 +14,7 @@ on_every_device!(
     a_dropped_sync_leaves_its_failure_to_the_next,
     good_data_clears_the_bytes_that_it_covers,
     a_new_buffer_does_not_inherit_a_fault,
-    a_refused_launch_leaves_no_stale_result,
+    case_27_a_refused_launch_leaves_no_stale_result,
 );
 
 const ROOT: &[&str] = &["`mix`", "index 3", "length 3"];
@@ -142,7 +142,7 @@ fn a_new_buffer_does_not_inherit_a_fault(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn a_refused_launch_leaves_no_stale_result(client: &Client) -> Result<()> {
+fn case_27_a_refused_launch_leaves_no_stale_result(client: &Client) -> Result<()> {
     drop(client.create(&[42u32; 4])?);
     let (mut out, good, mut beside) = (client.empty(4)?, client.create(&[1; 4])?, client.empty(4)?);
     assert_fails(refused(client, &mut out, || ()), &["shared memory"]);

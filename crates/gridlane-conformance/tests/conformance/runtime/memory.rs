@@ -10,9 +10,9 @@ const MIB: usize = 1 << 20;
 
 on_every_device!(
     a_checkerboard_fits_by_relocation,
-    small_survivors_do_not_block_a_large_buffer,
-    cleanup_with_work_queued_keeps_the_survivors,
-    threads_that_take_turns_share_their_memory,
+    case_34_small_survivors_do_not_block_a_large_buffer,
+    case_35_cleanup_with_work_queued_keeps_the_survivors,
+    case_32_threads_that_take_turns_share_their_memory,
     threads_that_never_wait_share_their_memory_too,
     spill_lets_live_data_exceed_the_budget,
     a_budget_that_is_not_whole_pages_is_named_as_the_cause,
@@ -74,7 +74,7 @@ fn a_checkerboard_fits_by_relocation(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn small_survivors_do_not_block_a_large_buffer(client: &Client) -> Result<()> {
+fn case_34_small_survivors_do_not_block_a_large_buffer(client: &Client) -> Result<()> {
     let client = with_budget(client, 100 * MIB);
     drop(client.zeros::<u8>(80 * MIB)?);
     let small = patterned(&client, 0..10, MIB)?;
@@ -84,7 +84,7 @@ fn small_survivors_do_not_block_a_large_buffer(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn cleanup_with_work_queued_keeps_the_survivors(client: &Client) -> Result<()> {
+fn case_35_cleanup_with_work_queued_keeps_the_survivors(client: &Client) -> Result<()> {
     let client = with_budget(client, 48 * MIB);
     let mut buffers = patterned(&client, 0..40, MIB)?;
     assert!(client.memory_usage().pages > 1);
@@ -116,7 +116,7 @@ fn cleanup_with_work_queued_keeps_the_survivors(client: &Client) -> Result<()> {
     client.sync()
 }
 
-fn threads_that_take_turns_share_their_memory(client: &Client) {
+fn case_32_threads_that_take_turns_share_their_memory(client: &Client) {
     for turn in 0..32 {
         let stream = client.stream();
         let work = move || -> Result<Vec<u32>> {

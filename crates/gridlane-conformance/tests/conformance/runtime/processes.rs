@@ -50,9 +50,9 @@ pub fn child_output(variables: &[(&str, &str)]) -> [String; 2] {
     [stdout, stderr]
 }
 
-on_every_device!(a_process_may_exit_at_any_moment);
+on_every_device!(case_39_a_process_may_exit_at_any_moment);
 
-fn a_process_may_exit_at_any_moment(client: &Client) -> Result<()> {
+fn case_39_a_process_may_exit_at_any_moment(client: &Client) -> Result<()> {
     thread_local!(static KEPT: RefCell<Option<Buffer<u32>>> = const { RefCell::new(None) });
     if !is_child() {
         (0..50).for_each(|_| assert_eq!(run_child(&[]), ""));
@@ -84,13 +84,13 @@ fn a_process_may_exit_at_any_moment(client: &Client) -> Result<()> {
 mod usage {
     use std::time::{Duration, Instant};
 
-    use gridlane_conformance::on_host_devices;
-
-    use super::super::threads::rounds_lasting;
+    use super::super::threads::keep_busy;
     use super::*;
 
-    on_every_device!(memory_levels_off);
-    on_host_devices!(an_idle_device_uses_no_cpu_and_a_waiting_caller_adds_none);
+    on_every_device!(
+        case_33_memory_levels_off,
+        case_37_an_idle_device_uses_no_cpu_and_a_waiting_caller_adds_none
+    );
 
     fn usage() -> libc::rusage {
         // SAFETY: zeros are a `rusage`, which the call then fills in.
@@ -110,13 +110,14 @@ mod usage {
         (cpu() - before) / start.elapsed().as_secs_f64()
     }
 
-    fn an_idle_device_uses_no_cpu_and_a_waiting_caller_adds_none(client: &Client) -> Result<()> {
+    fn case_37_an_idle_device_uses_no_cpu_and_a_waiting_caller_adds_none(
+        client: &Client,
+    ) -> Result<()> {
         if !is_child() {
             run_child(&[]);
             return Ok(());
         }
-        let rounds = rounds_lasting(client, Duration::from_millis(300))?;
-        hash(client, None, &mut client.zeros(1)?, rounds)?;
+        keep_busy(client, Duration::from_millis(300))?;
         let waiting = cores_during(|| client.sync().unwrap());
         let idle = cores_during(|| thread::sleep(Duration::from_secs(2)));
         assert!(
@@ -126,7 +127,7 @@ mod usage {
         Ok(())
     }
 
-    fn memory_levels_off(client: &Client) -> Result<()> {
+    fn case_33_memory_levels_off(client: &Client) -> Result<()> {
         if !is_child() {
             run_child(&[]);
             return Ok(());

@@ -4,21 +4,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gridlane::{Client, Result};
-use gridlane_conformance::{on_every_device, on_host_devices, reopen};
+use gridlane::Result;
+use gridlane::prelude::*;
+use gridlane_conformance::{on_every_device, reopen};
 
 use super::kernels::{hash, hashed, mix, mixed};
 
 on_every_device!(
-    a_queued_kernel_keeps_its_dropped_input,
-    a_buffer_is_right_on_the_thread_that_it_is_handed_to,
+    case_30_a_queued_kernel_keeps_its_dropped_input,
+    case_36_a_buffer_is_right_on_the_thread_that_it_is_handed_to,
     sixteen_threads_share_a_client_and_its_buffers,
+    case_38_a_waiting_thread_does_not_hold_up_a_launch,
 );
-on_host_devices!(a_waiting_thread_does_not_hold_up_a_launch);
 
 const SLOW: u32 = 30_000;
 
-fn a_queued_kernel_keeps_its_dropped_input(client: &Client) -> Result<()> {
+fn case_30_a_queued_kernel_keeps_its_dropped_input(client: &Client) -> Result<()> {
     for uploader in [client.clone(), client.stream()] {
         let (mut delay, mut out) = (client.zeros(1)?, client.empty(2)?);
         let input = client.create(&[1; 1024])?;
@@ -32,7 +33,7 @@ fn a_queued_kernel_keeps_its_dropped_input(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn a_buffer_is_right_on_the_thread_that_it_is_handed_to(client: &Client) -> Result<()> {
+fn case_36_a_buffer_is_right_on_the_thread_that_it_is_handed_to(client: &Client) -> Result<()> {
     for rounds in [1, SLOW] {
         let stream = client.stream();
         let filler = thread::spawn(move || -> Result<_> {
@@ -96,29 +97,48 @@ fn sixteen_threads_share_a_client_and_its_buffers(client: &Client) -> Result<()>
     Ok(())
 }
 
-/// How many rounds of [`hash`] keep one unit busy for about `time`.
-pub fn rounds_lasting(client: &Client, time: Duration) -> Result<u32> {
-    let (mut word, mut rounds) = (client.zeros(1)?, 1000u32);
+#[kernel]
+fn grind(word: &mut [u32], rounds: u32) {
+    let mut value = word[0];
+    for round in 0..rounds {
+        #[unroll]
+        for _ in 0..128 {
+            value = (value ^ round).wrapping_mul(747_796_405);
+        }
+    }
+    word[0] = value;
+}
+
+/// Queues work that keeps one unit busy for about `time`. It is one launch, except on wgpu, where a
+/// driver may cut a long loop short.
+pub fn keep_busy(client: &Client, time: Duration) -> Result<()> {
+    let is_wgpu = client.properties().id.starts_with("wgpu");
+    let (mut word, most) = (client.zeros(1)?, if is_wgpu { SLOW } else { u32::MAX });
+    let mut queue = |rounds: u32| {
+        (0..rounds).step_by(most as usize).try_for_each(|done| {
+            grind::launch(client, Grid::new(1, 1), &mut word, most.min(rounds - done))
+        })
+    };
+    let mut rounds = 8;
     loop {
         let mut quickest = Duration::MAX;
         for _ in 0..3 {
             let start = Instant::now();
-            hash(client, None, &mut word, rounds)?;
+            queue(rounds)?;
             client.sync()?;
             quickest = quickest.min(start.elapsed());
         }
         if quickest > time / 30 {
-            return Ok((f64::from(rounds) * time.div_duration_f64(quickest)) as u32);
+            return queue((f64::from(rounds) * time.div_duration_f64(quickest)) as u32);
         }
         rounds *= 2;
     }
 }
 
-fn a_waiting_thread_does_not_hold_up_a_launch(client: &Client) -> Result<()> {
+fn case_38_a_waiting_thread_does_not_hold_up_a_launch(client: &Client) -> Result<()> {
     let (x, mut out) = (client.create(&[1])?, client.empty(1)?);
     mix(client, [&x, &x], &mut out)?;
-    let rounds = rounds_lasting(client, Duration::from_millis(400))?;
-    hash(client, None, &mut client.zeros(1)?, rounds)?;
+    keep_busy(client, Duration::from_millis(400))?;
     let waited = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {

@@ -12,11 +12,11 @@ use crate::runtime::assert_fails;
 
 on_every_device!(
     the_fastest_wins_and_work_in_place_is_applied_once,
-    a_candidate_that_fails_or_has_no_memory_never_wins,
-    a_winner_that_refuses_an_input_falls_back,
+    case_43_a_candidate_that_fails_or_has_no_memory_never_wins,
+    case_44_a_winner_that_refuses_an_input_falls_back,
     when_all_fail_the_output_says_why,
     a_check_finds_candidates_that_disagree,
-    threads_tune_each_key_once,
+    case_47_threads_tune_each_key_once,
     tuners_work_inside_graphs_and_each_other,
     with_no_room_for_copies_the_first_runs,
     a_candidate_that_leaves_no_room_does_not_end_the_contest,
@@ -90,8 +90,7 @@ fn the_fastest_wins_and_work_in_place_is_applied_once(client: &Client) -> Result
     Ok(())
 }
 
-/// Row 43.
-fn a_candidate_that_fails_or_has_no_memory_never_wins(client: &Client) -> Result<()> {
+fn case_43_a_candidate_that_fails_or_has_no_memory_never_wins(client: &Client) -> Result<()> {
     let (rounds, mut x) = (rounds_for(client, SLOW)?, client.zeros(3)?);
     assert_eq!(
         tuned(client, &mut x, &[Greedy, Faulty, Slow], rounds)?,
@@ -102,8 +101,8 @@ fn a_candidate_that_fails_or_has_no_memory_never_wins(client: &Client) -> Result
     Ok(())
 }
 
-/// Row 44. The winner has launched its kernel by the time that it refuses.
-fn a_winner_that_refuses_an_input_falls_back(client: &Client) -> Result<()> {
+/// The winner has launched its kernel by the time that it refuses.
+fn case_44_a_winner_that_refuses_an_input_falls_back(client: &Client) -> Result<()> {
     let rounds = rounds_for(client, 3 * SLOW)?;
     for (len, way) in [(1000, EvenOnly), (1001, Slow), (1002, EvenOnly)] {
         let mut x = client.zeros(len)?;
@@ -159,8 +158,7 @@ fn a_check_finds_candidates_that_disagree(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Row 47.
-fn threads_tune_each_key_once(client: &Client) -> Result<()> {
+fn case_47_threads_tune_each_key_once(client: &Client) -> Result<()> {
     let (done, results) = mpsc::channel();
     for thread in 0..8 {
         let (done, stream) = (done.clone(), client.stream());

@@ -14,9 +14,9 @@ use super::{add_constant, files, gather, over};
 use crate::runtime::{assert_fails, scratch_path};
 
 on_every_device!(
-    processes_share_a_folder_and_may_be_killed,
-    a_second_run_compiles_and_tunes_nothing,
-    a_change_inside_a_helper_is_compiled,
+    case_40_processes_share_a_folder_and_may_be_killed,
+    case_42_a_second_run_compiles_and_tunes_nothing,
+    case_41_a_change_inside_a_helper_is_compiled,
     a_cached_kernel_reports_its_own_lines,
     a_cache_that_cannot_be_written_is_a_miss,
     warming_compiles_and_runs_nothing,
@@ -75,8 +75,7 @@ fn finish(child: Child) -> String {
     text
 }
 
-/// Row 40.
-fn processes_share_a_folder_and_may_be_killed(client: &Client) -> Result<()> {
+fn case_40_processes_share_a_folder_and_may_be_killed(client: &Client) -> Result<()> {
     if let Some(folder) = childs_folder() {
         return program(&cached_in(&folder, client));
     }
@@ -103,8 +102,7 @@ fn processes_share_a_folder_and_may_be_killed(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Row 42.
-fn a_second_run_compiles_and_tunes_nothing(client: &Client) -> Result<()> {
+fn case_42_a_second_run_compiles_and_tunes_nothing(client: &Client) -> Result<()> {
     if let Some(folder) = childs_folder() {
         let client = cached_in(&folder, client);
         program(&client)?;
@@ -154,8 +152,7 @@ macro_rules! build {
 build!(before, 3);
 build!(after, 5);
 
-/// Row 41.
-fn a_change_inside_a_helper_is_compiled(client: &Client) -> Result<()> {
+fn case_41_a_change_inside_a_helper_is_compiled(client: &Client) -> Result<()> {
     let folder = scratch_path();
     let [old, new] = [(); 2].map(|()| cached_in(&folder, client));
     let (mut x, mut y) = (old.create(&[7])?, new.create(&[7])?);

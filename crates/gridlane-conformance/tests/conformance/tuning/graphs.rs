@@ -10,9 +10,9 @@ use crate::runtime::{assert_fails, shuffled};
 on_every_device!(
     each_replay_sees_new_contents,
     copies_writes_and_grids_from_buffers_are_replayed,
-    a_graph_stays_right_across_relocation,
+    case_48_a_graph_stays_right_across_relocation,
     a_graph_stays_right_across_spill,
-    a_failed_recording_leaves_the_next_one_alone,
+    case_49_a_failed_recording_leaves_the_next_one_alone,
     a_fault_spoils_only_what_follows_from_it,
     temporaries_share_memory,
     replays_are_ordered_with_other_streams,
@@ -74,8 +74,7 @@ fn copies_writes_and_grids_from_buffers_are_replayed(client: &Client) -> Result<
 
 const MIB: usize = (1 << 20) / size_of::<u32>();
 
-/// Row 48.
-fn a_graph_stays_right_across_relocation(client: &Client) -> Result<()> {
+fn case_48_a_graph_stays_right_across_relocation(client: &Client) -> Result<()> {
     let client = &reopen(client, |settings| settings.with_spill(false));
     let mut gaps = vec![client.empty::<u32>(3 * MIB)?];
     let x = client.create(&[1, 2, 3])?;
@@ -120,8 +119,7 @@ fn a_graph_stays_right_across_spill(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Row 49.
-fn a_failed_recording_leaves_the_next_one_alone(client: &Client) -> Result<()> {
+fn case_49_a_failed_recording_leaves_the_next_one_alone(client: &Client) -> Result<()> {
     let (mut x, other) = (client.create(&[1])?, reopen(client, |settings| settings));
     let mut foreign = other.create(&[1])?;
     let mut attempt = |misstep: &mut dyn FnMut(&mut Buffer<u32>) -> Result<()>| {

@@ -96,9 +96,9 @@ pub fn winner(client: &Client, micros: &[u32]) -> Result<u32> {
     Ok(client.read(&x)?[0])
 }
 
-/// Row 45. A time of zero is no timing either.
+/// A time of zero is no timing either.
 #[test]
-fn a_candidate_with_no_timing_does_not_win() -> Result<()> {
+fn case_45_a_candidate_with_no_timing_does_not_win() -> Result<()> {
     let (client, _) = open(Settings::default())?;
     assert_eq!(winner(&client, &[SILENT, 0, 30, 20])?, 20);
     assert_eq!(winner(&client, &[SILENT, 0])?, SILENT);

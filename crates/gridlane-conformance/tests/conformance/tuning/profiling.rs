@@ -18,7 +18,7 @@ use crate::runtime::processes::{is_child, run_child};
 use crate::runtime::{assert_fails, scratch_path};
 
 on_every_device!(
-    a_hundred_times_the_launches_take_about_a_hundred_times_as_long,
+    case_46_a_hundred_times_the_launches_take_about_a_hundred_times_as_long,
     profiles_nest_and_span_flushes_and_threads,
     the_summary_counts_each_kernel,
     the_trace_has_every_kind_of_event,
@@ -26,8 +26,9 @@ on_every_device!(
 );
 on_host_devices!(host_devices_stamp_their_own_work);
 
-/// Row 46.
-fn a_hundred_times_the_launches_take_about_a_hundred_times_as_long(client: &Client) -> Result<()> {
+fn case_46_a_hundred_times_the_launches_take_about_a_hundred_times_as_long(
+    client: &Client,
+) -> Result<()> {
     let mut rounds = rounds_for(client, Duration::from_micros(50))?;
     let mut out = client.empty(64)?;
     let mut time = |launches, rounds| -> Result<f64> {

@@ -23,7 +23,7 @@ fn child() -> Command {
 
 /// Lavapipe brings an LLVM of its own, which may or may not be the one that the CPU device loads.
 #[test]
-fn wgpu_and_the_cpu_share_a_process_in_any_order() {
+fn case_50_wgpu_and_the_cpu_share_a_process_in_any_order() {
     if !is_child() {
         for order in ["cpu wgpu", "wgpu cpu", "at once"] {
             assert_eq!(run_child(&[(ORDER, order)]), "", "{order}");
