@@ -253,7 +253,11 @@ impl<'a, D: Domain> Solver<'a, D> {
         self.flow.left_apart[label.index()] = true;
         self.raise_all(results, split.fact);
         for (depth, open) in self.open.iter_mut().enumerate().skip(target + 1) {
-            if open.split.is_some() || waiting.iter().any(|entry| entry.0 == depth) {
+            // Those who go on after this construct parted from these at it, whatever else has
+            // parted these since.
+            let here = waiting.iter().filter(|entry| entry.0 == depth);
+            let parted = open.split.into_iter().chain(here.map(|entry| entry.1));
+            if let Some(split) = Self::worst(parted) {
                 Self::unite(&mut open.after, &[(target, split)]);
             }
         }

@@ -1,4 +1,4 @@
-use gridlane_ir::{Builder, KernelError, Memory, Op, Position, Ty, Value};
+use gridlane_ir::{BinaryOp, Builder, KernelError, Memory, Op, Position, Ty, Value};
 
 use crate::{at_line, below, checked_store, start, unit};
 
@@ -142,4 +142,87 @@ fn a_value_that_every_way_out_of_a_scope_agrees_on_stays_uniform() {
     };
     assert_eq!(leave(false), Ok(0));
     assert_eq!(leave(true), Err((2, 1)));
+}
+
+/// The flag is known to be true where the units leave, and is still the flag that the others have.
+#[test]
+fn a_value_stays_uniform_though_one_way_out_knows_what_it_is() {
+    // A break directly in the scope becomes a branch, and a deeper one stays a break.
+    for is_deep in [false, true] {
+        let verdict = judge(move |b, out, varying, uniform| {
+            let (no, index) = (b.bool(false), unit(b));
+            let flag = b.variable_from(no);
+            let scope = b.begin_scope();
+            b.set(flag, uniform);
+            let leaves = if is_deep {
+                b.begin_if(uniform);
+                checked_store(b, out, index, index);
+                varying
+            } else {
+                b.binary(BinaryOp::And, varying, uniform)
+            };
+            b.break_if(leaves, scope);
+            if is_deep {
+                b.end_if();
+            }
+            let other = b.position(Position::CubePos, None);
+            checked_store(b, out, index, other);
+            b.end_scope();
+            let cond = b.get(flag);
+            barrier_if(b, cond);
+        });
+        assert_eq!(verdict, Ok(0), "deep: {is_deep}");
+    }
+}
+
+#[test]
+fn a_load_may_send_the_whole_cube_away_by_several_paths() {
+    let leave = |all_leave: bool, through_a_scope: bool| {
+        judge(move |b, out, varying, _| {
+            let (first, index) = (b.usize(0), unit(b));
+            let function = b.begin_scope();
+            let inner = b.begin_scope();
+            let flag = b.load(out, first, Ty::U32);
+            let set = below(b, flag, 1);
+            b.begin_if(set);
+            at_line(b, 1);
+            b.break_if(varying, if through_a_scope { inner } else { function });
+            checked_store(b, out, index, index);
+            if all_leave {
+                b.break_to(function);
+            }
+            b.end_if();
+            at_line(b, 2);
+            b.barrier();
+            b.end_scope();
+            checked_store(b, out, index, first);
+            b.end_scope();
+        })
+    };
+    for through_a_scope in [false, true] {
+        assert_eq!(leave(true, through_a_scope), Ok(1));
+        assert_eq!(leave(false, through_a_scope), Err((2, 1)));
+    }
+}
+
+#[test]
+fn units_that_leave_by_different_paths_miss_a_barrier_where_only_some_land() {
+    let verdict = judge(|b, out, varying, _| {
+        let (first, index) = (b.usize(0), unit(b));
+        let function = b.begin_scope();
+        let inner = b.begin_scope();
+        let flag = b.load(out, first, Ty::U32);
+        let set = below(b, flag, 1);
+        b.begin_if(set);
+        at_line(b, 1);
+        b.break_if(varying, inner);
+        b.break_to(function);
+        b.end_if();
+        checked_store(b, out, index, index);
+        b.end_scope();
+        at_line(b, 2);
+        b.barrier();
+        b.end_scope();
+    });
+    assert_eq!(verdict, Err((2, 1)));
 }
