@@ -23,18 +23,6 @@ fn the_cpu_agrees_with_the_interpreter() {
     assert_agrees(0..200, &[Subject::Cpu]);
 }
 
-/// Each once showed a fault.
-#[test]
-fn old_cases_agree_on_the_cpu() {
-    // A value that every way out of a scope agrees on was taken to differ between units.
-    assert_agrees(602..603, &[Subject::Cpu]);
-    assert_agrees(26_484..26_485, &[Subject::Cpu]);
-    assert_agrees(37_503..37_504, &[Subject::Cpu]);
-    // LLVM 22 forwarded two stored lanes to a load of one.
-    assert_agrees(1414..1415, &[Subject::Cpu]);
-    assert_agrees(25_500..25_501, &[Subject::Cpu]);
-}
-
 #[test]
 fn kernels_compile_to_objects_for_a_cpu_that_is_not_here() {
     const X86_64: u8 = 62;

@@ -3,6 +3,8 @@
 mod closures;
 mod comptime;
 mod launching;
+#[cfg(feature = "cpu")]
+mod llvm;
 mod programs;
 mod references;
 mod refusals;

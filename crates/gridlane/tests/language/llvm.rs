@@ -1,0 +1,77 @@
+//! Kernels that LLVM 22 compiled wrongly: it gave both lanes of a stored pair to a load that widens
+//! the first. Each then crashed on a wild index.
+
+use gridlane::prelude::*;
+use gridlane::{Result, Settings};
+
+/// The CPU device for each target that this processor can run.
+fn clients(change: impl Fn(Settings) -> Settings) -> Vec<Client> {
+    let targets = [
+        ("native", true),
+        #[cfg(target_arch = "x86_64")]
+        ("sse2", true),
+        #[cfg(target_arch = "x86_64")]
+        (
+            "avx2",
+            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+        ),
+    ];
+    let open = |(target, _)| {
+        let settings = Settings::from_env()
+            .unwrap()
+            .with_device("cpu")
+            .without_cache();
+        let client = Client::open_with(&change(settings.with_cpu_target(target))).unwrap();
+        assert_eq!(client.properties().id, "cpu");
+        client
+    };
+    targets
+        .into_iter()
+        .filter(|(_, runs)| *runs)
+        .map(open)
+        .collect()
+}
+
+#[kernel]
+fn differences(x: &[i16], odd_one: u32, out: &mut [u32]) {
+    let at = if UNIT_POS_X != odd_one as usize {
+        UNIT_POS_X
+    } else {
+        UNIT_POS_X * 2
+    } % 64;
+    let first = x[at] + 20_717;
+    out[ABSOLUTE_POS] = (x[at + 1] - first) as u32;
+}
+
+#[test]
+fn planes_of_two_gather_neighbours() -> Result<()> {
+    let data: Vec<i16> = (0..65).map(|at| at * at).collect();
+    let expected = |unit| (if unit == 5 { 21 } else { 2 * unit + 1 } - 20_717) as u32;
+    for client in clients(|settings| settings.with_plane_dim(2)) {
+        let (x, mut out) = (client.create(&data)?, client.empty(17)?);
+        // SAFETY: every index is at most 64, and there is an element for each unit.
+        unsafe { differences::launch_unchecked(&client, Grid::new(1, 17), &x, 5, &mut out) }?;
+        assert_eq!(client.read(&out)?, Vec::from_iter((0..17i32).map(expected)));
+    }
+    Ok(())
+}
+
+#[kernel]
+fn scatter_pairs(out: &mut [u32]) {
+    let mut tile = Shared::<u32>::new(16);
+    let at = UNIT_POS * 5 % 8 * 2;
+    tile[at] = 1;
+    tile[at + 1] = 2;
+    sync_cube();
+    out[UNIT_POS] = tile[UNIT_POS];
+}
+
+#[test]
+fn a_small_cube_scatters_neighbours() -> Result<()> {
+    for client in clients(|settings| settings) {
+        let mut out = client.empty(8)?;
+        scatter_pairs::launch(&client, Grid::new(1, (2, 4)), &mut out)?;
+        assert_eq!(client.read(&out)?, [1, 2, 1, 2, 1, 2, 1, 2]);
+    }
+    Ok(())
+}
