@@ -7,7 +7,7 @@ use gridlane::prelude::*;
 use gridlane::{Result, Settings};
 
 #[kernel]
-fn long(x: &mut [u32], #[comptime] statements: u32) {
+pub(crate) fn long(x: &mut [u32], #[comptime] statements: u32) {
     let mut value = x[UNIT_POS];
     #[unroll]
     for nth in 0..statements {
@@ -17,7 +17,7 @@ fn long(x: &mut [u32], #[comptime] statements: u32) {
 }
 
 #[kernel]
-fn deep(x: &mut [u32], #[comptime] levels: u32) {
+pub(crate) fn deep(x: &mut [u32], #[comptime] levels: u32) {
     descend(&mut x[UNIT_POS], levels);
 }
 

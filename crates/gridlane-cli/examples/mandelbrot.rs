@@ -40,7 +40,7 @@ fn shade(time: f32, phase: f32) -> f32 {
 
 /// Each unit makes one pixel, with red in its lowest byte.
 #[kernel]
-fn render(pixels: &mut [u32], width: usize, height: usize) {
+pub(crate) fn render(pixels: &mut [u32], width: usize, height: usize) {
     let (column, row) = (ABSOLUTE_POS_X, ABSOLUTE_POS_Y);
     if column >= width || row >= height {
         return;

@@ -12,12 +12,12 @@ const ROUNDS: usize = 301;
 const VARIANTS: u32 = 32;
 
 #[kernel]
-fn bump(x: &mut [u32]) {
+pub(crate) fn bump(x: &mut [u32]) {
     x[UNIT_POS] += 1;
 }
 
 #[kernel]
-fn wave(x: &mut [f32], #[comptime] variant: u32) {
+pub(crate) fn wave(x: &mut [f32], #[comptime] variant: u32) {
     if ABSOLUTE_POS < x.len() {
         x[ABSOLUTE_POS] = (x[ABSOLUTE_POS] * variant as f32).sin().exp();
     }

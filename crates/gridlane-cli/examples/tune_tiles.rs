@@ -5,11 +5,11 @@ use gridlane::prelude::*;
 use gridlane::{Error, Result, Settings, Tuner, bucket};
 
 const SIZE: usize = 512;
-const TILES: [usize; 4] = [4, 8, 16, 32];
+pub(crate) const TILES: [usize; 4] = [4, 8, 16, 32];
 
 /// `c = a b` for square matrices whose side `n` is a multiple of `tile`.
 #[kernel]
-fn matmul(a: &[f32], b: &[f32], c: &mut [f32], n: usize, #[comptime] tile: usize) {
+pub(crate) fn matmul(a: &[f32], b: &[f32], c: &mut [f32], n: usize, #[comptime] tile: usize) {
     let mut left = Shared::<f32>::new(tile * tile);
     let mut right = Shared::<f32>::new(tile * tile);
     let (x, y) = (UNIT_POS_X, UNIT_POS_Y);
@@ -41,32 +41,36 @@ fn multiply(client: &Client, [a, b]: [&Buffer<f32>; 2], c: &mut Buffer<f32>) -> 
     })
 }
 
-fn main() -> Result<()> {
-    let trace = std::env::args_os().nth(1);
-    let trace = trace.unwrap_or_else(|| "tune_tiles.json".into());
-    let client = Client::open_with(&Settings::from_env()?.with_profile(&trace))?;
-
-    let matrix = |modulus| Vec::from_iter((0..SIZE * SIZE).map(|i| (i % modulus) as f32));
+/// Multiplies two matrices twice, checks the product and reports.
+pub(crate) fn run(client: &Client, size: usize) -> Result<()> {
+    let matrix = |modulus| Vec::from_iter((0..size * size).map(|i| (i % modulus) as f32));
     let (left, right) = (matrix(7), matrix(5));
     let (a, b) = (client.create(&left)?, client.create(&right)?);
-    let mut c = client.empty(SIZE * SIZE)?;
+    let mut c = client.empty(size * size)?;
 
-    let (tile, first) = client.profile_kernels(|| multiply(&client, [&a, &b], &mut c))?;
-    let (_, steady) = client.profile(|| multiply(&client, [&a, &b], &mut c))?;
+    let (tile, first) = client.profile_kernels(|| multiply(client, [&a, &b], &mut c))?;
+    let (_, steady) = client.profile(|| multiply(client, [&a, &b], &mut c))?;
 
     let product = client.read(&c)?;
-    for row in 0..SIZE {
-        let diagonal = (0..SIZE).map(|k| left[row * SIZE + k] * right[k * SIZE + row]);
-        assert_eq!(product[row * SIZE + row], diagonal.sum::<f32>());
+    for row in 0..size {
+        let diagonal = (0..size).map(|k| left[row * size + k] * right[k * size + row]);
+        assert_eq!(product[row * size + row], diagonal.sum::<f32>());
     }
     let stats = client.cache_stats();
     println!("The first call:\n{first}\n");
     println!("Tiles of {tile} win, and take {:.2?}.", steady.duration);
     println!(
-        "Compiled {} kernels and tuned {} keys. The trace is in {}.",
-        stats.kernels_compiled,
-        stats.keys_tuned,
-        trace.display()
+        "Compiled {} kernels and tuned {} keys.",
+        stats.kernels_compiled, stats.keys_tuned
     );
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let trace = std::env::args_os().nth(1);
+    let trace = trace.unwrap_or_else(|| "tune_tiles.json".into());
+    let client = Client::open_with(&Settings::from_env()?.with_profile(&trace))?;
+    run(&client, SIZE)?;
+    println!("The trace is in {}.", trace.display());
     Ok(())
 }

@@ -6,6 +6,7 @@ mod cache;
 mod cuda;
 mod devices;
 mod emit;
+mod examples;
 mod no_llvm;
 mod profile;
 mod replay;

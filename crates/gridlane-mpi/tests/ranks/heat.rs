@@ -99,3 +99,13 @@ fn there_may_be_more_ranks_than_rows() {
     be_the_example();
     assert_eq!(last_line("cpu", 4, 3, 2), expected(3, 2));
 }
+
+#[test]
+fn the_sanitizer_finds_nothing() {
+    be_the_example();
+    let picture = Path::new(env!("CARGO_TARGET_TMPDIR")).join("heat-sanitized.png");
+    let arguments = format!("--size=11\n--steps=4\n--png={}", picture.display());
+    let job = launch(2, &[("GRIDLANE_SANITIZE", "1"), (ARGUMENTS, &arguments)]);
+    assert!(job.succeeded);
+    assert_eq!(job.stdout.lines().last().unwrap().trim(), expected(11, 4));
+}
