@@ -87,12 +87,23 @@ pub(crate) fn device_type(input: &DeriveInput) -> syn::Result<TokenStream> {
     let inside =
         input.generics.lifetimes().next().is_some() || types.any(|ty| mentions(ty, "Shared"));
     let plain = (!inside).then(|| plain_data(input, &variants));
+    let predicates = clause.iter().flat_map(|clause| &clause.predicates);
     Ok(quote! {
         #quiet
         const _: () = {
             use ::gridlane::__private as __gl;
             #shape
             #plain
+
+            // With `for`, a bound that never holds is no error.
+            impl #generics __gl::Cloner for #name #arguments
+            where #(#predicates,)* for<'__any> Self: ::core::clone::Clone
+            {
+                fn name() -> &'static str {
+                    use ::core::clone::Clone as _;
+                    ::core::any::type_name_of_val(&Self::clone)
+                }
+            }
 
             // Kernels would not run these, so having one is a conflict with the blanket `impl`.
             trait DeviceTypesCannotImplementDrop {}

@@ -159,7 +159,7 @@ fn marker() -> Ident {
 fn trait_definition(mut definition: ItemTrait, errors: &mut Vec<syn::Error>) -> TokenStream {
     let context = Context {
         generics: Some(&definition.generics),
-        self_type: None,
+        ..Context::default()
     };
     let marker = marker();
     let mut twins = quote!(#[doc(hidden)] #[allow(dead_code)] const #marker: (););
@@ -203,6 +203,7 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStr
     let context = Context {
         generics: Some(&block.generics),
         self_type: Some(&block.self_ty),
+        may_be_hidden: hiding::is_left_to_twins(&block),
     };
     for item in &mut block.items {
         match item {
@@ -234,6 +235,7 @@ fn overload(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStream {
     let context = Context {
         generics: Some(&block.generics),
         self_type: Some(&block.self_ty),
+        may_be_hidden: false,
     };
     let (mut output, mut description) = (
         quote!(

@@ -4,30 +4,55 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{ImplItem, ItemImpl, Type};
+use syn::{ImplItem, ItemImpl, Signature, Type};
 
 use crate::twin::{method_name, quiet};
 use crate::types::{bare_type, is_primitive, last_name, mentions, name_of};
 
-/// Looks each method up from a module where the trait is not in scope. What is found there is either
-/// an inherent function, which has no size, or a stand-in of one byte. Only code with no generic
-/// parameters can be named so.
-pub(crate) fn check(block: &ItemImpl) -> Option<TokenStream> {
+/// The name of the type, if the block implements a trait for one that can have a user's methods.
+fn subject(block: &ItemImpl) -> Option<String> {
     let (Some(_), Type::Path(ty)) = (&block.trait_, bare_type(&block.self_ty)) else {
         return None;
     };
     let name = last_name(&ty.path);
     let built_in =
         is_primitive(&name) || ["Option", "Result", "Vector", "Shared", "Tensor"].contains(&&*name);
-    if built_in || !block.generics.params.is_empty() {
-        return None;
-    }
+    let is_parameter = block
+        .generics
+        .type_params()
+        .any(|it| ty.path.is_ident(&it.ident));
+    (!built_in && !is_parameter).then_some(name)
+}
+
+fn is_generic(block: &ItemImpl) -> bool {
+    !block.generics.params.is_empty() || mentions(&block.self_ty, "_")
+}
+
+/// Whether the method can be named without being called.
+pub(crate) fn can_be_named(method: &Signature) -> bool {
+    method.generics.params.is_empty() && !mentions(method, "impl")
+}
+
+/// Whether each twin must look its own method up, since [`check`] cannot name the type. It does so
+/// among the traits in scope, which must then have only one such method for the type.
+pub(crate) fn is_left_to_twins(block: &ItemImpl) -> bool {
+    let path = block
+        .trait_
+        .as_ref()
+        .and_then(|(path, _)| path.segments.last());
+    subject(block).is_some() && is_generic(block) && path.is_some_and(|it| it.arguments.is_none())
+}
+
+/// Looks each method up from a module where the trait is not in scope. What is found there is either
+/// an inherent function, which has no size, or a stand-in of one byte. Only code with no generic
+/// parameters can be named so.
+pub(crate) fn check(block: &ItemImpl) -> Option<TokenStream> {
+    let (name, ty) = (
+        subject(block).filter(|_| !is_generic(block))?,
+        &block.self_ty,
+    );
     let methods = block.items.iter().filter_map(|item| match item {
-        ImplItem::Fn(method)
-            if method.sig.generics.params.is_empty() && !mentions(&method.sig, "impl") =>
-        {
-            Some(&method.sig.ident)
-        }
+        ImplItem::Fn(method) if can_be_named(&method.sig) => Some(&method.sig.ident),
         _ => None,
     });
     let mut methods: Vec<_> = methods.collect();

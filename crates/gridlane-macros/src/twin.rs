@@ -82,6 +82,8 @@ pub(crate) fn signature(signature: &Signature, name: &Ident, marker: TokenStream
 pub(crate) struct Context<'a> {
     pub(crate) generics: Option<&'a Generics>,
     pub(crate) self_type: Option<&'a Type>,
+    /// Whether the twin must check that no plain method hides its function.
+    pub(crate) may_be_hidden: bool,
 }
 
 /// The twin of a function; one without a body is declared only. Refusals go to `errors`.
@@ -96,7 +98,12 @@ pub(crate) fn function(
     let Some(body) = body else {
         return quote!(#signature;);
     };
-    let description = description(context, original, body, errors);
+    let mut description = description(context, original, body, errors);
+    if context.may_be_hidden && crate::hiding::can_be_named(original) {
+        let method = &original.ident;
+        description =
+            quote!(::gridlane::__private::Unhidden::new(Self::#method, Self::#name, #description));
+    }
     quote!(#signature { ::gridlane::__private::Twin::new(#description) })
 }
 

@@ -97,7 +97,8 @@ choice! {
         /// `&&` or `||`. With `eager`, evaluating the right side has no effect.
         Logic { and: bool, eager: bool, left: Expr, right: Expr },
         Cast { value: Expr, to: Type },
-        Assign { place: Expr, value: Expr },
+        /// If a closure has captured the place's variable, `copies` says whether the place is `Copy`.
+        Assign { place: Expr, value: Expr, copies: Option<Slot> },
         /// With `method`, the first argument is a receiver, borrowed or dereferenced as needed.
         Call { slot: Slot, name: String, method: bool, arguments: Vec<Expr> },
         CallValue { callee: Expr, arguments: Vec<Expr> },
@@ -201,6 +202,17 @@ impl Operator {
             self,
             Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge
         )
+    }
+}
+
+impl Expr {
+    /// The variable that this is, or is a field of.
+    pub fn variable(&self) -> Option<Local> {
+        match &*self.kind {
+            Kind::Local { local } => Some(*local),
+            Kind::Field { base, .. } => base.variable(),
+            _ => None,
+        }
     }
 }
 

@@ -79,6 +79,12 @@ impl Lowerer {
         if owner.is_some() && name == "from" && arguments.len() == 1 {
             let (overload, slot) = self.overload_slot(span, "From");
             observe(&mut call.args[0], span, "right", &slot);
+            self.amend(
+                overload,
+                &mut call.func,
+                span,
+                |function, entry| quote!(#function.standard(#entry)),
+            );
             observe(source, span, "left", &slot);
             return (
                 node(
@@ -91,14 +97,20 @@ impl Lowerer {
                 Hint::Unknown,
             );
         }
-        let slot = if owner.is_none() {
+        // A plain function can hide one that has a twin, except on these.
+        let is_ours = |owner: &str| {
+            ["Shared", "Vector"].contains(&owner)
+                || self.is_number_type(owner)
+                || TRAITS.iter().any(|(name, _)| *name == owner)
+        };
+        let slot = if !owner.as_deref().is_some_and(is_ours) {
             if arguments.len() > MAX_ARGUMENTS {
                 let message = format!(
                     "a call in device code has at most {MAX_ARGUMENTS} arguments; group some in a tuple or a struct"
                 );
                 return self.refuse(&path, message);
             }
-            let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.free()));
+            let (slot, slot_name) = self.function_slot(&path, span);
             let (pair, twin) = (
                 format_ident!("pair{}", arguments.len(), span = span),
                 twin_of(&path),
@@ -171,6 +183,14 @@ impl Lowerer {
             .collect();
         call.method = twin::method_name(&call.method);
         let (slot, hint) = (self.tie_call(source, span), hint.after(&name));
+        if name == "clone" {
+            self.amend(
+                slot,
+                source,
+                span,
+                |result, entry| quote!((&#result).cloner(#entry)),
+            );
+        }
         (
             node(
                 at,
@@ -192,21 +212,19 @@ impl Lowerer {
         slot
     }
 
+    /// A slot for a function and its twin, whose entry checks that they belong together.
+    fn function_slot(&mut self, path: &ExprPath, span: Span) -> (Slot, Ident) {
+        let read = Ident::new(owner(path).map_or("free", |_| "associated"), span);
+        self.slot(span, |slot| quote_spanned!(span=> #slot.#read()))
+    }
+
     /// A function that is named but not called, as in `.map(square)`.
     pub(super) fn function_value(&mut self, source: &mut Source, span: Span) -> Lowered {
         let Source::Path(path) = &*source else {
             return self.constant(source, span);
         };
         let (name, twin) = (last_name(&path.path), twin_of(path));
-        let read = Ident::new(
-            if owner(path).is_none() {
-                "free"
-            } else {
-                "associated"
-            },
-            span,
-        );
-        let (slot, slot_name) = self.slot(span, |slot| quote_spanned!(span=> #slot.#read()));
+        let (slot, slot_name) = self.function_slot(path, span);
         *source = Source::Verbatim(quote_spanned!(span=> __gl::function(#slot_name, #path, #twin)));
         (
             node(self.at(span), Kind::Function { slot, name }),
@@ -304,6 +322,9 @@ impl Lowerer {
         });
         let moves = closure.capture.is_some()
             || (self.host_captures.is_some() && self.body.first_local.is_none());
+        if !moves {
+            self.lent.extend(&captures);
+        }
         let code = Rc::new(Closure {
             moves,
             captures,

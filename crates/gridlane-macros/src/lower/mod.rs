@@ -13,7 +13,7 @@ mod macros;
 mod pattern;
 mod slots;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
 use gridlane_syntax::{At, Expr, Function, Kind, Label, Local, Pattern, Receiver, Slot, Statement};
@@ -67,6 +67,8 @@ pub(crate) struct Lowerer {
     locals: Local,
     labels: Label,
     body: Body,
+    /// The variables that a closure without `move` has captured.
+    lent: HashSet<Local>,
     /// For each slot, the expression that gives its entry.
     entries: Vec<TokenStream>,
     /// The bundles whose slots have names here.
@@ -278,6 +280,18 @@ impl Lowerer {
             self.body.assigned.push(local);
         }
         lowered
+    }
+
+    /// Lowers the left side of `=`. A closure may have moved out of it, unless it is `Copy`.
+    fn assigned(&mut self, source: &mut syn::Expr, span: Span) -> (Expr, Option<Slot>) {
+        let (place, _) = self.changed(source);
+        let lent = place.variable().filter(|local| self.lent.contains(local));
+        let copies = lent.map(|_| {
+            let (slot, name) = self.slot(span, |name| quote!((&#name).copies()));
+            expr::observe(source, span, "place", &name);
+            slot
+        });
+        (place, copies)
     }
 
     fn scoped<R>(&mut self, lower: impl FnOnce(&mut Self) -> R) -> R {

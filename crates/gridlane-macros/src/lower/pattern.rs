@@ -276,12 +276,14 @@ impl Lowerer {
             self.expr(&mut assign.right).0,
         );
         if !destructures(&assign.left) {
+            let (place, copies) = self.assigned(&mut assign.left, assign.eq_token.span);
             return (
                 node(
                     at,
                     Kind::Assign {
-                        place: self.changed(&mut assign.left).0,
+                        place,
                         value,
+                        copies,
                     },
                 ),
                 Hint::Unknown,
@@ -337,10 +339,18 @@ impl Lowerer {
                 }
             }
             place => {
-                let (place, local) = (self.changed(place).0, self.temporary());
+                let span = syn::spanned::Spanned::span(place);
+                let ((place, copies), local) = (self.assigned(place, span), self.temporary());
                 let value = node(place.at, Kind::Local { local });
                 stores.push(Statement::Expr {
-                    expr: node(place.at, Kind::Assign { place, value }),
+                    expr: node(
+                        place.at,
+                        Kind::Assign {
+                            place,
+                            value,
+                            copies,
+                        },
+                    ),
                 });
                 binding(local)
             }

@@ -45,6 +45,20 @@ impl Lowerer {
         *expr = syn::Expr::Verbatim(quote_spanned!(span=> __gl::#tie(#name, #expr)));
         slot
     }
+
+    /// Has the type of `expr` decide on the entry of `slot`. `change` writes the new entry, given
+    /// the name of a slot with that type, and the old one.
+    pub(super) fn amend(
+        &mut self,
+        slot: Slot,
+        expr: &mut syn::Expr,
+        span: Span,
+        change: impl FnOnce(&Ident, &TokenStream) -> TokenStream,
+    ) {
+        let (_, name) = self.slot(span, |name| quote!(#name.type_name()));
+        *expr = syn::Expr::Verbatim(quote_spanned!(span=> __gl::same(#name, #expr)));
+        self.entries[slot as usize] = change(&name, &self.entries[slot as usize]);
+    }
 }
 
 /// The statements that go before the copy, and those that name every slot after it.

@@ -73,7 +73,7 @@ pub mod probes {
 
     use super::{Io, Output, Pair};
     use crate::DeviceType;
-    use crate::support::{Entry, Item, Overload, Shaped, Slot};
+    use crate::support::{Cloner, Entry, Item, Overload, Shaped, Slot};
 
     pub struct __Owned<T>(Option<T>);
 
@@ -214,6 +214,41 @@ pub mod probes {
             Entry(Item::Plain(type_name::<A>(), type_name::<B>()))
         }
     }
+
+    pub trait __Copies {
+        fn copies(self) -> Entry;
+    }
+
+    impl<T: Copy> __Copies for &Slot<T> {
+        fn copies(self) -> Entry {
+            Entry(Item::Copies(true))
+        }
+    }
+
+    pub trait __DerivedClone {
+        fn cloner(self, twin: Entry) -> Entry;
+    }
+
+    impl<T: Cloner> __DerivedClone for &Slot<T> {
+        fn cloner(self, twin: Entry) -> Entry {
+            match twin.0 {
+                Item::Device(_) => twin,
+                _ => twin.if_standard(T::name()),
+            }
+        }
+    }
+
+    pub trait __Otherwise: Sized {
+        fn copies(self) -> Entry {
+            Entry(Item::Copies(false))
+        }
+
+        fn cloner(self, twin: Entry) -> Entry {
+            twin
+        }
+    }
+
+    impl<T> __Otherwise for Slot<T> {}
 
     pub trait __Equal {
         fn equal(self) -> Option<bool>;

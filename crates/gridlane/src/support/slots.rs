@@ -24,6 +24,8 @@ pub(crate) enum Item {
     Length(usize),
     /// How many references a type starts with.
     References(usize),
+    /// Whether a type is `Copy`.
+    Copies(bool),
     Host(fn(&mut Io) -> bool),
     /// A struct or an enum, with its fields' types if they are all known.
     Shape(&'static Shape, Option<fn() -> Ty>),
@@ -47,6 +49,25 @@ pub(crate) enum Item {
 impl Entry {
     pub const fn named(name: &'static str) -> Self {
         Self(Item::Named(name))
+    }
+
+    /// This entry for a built-in method, unless Rust calls a user's `function` of that name.
+    pub(super) fn if_standard(self, function: &'static str) -> Self {
+        let is_in = |library: &&str| {
+            function.starts_with(*library)
+                || function
+                    .split(" as ")
+                    .skip(1)
+                    .any(|it| it.starts_with(*library))
+        };
+        if ["core::", "std::", "half::", "gridlane::"]
+            .iter()
+            .any(is_in)
+        {
+            self
+        } else {
+            Self(Item::Hiding(function))
+        }
     }
 }
 
@@ -161,6 +182,11 @@ impl<T: ?Sized> Slot<T> {
         ))
     }
 
+    /// `entry`, if `T` is a function of the standard library.
+    pub fn standard(self, entry: Entry) -> Entry {
+        entry.if_standard(type_name::<T>())
+    }
+
     pub fn type_name(self) -> Entry {
         Entry(Item::TypeName(type_name::<T>()))
     }
@@ -213,9 +239,46 @@ impl<F, T, C: Callee> Slot<(F, T, C)> {
         paired(type_name::<F>(), type_name::<T>(), C::entry())
     }
 
+    /// A plain method has no twin, so the search for one may go on to a method that it hides.
     pub fn associated(self) -> Entry {
-        C::entry()
+        associated(type_name::<F>(), type_name::<T>(), C::entry())
     }
+}
+
+fn associated(function: &'static str, twin: &str, entry: Entry) -> Entry {
+    let mut suffixes = twin.match_indices("_needs_the_device_attribute");
+    let is_its_own = suffixes.any(|(end, _)| is_named(function, &twin[..end]));
+    match entry.0 {
+        _ if is_its_own => entry,
+        Item::Device(_) => Entry(Item::Hiding(function)),
+        _ => entry.if_standard(function),
+    }
+}
+
+/// Whether `function` is `path`, with or without generic arguments.
+fn is_named(function: &str, path: &str) -> bool {
+    let rest = function.strip_prefix(path);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
+}
+
+/// The trait's method `C`, with what its name and its twin's find on the type of its `impl`.
+pub struct Unhidden<F, T, C>(Slot<(F, T, C)>);
+
+impl<F, T, C> Unhidden<F, T, C> {
+    pub fn new(_: F, _: T, _: C) -> Self {
+        Self(Slot::NEW)
+    }
+}
+
+impl<F, T, C: Callee> Callee for Unhidden<F, T, C> {
+    fn entry() -> Entry {
+        Slot::<(F, T, C)>::NEW.associated()
+    }
+}
+
+/// A derived type that is `Clone`, and the function that `clone` finds on it.
+pub trait Cloner {
+    fn name() -> &'static str;
 }
 
 fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
@@ -226,9 +289,7 @@ fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
         (Item::Standard(_), owner) => {
             function.starts_with("core::") && last_name(function) == last_name(owner)
         }
-        (_, owner) => function
-            .strip_prefix(owner)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('<')),
+        (_, owner) => is_named(function, owner),
     };
     let mut owners = twin.match_indices("::__twin").peekable();
     if owners.peek().is_none() || owners.any(owns_it) {

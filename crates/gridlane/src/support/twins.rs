@@ -24,31 +24,52 @@ pub trait __MinMaxTwins: Numeric {
 }
 impl<T: Numeric> __MinMaxTwins for T {}
 
+/// Gives twins to just the types that have the methods. On another, or on a generic one, Rust would
+/// call a user's trait.
+macro_rules! only_for {
+    ($twins:ident: $($type:ty)*) => { $(impl $twins for $type {})* };
+}
+
 #[builtin(twins)]
-pub trait __IntTwins: Int {
-    fn abs_diff(self, other: Self) -> Self::Unsigned;
+pub trait __SignedTwins: Int {
     fn unsigned_abs(self) -> Self::Unsigned;
     fn cast_unsigned(self) -> Self::Unsigned;
-    fn cast_signed(self) -> Self::Signed;
     fn signum(self) -> Self;
     fn wrapping_abs(self) -> Self;
     fn saturating_abs(self) -> Self;
     fn saturating_neg(self) -> Self;
     fn checked_abs(self) -> Option<Self>;
-    fn overflowing_neg(self) -> (Self, bool);
+    fn is_positive(self) -> bool;
+    fn is_negative(self) -> bool;
+}
+only_for!(__SignedTwins: i8 i16 i32 i64 isize);
+
+#[builtin(twins)]
+pub trait __UnsignedTwins: Int {
+    fn cast_signed(self) -> Self::Signed;
     fn wrapping_add_signed(self, other: Self::Signed) -> Self;
     fn checked_add_signed(self, other: Self::Signed) -> Option<Self>;
     fn saturating_add_signed(self, other: Self::Signed) -> Self;
-    fn unbounded_shl(self, amount: u32) -> Self;
-    fn unbounded_shr(self, amount: u32) -> Self;
-    fn is_positive(self) -> bool;
-    fn is_negative(self) -> bool;
     fn div_ceil(self, other: Self) -> Self;
     fn next_multiple_of(self, other: Self) -> Self;
     fn is_multiple_of(self, other: Self) -> bool;
     fn is_power_of_two(self) -> bool;
     fn next_power_of_two(self) -> Self;
+}
+only_for!(__UnsignedTwins: u8 u16 u32 u64 usize);
+
+#[builtin(twins)]
+pub trait __IntTwins: Int {
+    fn abs_diff(self, other: Self) -> Self::Unsigned;
+    fn overflowing_neg(self) -> (Self, bool);
+    fn unbounded_shl(self, amount: u32) -> Self;
+    fn unbounded_shr(self, amount: u32) -> Self;
     fn ilog10(self) -> u32;
+}
+only_for!(__IntTwins: u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+
+#[builtin(twins)]
+pub trait __TryTwins: Int {
     #[marker(Typed<Self>)]
     fn try_from<T: Int>(value: T) -> Result<Self, <Self as TryFrom<T>>::Error>
     where
@@ -56,13 +77,13 @@ pub trait __IntTwins: Int {
     #[marker(Typed<T>)]
     fn try_into<T: Int + TryFrom<Self>>(self) -> Result<T, <T as TryFrom<Self>>::Error>;
 }
-impl<T: Int> __IntTwins for T {}
+impl<T: Int> __TryTwins for T {}
 
 #[builtin(twins)]
 pub trait __FloatTwins: Float {
     fn is_subnormal(self) -> bool;
 }
-impl<T: Float> __FloatTwins for T {}
+only_for!(__FloatTwins: f32 f64);
 
 #[builtin(twins)]
 pub trait __ByteTwins<const N: usize>: Numeric {

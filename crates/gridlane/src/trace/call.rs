@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gridlane_syntax::{At, Closure, Expr, Function, Pattern, Receiver, Slot};
+use gridlane_syntax::{At, Closure, Expr, Function, Kind, Local, Pattern, Receiver, Slot};
 use rustc_hash::FxHashMap;
 
 use super::place::Place;
@@ -12,6 +12,8 @@ use crate::support::{Description, Item};
 
 /// Calls that can be open at once. Recursion that comptime values end stays within this.
 const MAX_CALL_DEPTH: usize = 256;
+
+const OUTDATED: &str = "a variable that is not `Copy` is assigned between the making of a closure that uses it and a call; write `move` on the closure, or make it after the assignment";
 
 impl Tracer {
     fn unit(&mut self, describe: fn() -> Description) -> Flow<Rc<Unit>> {
@@ -74,6 +76,7 @@ impl Tracer {
                 let frame = Frame {
                     unit: unit.clone(),
                     locals: FxHashMap::default(),
+                    lent: FxHashMap::default(),
                 };
                 self.inline(
                     frame,
@@ -85,9 +88,6 @@ impl Tracer {
             Item::Method(ty) => self.method(name, ty.map(|ty| ty()), arguments),
             Item::Named(name) => self.function(name, arguments),
             Item::Standard(length) => self.standard_function(name, length, arguments),
-            Item::Hiding(path) => self.refuse(format!(
-                "`{path}` is not a `#[device]` function, though it has the name of one; add `#[device]` to it, or rename it"
-            )),
             Item::Host(code) => self.run_host(&code, Vec::new()),
             _ => self.mismatched(),
         }
@@ -132,17 +132,70 @@ impl Tracer {
                 Value::Reference(self.frozen(&place)?)
             });
         }
-        let Some(unit) = self.frames.last().map(|frame| frame.unit.clone()) else {
+        let Some(frame) = self.frames.last_mut() else {
             return self.mismatched();
         };
-        Ok(Value::Group(
-            Form::Closure(Rc::new(Code {
-                closure: closure.clone(),
-                unit,
-                changes,
-            })),
-            captures.into(),
-        ))
+        let code = Rc::new(Code {
+            closure: closure.clone(),
+            unit: frame.unit.clone(),
+            changes,
+            loops: self.loops.len(),
+            called_in: Default::default(),
+            outdated: Default::default(),
+        });
+        for &local in closure.captures.iter().filter(|_| !closure.moves) {
+            frame.lent.entry(local).or_default().push(code.clone());
+        }
+        Ok(Value::Group(Form::Closure(code), captures.into()))
+    }
+
+    /// A closure without `move` borrows its captures here, even those that Rust moves into it. That
+    /// shows only if one is assigned before a call, which is therefore refused.
+    pub(super) fn note_assignment(
+        &mut self,
+        place: &Expr,
+        value: &Value,
+        copies: Option<Slot>,
+    ) -> Flow<()> {
+        let is_lent = |local: &Local| {
+            self.frames
+                .last()
+                .is_some_and(|frame| frame.lent.contains_key(local))
+        };
+        let Some(local) = place.variable().filter(is_lent) else {
+            return Ok(());
+        };
+        if let Some(Item::Copies(true)) = copies.map(|slot| self.item(slot)).transpose()? {
+            return Ok(());
+        }
+        // Nothing can be moved from behind a reference.
+        let variable = self.local(local)?;
+        if matches!(*place.kind, Kind::Field { .. }) && self.follow(&variable)?.is_some() {
+            return Ok(());
+        }
+        // A closure has its own copy of each reference that it does not assign.
+        let is_reference = matches!(value, Value::Reference(_) | Value::Shared(_));
+        let is_affected =
+            |code: &mut Rc<Code>| !is_reference || code.closure.assigned.contains(&local);
+        let closures = self
+            .frames
+            .last_mut()
+            .and_then(|frame| frame.lent.get_mut(&local));
+        let mut is_called_next_round = false;
+        for code in closures
+            .into_iter()
+            .flat_map(|all| all.extract_if(.., is_affected))
+        {
+            code.outdated.set(true);
+            is_called_next_round |= code
+                .called_in
+                .get()
+                .is_some_and(|it| self.loops.contains(&it));
+        }
+        if is_called_next_round {
+            return self.refuse(OUTDATED);
+        }
+        Ok(())
     }
 
     /// A place for a closure that is about to be called many times, so that it keeps its state.
@@ -171,6 +224,10 @@ impl Tracer {
                 this.call_value(&both[usize::from(!then)], arguments.clone())
             });
         }
+        if code.outdated.get() {
+            return self.refuse(OUTDATED);
+        }
+        code.called_in.set(self.loops.get(code.loops).copied());
         if let Place::Value(value) = &callee {
             callee = self.own((**value).clone())?;
         }
@@ -188,6 +245,7 @@ impl Tracer {
             Frame {
                 unit: code.unit.clone(),
                 locals,
+                lent: FxHashMap::default(),
             },
             &code.closure.parameters,
             arguments,

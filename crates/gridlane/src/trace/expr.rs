@@ -99,8 +99,13 @@ impl Tracer {
                 let (value, to) = (self.expr(value)?, self.scalar_type(to)?);
                 self.cast(value, to)
             }
-            Kind::Assign { place, value } => {
+            Kind::Assign {
+                place,
+                value,
+                copies,
+            } => {
                 let (value, target) = (self.expr(value)?, self.place(place, true)?);
+                self.note_assignment(place, &value, *copies)?;
                 self.write(&target, value).map(|()| Value::unit())
             }
             Kind::Call {

@@ -81,6 +81,8 @@ struct Unit {
 struct Frame {
     unit: Rc<Unit>,
     locals: FxHashMap<Local, Place>,
+    /// For each variable, the closures without `move` that have captured it.
+    lent: FxHashMap<Local, Vec<Rc<value::Code>>>,
 }
 
 struct Tracer {
@@ -251,6 +253,9 @@ impl Tracer {
             .last()
             .and_then(|frame| frame.unit.entries.get(slot as usize))
         {
+            Some(Entry(Item::Hiding(path))) => self.refuse(format!(
+                "`{path}` is not a `#[device]` function, though it has the name of one; add `#[device]` to it, or rename it"
+            )),
             Some(entry) => Ok(entry.0),
             None => self.mismatched(),
         }

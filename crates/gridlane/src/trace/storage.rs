@@ -169,10 +169,11 @@ impl Tracer {
                     original: Some(place.clone()),
                 }));
                 let value = self.read(place)?;
+                let value = self.with_mirrors(&value)?;
                 self.write_cell(&copy, value)?;
                 Place::Cell(copy)
             }
-            Place::Group(form, parts) => {
+            Place::Group(form, parts) if form.is_captured_by_field() => {
                 let parts = parts.iter().map(|part| self.mirrored(part));
                 Place::Group(form.clone(), parts.collect::<Flow<_>>()?)
             }
@@ -180,10 +181,21 @@ impl Tracer {
                 let (then, otherwise) = (self.mirrored(&both[0])?, self.mirrored(&both[1])?);
                 self.choice(*condition, then, otherwise)
             }
-            Place::Value(value) if let Value::Reference(target) = &**value => {
-                Value::Reference(self.mirrored(target)?).into()
-            }
+            Place::Value(value) => self.with_mirrors(value)?.into(),
             _ => place.clone(),
+        })
+    }
+
+    /// The value, with what its references point to [mirrored](Self::mirrored).
+    fn with_mirrors(&mut self, value: &Value) -> Flow {
+        self.step()?;
+        Ok(match value {
+            Value::Reference(target) => Value::Reference(self.mirrored(target)?),
+            Value::Group(form, parts) if form.is_captured_by_field() => {
+                let parts = parts.iter().map(|part| self.with_mirrors(part));
+                Value::Group(form.clone(), parts.collect::<Flow<_>>()?)
+            }
+            _ => value.clone(),
         })
     }
 

@@ -1,10 +1,11 @@
 //! What an expression evaluates to.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use gridlane_ir as ir;
-use gridlane_syntax::Closure;
+use gridlane_syntax::{Closure, Label};
 
 use super::iterate::Adaptor;
 use super::place::{Array, Place};
@@ -57,6 +58,22 @@ pub(super) struct Code {
     pub(super) unit: Rc<Unit>,
     /// For each capture, whether it is a copy that the closure can change.
     pub(super) changes: Vec<bool>,
+    /// The loops that were open when it was made.
+    pub(super) loops: usize,
+    /// The outermost later loop in which it was last called.
+    pub(super) called_in: Cell<Option<Label>>,
+    /// Whether something that it may have consumed has been assigned since it was made.
+    pub(super) outdated: Cell<bool>,
+}
+
+impl Form {
+    /// Whether a closure can capture one part and leave the others free.
+    pub(super) fn is_captured_by_field(&self) -> bool {
+        match self {
+            Self::Shaped(shape) => shape.variants.len() == 1,
+            _ => matches!(self, Self::Tuple | Self::Range { .. }),
+        }
+    }
 }
 
 impl PartialEq for Form {

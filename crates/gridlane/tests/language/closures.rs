@@ -14,6 +14,9 @@ agree_with_rust!(
     fields_change_after_capture,
     fields_change_behind_a_reference,
     closures_change_captured_fields,
+    fields_change_behind_a_field,
+    values_are_replaced_around_closures,
+    methods_that_hide_nothing,
 );
 
 #[device]
@@ -215,4 +218,126 @@ fn closures_change_captured_fields(a: u32, b: u32) -> u32 {
     cursor.mark = &b;
     let total = (0..b % 4).fold(0u32, |total, _| total.rotate_left(7) ^ step());
     total ^ cursor.rest[0].rotate_left(3) ^ *cursor.mark
+}
+
+#[derive(DeviceType)]
+struct Reader<'a, 'b> {
+    cursor: &'a mut Cursor<'b>,
+}
+
+#[device]
+fn fields_change_behind_a_field(a: u32, b: u32) -> u32 {
+    let (all, mut total) = ([a, b, 5, 9, 11], 0u32);
+    let mut first = Cursor {
+        rest: &all,
+        mark: &a,
+    };
+    let mut second = Cursor {
+        rest: &all[1..],
+        mark: &b,
+    };
+    let fixed = Reader { cursor: &mut first };
+    let old = || fixed.cursor.rest[0];
+    fixed.cursor.rest = &all[2..];
+    total ^= old();
+
+    let mut reader = Reader { cursor: &mut first };
+    if b % 2 == 1 {
+        reader.cursor = &mut second;
+    }
+    for _ in 0..a % 3 {
+        let old = || reader.cursor.rest[0];
+        reader.cursor.rest = &reader.cursor.rest[1..];
+        total = total.rotate_left(7) ^ old();
+    }
+    let mut rewind = || reader.cursor.rest = &all[1..];
+    if a > b {
+        rewind();
+    }
+    total ^ first.rest[0].rotate_left(3) ^ second.rest[0].rotate_left(11)
+}
+
+#[derive(DeviceType)]
+struct Token(u32);
+
+#[device]
+impl Token {
+    fn spend(self) -> u32 {
+        self.0
+    }
+}
+
+#[device]
+fn values_are_replaced_around_closures(a: u32, b: u32) -> u32 {
+    let (mut purse, mut total) = ((Token(a), 1u32), 0u32);
+    for round in 0..b % 4 {
+        let peek = || purse.0.0;
+        purse.1 = round;
+        total = total.rotate_left(5) ^ peek();
+        purse.0 = Token(total ^ b);
+    }
+    let mut token = purse.0;
+    let pay = move || token.spend();
+    token = Token(7);
+    let mut renew = || token = Token(token.0 ^ b);
+    renew();
+    renew();
+    renew();
+    total ^ pay().rotate_left(9) ^ token.spend() ^ purse.1
+}
+
+#[derive(Clone, Copy, Default, DeviceType)]
+struct Boxed<T>(T);
+
+#[device]
+trait Weight {
+    fn weight(&self) -> u32;
+}
+
+#[device]
+impl<T: Int> Weight for Boxed<T> {
+    fn weight(&self) -> u32 {
+        self.0.count_ones()
+    }
+}
+
+#[device]
+impl<T: Int> Boxed<T> {
+    fn weight(&self) -> u32 {
+        self.0.count_zeros()
+    }
+}
+
+#[device]
+impl Weight for Cursor<'_> {
+    fn weight(&self) -> u32 {
+        *self.mark
+    }
+}
+
+#[device]
+trait Sign {
+    fn signum(self) -> Self;
+}
+
+/// Only the signed integers have one already.
+#[device]
+impl Sign for u32 {
+    fn signum(self) -> Self {
+        self >> 31
+    }
+}
+
+#[device]
+#[allow(clippy::clone_on_copy)]
+fn methods_that_hide_nothing(a: u32, b: u32) -> u32 {
+    let (boxed, cursor) = (
+        Boxed(a).clone(),
+        Cursor {
+            rest: &[],
+            mark: &b,
+        },
+    );
+    let own = boxed.weight() + (Boxed::weight(&boxed) << 8) + Boxed::<u32>::default().0;
+    own ^ Weight::weight(&boxed) << 16 ^ cursor.weight() ^ a.signum() << 24
 }

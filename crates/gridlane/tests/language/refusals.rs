@@ -93,7 +93,125 @@ impl std::ops::Add for Metres {
 #[allow(non_upper_case_globals)]
 const Origin: Derived = Derived(0);
 
+#[derive(Clone, Copy, Default, DeviceType)]
+struct Sly<T>(T);
+
+#[allow(
+    clippy::should_implement_trait,
+    reason = "each is there to hide a trait's method"
+)]
+impl<T: Numeric> Sly<T> {
+    fn get(&self) -> u32 {
+        1
+    }
+
+    fn twice(&self) -> u32 {
+        1
+    }
+
+    fn default() -> Self {
+        Self(T::ONE)
+    }
+
+    fn from(_: T) -> Self {
+        Self(T::ONE)
+    }
+}
+
+impl<T> Sly<T> {
+    #[allow(
+        clippy::should_implement_trait,
+        reason = "it is there to hide `Clone`'s"
+    )]
+    fn clone(&self) -> Self {
+        unreachable!("no kernel that calls this is launched")
+    }
+}
+
+#[device]
+trait Get {
+    fn get(&self) -> u32;
+
+    #[allow(dead_code)]
+    fn twice(&self) -> u32 {
+        2 * self.get()
+    }
+}
+
+#[device]
+impl<T: Numeric> Get for Sly<T> {
+    fn get(&self) -> u32 {
+        2
+    }
+}
+
+#[device]
+impl<T> From<T> for Sly<T> {
+    fn from(value: T) -> Self {
+        Self(value)
+    }
+}
+
+#[derive(DeviceType)]
+struct Token(u32);
+
+#[device]
+fn spend(token: Token) -> u32 {
+    token.0
+}
+
+#[derive(Clone, Copy, DeviceType)]
+enum Reading {
+    Exact(u32),
+}
+
 refused! {
+    a_method_that_hides_a_generic_impl(x) "rename it" {
+        x[0] = Sly(x[1]).get(); // a_method_that_hides_a_generic_impl
+    }
+    a_path_that_hides_a_provided_method(x) "Sly<u32>::twice` is not" {
+        x[0] = Sly::twice(&Sly(x[1])); // a_path_that_hides_a_provided_method
+    }
+    a_method_that_hides_clone(x) "Sly<u32>::clone` is not" {
+        x[0] = Sly(x[1]).clone().0; // a_method_that_hides_clone
+    }
+    a_function_value_that_hides_clone(x) "Sly<u32>::clone` is not" {
+        x[0] = [&Sly(x[1])].map(Sly::clone)[0].0; // a_function_value_that_hides_clone
+    }
+    a_function_that_hides_default(x) "Sly<u32>::default` is not" {
+        x[0] = Sly::<u32>::default().0; // a_function_that_hides_default
+    }
+    a_function_that_hides_from(x) "Sly<u32>::from` is not" {
+        x[0] = Sly::from(x[1]).0; // a_function_that_hides_from
+    }
+    a_variant_as_a_function(x) "write a closure" {
+        let [Reading::Exact(value)] = [x[1]].map(Reading::Exact); // a_variant_as_a_function
+        x[0] = value;
+    }
+    assigning_what_a_closure_consumed(x) "write `move`" {
+        let mut token = Token(x[1]);
+        let pay = || spend(token);
+        token = Token(7);
+        x[0] = pay() + token.0; // assigning_what_a_closure_consumed
+    }
+    assigning_a_field_that_a_closure_consumed(x) "write `move`" {
+        let mut purse = (Token(x[1]), 1);
+        let pay = || spend(purse.0);
+        (purse.0, purse.1) = (Token(7), 2);
+        x[0] = pay() + purse.0.0 + purse.1; // assigning_a_field_that_a_closure_consumed
+    }
+    assigning_before_the_next_round_consumes(x) "write `move`" {
+        let mut token = Token(x[1]);
+        let pay = || spend(token);
+        for round in 0..x[2] {
+            if round == x[3] {
+                x[0] = pay();
+                break;
+            }
+            token = Token(round); // assigning_before_the_next_round_consumes
+            x[1] = token.0;
+        }
+    }
     a_function_that_hides_an_import(x) "add `#[device]` to it, or rename it" {
         x[0] = triple(x[1]); // a_function_that_hides_an_import
     }
