@@ -191,6 +191,8 @@ impl Current {
             shape.shared_bytes <= function.max_shared_bytes,
             "dynamic shared memory beyond 48 KiB must be asked for",
         )?;
+        let stack_bytes = self.state.stack_bytes.max(self.state.local_bytes);
+        self.state.set_stack(stack_bytes)?;
         let mut accesses = vec![Access {
             bytes: code_of(module),
             writes: false,
@@ -208,7 +210,9 @@ impl Current {
 
     fn allocate(&mut self, bytes: usize, is_pinned: bool) -> Outcome<u64> {
         require(bytes > 0, "an allocation is not empty")?;
-        if !is_pinned && bytes as u64 > self.state.free_bytes() {
+        if !is_pinned {
+            self.state.check_room(bytes as u64)?;
+        } else if self.state.refuses_pinning {
             return Err(OUT_OF_MEMORY);
         }
         let start = unsafe { std::alloc::alloc(layout(bytes as u64)) };
@@ -511,6 +515,7 @@ exports! {
     }
 
     fn cuModuleLoadData(module: *mut Id, image: *const u8) enter it {
+        it.state.check_room(it.state.code_bytes)?;
         let (major, minor) = capability(it.index);
         let (id, loaded) = (new_id(), unsafe { Module::load(image, (major * 10 + minor) as u32) }?);
         it.state.modules.insert(id, Arc::new(loaded));
@@ -531,6 +536,22 @@ exports! {
         let id = new_id();
         it.state.functions.insert(id, (module, found));
         give(function, id)
+    }
+
+    fn cuFuncGetAttribute(value: *mut i32, attribute: u32, function: Id) enter it {
+        require(attribute == 3, "the double knows only the size of local memory")?;
+        find(&mut it.state.functions, function, "function")?;
+        give(value, it.state.local_bytes as i32)
+    }
+
+    fn cuCtxGetLimit(value: *mut u64, limit: u32) enter it {
+        require(limit == 0, "the double knows only the limit on the stack")?;
+        give(value, it.state.stack_bytes)
+    }
+
+    fn cuCtxSetLimit(limit: u32, value: u64) enter it {
+        require(limit == 0, "the double knows only the limit on the stack")?;
+        it.state.set_stack(value)
     }
 
     fn cuFuncSetAttribute(function: Id, attribute: u32, value: u32) enter it {

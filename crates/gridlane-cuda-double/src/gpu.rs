@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::graph::Graph;
 use crate::module::{Function, Module};
-use crate::{GPUS, broken};
+use crate::{GPUS, OUT_OF_MEMORY, RESIDENT_THREADS, broken};
 
 pub(crate) const INVALID_VALUE: u32 = 1;
 /// How long a stream leaves work undone if nobody waits for it.
@@ -67,7 +67,13 @@ pub(crate) struct State {
     pub(crate) retained: usize,
     pub(crate) sticky: Option<u32>,
     pub(crate) is_held: bool,
+    pub(crate) refuses_pinning: bool,
     pub(crate) memory_bytes: u64,
+    /// What each module takes of that.
+    pub(crate) code_bytes: u64,
+    /// The local memory that each kernel needs for a thread, and what the context has taken.
+    pub(crate) local_bytes: u64,
+    pub(crate) stack_bytes: u64,
     pub(crate) calls: HashMap<String, u64>,
     /// By function: how many more calls succeed, and the code of the one after.
     pub(crate) failures: HashMap<String, (u64, u32)>,
@@ -129,7 +135,20 @@ impl State {
             .values()
             .filter(|allocation| !allocation.is_pinned)
             .map(|allocation| allocation.bytes);
-        self.memory_bytes.saturating_sub(used.sum())
+        let own = self.code_bytes * self.modules.len() as u64 + self.stack_bytes * RESIDENT_THREADS;
+        self.memory_bytes.saturating_sub(own + used.sum::<u64>())
+    }
+
+    pub(crate) fn check_room(&self, bytes: u64) -> Outcome {
+        (bytes <= self.free_bytes())
+            .then_some(())
+            .ok_or(OUT_OF_MEMORY)
+    }
+
+    pub(crate) fn set_stack(&mut self, bytes: u64) -> Outcome {
+        self.check_room(bytes.saturating_sub(self.stack_bytes) * RESIDENT_THREADS)?;
+        self.stack_bytes = bytes;
+        Ok(())
     }
 
     /// An access that must lie within one allocation of the given kind.

@@ -29,6 +29,8 @@ use libloading::Library;
 /// Tests that steer a GPU each take their own. The odd ones have compute capability 7.5, and the
 /// even ones 9.0.
 const GPUS: usize = 96;
+/// Local memory is taken for this many threads.
+pub const RESIDENT_THREADS: u64 = 1024;
 /// An error code that the context survives.
 pub const OUT_OF_MEMORY: u32 = 2;
 /// A sticky error code: every later call in the context gives it too.
@@ -131,6 +133,16 @@ impl Double {
         self.steer("memory", "", bytes, 0);
     }
 
+    /// Sets the memory that each module takes, and the local memory of each kernel's threads.
+    pub fn set_kernel_needs(self, code_bytes: u64, local_bytes: u64) {
+        self.steer("needs", "", code_bytes, local_bytes);
+    }
+
+    /// Sets whether the host has no memory to pin.
+    pub fn refuse_pinning(self, refuses: bool) {
+        self.steer("pinning", "", refuses.into(), 0);
+    }
+
     /// While it is held, its streams run nothing.
     pub fn hold(self, held: bool) {
         self.steer("hold", "", held.into(), 0);
@@ -160,6 +172,8 @@ unsafe extern "C" fn gridlane_double_steer(
         "live" => return state.live_objects() as u64,
         "fail" => drop(state.failures.insert(name.into_owned(), (a, b as u32))),
         "mend" => (state.failures, state.sticky) = Default::default(),
+        "needs" => (state.code_bytes, state.local_bytes) = (a, b),
+        "pinning" => state.refuses_pinning = a != 0,
         "memory" => state.memory_bytes = a,
         _ => state.is_held = a != 0,
     }

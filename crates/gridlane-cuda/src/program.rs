@@ -230,14 +230,15 @@ impl Compiler {
         let source = std::mem::take(&mut emitted.source);
         let entry = self.cache.entry(&source);
         // The cache has no PTX for a dump.
-        let cached = (!self.keeps_listings).then(|| self.load(&entry.load()?).ok());
+        let cached = (!self.keeps_listings).then(|| Some(self.load(&entry.load()?)));
         let (module, ptx) = match cached.flatten() {
-            Some(module) => (module, None),
-            None => {
+            Some(Ok(module)) => (module, None),
+            Some(Err(error @ Error::OutOfMemory { .. })) => return Err(error),
+            _ => {
                 let binary = self.compile(&kernel.name, &source)?;
-                let module = self.load(&binary.image)?;
+                // Before it is loaded, so that a second try after making room need not compile.
                 entry.store(&binary.image);
-                (module, Some(binary.ptx))
+                (self.load(&binary.image)?, Some(binary.ptx))
             }
         };
         let function = |entry: &Entry| self.function(&module, &entry.name, shared_bytes);
@@ -329,8 +330,10 @@ impl Compiler {
     fn function(&self, module: &Module, name: &str, shared_bytes: u32) -> Result<Function> {
         let symbol =
             CString::new(name).map_err(|_| Error::compile(name, "its name has a zero byte"))?;
-        self.context
-            .with(|bound| bound.function(module, &symbol, shared_bytes))
+        self.context.with(|bound| {
+            let function = bound.function(module, &symbol, shared_bytes)?;
+            bound.reserve_local_memory(function).map(|()| function)
+        })
     }
 
     /// There is PTX unless the module came from the cache.

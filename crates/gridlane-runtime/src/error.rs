@@ -35,7 +35,8 @@ pub enum Error {
     #[non_exhaustive]
     Unavailable { device: String, reason: String },
 
-    /// A buffer does not fit, even after relocation and spill.
+    /// A buffer does not fit, even after relocation and spill. If it is the driver that lacks room,
+    /// for a kernel's code or local arrays, the figures are 0.
     #[error("{message}")]
     #[non_exhaustive]
     OutOfMemory {
@@ -196,6 +197,25 @@ impl Error {
             kernel: kernel.into(),
             reason: reason.to_string(),
         }
+    }
+
+    /// An [`Error::OutOfMemory`] for the driver's own needs, whose size is not known. If a compile
+    /// gives it, the pool gives memory back and the compile is tried again.
+    #[doc(hidden)]
+    pub fn out_of_driver_memory(message: String) -> Self {
+        Self::OutOfMemory {
+            requested: 0,
+            live: 0,
+            reserved: 0,
+            budget: 0,
+            message,
+        }
+    }
+
+    /// An [`Error::OutOfHostMemory`].
+    #[doc(hidden)]
+    pub fn out_of_host_memory(requested: u64) -> Self {
+        Self::OutOfHostMemory { requested }
     }
 
     /// An [`Error::Setting`], for a value that one device cannot take.

@@ -85,6 +85,7 @@ functions! {
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
     cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize cuEventElapsedTime
     cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
+    cuFuncGetAttribute cuCtxGetLimit cuCtxSetLimit
     cuDeviceCanAccessPeer cuCtxEnablePeerAccess cuMemcpyPeerAsync
     cuGraphCreate cuGraphAddKernelNode_v2 cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphDestroy
     cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
@@ -227,7 +228,7 @@ impl Context {
         if STICKY.contains(&failure.code) {
             self.lose(failure)
         } else if failure.is_out_of_memory() {
-            Error::Device(format!(
+            Error::out_of_driver_memory(format!(
                 "{failure}; the driver needs memory of its own, so drop some buffers and call `memory_cleanup`, or lower GRIDLANE_MEMORY_BUDGET"
             ))
         } else {
@@ -569,6 +570,25 @@ impl Bound<'_> {
                 call!(cuFuncSetAttribute(raw, limit, shared_bytes as c_int))?;
             }
             Ok(Function(Handle(raw)))
+        }
+    }
+
+    /// Has the driver take the local memory that a launch of the kernel would make it take, so that
+    /// any lack of it shows while the pool can still make room. It may wait for the whole device.
+    pub(crate) fn reserve_local_memory(&self, function: Function) -> Outcome {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
+        let limit = sys::CUlimit::CU_LIMIT_STACK_SIZE;
+        // SAFETY: the function's module is alive, and the first two write one integer each.
+        unsafe {
+            let bytes = call!(cuFuncGetAttribute(out, attribute, function.0.0))? as usize;
+            if bytes <= call!(cuCtxGetLimit(out, limit))? {
+                return Ok(());
+            }
+            match call!(cuCtxSetLimit(limit, bytes)) {
+                // Any other refusal is left for the launch to meet.
+                Err(failure) if !failure.is_out_of_memory() => Ok(()),
+                outcome => outcome,
+            }
         }
     }
 

@@ -90,7 +90,7 @@ impl Issuer {
     pub(super) unsafe fn issue(&mut self, shared: &Shared, batch: Arc<Batch>) {
         if self.ring.is_none() {
             // Batches are quick only once it exists. A command that needs it reports any error.
-            self.ring = shared.context.with(Ring::new).ok();
+            self.ring = Ring::new(&shared.context).ok();
         }
         for &fence in batch.after() {
             if let Some(event) = shared.event_of(fence) {
@@ -145,8 +145,15 @@ impl Run<'_> {
     fn flight(&mut self, ends_batch: bool) -> Flight {
         let spare = self.queue.state.lock().spare_events.pop();
         let event = self.shared.vital(|bound| {
-            let event = spare.map_or_else(|| bound.event(false).map(Arc::new), Ok)?;
-            bound.record(&event, &self.issuer.stream).map(|()| event)
+            let stream = &self.issuer.stream;
+            let event = spare.map_or_else(|| bound.event(false).map(Arc::new), Ok);
+            match event.and_then(|event| bound.record(&event, stream).map(|()| event)) {
+                // Work that has ended needs no event.
+                Err(failure) if failure.is_out_of_memory() => {
+                    bound.wait_for_stream(stream).map(|()| None)
+                }
+                event => event.map(Some),
+            }
         });
         self.issuer.flights += 1;
         self.staged = 0;
@@ -154,7 +161,7 @@ impl Run<'_> {
             batch: Arc::clone(self.batch),
             number: self.issuer.flights,
             ends_batch,
-            event,
+            event: event.flatten(),
             notes: take(&mut self.notes),
             is_slow: take(&mut self.is_slow),
             commands: take(&mut self.commands) + 1,
@@ -176,7 +183,7 @@ impl Run<'_> {
             }
             let ring = match &mut self.issuer.ring {
                 Some(ring) => ring,
-                none => none.insert(self.shared.context.with(Ring::new)?),
+                none => none.insert(Ring::new(&self.shared.context)?),
             };
             let state = self.queue.state.lock();
             if let Some(piece) = ring.take(bytes, state.ring_free) {

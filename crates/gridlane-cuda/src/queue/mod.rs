@@ -12,7 +12,8 @@
 //! earlier; landing waits only for an event that has been recorded.
 //!
 //! If a call that orders work fails, the device is given up, since the order could no longer be
-//! kept. From then on flights have no event, and land at once with every command failed.
+//! kept. From then on flights have no event, and land at once with every command failed. Nor has a
+//! flight one if the driver has no memory for it; its issuer waits for the stream instead.
 
 mod clock;
 mod issue;

@@ -1,6 +1,10 @@
 //! A queue's pinned memory: staging for copies, and the records that kernels write for the host.
 
-use crate::driver::{Bound, Outcome, Pinned};
+use std::sync::Arc;
+
+use gridlane_runtime::{Error, Result};
+
+use crate::driver::{Context, Pinned};
 
 const RING_BYTES: u64 = 8 << 20;
 /// Large copies go in pieces of this size, so that the host fills one while the device takes another.
@@ -33,8 +37,12 @@ pub(super) const fn padded(bytes: usize) -> usize {
 }
 
 impl Ring {
-    pub(super) fn new(bound: &Bound<'_>) -> Outcome<Self> {
-        let (memory, device) = bound.pinned(RING_BYTES as usize)?;
+    pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+        let (memory, device) = match context.with(|bound| bound.pinned(RING_BYTES as usize)) {
+            // It is the host that lacks it, so the pool has nothing to give.
+            Err(Error::OutOfMemory { .. }) => return Err(Error::out_of_host_memory(RING_BYTES)),
+            pinned => pinned?,
+        };
         Ok(Self {
             memory,
             device,

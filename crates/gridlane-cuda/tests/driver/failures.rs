@@ -6,38 +6,6 @@ use gridlane_cuda_double::{Double, ILLEGAL_ADDRESS, OUT_OF_MEMORY};
 
 use crate::{add_to, assert_fails, eventually, open, settings};
 
-const MIB: usize = 1 << 20;
-
-/// A device whose budget promises more than the driver will give.
-fn open_crowded(spill: bool) -> Result<Client> {
-    let gpu = Double::sm_90();
-    let client = Client::open_with(&settings(gpu).with_spill(spill))?;
-    gpu.set_memory(9 * MIB as u64);
-    Ok(client)
-}
-
-#[test]
-fn when_the_driver_is_out_of_memory_buffers_spill() -> Result<()> {
-    let client = open_crowded(true)?;
-    let fill = |byte| client.create(vec![byte; MIB]);
-    let buffers = (0..16u8).map(fill).collect::<Result<Vec<_>>>()?;
-    for (byte, buffer) in (0..).zip(&buffers) {
-        assert!(client.read(buffer)? == vec![byte; MIB]);
-    }
-    Ok(())
-}
-
-#[test]
-fn with_no_spill_it_is_an_error_and_the_device_goes_on() -> Result<()> {
-    let client = open_crowded(false)?;
-    let kept = client.create(vec![3u8; 4 * MIB])?;
-    let refused = client.empty::<u8>(6 * MIB);
-    assert!(matches!(refused, Err(Error::OutOfMemory { .. })));
-    assert!(client.read(&kept)? == vec![3; 4 * MIB]);
-    drop(kept);
-    client.empty::<u8>(6 * MIB).map(drop)
-}
-
 #[test]
 fn a_fault_does_not_end_the_context() -> Result<()> {
     let (_, client) = open();
@@ -100,7 +68,8 @@ fn whichever_call_fails_there_is_no_wrong_result_hang_or_leak() {
                  cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async \
                  cuStreamCreate cuStreamSynchronize cuStreamWaitEvent cuEventCreate cuEventRecord \
                  cuEventQuery cuEventSynchronize cuEventElapsedTime cuModuleLoadData \
-                 cuModuleGetFunction cuLaunchKernel cuGraphCreate cuGraphAddKernelNode_v2 \
+                 cuModuleGetFunction cuFuncGetAttribute cuCtxGetLimit \
+                 cuLaunchKernel cuGraphCreate cuGraphAddKernelNode_v2 \
                  cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphInstantiateWithFlags cuGraphLaunch";
     let gpu = Double::sm_90();
     for call in calls.split_whitespace() {

@@ -6,6 +6,7 @@
 mod failures;
 mod graphs;
 mod kernels;
+mod pressure;
 mod source;
 mod streams;
 

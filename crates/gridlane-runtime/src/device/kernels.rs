@@ -235,10 +235,17 @@ impl Device {
     pub(crate) fn compiling(
         &self,
         kernel: &str,
-        compile: impl FnOnce() -> Result<Arc<dyn Compiled>>,
+        compile: impl Fn() -> Result<Arc<dyn Compiled>>,
     ) -> Result<Arc<dyn Compiled>> {
         let start = Instant::now();
-        let compiled = tracing::info_span!("compile", kernel).in_scope(compile)?;
+        let mut to_spill = 0;
+        let compiled = loop {
+            match tracing::info_span!("compile", kernel).in_scope(&compile) {
+                Err(Error::OutOfMemory { .. })
+                    if self.manager.give_back(self, &mut to_spill)? => {}
+                outcome => break outcome?,
+            }
+        };
         let cached = compiled.was_cached();
         if cached {
             self.counters.kernels_loaded.bump();

@@ -19,6 +19,8 @@ use crate::sync::{Mutex, MutexGuard};
 
 /// How often one call goes over its buffers, should refused pages send some back to the host.
 const RESTORE_PASSES: usize = 4;
+/// The first spill for a driver's own needs takes one part in this many of the pool.
+const FIRST_SPILL: u64 = 16;
 
 /// What a [`Manager`] needs of the server that holds its pool.
 pub trait Device {
@@ -112,6 +114,40 @@ impl Manager {
     pub fn cleanup(&self, device: &impl Device) -> Result<(), MemoryError> {
         let _turn = self.turn.lock();
         let result = settle(device).and_then(|()| self.compact(device));
+        free_garbage(device);
+        result
+    }
+
+    /// Gives pages back, for a driver that needs memory of its own, and says whether it could. Spare
+    /// room goes first, then idle buffers spill. `to_spill` starts at 0, and grows with each spill,
+    /// since drivers do not say how much they lack.
+    pub(crate) fn give_back(
+        &self,
+        device: &impl Device,
+        to_spill: &mut u64,
+    ) -> Result<bool, MemoryError> {
+        let _turn = self.turn.lock();
+        let reserved = || device.with_pool(|pool| pool.usage.reserved_bytes);
+        let before = reserved();
+        let mut shrink = || {
+            settle(device)?;
+            self.compact(device)?;
+            while reserved() >= before {
+                *to_spill = to_spill.saturating_mul(2).max(before / FIRST_SPILL).max(1);
+                let Some(work) = device.with_pool(|pool| pool.begin_spill(1, *to_spill, &[]))
+                else {
+                    return Ok(false);
+                };
+                let result = self.run(device, work);
+                device.with_pool(Pool::finish);
+                if let Err(Stop::Failed(error)) = result {
+                    return Err(error);
+                }
+                self.compact(device)?;
+            }
+            Ok(true)
+        };
+        let result = shrink();
         free_garbage(device);
         result
     }
