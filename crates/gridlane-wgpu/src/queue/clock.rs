@@ -75,6 +75,8 @@ impl Recorder {
     pub(super) fn timestamp(&mut self) -> Result<()> {
         if !self.gpu.device.features().contains(FEATURES) {
             self.flush(Sequel::Stamp(self.command));
+            // Or later work could start, and even end, before the finisher has read the clock.
+            self.flush_and_wait();
             return Ok(());
         }
         if self.open.stamps.len() == MAX_STAMPS {
