@@ -103,3 +103,35 @@ fn tan_f32(x: f32) -> f32 {
     let angle = angle_of(abs(x));
     return times_sign_f32(sine(angle, 0u) / sine(angle, 1u), x);
 }
+
+// Long division of the mantissas, since a GPU's `/` is not exact enough to build on.
+fn rem_f32(x: f32, y: f32) -> f32 {
+    let sizes = bitcast<vec2<u32>>(vec2(x, y)) & vec2(0x7fffffffu);
+    let twos = max(sizes >> vec2(23u), vec2(1u)) - 1u;
+    let mantissas = sizes - (twos << vec2(23u));
+    let divisor = max(mantissas.y, 1u);
+    var rest = mantissas.x % divisor;
+    for (var left = i32(twos.x) - i32(twos.y); left > 0; left -= 8) {
+        rest = (rest << u32(min(left, 8))) % divisor;
+    }
+    let shift = min(countLeadingZeros(rest) - 8u, twos.y);
+    let size = select((rest << shift) + ((twos.y - shift) << 23u), 0u, rest == 0u);
+    let bits = select(size, sizes.x, sizes.x < sizes.y) | (bitcast<u32>(x) & 0x80000000u);
+    return f32_of(select(0x7fc00000u, bits, is_finite_f32(x) & (sizes.y - 1u < 0x7f800000u)));
+}
+
+fn rem_f64(x: f64, y: f64) -> f64 {
+    let sizes = vec2(bitcast<u64>(x), bitcast<u64>(y)) & vec2(0x7ffffffffffffffflu);
+    let twos = max(vec2(high(sizes.x), high(sizes.y)) >> vec2(20u), vec2(1u)) - 1u;
+    let mantissas = sizes - (vec2<u64>(twos) << vec2(52u));
+    let divisor = max(mantissas.y, 1lu);
+    var rest = mantissas.x % divisor;
+    for (var left = i32(twos.x) - i32(twos.y); left > 0; left -= 11) {
+        rest = (rest << u32(min(left, 11))) % divisor;
+    }
+    let shift = min(leading_zeros_u64(rest) - 11u, twos.y);
+    let size = select((rest << shift) + (u64(twos.y - shift) << 52u), 0lu, rest == 0lu);
+    let bits = select(size, sizes.x, sizes.x < sizes.y) | (bitcast<u64>(x) & 0x8000000000000000lu);
+    let is_defined = is_finite_f64(x) & (sizes.y - 1lu < 0x7ff0000000000000lu);
+    return f64_of(select(0x7ff8000000000000lu, bits, is_defined));
+}
