@@ -11,6 +11,9 @@ use wgpu::ErrorFilter;
 use crate::exit::{Guarded, Visit};
 use crate::wgsl::Target;
 
+/// The widest cell of an array. Bindings are padded to a whole number of them.
+pub(crate) const CELL_BYTES: u64 = 8;
+
 /// The output of one of wgpu's futures that, outside a browser, is ready at once.
 pub(crate) fn now<T>(future: impl Future<Output = T>) -> T {
     let mut future = pin!(future);
@@ -189,6 +192,11 @@ impl Gpu {
             (Failure::Refused(_), Some(last)) => Failure::Refused(last.message.trim().to_owned()),
             (failure, _) => failure,
         })
+    }
+
+    /// Every binding starts on a multiple of this.
+    pub(crate) fn binding_alignment(&self) -> u64 {
+        u64::from(self.limits.min_storage_buffer_offset_alignment).max(CELL_BYTES)
     }
 
     /// The largest buffer that a kernel can be given.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use gridlane_ir::{FaultKind, Kernel, Op, Site, SourceLoc, with_stack_for};
-use gridlane_runtime::backend::{Compiled, Dispatch};
+use gridlane_runtime::backend::{Compiled, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -38,7 +38,7 @@ pub(crate) struct Program {
 struct Shaders {
     /// Each allows for all that those before it do.
     made: Vec<(Risks, Result<Arc<Pipeline>>)>,
-    /// Places in `made`, by cube counts, buffer sizes and integer arguments.
+    /// Places in `made`, by cube counts, buffer sizes, integer arguments and any offset.
     chosen: FxHashMap<Box<[u64]>, usize>,
 }
 
@@ -90,6 +90,9 @@ impl Program {
         key.extend(launch.buffers.iter().map(|span| span.bytes));
         let scalars = launch.scalars.iter().zip(self.kernel.scalars());
         key.extend(scalars.map(|(&bits, ty)| if ty.is_float() { 0 } else { bits }));
+        let is_offset = |span: &Span| !span.offset.is_multiple_of(gpu.binding_alignment());
+        let has_offsets = launch.buffers.iter().any(is_offset);
+        key.push(has_offsets.into());
 
         let mut shaders = self.shaders.lock();
         if let Some(&place) = shaders.chosen.get(&*key) {
@@ -107,6 +110,7 @@ impl Program {
                 cubes,
                 buffer_bytes,
                 scalars,
+                has_offsets,
             };
             with_stack_for(self.kernel.body.depth(), || {
                 assess(&self.kernel, gpu.target.plane_dim, Some(sizes))
@@ -126,6 +130,8 @@ impl Program {
             |(allowed, _): &(Risks, _)| allowed.includes(risks) || allowed.includes(&self.general);
         made.iter().position(suits).unwrap_or_else(|| {
             let mut risks = risks.clone();
+            // It changes nothing in a GPU's shader, so it must not call for another.
+            risks.long_loops |= !gpu.target.is_software;
             made.last().inspect(|(allowed, _)| risks.include(allowed));
             if made.len() >= MAX_SPECIAL_SHADERS {
                 risks.include(&self.general);

@@ -15,6 +15,8 @@ use super::{Risks, is_long};
 const LOOK_THROUGH: u32 = 6;
 /// After this many instructions, loops are no longer iterated to find bounds for their variables.
 const PATIENCE: u32 = 100_000;
+/// Safely below the 65,535 rounds that Debian 12's lavapipe gives all of a unit's loops.
+const FEW_ROUNDS: u64 = 60_000;
 
 /// What the host knows of one launch.
 #[derive(Clone, Copy)]
@@ -22,6 +24,7 @@ pub(crate) struct Sizes<'a> {
     pub cubes: [u32; 3],
     pub buffer_bytes: &'a [u64],
     pub scalars: &'a [u64],
+    pub has_offsets: bool,
 }
 
 /// The risks of the launch with these sizes or, with none, of every launch.
@@ -40,10 +43,17 @@ pub(crate) fn assess(kernel: &Kernel, plane_dim: u32, sizes: Option<Sizes>) -> R
         undo: Vec::new(),
         leaving: vec![None; kernel.label_count()],
         steps: 0,
+        rounds: 0,
         settled: true,
         risks: Risks::none(kernel),
     };
     analysis.region(&kernel.body, None);
+    // A driver that masks lanes gives a round even to a loop that no unit enters.
+    let is_loop = |inst: &&Inst| matches!(inst.op, Op::Loop { .. } | Op::Scope { .. });
+    let loops = kernel.body.walk().filter(is_loop).count() as u64;
+    analysis.risks.long_loops =
+        analysis.rounds.saturating_add(1).saturating_mul(loops) > FEW_ROUNDS;
+    analysis.risks.offsets = sizes.is_none_or(|sizes| sizes.has_offsets);
     analysis.risks
 }
 
@@ -144,6 +154,8 @@ struct Analysis<'a> {
     /// For each label, what its breaks have passed so far.
     leaving: Vec<Option<Ranges>>,
     steps: u32,
+    /// The most rounds that the loops so far have, in one round of the loop around them.
+    rounds: u64,
     /// False while the ranges of an enclosing loop's variables are still guesses.
     settled: bool,
     risks: Risks,
@@ -171,10 +183,14 @@ impl Analysis<'_> {
     fn region(&mut self, region: &Region, given: Option<(Value, bool)>) -> Option<Ranges> {
         let mark = self.undo.len();
         let yielded = self.run(region, given);
+        self.undo_to(mark);
+        yielded
+    }
+
+    fn undo_to(&mut self, mark: usize) {
         for (value, range) in self.undo.drain(mark..).rev() {
             self.ranges[value.index()] = range;
         }
-        yielded
     }
 
     fn run(&mut self, region: &Region, given: Option<(Value, bool)>) -> Option<Ranges> {
@@ -223,6 +239,7 @@ impl Analysis<'_> {
                 merge(then, otherwise)?
             }
             Op::Scope { label, ref body } => {
+                self.rounds = self.rounds.saturating_add(1);
                 let yielded = self.region(body, None);
                 merge(yielded, self.leaving[label.index()].take())?
             }
@@ -285,6 +302,7 @@ impl Analysis<'_> {
         };
         let holds = |guess: &Ranges, reached: &Ranges| join_all(guess, reached) == *guess;
 
+        let rounds_before = self.rounds;
         let settled = std::mem::replace(&mut self.settled, false);
         let mut sure: Ranges = params
             .iter()
@@ -302,9 +320,43 @@ impl Analysis<'_> {
                 *guess = guess.widen(reached, kernel.ty(param));
             }
         }
-        self.settled = settled;
-        round(self, &sure);
+        (self.settled, self.rounds, self.leaving[label.index()]) = (settled, 0, None);
+        self.define(params, &sure);
+        let mark = self.undo.len();
+        let own_rounds = self.run(body, None).map_or(1, |_| {
+            let variables = params.iter().zip(body.exit.values());
+            let bounds = variables.filter_map(|(&param, &next)| self.most_rounds(param, next));
+            bounds.min().unwrap_or(u64::MAX)
+        });
+        self.undo_to(mark);
+        self.rounds = (own_rounds.saturating_mul(self.rounds.saturating_add(1)))
+            .saturating_add(rounds_before);
         self.leaving[label.index()].take()
+    }
+
+    /// How often a loop can start if this variable of it moves one way. The ranges are those at the
+    /// end of a round that is not the last.
+    fn most_rounds(&self, param: Value, next: Value) -> Option<u64> {
+        let (ty, now) = (self.kernel.ty(param), self.range(param));
+        let (op, step) = match self.definitions[next.index()]? {
+            Expr::Binary(op, a, step) if a == param && ty.is_int() => (op, self.range(step)),
+            Expr::Binary(BinaryOp::Add, step, b) if b == param && ty.is_int() => {
+                (BinaryOp::Add, self.range(step))
+            }
+            _ => return None,
+        };
+        let strides = || Some((now.hi - now.lo).checked_div(step.lo)?.saturating_add(2));
+        let shrinks = |least| {
+            let is_small = step.lo >= least && step.hi < ty.bits().into();
+            (is_small && now.lo > 0 && self.is_natural(param)).then_some(u64::from(ty.bits()) + 1)
+        };
+        match op {
+            BinaryOp::Add if step.hi <= ty.mask() - now.hi => strides(),
+            BinaryOp::Sub if step.hi <= now.lo => strides(),
+            BinaryOp::Shr => shrinks(1),
+            BinaryOp::Div => shrinks(2),
+            _ => None,
+        }
     }
 
     /// The range of `value`, given what has been learnt of its operands since it was defined.

@@ -9,6 +9,10 @@ pub(crate) struct Risks {
     values: usize,
     /// Two bits for each value, then one for each check.
     bits: Vec<u64>,
+    /// Whether a unit's loops may have so many rounds that a software driver cuts them short.
+    pub long_loops: bool,
+    /// Whether a buffer may start after the start of its binding.
+    pub offsets: bool,
 }
 
 impl Risks {
@@ -18,6 +22,8 @@ impl Risks {
         Self {
             values,
             bits: vec![0; (2 * values + sites).div_ceil(64)],
+            long_loops: false,
+            offsets: false,
         }
     }
 
@@ -56,13 +62,18 @@ impl Risks {
     }
 
     pub(crate) fn includes(&self, other: &Self) -> bool {
-        self.bits
-            .iter()
-            .zip(&other.bits)
-            .all(|(own, other)| other & !own == 0)
+        self.long_loops >= other.long_loops
+            && self.offsets >= other.offsets
+            && self
+                .bits
+                .iter()
+                .zip(&other.bits)
+                .all(|(own, other)| other & !own == 0)
     }
 
     pub(crate) fn include(&mut self, other: &Self) {
+        self.long_loops |= other.long_loops;
+        self.offsets |= other.offsets;
         self.bits
             .iter_mut()
             .zip(&other.bits)

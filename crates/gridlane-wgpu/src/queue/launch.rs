@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::finish::Sequel;
 use super::record::Recorder;
 use super::transfer::part;
+use crate::gpu::CELL_BYTES;
 use crate::pages::BindingKey;
 use crate::pipeline::Pipeline;
 use crate::program::Program;
@@ -21,8 +22,6 @@ pub(super) const REPORT_BYTES: u64 = 32;
 pub(super) const MAX_REPORTS: usize = 256;
 /// Room for the parameters of a submission's dispatches, where they are not immediates.
 pub(super) const PARAMS_BYTES: usize = 128 << 10;
-/// The widest cell of an array. Bindings are padded to a whole number of them.
-const CELL_BYTES: u64 = 8;
 
 type ParamBytes = SmallVec<[u8; 128]>;
 
@@ -88,7 +87,7 @@ impl Recorder {
         let most_cubes = self.gpu.limits.max_compute_workgroups_per_dimension;
         program.check(arguments.cubes, most_cubes, arguments.buffers)?;
         let fits = |span: Span| {
-            span.offset.is_multiple_of(self.alignment()) && span.bytes.is_multiple_of(4)
+            span.offset.is_multiple_of(self.gpu.binding_alignment()) && span.bytes.is_multiple_of(4)
         };
         let moved: Vec<_> = (0..arguments.buffers.len())
             .filter(|&buffer| !fits(arguments.buffers[buffer]))
@@ -132,7 +131,11 @@ impl Recorder {
                 .copied()
                 .filter(|&(buffer, _)| originals[buffer].bytes > 0)
         };
-        let room = |buffer: usize| originals[buffer].bytes.next_multiple_of(self.alignment());
+        let room = |buffer: usize| {
+            originals[buffer]
+                .bytes
+                .next_multiple_of(self.gpu.binding_alignment())
+        };
         let (bytes, limit) = (
             moved().map(|(buffer, _)| room(buffer)).sum::<u64>(),
             self.gpu.max_buffer_bytes(),
@@ -169,10 +172,6 @@ impl Recorder {
         outcome
     }
 
-    fn alignment(&self) -> u64 {
-        u64::from(self.gpu.limits.min_storage_buffer_offset_alignment).max(CELL_BYTES)
-    }
-
     /// The page, offset and size of the least binding that holds a span in whole cells.
     fn view(&self, span: Span, cell_bytes: u64) -> [u64; 3] {
         let span = if span.bytes == 0 {
@@ -180,7 +179,7 @@ impl Recorder {
         } else {
             span
         };
-        let skipped = span.offset % self.alignment();
+        let skipped = span.offset % self.gpu.binding_alignment();
         [
             span.page.handle(),
             span.offset - skipped,
@@ -304,7 +303,9 @@ impl Recorder {
             Param::Start { buffer, unit } if pipeline.interface.gathered.contains(&buffer) => {
                 span(buffer).offset as u32 / unit
             }
-            Param::Start { buffer, unit } => (span(buffer).offset % self.alignment()) as u32 / unit,
+            Param::Start { buffer, unit } => {
+                (span(buffer).offset % self.gpu.binding_alignment()) as u32 / unit
+            }
             Param::Len {
                 buffer,
                 element_bytes,

@@ -233,10 +233,10 @@ impl Module<'_> {
         } else {
             ty.bytes()
         };
-        array.start = Some(self.param(
-            Param::Start { buffer, unit },
-            &format!("{}_start", array.label),
-        ));
+        if self.has_offsets || !has_own_binding {
+            let name = format!("{}_start", array.label);
+            array.start = Some(self.param(Param::Start { buffer, unit }, &name));
+        }
         if has_own_binding {
             self.bind(
                 Binding::Buffer(buffer),

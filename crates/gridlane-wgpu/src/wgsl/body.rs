@@ -6,7 +6,7 @@ use gridlane_ir::{
     AtomicOp, Exit, Expr, Inst, Kernel, Memory, Op, PlaneOp, Region, Site, Space, Ty, Value,
 };
 
-use super::arrays::Array;
+use super::arrays::{Array, Cells};
 use super::scalar::{Arithmetic, cast, from_words, tight, to_words, type_name};
 use super::{Module, Refusal, comment};
 use crate::lower::{Signals, Widths, barriers_that_order_buffers, leaves_after_reading};
@@ -415,7 +415,9 @@ impl<'a, 'm> Body<'a, 'm> {
                     &from_words(ty, &format!("{words}.x"), &format!("{words}.y")),
                 );
             }
-            (&Op::Atomic { op, .. }, _) => {
+            (&Op::Atomic { op, .. }, _)
+                if !matches!(op, AtomicOp::Store(_)) || array.cells == Cells::Words =>
+            {
                 let call = self.module.update(&array, ty, &index, op, &operands);
                 match result.filter(|&result| self.widths.is_used(result)) {
                     None => format!("{call};"),

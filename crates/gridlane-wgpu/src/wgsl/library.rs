@@ -45,6 +45,11 @@ fn index(files: &[&str]) -> Items {
     items
 }
 
+#[cfg(test)]
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    COMMON.keys().map(String::as_str)
+}
+
 pub(super) fn has(name: &str) -> bool {
     COMMON.contains_key(name)
 }

@@ -11,6 +11,8 @@ mod library;
 mod plane;
 mod scalar;
 mod target;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -155,12 +157,14 @@ fn write(mut kernel: Kernel, risks: &Risks, target: &Target) -> Result<Shader, R
         .any(|inst| matches!(inst.op, Op::Plane(_)));
     let cube_dim = kernel.options.cube_dim;
     let is_flat = has_planes || (0..3).any(|axis| cube_dim[axis] > target.max_cube_dim[axis]);
-    let mut module = Module::new(target, is_flat);
+    let mut module = Module::new(target, is_flat, risks.offsets);
     let widths = Widths::of(&kernel, risks, &[]);
     let mut body = Body::new(&kernel, &widths, &mut module, Role::Main);
     body.main(signals)?;
     let main = body.text;
-    Ok(module.finish(&kernel, &main))
+    // Lavapipe fills a row up with lanes that are no units, and whose loops nothing bounds.
+    let is_whole_rows = cube_dim[0].is_multiple_of(16);
+    Ok(module.finish(&kernel, &main, risks.long_loops || !is_whole_rows))
 }
 
 /// The user's name for something, as the start of an identifier.
@@ -188,6 +192,8 @@ struct Module<'a> {
     target: &'a Target,
     /// Whether the workgroup is one row, whatever the shape of the cube.
     is_flat: bool,
+    /// Whether buffers may start inside their bindings.
+    has_offsets: bool,
     uses_planes: bool,
     params: Vec<(Param, String)>,
     bindings: Vec<Binding>,
@@ -198,10 +204,11 @@ struct Module<'a> {
 }
 
 impl<'a> Module<'a> {
-    fn new(target: &'a Target, is_flat: bool) -> Self {
+    fn new(target: &'a Target, is_flat: bool, has_offsets: bool) -> Self {
         Self {
             target,
             is_flat,
+            has_offsets,
             uses_planes: false,
             params: vec![(Param::Zero, "zero".to_owned())],
             bindings: Vec::new(),
@@ -254,10 +261,14 @@ impl<'a> Module<'a> {
             "@builtin(local_invocation_index) unit: u32",
         ];
         let mut lines = String::new();
+        if self.target.is_software {
+            // Inside a branch or a loop, lavapipe would load a parameter once for each lane.
+            lines += "    params = given_params;\n";
+        }
         if self.uses_planes {
             self.globals
                 .push("var<private> plane_lane: u32;".to_owned());
-            lines = format!("    plane_lane = unit % {}u;\n", self.target.plane_dim);
+            lines += &format!("    plane_lane = unit % {}u;\n", self.target.plane_dim);
             if self.target.plane_is_subgroup || self.target.plane_dim == 1 {
                 self.globals.push("const plane_start = 0u;".to_owned());
             } else {
@@ -271,7 +282,7 @@ impl<'a> Module<'a> {
         format!("@compute @workgroup_size({x}, {y}, {z})\nfn main(\n    {inputs},\n) {{\n{lines}")
     }
 
-    fn finish(mut self, kernel: &Kernel, main: &str) -> Shader {
+    fn finish(mut self, kernel: &Kernel, main: &str, long_loops: bool) -> Shader {
         let main = self.open_main(kernel) + main;
         let functions: String = self
             .functions
@@ -283,7 +294,9 @@ impl<'a> Module<'a> {
             |text: &str, wanted: &[&str]| library::words(text).any(|it| wanted.contains(&it));
         let loops = |text: &str| mentions(text, &["loop", "for"]);
         if self.target.is_software
-            && (loops(&code) || loops(&library::needed_by(&code, self.target.int64)))
+            && ((long_loops && loops(&main))
+                || loops(&functions)
+                || loops(&library::needed_by(&code, self.target.int64)))
         {
             code = format!("{main}    report_loops_cut_short();\n}}\n{functions}");
         }
@@ -291,11 +304,16 @@ impl<'a> Module<'a> {
             self.param(Param::Report, "report");
             self.bind(Binding::Reports, "reports", "Report");
         }
+        let mut params = "params";
+        if self.target.is_software {
+            self.globals.push("var<private> params: Params;".to_owned());
+            params = "given_params";
+        }
         if self.params.len() * 4 <= self.target.immediate_bytes as usize {
             self.globals
-                .push("var<immediate> params: Params;".to_owned());
+                .push(format!("var<immediate> {params}: Params;"));
         } else {
-            self.declare_binding(Binding::Params, "var<uniform> params: Params");
+            self.declare_binding(Binding::Params, &format!("var<uniform> {params}: Params"));
         }
         code = format!("{}\n\n{code}", self.globals.join("\n"));
         code += &library::needed_by(&code, self.target.int64);

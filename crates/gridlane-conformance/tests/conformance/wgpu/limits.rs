@@ -13,6 +13,7 @@ on_wgpu!(
     a_kernel_writes_only_its_own_bytes_of_a_word,
     a_write_does_not_overtake_launches_on_a_recycled_slice,
     a_long_loop_is_whole_or_a_fault,
+    no_way_of_counting_hides_a_cut,
     units_keep_what_they_read_as_they_left_a_loop,
     a_buffer_beyond_the_binding_limit_is_refused_with_the_limit,
     transfers_larger_than_all_the_staging_arrive,
@@ -183,17 +184,50 @@ fn stir_last(out: &mut [u32], outer: u32, inner: u32) {
 
 fn a_long_loop_is_whole_or_a_fault(client: &Client) -> Result<()> {
     let around_the_cut = (65_525..65_540).map(|rounds| (1, rounds));
-    for (outer, inner) in around_the_cut.chain([(1, 60_000), (1, 100_000), (400, 400), (200, 200)])
-    {
-        let mut out = client.zeros(3 * 21)?;
-        stir_last::launch(client, Grid::new(3, 21), &mut out, outer, inner)?;
+    // Short loops come first, since they get a shader that does not look for a cut.
+    let short = [(3, 3), (1, 14_000), (200, 200), (1, 60_000)];
+    let all = (short.into_iter().chain(around_the_cut)).chain([(1, 100_000), (400, 400)]);
+    for (units, (outer, inner)) in all.flat_map(|rounds| [(21, rounds), (32, rounds)]) {
+        let mut out = client.zeros(3 * units)?;
+        stir_last::launch(client, Grid::new(3, units), &mut out, outer, inner)?;
         match client.read(&out) {
-            Ok(out) => assert_eq!(out[62], stir(outer, inner), "{outer} by {inner}"),
+            Ok(out) => assert_eq!(out[3 * units - 1], stir(outer, inner), "{outer} by {inner}"),
             Err(Error::Fault(fault)) if cuts_loops() && outer * inner > 60_000 => {
                 assert_eq!(fault.kind, FaultKind::LoopCutShort);
                 assert_eq!(fault.location.file, file!());
             }
             Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Counts rounds. Each way has a variable with few values, which alone does not end its loop.
+#[kernel]
+fn count_rounds(out: &mut [u32], n: u32, #[comptime] way: u32) {
+    let (mut rounds, mut byte, mut halved, mut down) = (0u32, 0u8, n, n);
+    while match way {
+        0 => down > 0,
+        1 => byte != 1 || rounds < n,
+        _ => halved > 0 || rounds < n,
+    } {
+        (rounds, byte) = (rounds + 1, byte.wrapping_add(1));
+        (halved, down) = (halved >> 1, down.wrapping_sub(1));
+    }
+    out[UNIT_POS] = rounds;
+}
+
+fn no_way_of_counting_hides_a_cut(client: &Client) -> Result<()> {
+    for way in 0..3 {
+        for n in [257, 300 * 256 + 1] {
+            let mut out = client.zeros(16)?;
+            count_rounds::launch(client, Grid::new(1, 16), &mut out, n, way)?;
+            match client.read(&out) {
+                Err(Error::Fault(fault)) if cuts_loops() && n > 60_000 => {
+                    assert_eq!(fault.kind, FaultKind::LoopCutShort);
+                }
+                out => assert_eq!(out?, [n; 16], "way {way}"),
+            }
         }
     }
     Ok(())

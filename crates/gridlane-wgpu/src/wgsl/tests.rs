@@ -1,0 +1,129 @@
+//! Shaders go through naga's writers for Metal and DirectX 12, as they would on those systems.
+//! Neither Apple's compiler nor Microsoft's sees the result.
+
+use std::collections::BTreeSet;
+
+use gridlane_random::Case;
+use naga::back::{hlsl, msl};
+use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+
+use super::{Target, library, prepare, translate};
+use crate::lower::assess;
+
+const SEEDS: u64 = 40;
+
+const METAL: Target = Target {
+    int64_atomics: false,
+    float64: false,
+    float_atomics: true,
+    plane_dim: 4,
+    plane_is_subgroup: false,
+    shared_bytes: 32 << 10,
+    storage_bindings: 28,
+    ..Target::TYPICAL
+};
+const DXC: Target = Target {
+    float64: false,
+    shared_bytes: 32 << 10,
+    ..Target::TYPICAL
+};
+/// DirectX 12 with the system's old compiler.
+const FXC: Target = Target {
+    int16: false,
+    int64: false,
+    int64_atomics: false,
+    plane_dim: 1,
+    plane_is_subgroup: false,
+    ..DXC
+};
+
+type Written = Result<(), Box<dyn std::error::Error>>;
+
+fn checked(text: &str, capabilities: Capabilities) -> Result<(naga::Module, ModuleInfo), String> {
+    let module = naga::front::wgsl::parse_str(text).map_err(|it| it.emit_to_string(text))?;
+    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
+    Ok((module, info.map_err(|it| it.emit_to_string(text))?))
+}
+
+fn to_metal(text: &str) -> Written {
+    let (module, info) = checked(text, msl::supported_capabilities())?;
+    let options = msl::Options {
+        lang_version: (3, 0),
+        bounds_check_policies: BoundsCheckPolicies {
+            index: BoundsCheckPolicy::Restrict,
+            buffer: BoundsCheckPolicy::Restrict,
+            ..Default::default()
+        },
+        zero_initialize_workgroup_memory: false,
+        ..Default::default()
+    };
+    let (_, written) = msl::write_string(&module, &info, &options, &Default::default())?;
+    written.entry_point_names[0].clone()?;
+    Ok(())
+}
+
+fn to_hlsl(text: &str, shader_model: hlsl::ShaderModel, capabilities: Capabilities) -> Written {
+    let (module, info) = checked(text, capabilities)?;
+    let options = hlsl::Options {
+        shader_model,
+        immediates_target: Some(Default::default()),
+        zero_initialize_workgroup_memory: false,
+        ..Default::default()
+    };
+    let (mut out, pipeline) = (String::new(), Default::default());
+    let written = hlsl::Writer::new(&mut out, &options, &pipeline).write(&module, &info, None)?;
+    written.entry_point_names[0].clone()?;
+    Ok(())
+}
+
+/// Writes random kernels, and all of the library that the target can have.
+fn check(target: &Target, write: impl Fn(&str) -> Written) {
+    let mut count = 0;
+    for seed in 0.. {
+        let kernel = prepare(&Case::new(seed).generate().builder.finish().unwrap());
+        match translate(&kernel, &assess(&kernel, target.plane_dim, None), target) {
+            Ok(shader) => write(&shader.text).unwrap_or_else(|it| panic!("seed {seed}: {it}")),
+            Err(error) => {
+                assert!(error.to_string().contains("lacks wgpu's"), "{error}");
+                continue;
+            }
+        }
+        count += 1;
+        if count == SEEDS {
+            break;
+        }
+    }
+
+    let names: BTreeSet<_> = library::names().filter(|it| !it.contains("f64")).collect();
+    let items = library::needed_by(&Vec::from_iter(names).join(" "), target.int64);
+    let text = format!(
+        "struct Params {{ zero: u32, report: u32 }}
+        var<immediate> params: Params;
+        @group(0) @binding(0) var<storage, read_write> reports: array<Report>;
+        @compute @workgroup_size(1) fn main() {{}}
+        {items}"
+    );
+    write(&text).unwrap_or_else(|error| panic!("the library: {error}"));
+}
+
+#[test]
+fn shaders_become_metal() {
+    check(&METAL, to_metal);
+}
+
+#[test]
+fn shaders_become_hlsl() {
+    let capabilities = hlsl::supported_capabilities() - Capabilities::FLOAT64;
+    check(&DXC, |it| {
+        to_hlsl(it, hlsl::ShaderModel::V6_6, capabilities)
+    });
+}
+
+#[test]
+fn shaders_become_hlsl_for_the_old_compiler() {
+    let capabilities = Capabilities::IMMEDIATES;
+    check(&FXC, |it| {
+        to_hlsl(it, hlsl::ShaderModel::V5_1, capabilities)
+    });
+}
