@@ -123,6 +123,12 @@ pub fn oracle(client: &Client) -> Client {
     open_with(&settings.with_plane_dim(client.properties().plane_dim))
 }
 
+/// Whether the device is held only to wgpu's tolerances for floats. Lavapipe needs none of them.
+pub fn has_loose_floats(client: &Client) -> bool {
+    let device = client.properties();
+    device.id.starts_with("wgpu") && !device.name.starts_with("llvmpipe")
+}
+
 fn open_with(settings: &Settings) -> Client {
     let client = Client::open_with(settings).unwrap_or_else(|error| panic!("{error}"));
     let (wanted, opened) = (

@@ -81,7 +81,7 @@ pub(crate) fn reference(case: &Case) -> Result<Outcome, String> {
     }
 }
 
-fn settings(sample: &Sample) -> Result<Settings, String> {
+pub(crate) fn settings(sample: &Sample) -> Result<Settings, String> {
     let mut settings = Settings::from_env().map_err(|error| error.to_string())?;
     settings.cache = None;
     (settings.plane_dim, settings.fuse, settings.sanitize) = (sample.plane_dim, false, false);
@@ -157,7 +157,7 @@ pub fn compare(expected: &Outcome, outcome: &Outcome) -> Result<(), String> {
 }
 
 /// `seed` decides the buffers' alignment, what the scratch holds, and how the cubes are cut into runs.
-fn run(
+pub(crate) fn run(
     engine: Result<impl Engine, Error>,
     kernel: &Arc<Kernel>,
     sample: &Sample,

@@ -7,6 +7,7 @@
 mod check;
 mod generate;
 mod guarded;
+mod loose;
 mod shrink;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use std::{fmt, str::FromStr};
 use gridlane_ir::{Builder, Ty};
 
 pub use check::{Outcome, Subject, check, compare};
+pub use loose::bears_loose_floats;
 pub use shrink::shrink;
 
 /// A seed, and the parts of its kernel to leave out. It prints as `17` or `17-3fa1-90c2`, and parses back.

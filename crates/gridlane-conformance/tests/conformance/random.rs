@@ -2,16 +2,19 @@
 //! `GRIDLANE_TEST_FIRST_CASE` where to start.
 
 use gridlane::{Client, Error, Grid, Result};
-use gridlane_conformance::{on_every_device, oracle};
+use gridlane_conformance::{has_loose_floats, on_every_device, oracle};
 use gridlane_ir::{Expr, Op};
-use gridlane_random::{Case, Data, shrink};
+use gridlane_random::{Case, Data, bears_loose_floats, shrink};
 use gridlane_runtime::launch::Launch;
 
 on_every_device!(random_kernels_match_the_interpreter);
 
 /// The buffers after the launch, or its fault.
-fn run(client: &Client, case: &Case) -> Result<Vec<Data>> {
-    let sample = case.generate();
+fn run(client: &Client, case: &Case, is_loose: bool) -> Result<Vec<Data>> {
+    let mut sample = case.generate();
+    if is_loose {
+        sample = sample.without_subnormals();
+    }
     let options = sample.builder.options();
     let [cubes, units] =
         [sample.cube_count, options.cube_dim].map(|[x, y, z]| (x as usize, y as usize, z as usize));
@@ -48,7 +51,7 @@ fn run(client: &Client, case: &Case) -> Result<Vec<Data>> {
 
 fn random_kernels_match_the_interpreter(client: &Client) {
     let count = std::env::var("GRIDLANE_TEST_SEEDS").map_or(60, |count| count.parse().unwrap());
-    let oracle = oracle(client);
+    let (oracle, is_loose) = (oracle(client), has_loose_floats(client));
     // Each device has its own approximations of the maths functions.
     let is_exact = |case: &Case| {
         let kernel = case.generate().builder.finish().unwrap();
@@ -56,9 +59,10 @@ fn random_kernels_match_the_interpreter(client: &Client) {
             .body
             .walk()
             .any(|inst| matches!(inst.op, Op::Pure(Expr::Math(..) | Expr::Math2(..))))
+            && (!is_loose || bears_loose_floats(case, client.properties().plane_dim))
     };
     let difference = |case: &Case| {
-        let (expected, outcome) = (run(&oracle, case), run(client, case));
+        let (expected, outcome) = (run(&oracle, case, is_loose), run(client, case, is_loose));
         assert!(
             matches!(expected, Ok(_) | Err(Error::Fault(_))),
             "seed {case}: {expected:?}"

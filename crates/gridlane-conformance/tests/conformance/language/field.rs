@@ -241,7 +241,11 @@ fn case_14_square_roots_of_squares_are_exact(client: &Client) -> Result<()> {
     let all = Vec::from_iter(1..=4096);
     let mut data = client.create(&all)?;
     root_of_square::launch(client, Grid::cover(4096), &mut data)?;
-    assert_eq!(client.read(&data)?, all);
+    // A root that is a little low is cut to the number below.
+    let slack = u32::from(gridlane_conformance::has_loose_floats(client));
+    for (root, k) in client.read(&data)?.into_iter().zip(all) {
+        assert!((k - slack..=k).contains(&root), "{root} for {k}");
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use gridlane::prelude::*;
 use gridlane_conformance::on_every_device;
 
 use super::harness::pairs;
+use super::tolerances;
 
 on_every_device!(
     from_integers,
@@ -117,7 +118,9 @@ fn float_edges<F: Float>() -> Vec<[F; 3]> {
 }
 
 fn from_floats(client: &Client) {
-    floats::group().check(client, &float_edges(), 0);
+    let mut group = floats::group();
+    group.is_tolerable = tolerances::of_casts;
+    group.check(client, &float_edges(), 0);
 }
 
 mod doubles {
@@ -131,7 +134,9 @@ mod doubles {
 }
 
 fn from_doubles(client: &Client) {
-    doubles::group().check(client, &float_edges(), 0);
+    let mut group = doubles::group();
+    group.is_tolerable = tolerances::of_casts;
+    group.check(client, &float_edges(), 0);
 }
 
 mod widened {
@@ -140,7 +145,7 @@ mod widened {
     functions! {
         fn(a, b, c: i64) -> f64;
 
-        from_narrow_integers { a as u8 as f64 * 1e9 + a as i8 as f64 * 1e6 + a as u16 as f64 + a as i16 as f64 / 65_536.0 }
+        from_narrow_integers { a as u8 as f64 * 1e9 + a as i8 as f64 * 1e6 + a as u16 as f64 + a as i16 as f64 * (1.0 / 65_536.0) }
         from_u32 { f64::from(a as u32) }
         from_i32 { a as i32 as f64 }
         from_u64 { a as u64 as f64 }

@@ -5,6 +5,7 @@ use gridlane::prelude::*;
 use gridlane_conformance::on_every_device;
 
 use super::harness::{Outcome, pairs};
+use super::tolerances;
 
 on_every_device!(of_f32, of_f64, of_f16, of_bf16);
 
@@ -27,6 +28,7 @@ fn edges<F: Float>() -> Vec<F> {
 
 fn check<F: Float + Outcome>(client: &Client, ulps: u64) {
     let mut exact = exact::group::<F>();
+    exact.is_tolerable = tolerances::of_arithmetic;
     if client.properties().id.starts_with("wgpu") {
         // WGSL lets a driver assume finite values as it simplifies, and round inside `fma`.
         exact.is_unspecified = |name, [a, b, _]| match name {

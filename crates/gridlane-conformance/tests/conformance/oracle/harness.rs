@@ -7,6 +7,7 @@ use std::sync::Once;
 
 use gridlane::prelude::*;
 use gridlane::{Error, Result};
+use gridlane_conformance::has_loose_floats;
 
 /// Declares functions that share a signature, and `group()`, which lists them.
 macro_rules! functions {
@@ -53,6 +54,7 @@ macro_rules! functions {
                 functions: vec![$((stringify!($name), $name)),*],
                 launch: sweep::launch,
                 is_unspecified: |_, _| false,
+                is_tolerable: |_, _, _, _| false,
             }
         }
     };
@@ -69,7 +71,7 @@ pub fn next(at: (usize, usize), inputs: usize) -> (usize, usize) {
     (at.0 + 1, at.1 + inputs)
 }
 
-type Function<T, R> = fn(T, T, T) -> R;
+pub type Function<T, R> = fn(T, T, T) -> R;
 type Launcher<T, R> = fn(
     &Client,
     Grid,
@@ -88,6 +90,8 @@ pub struct Group<T: Element, R: Element> {
     pub launch: Launcher<T, R>,
     /// Whether the device promises nothing for the named function on this input.
     pub is_unspecified: fn(&str, [T; 3]) -> bool,
+    /// Whether a device with loose floats may give this result, which is not Rust's.
+    pub is_tolerable: fn(&str, Function<T, R>, [T; 3], R) -> bool,
 }
 
 /// What the compilers can know of the arguments. Each takes its own path through them.
@@ -186,8 +190,8 @@ impl<T: Numeric + Element, R: Outcome> Group<T, R> {
         if let Err(error @ Error::Unsupported { .. }) = &together {
             return vec![error.to_string()];
         }
-        let mut failures = Vec::new();
-        for (number, (name, _)) in self.functions.iter().enumerate() {
+        let (mut failures, is_loose) = (Vec::new(), has_loose_floats(client));
+        for (number, &(name, function)) in self.functions.iter().enumerate() {
             // One function that is refused must not hide the others' results.
             let alone = together
                 .is_err()
@@ -206,6 +210,9 @@ impl<T: Numeric + Element, R: Outcome> Group<T, R> {
             let rows = rows.filter(|((input, _), _)| !(self.is_unspecified)(name, **input));
             let mut wrong = rows.filter_map(|((input, found), expected)| {
                 let expected = expected.filter(|&expected| !found.agrees(expected, ulps))?;
+                if is_loose && (self.is_tolerable)(name, function, *input, *found) {
+                    return None;
+                }
                 Some(format!(
                     "{name}{input:?}, {arguments:?}: {found:?}, but Rust gives {expected:?}"
                 ))

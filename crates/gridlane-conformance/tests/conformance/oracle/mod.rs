@@ -24,5 +24,6 @@ mod integers;
 mod iterators;
 mod patterns;
 mod places;
+mod tolerances;
 mod types;
 mod vectors;

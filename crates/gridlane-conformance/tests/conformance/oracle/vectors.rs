@@ -3,7 +3,8 @@
 use gridlane::prelude::*;
 use gridlane_conformance::on_every_device;
 
-use super::harness::pairs;
+use super::harness::{Outcome, pairs};
+use super::tolerances::ROOT_ULPS;
 
 on_every_device!(of_integers, of_floats);
 
@@ -14,7 +15,11 @@ fn of_integers(client: &Client) {
 
 fn of_floats(client: &Client) {
     let edges = [0.0, 0.5, 1.0, 2.5, -1.5, -7.0, 1e8, f32::INFINITY, f32::NAN];
-    floats::group().check(client, &pairs(&edges), 0);
+    let mut group = floats::group();
+    group.is_tolerable = |name, function, [a, b, c], found| {
+        name == "square_root" && found.agrees(function(a, b, c), ROOT_ULPS as u64)
+    };
+    group.check(client, &pairs(&edges), 0);
 }
 
 #[device]
