@@ -33,6 +33,8 @@ const GPUS: usize = 96;
 pub const RESIDENT_THREADS: u64 = 1024;
 /// An error code that the context survives.
 pub const OUT_OF_MEMORY: u32 = 2;
+/// The error code for a module that cannot be read.
+pub const INVALID_IMAGE: u32 = 200;
 /// A sticky error code: every later call in the context gives it too.
 pub const ILLEGAL_ADDRESS: u32 = 700;
 

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use libloading::Library;
 
 use crate::block::{self, Entry, HOOKS, Hooks, Shape};
-use crate::broken;
 use crate::gpu::Outcome;
+use crate::{INVALID_IMAGE, broken};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"NO GPU!\0");
-const INVALID_IMAGE: u32 = 200;
 const NO_BINARY_FOR_GPU: u32 = 209;
 const MAX_PARAMETER_BYTES: usize = 4096;
 

@@ -178,7 +178,7 @@ fn cubins_are_cached_for_each_architecture() -> Result<()> {
     assert_eq!([compiled(new)?, compiled(new)?], [1, 0]);
     assert_eq!([compiled(old)?, compiled(old)?], [1, 0]);
     // The first module is the one with which opening tries NVRTC out.
-    new.fail("cuModuleLoadData", 1, gridlane_cuda_double::OUT_OF_MEMORY);
+    new.fail("cuModuleLoadData", 1, gridlane_cuda_double::INVALID_IMAGE);
     assert_eq!([compiled(new)?, compiled(new)?], [1, 0]);
     Ok(())
 }
