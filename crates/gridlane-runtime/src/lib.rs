@@ -26,6 +26,7 @@ mod profile;
 mod server;
 mod settings;
 mod size;
+mod sort;
 mod source;
 mod sync;
 mod tensor;

@@ -36,6 +36,8 @@ mod server;
 mod settings;
 #[path = "../../gridlane-runtime/src/size.rs"]
 mod size;
+#[path = "../../gridlane-runtime/src/sort.rs"]
+mod sort;
 #[path = "../../gridlane-runtime/src/source.rs"]
 mod source;
 pub mod sync;

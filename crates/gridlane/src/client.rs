@@ -1,6 +1,5 @@
 //! Opening devices. The runtime knows no back end, so the client that can open one is defined here.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::{Mutex, PoisonError};
@@ -12,7 +11,7 @@ use crate::devices::{self, DeviceId};
 
 /// The devices that [`Client::open`] has opened. They stay open until the process ends, which keeps
 /// their kernels compiled, and spares drivers from being shut down while it exits.
-static SHARED: Mutex<BTreeMap<DeviceId, Opened>> = Mutex::new(BTreeMap::new());
+static SHARED: Mutex<Vec<(DeviceId, Opened)>> = Mutex::new(Vec::new());
 
 type Opened = gridlane_runtime::Client;
 
@@ -64,11 +63,13 @@ impl Client {
 fn open_shared(id: DeviceId, settings: &Settings) -> Result<Opened> {
     // An entry is added only when it is whole, so a panic in a driver leaves the table sound.
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(opened) = shared.get(&id) {
+    if let Some((_, opened)) = shared.iter().find(|(known, _)| *known == id) {
         return Ok(opened.stream());
     }
     let opened = id.start(settings)?;
-    Ok(shared.entry(id).or_insert(opened).stream())
+    let stream = opened.stream();
+    shared.push((id, opened));
+    Ok(stream)
 }
 
 impl Deref for Client {

@@ -109,7 +109,7 @@ fn start_interpreter(_: usize, settings: &Settings) -> Result<Client> {
 }
 
 /// One device: a row of [`FAMILIES`], and an index in it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct DeviceId {
     family: usize,
     index: usize,

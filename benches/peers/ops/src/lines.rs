@@ -9,9 +9,18 @@ use crate::race::race;
 
 const CHUNK: usize = 16_384;
 
-/// Runs `work` compiled for AVX2 and FMA, where the processor has them.
+/// Runs `work` compiled for AVX-512, or else AVX2 and FMA, where the processor has them.
 #[inline(always)]
 fn for_host<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        #[target_feature(enable = "avx512f")]
+        fn widest<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has it.
+        return unsafe { widest(work) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
         #[target_feature(enable = "avx2,fma")]

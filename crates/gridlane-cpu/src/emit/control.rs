@@ -354,7 +354,9 @@ impl<'a> Emitter<'a> {
             return;
         }
         let mut cases = [(arms[0], true), (arms[1], false)];
-        cases.sort_by_key(|(region, _)| region.insts.is_empty());
+        if arms[0].insts.is_empty() && !arms[1].insts.is_empty() {
+            cases.reverse();
+        }
         for (region, truth) in cases {
             let test = match region.insts.is_empty() {
                 true => self.surely(cond, truth),

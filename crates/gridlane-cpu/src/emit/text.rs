@@ -209,9 +209,13 @@ fn as_double(bits: u32) -> u64 {
 }
 
 pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    #[inline(never)]
+    fn append(text: &mut String, item: &dyn Display) {
+        let _ = write!(text, "{}{item}", if text.is_empty() { "" } else { ", " });
+    }
     let mut text = String::new();
     for item in items {
-        let _ = write!(text, "{}{item}", if text.is_empty() { "" } else { ", " });
+        append(&mut text, &item);
     }
     text
 }

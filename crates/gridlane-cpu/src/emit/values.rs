@@ -34,11 +34,16 @@ impl Emitter<'_> {
     pub(super) fn aside<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
         let (mark, mask) = (self.bindings.order.len(), self.mask);
         let result = write(self);
+        self.forget_registers_since(mark);
+        self.mask = mask;
+        result
+    }
+
+    #[inline(never)]
+    fn forget_registers_since(&mut self, mark: usize) {
         for key in self.bindings.order.drain(mark..) {
             self.bindings.registers.remove(&key);
         }
-        self.mask = mask;
-        result
     }
 
     /// The form in which a value passes through memory or a merge.

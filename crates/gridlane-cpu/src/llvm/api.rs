@@ -239,8 +239,17 @@ pub(super) fn c_string(text: &str) -> Result<CString, String> {
 /// # Safety
 /// `F` is the function-pointer type of the symbol `name`.
 unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F, String> {
-    // SAFETY: the caller's promise; the library is never closed.
-    match unsafe { library.get::<F>(name) } {
+    const { assert!(size_of::<F>() == size_of::<AnyFunction>()) };
+    // SAFETY: the caller's promise.
+    function(library, name).map(|found| unsafe { std::mem::transmute_copy(&found) })
+}
+
+type AnyFunction = unsafe extern "C" fn();
+
+#[inline(never)]
+fn function(library: &'static Library, name: &str) -> Result<AnyFunction, String> {
+    // SAFETY: the library is never closed, and nobody calls the function as this type.
+    match unsafe { library.get::<AnyFunction>(name) } {
         Ok(function) => Ok(*function),
         Err(_) => Err(format!("it lacks the function {name}")),
     }
@@ -248,8 +257,7 @@ unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F, St
 
 fn major_version(library: &'static Library) -> Result<u32, String> {
     type GetVersion = unsafe extern "C" fn(&mut c_uint, &mut c_uint, &mut c_uint);
-    // SAFETY: the function is only looked for, never called.
-    let has = |name| unsafe { symbol::<unsafe extern "C" fn()>(library, name) }.is_ok();
+    let has = |name| function(library, name).is_ok();
     // SAFETY: this is the signature of `LLVMGetVersion`, which came with release 16.
     if let Ok(get_version) = unsafe { symbol::<GetVersion>(library, "LLVMGetVersion") } {
         let mut major = 0;

@@ -4,7 +4,8 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
-use std::sync::mpsc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -30,21 +31,35 @@ pub(super) fn isolated<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let _busy = enter()?;
-    let (sender, receiver) = mpsc::channel();
-    let on_fatal_error = sender.clone();
+    let result = Arc::new(Mutex::new(None));
+    let filled = Arc::clone(&result);
+    run_apart(Box::new(move || {
+        let done = work();
+        *filled.lock() = Some(done);
+    }))?;
+    let done = result.lock().take();
+    done.unwrap_or_else(|| Err(LlvmError::failed("finish", "its thread panicked")))
+}
+
+/// Returns when `work` has ended or panicked, or LLVM has met a fatal error in it.
+fn run_apart(work: Box<dyn FnOnce() + Send>) -> Result<()> {
+    let fatal_error = Arc::new(OnceLock::new());
+    let (on_end, on_fatal_error) = (Arc::clone(&fatal_error), Arc::clone(&fatal_error));
     thread::Builder::new()
         .name("gridlane-llvm".to_owned())
         .stack_size(STACK_BYTES)
         .spawn(move || {
             REPORTER.set(Some(Box::new(move |message| {
-                let _ = on_fatal_error.send(Err(LlvmError::failed("generate code", message)));
+                let _ = on_fatal_error.set(Some(message));
             })));
-            let _ = sender.send(work());
+            let _ = catch_unwind(AssertUnwindSafe(work));
+            let _ = on_end.set(None);
         })
         .map_err(|error| LlvmError::failed("get a thread", error.to_string()))?;
-    receiver
-        .recv()
-        .unwrap_or_else(|_| Err(LlvmError::failed("finish", "its thread panicked")))
+    match fatal_error.wait() {
+        Some(message) => Err(LlvmError::failed("generate code", message.clone())),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn catch_fatal_errors(api: &Api) {

@@ -5,7 +5,7 @@
 //! greatest number of objects alive at once, not the number ever linked.
 
 use std::ffi::{CStr, c_void};
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -157,17 +157,17 @@ impl Linker {
             error: Ref,
             symbols: *const SymbolDefinition,
             count: usize,
-            sender: *mut c_void,
+            answer: *mut c_void,
         ) {
             // SAFETY: LLVM calls this once, with the box leaked below and `count` results.
             unsafe {
-                let sender = Box::from_raw(sender.cast::<mpsc::Sender<Answer>>());
+                let answer = Box::from_raw(answer.cast::<Arc<OnceLock<Answer>>>());
                 let address = if count == 1 { (*symbols).address } else { 0 };
-                let _ = sender.send((error, address));
+                let _ = answer.set((error, address));
             }
         }
 
-        let (sender, receiver) = mpsc::channel::<Answer>();
+        let answer = Arc::new(OnceLock::<Answer>::new());
         // SAFETY: the slot is live, the JIT takes over the buffer, and each error is consumed once.
         unsafe {
             let add = api.LLVMOrcLLJITAddObjectFileWithRT;
@@ -181,9 +181,9 @@ impl Linker {
                 &mut Flagged(name, REQUIRED),
                 1,
                 found,
-                Box::into_raw(Box::new(sender)).cast(),
+                Box::into_raw(Box::new(Arc::clone(&answer))).cast(),
             );
-            let (error, address) = receiver.recv().map_err(|error| error.to_string())?;
+            let (error, address) = *answer.wait();
             // The cause, such as a missing symbol, is reported on the side.
             let mut errors = std::mem::take(&mut *self.reports.lock());
             errors.push(error);

@@ -13,7 +13,6 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -56,15 +55,17 @@ impl Llvm {
     /// Loads the library (or the best one in the folder) at `explicit`. Without one, takes the first
     /// that works from the Rust toolchains and the system's usual places. The outcome is remembered.
     pub(crate) fn load(explicit: Option<&Path>) -> Result<&'static Self> {
-        type Outcomes = BTreeMap<Option<PathBuf>, Result<&'static Llvm>>;
-        static OUTCOMES: Mutex<Outcomes> = Mutex::new(BTreeMap::new());
+        type Outcomes = Vec<(Option<PathBuf>, Result<&'static Llvm>)>;
+        static OUTCOMES: Mutex<Outcomes> = Mutex::new(Vec::new());
 
         let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
-        OUTCOMES
-            .lock()
-            .entry(explicit.map(Path::to_path_buf))
-            .or_insert_with(|| search::first_usable(explicit, Self::open))
-            .clone()
+        let mut outcomes = OUTCOMES.lock();
+        if let Some((_, known)) = outcomes.iter().find(|(at, _)| at.as_deref() == explicit) {
+            return known.clone();
+        }
+        let outcome = search::first_usable(explicit, Self::open);
+        outcomes.push((explicit.map(Path::to_path_buf), outcome.clone()));
+        outcome
     }
 
     /// The major version.

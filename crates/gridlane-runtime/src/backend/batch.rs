@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Compiled, Fence, Span};
 use crate::Error;
+use crate::sort::sort_by_number;
 
 /// One step of a [`Batch`]. Only the bindings of a launch can be empty spans.
 #[derive(Clone, Copy)]
@@ -356,7 +357,7 @@ impl Batch {
             return Vec::new();
         }
         let mut failures = self.outcome.lock().failures.clone();
-        failures.sort_by_key(|(index, _)| *index);
+        sort_by_number(&mut failures, |(index, _)| *index as u64);
         failures.dedup_by_key(|(index, _)| *index);
         failures
     }

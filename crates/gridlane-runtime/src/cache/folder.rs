@@ -4,7 +4,6 @@
 //! length is the number of blocks in use. Appending is atomic, so processes need no lock. A writer
 //! adds to it before it writes, and the folder is listed only when the tally passes the limit.
 
-use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -14,6 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use super::files;
 use crate::digest::Digest;
+use crate::sort::sort_by_number;
 use crate::{Error, Result};
 
 const KERNEL_EXTENSION: &str = "gridlane-kernel";
@@ -155,7 +155,13 @@ impl CacheFolder {
     /// Keeps the most recently used kernels that fit in `most` blocks, and gives their blocks.
     fn evict(&self, most: u64) -> io::Result<u64> {
         let mut found = self.list()?;
-        found.sort_by_key(|(_, _, metadata)| Reverse(metadata.modified().ok()));
+        sort_by_number(&mut found, |(_, _, metadata)| {
+            let since_epoch = metadata
+                .modified()
+                .ok()
+                .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+            !since_epoch.unwrap_or_default().as_nanos()
+        });
         let (mut seen, mut kept) = (0, 0);
         for (kind, path, metadata) in found {
             let blocks = metadata.len().div_ceil(BLOCK_BYTES);

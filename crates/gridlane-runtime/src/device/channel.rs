@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::backend::{Backend, Fence, MAX_QUEUES, QueueId, Waiting};
 use crate::server::{Server, Ticks};
-use crate::sync::{Mutex, thread};
+use crate::sync::{Mutex, MutexGuard, thread};
 use crate::{Error, Result};
 
 /// Names the waker that one future has left.
@@ -43,6 +43,13 @@ pub(crate) struct Channel {
     locked: Mutex<Locked>,
 }
 
+#[inline(never)]
+fn unlock_and_drop_trash(mut locked: MutexGuard<'_, Locked>) {
+    let trash = mem::take(&mut locked.server.trash);
+    drop(locked);
+    drop(trash);
+}
+
 impl Channel {
     pub(crate) fn new(backend: Arc<dyn Backend>, server: Server) -> Self {
         let (watches, failed_waits) = Default::default();
@@ -62,9 +69,7 @@ impl Channel {
         let mut locked = self.locked.lock();
         let result = operation(&mut locked);
         if !locked.server.trash.is_empty() {
-            let trash = mem::take(&mut locked.server.trash);
-            drop(locked);
-            drop(trash);
+            unlock_and_drop_trash(locked);
         }
         result
     }

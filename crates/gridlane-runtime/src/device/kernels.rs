@@ -19,6 +19,7 @@ use super::dump::Dump;
 use crate::backend::Compiled;
 use crate::digest::Digest;
 use crate::size::Size;
+use crate::sort::sort_by_number;
 use crate::sync::{Mutex, RwLock};
 use crate::{Error, Result};
 
@@ -71,7 +72,9 @@ impl Table {
             for (hash, entries) in self.by_hash.drain() {
                 evicted.extend(entries.into_iter().map(|entry| (hash, entry)));
             }
-            evicted.sort_by_cached_key(|(_, entry)| entry.used.load(Ordering::Relaxed));
+            sort_by_number(&mut evicted, |(_, entry)| {
+                entry.used.load(Ordering::Relaxed)
+            });
             self.len = 0;
             evicted
                 .drain(MAX_KERNELS / 2..)

@@ -19,6 +19,7 @@ use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
 use crate::graph::recorder;
 use crate::host::memory_capacity;
+use crate::memory::Resident;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::profile::Profiler;
 use crate::server::{Access, BufferId, Bytes, Region, Server, Spans, StreamId, Work};
@@ -178,18 +179,20 @@ impl Device {
             if let Some(result) = result {
                 return Ok(result);
             }
-            for access in accesses {
-                self.place(access.region.buffer, stream)?;
-            }
-            let slots: Vec<_> = accesses
-                .iter()
-                .map(|access| access.region.buffer.slot)
-                .collect();
-            resident = Some(
-                self.manager
-                    .make_resident(self, &slots, stream.queue.0.into())?,
-            );
+            resident = Some(self.make_resident(stream, accesses)?);
         }
+    }
+
+    #[cold]
+    fn make_resident(&self, stream: StreamId, accesses: &[Access]) -> Result<Resident<'_>> {
+        for access in accesses {
+            self.place(access.region.buffer, stream)?;
+        }
+        let slots: Vec<_> = accesses
+            .iter()
+            .map(|access| access.region.buffer.slot)
+            .collect();
+        Ok((self.manager).make_resident(self, &slots, stream.queue.0.into())?)
     }
 
     /// Queues a command, and holds the caller back if the device is far behind.

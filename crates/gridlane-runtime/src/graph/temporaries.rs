@@ -14,6 +14,7 @@ use smallvec::smallvec;
 use super::recorder::Recording;
 use crate::buffer::Hold;
 use crate::server::{Action, BufferId, Region, Step};
+use crate::sort::sort_by_number;
 
 struct Temporary {
     whole: Region,
@@ -25,7 +26,7 @@ struct Temporary {
 /// The graph's steps, and what keeps their buffers alive.
 pub(super) fn settle(recording: &mut Recording) -> (Vec<Step>, Vec<Arc<Hold>>) {
     let (mut steps, mut holds) = (take(&mut recording.steps), take(&mut recording.holds));
-    holds.sort_unstable_by_key(Arc::as_ptr);
+    sort_by_number(&mut holds, |hold| Arc::as_ptr(hold).addr() as u64);
     holds.dedup_by(|a, b| Arc::ptr_eq(a, b));
 
     let is_initial = |step: &Step| matches!(step.action, Action::Write { initial: true, .. });

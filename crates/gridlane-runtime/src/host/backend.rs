@@ -27,6 +27,11 @@ pub struct HostBackend {
 impl HostBackend {
     /// Starts [`Settings::cpu_threads`] threads, which sleep until there is work.
     pub fn new(engine: impl Engine, settings: &Settings) -> Result<HostBackend> {
+        Self::boxed(Box::new(engine), settings)
+    }
+
+    /// Not generic, so that the pool is compiled here and not again in each caller.
+    fn boxed(engine: Box<dyn Engine>, settings: &Settings) -> Result<HostBackend> {
         settings.validate()?;
         let threads = settings.cpu_threads.unwrap_or_else(usable_cores);
         let contents = engine.contents();
@@ -54,7 +59,7 @@ impl HostBackend {
         Ok(HostBackend {
             pool,
             storage: HostStorage { contents },
-            engine: Box::new(engine),
+            engine,
         })
     }
 }

@@ -5,6 +5,7 @@ use super::block::{BlockId, End};
 use super::relocation::Relocation;
 use super::slots::Home;
 use super::{MemoryError, Page, Pool, Slot, Strategy, Use};
+use crate::sort::sort_by_number;
 
 /// Pages that the device may refuse during one request before the request fails.
 const MAX_REFUSALS: u32 = 8;
@@ -212,7 +213,7 @@ impl Pool {
     pub(super) fn away(&self, keep: &[Slot], may_restore: bool) -> Result<Vec<Slot>, MemoryError> {
         let mut away = keep.to_vec();
         away.retain(|&slot| self.slots.home(slot) == Home::Host);
-        away.sort_by_key(|&slot| std::cmp::Reverse(self.slots[slot].bytes));
+        sort_by_number(&mut away, |&slot| !self.slots[slot].bytes);
         let together: u64 = keep.iter().map(|&slot| self.size_of(slot)).sum();
         if away.is_empty() || (may_restore && together <= self.usage.budget_bytes) {
             return Ok(away);

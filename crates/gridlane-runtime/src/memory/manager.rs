@@ -15,6 +15,7 @@ use super::relocation::{Action, Relocation};
 use super::trace::Recorder;
 use super::{Allocation, CopyQueue, MemoryError, Page, Pool, Slot, Storage, StorageError};
 use crate::size::Size;
+use crate::sort::sort_by_number;
 use crate::sync::{Mutex, MutexGuard};
 
 /// How often one call goes over its buffers, should refused pages send some back to the host.
@@ -103,7 +104,7 @@ impl Manager {
     ) -> Result<Resident<'_>, MemoryError> {
         let turn = self.turn.lock();
         let mut keep = slots.to_vec();
-        keep.sort_unstable();
+        sort_by_number(&mut keep, |slot| slot.index() as u64);
         keep.dedup();
         let result = settle(device).and_then(|()| self.restore_all(device, &keep, stream));
         free_garbage(device);

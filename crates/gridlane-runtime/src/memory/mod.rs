@@ -40,7 +40,7 @@ mod window;
 pub use busy::{Use, Uses};
 pub use config::{Config, Strategy};
 pub use error::MemoryError;
-pub use manager::{Device, Manager};
+pub use manager::{Device, Manager, Resident};
 pub use pool::{Allocation, Pool};
 pub use simulator::Simulator;
 pub use slots::Slot;

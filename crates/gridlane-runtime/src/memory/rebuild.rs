@@ -2,12 +2,11 @@
 //! other sizes. This gathers free bytes that are stranded in many pages, and it is what a cleanup
 //! does.
 
-use std::cmp::Reverse;
-
 use super::block::{BlockId, PageId, State};
 use super::relocation::{Destination, Purpose, Relocation, Task};
 use super::window::Holes;
 use super::{Pool, Slot, Strategy};
+use crate::sort::sort_by_number;
 
 /// A cleanup leaves a page alone if less than one part in this many is free.
 const TIGHT: u64 = 64;
@@ -53,7 +52,7 @@ impl Pool {
         let by_share = |page: &Candidate| (u128::from(page.used) << 32) / u128::from(page.size);
         let by_use = |page: &Candidate| u128::from(page.used);
         for order in [by_share, by_use] as [fn(&Candidate) -> u128; 2] {
-            pages.sort_by_key(order);
+            sort_by_number(&mut pages, order);
             let limit = best.as_ref().map_or(limit, |best| best.cost);
             best = self.shortest_prefix(&pages, size, ceiling, limit).or(best);
         }
@@ -133,7 +132,7 @@ impl Pool {
     /// Finds new homes for the buffers of `pages`, and for a request of the given size.
     fn repack(&self, pages: &[Candidate], request: Option<u64>) -> Rebuild {
         let mut old: Vec<_> = pages.iter().map(|page| page.id).collect();
-        old.sort_unstable();
+        sort_by_number(&mut old, |page| page.0);
         let mut buffers: Vec<(u64, Option<Slot>)> = Vec::new();
         for block in old.iter().flat_map(|&page| self.heap.blocks_of(page)) {
             if let State::Used(slot) = self.heap[block].state {
@@ -141,7 +140,7 @@ impl Pool {
             }
         }
         buffers.extend(request.map(|size| (size, None)));
-        buffers.sort_by_key(|&(size, _)| Reverse(size));
+        sort_by_number(&mut buffers, |&(size, _)| !size);
 
         let others = self
             .heap
@@ -172,7 +171,7 @@ impl Pool {
     /// Packs buffers, given largest first, into pages that are no larger than they must be.
     fn pack(&self, buffers: &[(u64, Option<Slot>)]) -> Vec<NewPage> {
         let mut pages: Vec<NewPage> = Vec::new();
-        let mut by_room = std::collections::BTreeSet::new();
+        let mut by_room = std::collections::BTreeSet::<(u64, u64)>::new();
         for &(size, slot) in buffers {
             let (room, index) = by_room
                 .range((size, 0)..)
@@ -184,18 +183,19 @@ impl Pool {
                         slots: Vec::new(),
                         for_request: false,
                     });
-                    (self.limits.max_page, pages.len() - 1)
+                    (self.limits.max_page, pages.len() as u64 - 1)
                 });
             by_room.remove(&(room, index));
             by_room.insert((room - size, index));
-            pages[index].size += size;
-            pages[index].slots.extend(slot);
-            pages[index].for_request |= slot.is_none();
+            let page = &mut pages[index as usize];
+            page.size += size;
+            page.slots.extend(slot);
+            page.for_request |= slot.is_none();
         }
         for page in &mut pages {
             page.size = page.size.next_multiple_of(self.limits.page_granularity);
             // Old buffers tend to outlive young ones, so the gaps will open side by side.
-            page.slots.sort_by_key(|&slot| self.slots[slot].last_used);
+            sort_by_number(&mut page.slots, |&slot| self.slots[slot].last_used);
         }
         pages
     }

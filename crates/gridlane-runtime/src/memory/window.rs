@@ -8,6 +8,7 @@ use super::block::{BlockId, End, State};
 use super::heap::Heap;
 use super::relocation::{Cursor, Destination, Purpose, Relocation, Task};
 use super::{Pool, Slot};
+use crate::sort::sort_by_number;
 
 /// Blocks that the search for a cheaper window may visit, for each block in the pool.
 const EFFORT: usize = 16;
@@ -28,7 +29,10 @@ pub(super) struct Holes(BTreeSet<(u64, BlockId)>);
 impl Holes {
     pub fn new(heap: &Heap, blocks: impl Iterator<Item = BlockId>) -> Self {
         let free = blocks.filter(|&id| heap[id].state == State::Free);
-        Self(free.map(|id| (heap[id].size, id)).collect())
+        // Collecting would sort first, with a copy of the sort that nothing else uses.
+        let mut holes = BTreeSet::new();
+        holes.extend(free.map(|id| (heap[id].size, id)));
+        Self(holes)
     }
 
     /// Takes `size` bytes of the closest fit, and returns that hole as it was.
@@ -149,7 +153,7 @@ impl Pool {
         };
         let mut best = slide.map(|(cost, span)| window(span, Vec::new(), cost));
         starts.retain(|start| best.as_ref().is_none_or(|best| start.least < best.cost));
-        starts.sort_by_key(|start| start.least);
+        sort_by_number(&mut starts, |start| start.least);
         let mut holes = Holes::new(&self.heap, targets);
         let mut effort = EFFORT * rows.len();
         for start in starts {
@@ -205,7 +209,7 @@ impl Pool {
             ..
         } = window;
         let mut tasks = self.claim_targets(&evictions);
-        evictions.sort_unstable();
+        sort_by_number(&mut evictions, |(slot, _)| slot.index() as u64);
         for &id in &blocks {
             match self.heap[id].state {
                 State::Used(slot) if evictions.binary_search_by_key(&slot, |e| e.0).is_ok() => {}

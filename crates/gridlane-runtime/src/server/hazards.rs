@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Bytes, Ticks};
 use crate::backend::Fence;
+use crate::sort::{pair, sort_by_number};
 
 /// Beyond this, entries are merged, which can only add waits.
 const MAX_ENTRIES: usize = 32;
@@ -79,8 +80,9 @@ impl History {
     /// Leaves one entry for the reads of each queue, and one for its writes.
     #[cold]
     fn merge(&mut self) {
-        self.entries
-            .sort_unstable_by_key(|entry| (entry.fence.queue.0, entry.writes));
+        sort_by_number(&mut self.entries, |entry| {
+            pair(entry.fence.queue.0.into(), entry.writes.into())
+        });
         self.entries.dedup_by(|next, kept| {
             let same = next.fence.queue == kept.fence.queue && next.writes == kept.writes;
             if same {

@@ -14,6 +14,7 @@ use std::time::Duration;
 use crate::cache::{CacheFolder, files};
 use crate::digest::Digest;
 use crate::json::{Quoted, split_string};
+use crate::sort::sort_by_number;
 use crate::{Client, Error};
 
 const VERSION: u64 = 1;
@@ -53,15 +54,17 @@ pub(super) struct Standing {
 
 /// The candidates that may run, best first.
 pub(super) fn order(standings: &[Standing]) -> Vec<usize> {
-    let rank = |index: usize| match standings[index].outcome {
-        Outcome::Timed(time) => Some((0, time, index)),
-        Outcome::Untimed => Some((1, Duration::ZERO, index)),
-        Outcome::Refused(_) => Some((2, Duration::ZERO, index)),
+    let rank = |&index: &usize| match standings[index].outcome {
+        Outcome::Timed(time) => Some(time.as_nanos()),
+        Outcome::Untimed => Some(u128::MAX - 1),
+        Outcome::Refused(_) => Some(u128::MAX),
         Outcome::Failed(_) => None,
     };
-    let mut ranks: Vec<_> = (0..standings.len()).filter_map(rank).collect();
-    ranks.sort_unstable();
-    ranks.into_iter().map(|(_, _, index)| index).collect()
+    let mut order: Vec<_> = (0..standings.len())
+        .filter(|index| rank(index).is_some())
+        .collect();
+    sort_by_number(&mut order, |index| rank(index).unwrap_or_default());
+    order
 }
 
 /// The results for one key of one tuner on one device.

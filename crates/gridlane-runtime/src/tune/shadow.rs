@@ -3,6 +3,7 @@
 use crate::buffer::View;
 use crate::graph::recorder::run_steps;
 use crate::server::{Access, Action, Bytes, Region, Step};
+use crate::sort::{pair, sort_by_number};
 use crate::{Client, Result};
 
 /// A copy starts at the same offset from a multiple of this, since kernels may depend on that.
@@ -14,14 +15,14 @@ pub(super) struct Shadow {
     copies: Vec<(Region, View)>,
 }
 
-fn position(region: Region) -> (u64, u64) {
-    (region.buffer.serial, region.bytes.start)
+fn position(region: Region) -> u128 {
+    pair(region.buffer.serial, region.bytes.start)
 }
 
 impl Shadow {
     /// Copies what `accesses` write, together with whatever else of theirs overlaps that.
     pub(super) fn of(client: &Client, mut accesses: Vec<Access>) -> Result<Self> {
-        accesses.sort_unstable_by_key(|access| position(access.region));
+        sort_by_number(&mut accesses, |access| position(access.region));
         accesses.dedup_by(|next, kept| {
             let overlaps = next.region.overlaps(kept.region);
             if overlaps {
