@@ -253,6 +253,7 @@ pub(crate) struct Text {
 /// The metadata that [`Odds::Likely`] refers to.
 pub(crate) const METADATA: &str = "!0 = !{!\"branch_weights\", i32 1000, i32 1}\n";
 
+// Each method has many callers, and copies of them would only slow our own build.
 impl Text {
     pub(crate) fn fresh(&mut self, ty: Type) -> Reg {
         self.names += 1;
@@ -262,10 +263,12 @@ impl Text {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn line(&mut self, line: fmt::Arguments<'_>) {
         let _ = writeln!(self.body, "  {line}");
     }
 
+    #[inline(never)]
     pub(crate) fn define(&mut self, ty: Type, instruction: fmt::Arguments<'_>) -> Reg {
         let result = self.fresh(ty);
         self.line(format_args!("{} = {instruction}", result.bare()));
@@ -278,20 +281,24 @@ impl Text {
     }
 
     /// Starts a block. The one before must have ended.
+    #[inline(never)]
     pub(crate) fn start(&mut self, label: Label) {
         let _ = writeln!(self.body, "b{}:", label.0);
     }
 
+    #[inline(never)]
     pub(crate) fn jump(&mut self, to: Label) {
         self.line(format_args!("br label %b{}", to.0));
     }
 
     /// Ends this block by going on in `label`.
+    #[inline(never)]
     pub(crate) fn fall_into(&mut self, label: Label) {
         self.jump(label);
         self.start(label);
     }
 
+    #[inline(never)]
     pub(crate) fn branch(&mut self, cond: Reg, then: Label, otherwise: Label, odds: Odds) {
         let weights = if matches!(odds, Odds::Likely) {
             ", !prof !0"
@@ -305,12 +312,14 @@ impl Text {
     }
 
     /// Goes on if `cond`, and else to `otherwise`.
+    #[inline(never)]
     pub(crate) fn proceed_if(&mut self, cond: Reg, otherwise: Label, odds: Odds) {
         let next = self.label();
         self.branch(cond, next, otherwise, odds);
         self.start(next);
     }
 
+    #[inline(never)]
     pub(crate) fn cell(&mut self, ty: Type) -> Cell {
         let address = self.fresh(Elem::Ptr.scalar());
         let _ = writeln!(self.cells, "  {} = alloca {ty}", address.bare());
@@ -318,26 +327,31 @@ impl Text {
     }
 
     /// The address of an array on the stack.
+    #[inline(never)]
     pub(crate) fn array_cell(&mut self, elem: Elem, len: usize) -> Reg {
         let address = self.fresh(Elem::Ptr.scalar());
         let _ = writeln!(self.cells, "  {} = alloca [{len} x {elem}]", address.bare());
         address
     }
 
+    #[inline(never)]
     pub(crate) fn cell_from(&mut self, value: Reg) -> Cell {
         let cell = self.cell(value.ty);
         self.set(cell, value);
         cell
     }
 
+    #[inline(never)]
     pub(crate) fn get(&mut self, cell: Cell) -> Reg {
         self.define(cell.ty, format_args!("load {}, {}", cell.ty, cell.address))
     }
 
+    #[inline(never)]
     pub(crate) fn set(&mut self, cell: Cell, value: Reg) {
         self.line(format_args!("store {value}, {}", cell.address));
     }
 
+    #[inline(never)]
     pub(crate) fn load(&mut self, ty: Type, address: Reg) -> Reg {
         self.define(
             ty,
@@ -352,6 +366,7 @@ impl Text {
     }
 
     /// LLVM leaves a `volatile` store as it is.
+    #[inline(never)]
     pub(crate) fn store_as(&mut self, volatile: bool, value: Reg, address: Reg) {
         let (kind, align) = (
             if volatile { "volatile " } else { "" },
@@ -363,6 +378,7 @@ impl Text {
     }
 
     /// The address, or the vector of addresses, of element `index`.
+    #[inline(never)]
     pub(crate) fn element(&mut self, elem: Elem, base: Reg, index: Reg) -> Reg {
         self.define(
             Elem::Ptr.times(index.ty.lanes),
@@ -370,6 +386,7 @@ impl Text {
         )
     }
 
+    #[inline(never)]
     pub(crate) fn op(&mut self, name: &str, a: Reg, b: Reg) -> Reg {
         let ones = b.like(u64::MAX).bits();
         match (name, a.bits(), b.bits()) {
@@ -392,6 +409,7 @@ impl Text {
         self.op_const("xor", a, u64::MAX)
     }
 
+    #[inline(never)]
     pub(crate) fn compare(&mut self, predicate: &str, a: Reg, b: Reg) -> Reg {
         let kind = if matches!(a.ty.elem, Elem::Int(_)) {
             "icmp"
@@ -404,10 +422,12 @@ impl Text {
         )
     }
 
+    #[inline(never)]
     pub(crate) fn select(&mut self, cond: Reg, a: Reg, b: Reg) -> Reg {
         self.define(a.ty, format_args!("select {cond}, {a}, {b}"))
     }
 
+    #[inline(never)]
     pub(crate) fn convert(&mut self, name: &str, a: Reg, to: Elem) -> Reg {
         let ty = to.times(a.ty.lanes);
         if ty == a.ty {
@@ -418,6 +438,7 @@ impl Text {
     }
 
     /// Truncates or extends an integer.
+    #[inline(never)]
     pub(crate) fn resize(&mut self, a: Reg, to: Elem, signed: bool) -> Reg {
         let extend = if signed { "sext" } else { "zext" };
         self.convert(
@@ -431,6 +452,7 @@ impl Text {
         )
     }
 
+    #[inline(never)]
     pub(crate) fn splat(&mut self, a: Reg, lanes: u32) -> Reg {
         let ty = a.ty.elem.times(lanes);
         if let Some(bits) = a.bits() {
@@ -446,6 +468,7 @@ impl Text {
         )
     }
 
+    #[inline(never)]
     pub(crate) fn extract(&mut self, a: Reg, lane: Reg) -> Reg {
         self.define(
             a.ty.elem.scalar(),
@@ -453,6 +476,7 @@ impl Text {
         )
     }
 
+    #[inline(never)]
     pub(crate) fn insert(&mut self, a: Reg, element: Reg, lane: Reg) -> Reg {
         self.define(a.ty, format_args!("insertelement {a}, {element}, {lane}"))
     }
@@ -473,6 +497,7 @@ impl Text {
     }
 
     /// Calls `llvm.NAME` for the types in `overloads`.
+    #[inline(never)]
     pub(crate) fn intrinsic(
         &mut self,
         name: &str,
@@ -501,6 +526,7 @@ impl Text {
     }
 
     /// Calls an intrinsic whose result has the type of its first argument.
+    #[inline(never)]
     pub(crate) fn call(&mut self, name: &str, args: &[Reg]) -> Reg {
         self.intrinsic(name, &[args[0].ty], Some(args[0].ty), args)
     }

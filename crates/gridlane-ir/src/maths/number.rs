@@ -40,6 +40,7 @@ impl<'a> Operand<'a> for Number<'a> {
 }
 
 impl<'a> Operand<'a> for f64 {
+    #[inline(never)]
     fn beside(self, other: Number<'a>) -> Number<'a> {
         let ty = other.ty();
         other.build(|builder| builder.float(ty, self))
@@ -47,6 +48,7 @@ impl<'a> Operand<'a> for f64 {
 }
 
 impl<'a> Operand<'a> for u64 {
+    #[inline(never)]
     fn beside(self, other: Number<'a>) -> Number<'a> {
         let ty = other.ty();
         other.build(|builder| builder.constant(ty, self))
@@ -57,6 +59,7 @@ macro_rules! operators {
     ($($trait:ident $method:ident $op:ident),*) => {$(
         impl<'a, Right: Operand<'a>> ops::$trait<Right> for Number<'a> {
             type Output = Self;
+            #[inline(never)]
             fn $method(self, right: Right) -> Self {
                 let right = right.beside(self).value;
                 self.build(|builder| builder.binary(BinaryOp::$op, self.value, right))
@@ -65,6 +68,7 @@ macro_rules! operators {
 
         impl<'a> ops::$trait<Number<'a>> for f64 {
             type Output = Number<'a>;
+            #[inline(never)]
             fn $method(self, right: Number<'a>) -> Number<'a> {
                 ops::$trait::$method(self.beside(right), right)
             }
@@ -93,6 +97,7 @@ impl ops::Not for Number<'_> {
 
 macro_rules! comparisons {
     ($($method:ident $op:ident),*) => {$(
+        #[inline(never)]
         pub fn $method(self, right: impl Operand<'a>) -> Self {
             let right = right.beside(self).value;
             self.build(|builder| builder.compare(CompareOp::$op, self.value, right))
@@ -118,6 +123,7 @@ impl<'a> Number<'a> {
         Self::new(self.workspace, self.with_builder(action))
     }
 
+    #[inline(never)]
     pub fn ty(self) -> Ty {
         self.with_builder(|builder| builder.ty(self.value))
     }
@@ -127,14 +133,17 @@ impl<'a> Number<'a> {
         literal.beside(self)
     }
 
+    #[inline(never)]
     pub fn unary(self, op: UnaryOp) -> Self {
         self.build(|builder| builder.unary(op, self.value))
     }
 
+    #[inline(never)]
     pub fn cast(self, to: Ty) -> Self {
         self.build(|builder| builder.cast(self.value, to))
     }
 
+    #[inline(never)]
     pub fn bitcast(self, to: Ty) -> Self {
         self.build(|builder| builder.bitcast(self.value, to))
     }
@@ -142,6 +151,7 @@ impl<'a> Number<'a> {
     comparisons!(eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge);
 
     /// `replacement` where `condition` holds, else `self`.
+    #[inline(never)]
     pub fn unless(self, condition: Self, replacement: impl Operand<'a>) -> Self {
         let replacement = replacement.beside(self).value;
         self.build(|builder| builder.select(condition.value, replacement, self.value))
@@ -208,6 +218,7 @@ impl<'a> Number<'a> {
     }
 
     /// `self * factor + addend`, rounded once.
+    #[inline(never)]
     pub fn fma(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Self {
         let (factor, addend) = (factor.beside(self).value, addend.beside(self).value);
         self.build(|builder| builder.fma(self.value, factor, addend))

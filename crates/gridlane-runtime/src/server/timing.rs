@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::queue::Flight;
-use super::{Effect, Server, Work};
+use super::{Effect, Server, StreamId, Work};
 use crate::backend::{Batch, Command, Cubes};
 
 /// What a timed command was.
@@ -29,21 +29,28 @@ impl Server {
         let (stream, kernel) = (work.stream, work.kernel);
         // Ordering may submit the open batch, and all three commands must be in one.
         self.order(stream.queue, work.accesses);
-        let stamp = |server: &mut Self| {
-            let work = Work {
-                stream,
-                accesses: &[],
-                effect: Effect::Observe,
-                nanos: 0,
-                receipt: None,
-                kernel: None,
-            };
-            server.append(work, Batch::push_timestamp);
-        };
-        stamp(self);
+        self.stamp(stream);
         self.append(work, push);
-        stamp(self);
+        self.stamp(stream);
+        self.log_timed(stream, kernel);
+    }
 
+    #[cold]
+    fn stamp(&mut self, stream: StreamId) {
+        let work = Work {
+            stream,
+            accesses: &[],
+            effect: Effect::Observe,
+            nanos: 0,
+            receipt: None,
+            kernel: None,
+        };
+        self.append(work, Batch::push_timestamp);
+    }
+
+    /// Notes what the command before the last timestamp was.
+    #[cold]
+    fn log_timed(&mut self, stream: StreamId, kernel: Option<&Arc<str>>) {
         let queue = &mut self.queues[stream.queue.index()];
         let index = queue.batch.len() - 2;
         let activity = match (queue.batch.command(index), kernel) {

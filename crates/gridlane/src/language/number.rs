@@ -107,6 +107,7 @@ macro_rules! ints {
         }
 
         ints!(@each $types { $(
+            #[inline]
             fn $name(self, $($argument: $type),*) -> $result {
                 Self::$name(self, $($argument),*)
             }
@@ -125,20 +126,24 @@ macro_rules! ints {
             const MIN: Self = Self::MIN;
             const MAX: Self = Self::MAX;
 
+            #[inline]
             fn abs(self) -> Self {
                 self.abs_diff(0) as Self
             }
         }
 
         impl MinMax for $int {
+            #[inline]
             fn min(self, other: Self) -> Self {
                 Ord::min(self, other)
             }
 
+            #[inline]
             fn max(self, other: Self) -> Self {
                 Ord::max(self, other)
             }
 
+            #[inline]
             fn clamp(self, low: Self, high: Self) -> Self {
                 Ord::clamp(self, low, high)
             }
@@ -245,14 +250,18 @@ macro_rules! floats {
 
         floats!(@each {
             $(const $constant: Self = Self::$constant;)*
-            $(fn $test(self) -> bool { Self::$test(self) })*
+            $(#[inline] fn $test(self) -> bool { Self::$test(self) })*
+            #[inline]
             fn to_bits(self) -> Self::Unsigned { Self::to_bits(self) }
+            #[inline]
             fn from_bits(bits: Self::Unsigned) -> Self { Self::from_bits(bits) }
         } {
-            $(fn $name(self, $($argument: Self),*) -> Self { Self::$name(self, $($argument),*) })*
+            $(#[inline] fn $name(self, $($argument: Self),*) -> Self { Self::$name(self, $($argument),*) })*
+            #[inline]
             fn powi(self, exponent: i32) -> Self { Self::powi(self, exponent) }
         } {
-            $(fn $name(self, $($argument: Self),*) -> Self { Self::from_f32(f32::$name(self.to_f32(), $($argument.to_f32()),*)) })*
+            $(#[inline] fn $name(self, $($argument: Self),*) -> Self { Self::from_f32(f32::$name(self.to_f32(), $($argument.to_f32()),*)) })*
+            #[inline]
             fn powi(self, exponent: i32) -> Self { Self::from_f32(self.to_f32().powi(exponent)) }
         });
     };
@@ -276,20 +285,24 @@ macro_rules! floats {
             const MIN: Self = Self::MIN;
             const MAX: Self = Self::MAX;
 
+            #[inline]
             fn abs(self) -> Self {
                 self.copysign($one)
             }
         }
 
         impl MinMax for $float {
+            #[inline]
             fn min(self, other: Self) -> Self {
                 Self::min(self, other)
             }
 
+            #[inline]
             fn max(self, other: Self) -> Self {
                 Self::max(self, other)
             }
 
+            #[inline]
             fn clamp(self, low: Self, high: Self) -> Self {
                 Self::clamp(self, low, high)
             }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use gridlane_ir::{self as ir, BinaryOp};
 use gridlane_syntax::{Expr, Kind, Literal, Slot, Type};
 
+use super::gather::Gather;
 use super::place::Place;
 use super::ty::{self, TAG};
 use super::value::{Fixed, Form, Value};
@@ -186,7 +187,7 @@ impl Tracer {
     }
 
     pub(super) fn exprs(&mut self, exprs: &[Expr]) -> Flow<Vec<Value>> {
-        exprs.iter().map(|expr| self.expr(expr)).collect()
+        exprs.iter().map(|expr| self.expr(expr)).gather()
     }
 
     fn optional(&mut self, expr: &Option<Expr>, missing: Value) -> Flow {
@@ -359,7 +360,7 @@ impl Tracer {
         let given: Vec<_> = fields
             .iter()
             .map(|(name, value)| Ok((name, self.expr(value)?)))
-            .collect::<Flow<_>>()?;
+            .gather()?;
         let own = shape.parts_of(variant);
         let mut parts = match (
             self.optional(rest, Value::Absent)?,
@@ -374,7 +375,7 @@ impl Tracer {
                         self.filler(ty)
                     }
                 });
-                fillers.collect::<Flow<_>>()?
+                fillers.gather()?
             }
             _ => vec![Value::Absent; shape.parts_of(shape.variants.len() - 1).end],
         };

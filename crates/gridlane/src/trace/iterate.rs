@@ -8,6 +8,7 @@ use gridlane_ir::{self as ir, BinaryOp, CompareOp, UnaryOp};
 use gridlane_syntax::{At, Expr, Label, Pattern};
 
 use super::control::Counter;
+use super::gather::Gather;
 use super::place::Place;
 use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
@@ -109,10 +110,7 @@ impl Tracer {
     pub(super) fn adapt(&mut self, adaptor: Adaptor, mut parts: Vec<Value>) -> Flow {
         use Adaptor::*;
         if matches!(adaptor, Zip | Chain) {
-            parts = parts
-                .into_iter()
-                .map(|part| self.iterator(part))
-                .collect::<Flow<_>>()?;
+            parts = parts.into_iter().map(|part| self.iterator(part)).gather()?;
         }
         if matches!(adaptor, Rev | StepBy | Skip | Take | Zip) && !parts.iter().all(is_countable) {
             return self.refuse("in device code this must come before `filter`, `take_while` and `chain`; move it, or write a `for` with an `if`");
@@ -192,7 +190,7 @@ impl Tracer {
             Value::Reference(place @ Place::Value(_)) => self.borrow(place.clone(), false),
             _ => self.ready(part),
         });
-        Ok(Value::Group(form.clone(), parts.collect::<Flow<_>>()?))
+        Ok(Value::Group(form.clone(), parts.gather()?))
     }
 
     fn each_uncounted(

@@ -15,6 +15,7 @@
 mod call;
 mod control;
 mod expr;
+mod gather;
 mod host;
 mod iterate;
 mod layout;

@@ -3,6 +3,7 @@
 use gridlane_ir::BinaryOp;
 use gridlane_syntax::{Binding, Expr, Operator, Pattern};
 
+use super::gather::Gather;
 use super::place::Place;
 use super::value::{Form, Value};
 use super::{Flow, Id, Stop, Tracer};
@@ -203,7 +204,7 @@ impl Tracer {
         let parts: Vec<_> = positions
             .into_iter()
             .map(|(part, index)| Ok((part, self.part(&place, index)?)))
-            .collect::<Flow<_>>()?;
+            .gather()?;
         for index in range {
             // A variant whose fields were never given is not the one held.
             let part = self.part(&place, index)?;

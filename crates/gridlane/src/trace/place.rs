@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use gridlane_ir::{self as ir, BinaryOp, CompareOp, FaultKind};
 
+use super::gather::Gather;
 use super::storage::Cell;
 use super::ty::{Kind, Ty};
 use super::value::{Form, Value};
@@ -307,7 +308,7 @@ impl Tracer {
             _ => match (self.ir.as_const(start), self.ir.as_const(length), sequence.form()) {
                 (Some(start), Some(length), Some((_, Some(whole)))) => {
                     let range = (start as usize..whole).take(length as usize);
-                    let parts: Vec<_> = range.map(|index| self.part(sequence, index)).collect::<Flow<_>>()?;
+                    let parts: Vec<_> = range.map(|index| self.part(sequence, index)).gather()?;
                     let group = Place::Group(Form::Array, parts.into());
                     if matches!(sequence, Place::Value(_)) { self.read(&group).map(Place::from) } else { Ok(group) }
                 }

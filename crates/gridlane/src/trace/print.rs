@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gridlane_ir::Ty;
 use gridlane_syntax::{Piece, Slot};
 
+use super::gather::Gather;
 use super::ty::Shape;
 use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
@@ -231,7 +232,7 @@ impl Tracer {
             parts
                 .iter()
                 .map(|part| this.show(part, spec, held, arguments))
-                .collect::<Flow<_>>()
+                .gather()
         };
         Ok(match value {
             Value::Group(Form::Tuple, parts) => Shown::list("(".into(), all(self, parts)?, if parts.len() == 1 { ",)" } else { ")" }),

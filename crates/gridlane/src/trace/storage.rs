@@ -6,6 +6,7 @@ use std::rc::Rc;
 use gridlane_ir::{self as ir, CompareOp};
 use gridlane_syntax::Label;
 
+use super::gather::Gather;
 use super::place::{Array, Leaf, Place};
 use super::ty::{TAG, Ty};
 use super::value::{Form, Value};
@@ -76,10 +77,7 @@ impl Tracer {
                         Ok(capture.clone().into())
                     }
                 });
-            return Ok(Place::Group(
-                Form::Closure(code.clone()),
-                parts.collect::<Flow<_>>()?,
-            ));
+            return Ok(Place::Group(Form::Closure(code.clone()), parts.gather()?));
         }
         let place = self.allocate(&value, self.ir.depth(), self.loops.len());
         self.write(&place, value)?;
@@ -125,7 +123,7 @@ impl Tracer {
             }
             Place::Group(form, parts) => {
                 let parts = parts.iter().map(|part| self.frozen(part));
-                Place::Group(form.clone(), parts.collect::<Flow<_>>()?)
+                Place::Group(form.clone(), parts.gather()?)
             }
             Place::Choice(condition, both) => {
                 let (then, otherwise) = (self.frozen(&both[0])?, self.frozen(&both[1])?);
@@ -150,7 +148,7 @@ impl Tracer {
             }
             _ => Ok(capture.clone()),
         });
-        Ok(Value::Group(form.clone(), captures.collect::<Flow<_>>()?))
+        Ok(Value::Group(form.clone(), captures.gather()?))
     }
 
     /// The place, with a copy of each reference in it. Writing to a copy also writes the original.
@@ -175,7 +173,7 @@ impl Tracer {
             }
             Place::Group(form, parts) if form.is_captured_by_field() => {
                 let parts = parts.iter().map(|part| self.mirrored(part));
-                Place::Group(form.clone(), parts.collect::<Flow<_>>()?)
+                Place::Group(form.clone(), parts.gather()?)
             }
             Place::Choice(condition, both) => {
                 let (then, otherwise) = (self.mirrored(&both[0])?, self.mirrored(&both[1])?);
@@ -193,7 +191,7 @@ impl Tracer {
             Value::Reference(target) => Value::Reference(self.mirrored(target)?),
             Value::Group(form, parts) if form.is_captured_by_field() => {
                 let parts = parts.iter().map(|part| self.with_mirrors(part));
-                Value::Group(form.clone(), parts.collect::<Flow<_>>()?)
+                Value::Group(form.clone(), parts.gather()?)
             }
             _ => value.clone(),
         })
@@ -265,10 +263,7 @@ impl Tracer {
             ))),
             Place::Group(form, parts) => Ok(Value::Group(
                 form.clone(),
-                parts
-                    .iter()
-                    .map(|part| self.read(part))
-                    .collect::<Flow<_>>()?,
+                parts.iter().map(|part| self.read(part)).gather()?,
             )),
             Place::Cell(cell) => self.read_cell(cell),
             Place::Array(array) => self.read_array(array),
@@ -302,10 +297,7 @@ impl Tracer {
             self.item_at(&source, index)
                 .and_then(|item| self.read(&item))
         });
-        Ok(Value::Group(
-            array.form.clone(),
-            items.collect::<Flow<_>>()?,
-        ))
+        Ok(Value::Group(array.form.clone(), items.gather()?))
     }
 
     fn read_cell(&mut self, cell: &RefCell<Cell>) -> Flow {

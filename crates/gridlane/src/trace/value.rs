@@ -7,6 +7,7 @@ use std::rc::Rc;
 use gridlane_ir as ir;
 use gridlane_syntax::{Closure, Label};
 
+use super::gather::Gather;
 use super::iterate::Adaptor;
 use super::place::{Array, Place};
 use super::ty::{Kind, Shape, TAG, Ty};
@@ -170,7 +171,7 @@ impl Tracer {
         let mut repeat = |this: &mut Self, form: &Form, item: &Ty, length: usize| {
             let items: Flow<_> = (0..length)
                 .map(|_| this.step().and_then(|()| this.assemble(item, next)))
-                .collect();
+                .gather();
             Ok(Value::Group(form.clone(), items?))
         };
         match &ty.kind {
@@ -180,7 +181,7 @@ impl Tracer {
                 let parts: Flow<_> = parts
                     .iter()
                     .map(|(_, part)| self.assemble(part, next))
-                    .collect();
+                    .gather();
                 Ok(Value::Group(form.clone(), parts?))
             }
             Kind::List(item) => {
@@ -252,7 +253,7 @@ impl Tracer {
                 let parts: Flow<_> = parts
                     .iter()
                     .map(|part| self.map_numbers(part, change))
-                    .collect();
+                    .gather();
                 Ok(Value::Group(form.clone(), parts?))
             }
             _ => self.unsupported("do this to a reference or a large array"),

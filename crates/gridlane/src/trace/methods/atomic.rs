@@ -4,6 +4,7 @@ use gridlane_ir::{AtomicOp, BinaryOp, CompareOp, Space};
 
 use super::unsigned;
 use crate::language::device_type::RESULT;
+use crate::trace::gather::Gather;
 use crate::trace::place::Place;
 use crate::trace::ty::TAG;
 use crate::trace::value::{Form, Value};
@@ -26,7 +27,7 @@ impl Tracer {
         let operands: Vec<_> = arguments
             .iter()
             .map(|argument| self.scalar(argument.clone()))
-            .collect::<Flow<_>>()?;
+            .gather()?;
         let op = match (name, &operands[..]) {
             ("load", []) => AtomicOp::Load,
             ("store", &[value]) => AtomicOp::Store(value),

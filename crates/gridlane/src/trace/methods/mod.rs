@@ -16,6 +16,7 @@ use super::place::Place;
 use super::ty::{Kind, Ty};
 use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
+use crate::trace::gather::Gather;
 
 /// The methods that give shared references into their receiver.
 const LENDERS: [&str; 10] = [
@@ -121,7 +122,7 @@ impl Tracer {
         let numbers: Vec<_> = arguments
             .iter()
             .map(|argument| self.scalar(argument.clone()))
-            .collect::<Flow<_>>()?;
+            .gather()?;
         let id = match (name, &numbers[..], result) {
             ("from_bits", &[bits], Some(ty)) => self.ir.bitcast(bits, ty),
             ("try_from" | "try_into", &[x], Some(ty)) => return Ok(self.narrow(x, ty)),
@@ -218,7 +219,7 @@ impl Tracer {
                 .collect();
             apply(self, &row)
         });
-        Ok(Value::Group(Form::Vector, results.collect::<Flow<_>>()?))
+        Ok(Value::Group(Form::Vector, results.gather()?))
     }
 
     fn vector_method(&mut self, name: &str, ty: Option<Ty>, arguments: Vec<Value>) -> Flow {
@@ -251,7 +252,7 @@ impl Tracer {
         let numbers: Vec<_> = components
             .iter()
             .map(|component| self.scalar(component.clone()))
-            .collect::<Flow<_>>()?;
+            .gather()?;
         match numbers
             .into_iter()
             .reduce(|so_far, next| self.ir.binary(combine, so_far, next))
@@ -308,7 +309,7 @@ impl Tracer {
                     let index = Value::Scalar(self.ir.usize(index));
                     self.call_value(&function, vec![index])
                 });
-                items.collect::<Flow<Vec<_>>>().map(Value::array)
+                items.gather::<Vec<_>>().map(Value::array)
             }
             _ => self.no_method(name),
         }

@@ -2,6 +2,7 @@
 
 use gridlane_ir::{BinaryOp, CompareOp, FaultKind};
 
+use crate::trace::gather::Gather;
 use crate::trace::iterate::Adaptor;
 use crate::trace::place::Place;
 use crate::trace::value::{Form, Value};
@@ -62,7 +63,7 @@ impl Tracer {
                     let item = self.item_at(&sequence, index).and_then(|item| self.read(&item))?;
                     self.call_value(&function, vec![item])
                 });
-                items.collect::<Flow<Vec<_>>>().map(Value::array)
+                items.gather::<Vec<_>>().map(Value::array)
             }
             _ => self.change_slice(name, &sequence, length, arguments).map(|()| Value::unit()),
         }
