@@ -30,6 +30,7 @@ impl World {
         let (mut from, mut to) = self.agree(call, ends)?;
         // SAFETY: the ends are apart and of one length, which the ranks have agreed on.
         unsafe { self.all_reduce_raw(Some(&mut from), &mut to, input.len(), op) };
+        drop(from);
         Ok(to.deliver(client, output)?)
     }
 
@@ -102,6 +103,7 @@ impl World {
                 ffi::MPI_Allgather(from.cast(), len, byte, to.cast(), len, byte, self.raw());
             }
         }
+        drop(source);
         Ok(target.deliver(client, whole)?)
     }
 
@@ -140,6 +142,7 @@ impl World {
                 ffi::MPI_Reduce_scatter_block(from, to, count, datatype, op, self.raw());
             }
         }
+        drop(source);
         Ok(target.deliver(client, part)?)
     }
 

@@ -14,6 +14,7 @@ pub(crate) enum End<T> {
 impl<T: Element> End<T> {
     /// The elements of `buffer`, once its work is done, or the failure that has spoiled them.
     pub fn holding(client: &Client, buffer: &Buffer<T>) -> Result<Self> {
+        check_usable(client, buffer)?;
         if client.properties().host_addressable {
             client.resource(buffer).map(Self::Pinned)
         } else {
@@ -23,14 +24,14 @@ impl<T: Element> End<T> {
 
     /// Room for new elements of `buffer`, which keeps its old ones until MPI writes there.
     pub fn replacing(client: &Client, buffer: &Buffer<T>) -> Result<Self> {
-        // A spoiled buffer cannot be pinned. It is staged, and the write clears its failure.
+        check_usable(client, buffer)?;
+        // A buffer that is spoiled, or does not fit beside the source, cannot be pinned. It is
+        // staged, and the write clears its failure.
         if client.properties().host_addressable
             && let Ok(pinned) = client.resource(buffer)
         {
             return Ok(Self::Pinned(pinned));
         }
-        // Refuses a buffer of another device now, while the other ranks can still be told.
-        client.write_zeros(&mut buffer.slice(..0)?)?;
         let mut room = Vec::new();
         room.try_reserve_exact(buffer.len()).map_err(|_| {
             let bytes = buffer.byte_len();
@@ -68,13 +69,20 @@ impl<T: Element> End<T> {
         first.cast()..first.wrapping_add(len).cast()
     }
 
-    /// Makes what MPI has written here the contents of `buffer`.
+    /// Makes what MPI has written here the contents of `buffer`. The source must be gone by now,
+    /// since `buffer` may need the room that it has pinned.
     pub fn deliver(self, client: &Client, buffer: &mut Buffer<T>) -> Result<()> {
         match self {
             Self::Pinned(_) => Ok(()),
             Self::Staged(elements) => client.write(buffer, elements),
         }
     }
+}
+
+/// Refuses a buffer of another device, and a call inside a recording, which would keep the data of
+/// this one call for every replay. The other ranks can still be told.
+fn check_usable<T: Element>(client: &Client, buffer: &Buffer<T>) -> Result<()> {
+    client.resource(&buffer.slice(..0)?).map(drop)
 }
 
 /// Cuts `len` items into parts of at most `most`, each as its start and its count.

@@ -90,11 +90,12 @@ impl World {
     ///
     /// Unless the id has an index, the ranks on a machine take its GPUs in turn. Unless the settings
     /// give a number of threads, the CPU device gets this rank's share of the cores. A memory trace
-    /// goes to `FILE.rank-N`.
+    /// or a profile goes to `FILE.rank-N`.
     pub fn open_with(&self, settings: &Settings) -> Result<Client> {
         let mut settings = settings.clone();
         settings.cpu_threads.get_or_insert(self.neighbourhood.cores);
-        if let Some(file) = settings.memory_trace.as_mut().filter(|_| self.size() > 1) {
+        let files = [&mut settings.memory_trace, &mut settings.profile];
+        for file in files.into_iter().flatten().filter(|_| self.size() > 1) {
             file.add_extension(format!("rank-{}", self.rank()));
         }
         let client = Client::open_with(&settings)?;

@@ -1,9 +1,10 @@
 //! Each call against the same worked out on the host.
 
 use std::fmt::Debug;
+use std::path::Path;
 
-use gridlane::f16;
 use gridlane::prelude::*;
+use gridlane::{Settings, f16};
 use gridlane_mpi::{Op, Reducible, Result, World};
 
 use crate::DEVICES;
@@ -222,11 +223,60 @@ fn calls_are_ordered_with_kernels(world: &World, client: &Client) -> Result<()> 
 fn ranks_share_out_the_machine() {
     on_ranks(&[2], |world| {
         assert_eq!((world.local_rank(), world.local_size()), (world.rank(), 2));
-        let client = world.open_with(&gridlane::Settings::default().with_device("cpu"))?;
+        let client = world.open_with(&Settings::default().with_device("cpu"))?;
         let mut threads = client.create(&[client.properties().compute_units])?;
         world.all_reduce_in_place(&client, &mut threads, Op::Sum)?;
         let cores = std::thread::available_parallelism().unwrap().get() as u32;
         assert_eq!(client.read(&threads)?, [cores.max(2)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn each_rank_writes_files_of_its_own() {
+    on_ranks(&[2], |world| {
+        let path = |name: &str| Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let own = ["ranks.json", "ranks.trace"].map(|it| format!("{it}.rank-{}", world.rank()));
+        let _ = own.each_ref().map(|name| std::fs::remove_file(path(name)));
+        let settings = (Settings::default().with_device("interpreter"))
+            .with_profile(path("ranks.json"))
+            .with_memory_trace(path("ranks.trace"));
+        let client = world.open_with(&settings)?;
+        client.read(&client.zeros::<u8>(1)?)?;
+        drop(client);
+        for name in own {
+            assert!(path(&name).is_file(), "{name}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_two_ends_need_not_fit_the_budget_together() {
+    on_ranks(&[2], |world| {
+        const LEN: usize = 3 << 18;
+        let (rank, settings) = (world.rank(), Settings::default().with_device("cpu"));
+        let client = &world.open_with(&settings.with_memory_budget(4 << 20).with_spill(true))?;
+        let input = client.create(vec![rank as u32 + 1; LEN])?;
+        let mut output = client.zeros::<u32>(LEN)?;
+        assert_eq!(client.memory_usage().spilled_buffers, 1);
+        let half = |of: &Buffer<u32>| of.slice(..LEN / 2);
+        let holds = |output: &Buffer<u32>, halves: [u32; 2]| -> Result<bool> {
+            Ok(client.read(output)? == halves.map(|it| vec![it; LEN / 2]).concat())
+        };
+
+        world.reduce_scatter(client, &input, &mut half(&output)?, Op::Max)?;
+        assert!(holds(&output, [2, 0])?);
+        world.all_reduce(client, &input, &mut output, Op::Sum)?;
+        assert!(holds(&output, [3, 3])?);
+        world.all_gather(client, &half(&input)?, &mut output)?;
+        assert!(holds(&output, [1, 2])?);
+        world.send_receive(
+            client,
+            Some((&input, 1 - rank)),
+            Some((&mut output, 1 - rank)),
+        )?;
+        assert!(holds(&output, [2 - rank as u32; 2])?);
         Ok(())
     });
 }

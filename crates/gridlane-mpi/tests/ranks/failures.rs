@@ -22,6 +22,7 @@ fn a_mistake_on_one_rank_is_an_error_on_all_and_changes_nothing() {
             collectives_must_agree(world, &client)?;
             messages_must_agree(world, &client)?;
             failed_buffers_are_not_sent(world, &client)?;
+            calls_cannot_be_recorded(world, &client)?;
             assert_eq!(client.memory_usage().pinned_buffers, 0);
         }
         Ok(())
@@ -124,6 +125,26 @@ fn messages_must_agree(world: &World, client: &Client) -> Result<()> {
         world.barrier()?;
     }
     assert_eq!(client.read(&buffer)?, [7; 2]);
+    Ok(())
+}
+
+fn calls_cannot_be_recorded(world: &World, client: &Client) -> Result<()> {
+    let (rank, mut buffer) = (world.rank(), client.create(&[world.rank() as u32])?);
+    let mut calls = || {
+        let passed = match rank % 2 {
+            0 => world.send(client, &buffer, rank ^ 1),
+            _ => world.receive(client, &mut buffer, rank ^ 1),
+        };
+        Ok([passed, world.broadcast(client, &mut buffer, 0)])
+    };
+    let results = match rank % 2 {
+        0 => calls()?,
+        _ => client.record(calls)?.output().clone(),
+    };
+    for result in results {
+        assert_fails(result, &["inside the closure of `record`"]);
+    }
+    assert_eq!(client.read(&buffer)?, [rank as u32]);
     Ok(())
 }
 
