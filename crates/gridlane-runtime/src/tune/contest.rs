@@ -179,7 +179,13 @@ impl<'a> Contest<'a> {
             .map_err(Setback::Refused)
             .and_then(|()| recorder::suspend(|_| self.run(&mut recording, checked)));
         recording.discard();
-        trial
+        trial.map_err(|setback| match setback {
+            // Its buffers may well fit once the copies are gone.
+            Setback::Refused(Error::OutOfMemory { .. }) if !self.foreseen.is_empty() => {
+                Setback::NoRoom
+            }
+            setback => setback,
+        })
     }
 
     fn run(&self, recording: &mut Recording, checked: bool) -> Result<Trial, Setback> {

@@ -54,6 +54,10 @@ impl Shadow {
         Ok(shadow)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.copies.is_empty()
+    }
+
     /// The copy that holds these bytes, and where they are in it.
     fn find(&self, region: Region) -> Option<(&View, Bytes)> {
         let after = (self.copies).partition_point(|(real, _)| position(*real) <= position(region));

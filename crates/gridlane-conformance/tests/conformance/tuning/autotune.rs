@@ -23,6 +23,7 @@ on_every_device!(
     in_a_graph_a_fault_asks_for_filled_inputs,
     temporaries_that_do_not_fit_together_take_turns,
     a_kept_grid_survives_the_turns,
+    copies_of_a_graphs_buffers_refuse_no_candidate,
     a_candidate_whose_turns_do_not_fit_leaves_no_trace,
 );
 
@@ -292,6 +293,24 @@ fn temporaries_that_do_not_fit_together_take_turns(client: &Client) -> Result<()
     drop(graph);
     client.sync()?;
     assert_eq!(client.memory_usage().live_bytes, x.byte_len());
+    Ok(())
+}
+
+fn copies_of_a_graphs_buffers_refuse_no_candidate(client: &Client) -> Result<()> {
+    let tight = |settings: Settings| settings.with_memory_budget(4 << 20).with_spill(false);
+    let client = &reopen(client, tight);
+    let x = client.create(&[1, 2, 3])?;
+    // Two fit in the budget, so the tuner's copy of the first leaves no room for the second.
+    let doubled = |from: &Buffer<u32>| {
+        let mut to = client.empty(3 << 17)?.slice(..3)?;
+        super::double::launch(client, over(from), from, &mut to).map(|()| to)
+    };
+    let graph = client.record(|| {
+        let first = doubled(&x)?;
+        Tuner::new("second", &[1, 2]).run(client, (), |_| doubled(&first))
+    })?;
+    client.replay(&graph)?;
+    assert_eq!(client.read(graph.output())?, [4, 8, 12]);
     Ok(())
 }
 
