@@ -49,6 +49,12 @@ impl Client {
     pub fn read_many_async<R: Readable>(&self, sources: R) -> Pending<R::Output> {
         self.after_queued_work(sources.start(self))
     }
+
+    /// As [`read_async`](Self::read_async), but a read that cannot be queued is an error at once.
+    pub(super) fn queue_read(&self, buffer: &Buffer<u8>) -> Result<Pending<Vec<u8>>> {
+        let finish = buffer.start(self)?;
+        Ok(self.after_queued_work(Ok(finish)))
+    }
 }
 
 impl<T: Element> Readable for &Buffer<T> {

@@ -70,16 +70,19 @@ impl Client {
         let chunk = |of: &Buffer<u8>, start: usize| of.slice(start..of.len().min(start + CHUNK));
         let mut unread = (0..from.len()).step_by(CHUNK);
         let mut reads = VecDeque::<Pending<Vec<u8>>>::new();
-        for start in unread.clone() {
+        let starts = unread.clone();
+        let mut carry = |start: usize| {
             for ahead in unread.by_ref().take(READS_AHEAD - reads.len()) {
-                reads.push_back(source.read_async(&chunk(from, ahead)?));
+                reads.push_back(source.queue_read(&chunk(from, ahead)?)?);
             }
             let mut target = chunk(to, start)?;
-            let written = match reads.pop_front().expect("this chunk was queued").wait() {
+            match reads.pop_front().expect("this chunk was queued").wait() {
                 Ok(bytes) => self.write(&mut target, bytes),
                 Err(cause) => self.spoil(&target, cause),
-            };
-            if let Err(error) = written {
+            }
+        };
+        for start in starts {
+            if let Err(error) = carry(start) {
                 // A buffer that is half old and half new must not pass for either.
                 if start > 0 {
                     self.spoil(to, error.clone())?;

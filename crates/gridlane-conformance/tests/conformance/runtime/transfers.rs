@@ -18,6 +18,7 @@ on_every_device!(
     a_failure_crosses_with_the_data_and_good_data_clears_it,
     wrong_lengths_and_targets_and_recording_are_refused,
     a_spilled_buffer_can_be_either_end,
+    a_source_that_cannot_come_back_fails_the_call_and_writes_nothing,
 );
 
 fn noise(len: usize) -> Vec<u8> {
@@ -115,6 +116,21 @@ fn a_spilled_buffer_can_be_either_end(client: &Client) -> Result<()> {
     );
     target.transfer(&from, &mut to)?;
     assert!(target.read(&to)? == data);
+    Ok(())
+}
+
+fn a_source_that_cannot_come_back_fails_the_call_and_writes_nothing(client: &Client) -> Result<()> {
+    let source = reopen(client, |it| it.with_memory_budget(8 << 20).with_spill(true));
+    let data = noise(6 << 20);
+    let (from, mut to) = (source.create(&data)?, client.zeros(data.len())?);
+    let in_its_place = source.resource(&source.zeros::<u8>(6 << 20)?)?;
+    let refusal = client.transfer(&from, &mut to);
+    assert!(matches!(refusal, Err(Error::OutOfMemory { .. })));
+    assert!(client.read(&to)? == vec![0; data.len()]);
+
+    drop(in_its_place);
+    client.transfer(&from, &mut to)?;
+    assert!(client.read(&to)? == data);
     Ok(())
 }
 
