@@ -80,6 +80,7 @@ impl Source {
     }
 
     /// What a back end answers if this is not its language.
+    #[doc(hidden)]
     pub fn wrong_device(&self, device: &DeviceProperties) -> Error {
         let (language, family) = match self.language {
             Language::Cuda => ("CUDA C++", "cuda"),
