@@ -42,6 +42,25 @@ impl Text {
         self.convert("bitcast", fenced, I32)
     }
 
+    /// The same mask, which LLVM cannot take for a constant.
+    pub(crate) fn disguise(&mut self, mask: Reg) -> Reg {
+        let ones = self.hidden_ones.unwrap_or_else(|| {
+            // Among the cells, at the function's start, it comes before every use.
+            std::mem::swap(&mut self.body, &mut self.cells);
+            let hidden = self.call(
+                "arithmetic.fence",
+                &[Elem::Double.scalar().constant(u64::MAX)],
+            );
+            let ty = I1.times(64);
+            let ones = self.define(ty, format_args!("bitcast {hidden} to {ty}"));
+            std::mem::swap(&mut self.body, &mut self.cells);
+            ones
+        });
+        self.hidden_ones = Some(ones);
+        let ones = self.shuffle(ones, ones, (0..mask.ty.lanes).map(|lane| lane % 64));
+        self.op("and", mask, ones)
+    }
+
     /// Undoes [`Self::widen`].
     pub(crate) fn narrow(&mut self, wide: Reg) -> Reg {
         if wide.ty.elem == I1 {

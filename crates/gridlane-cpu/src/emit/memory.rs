@@ -273,7 +273,12 @@ impl Emitter<'_> {
                         // Volatile, or LLVM makes a masked store of it after all.
                         self.text.store_as(true, blended, lowest);
                     }
-                    (lowest, Some(mask)) => {
+                    (lowest, Some(mut mask)) => {
+                        // LLVM 22 folds a narrowing into the store. If it then finds that one lane
+                        // is set, it stores that lane at its full width.
+                        if self.machine.mask_registers && matches!(ty.elem, Elem::Int(..64)) {
+                            mask = self.text.disguise(mask);
+                        }
                         self.text.intrinsic(
                             "masked.store",
                             &[ty, lowest.ty],

@@ -247,6 +247,8 @@ pub(crate) struct Text {
     pub(super) wide_masks: bool,
     /// The wide form of each mask that was made from one.
     pub(super) widened: FxHashMap<Name, Reg>,
+    /// A mask of 64 lanes, all set, that LLVM cannot see through. It is made on first use.
+    pub(super) hidden_ones: Option<Reg>,
     names: u32,
 }
 

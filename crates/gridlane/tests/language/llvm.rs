@@ -1,5 +1,6 @@
-//! Kernels that LLVM 22 compiled wrongly: it gave both lanes of a stored pair to a load that widens
-//! the first. Each then crashed on a wild index.
+//! Kernels that LLVM 22 compiles wrongly unless the emitter steers it clear. It gives both lanes of
+//! a stored pair to a load that widens the first, and with AVX-512 it does not narrow a value that
+//! one lane alone stores.
 
 use gridlane::prelude::*;
 use gridlane::{Result, Settings};
@@ -71,6 +72,36 @@ fn a_small_cube_scatters_neighbours() -> Result<()> {
         let mut out = client.empty(8)?;
         scatter_pairs::launch(&client, Grid::new(1, (2, 4)), &mut out)?;
         assert_eq!(client.read(&out)?, [3; 8]);
+    }
+    Ok(())
+}
+
+#[kernel]
+fn narrow<From: Int, To: Int>(x: &[From], out: &mut [To]) {
+    // Only LLVM works out that this is unit 2.
+    if UNIT_POS * UNIT_POS == 4 {
+        out[UNIT_POS] = (x[UNIT_POS] / 3u32.cast::<From>()).cast();
+    }
+}
+
+#[test]
+fn a_lone_lane_stores_no_more_than_its_element() -> Result<()> {
+    fn check<From: Int + Element, To: Int + Element>(client: &Client) -> Result<()> {
+        let wide: From = 0x0807_0605_0403_0201u64.cast();
+        let (x, mut expected) = (client.create(&[wide * 3u32.cast(); 16])?, [To::ZERO; 16]);
+        let mut out = client.create(&expected)?;
+        let units = client.properties().plane_dim as usize;
+        // SAFETY: both buffers have an element 2.
+        unsafe { narrow::launch_unchecked(client, Grid::new(1, units), &x, &mut out) }?;
+        expected[2] = wide.cast();
+        assert_eq!(client.read(&out)?, expected);
+        Ok(())
+    }
+    let planes = [4, 8, 16].map(|lanes| clients(|settings| settings.with_plane_dim(lanes)));
+    for client in planes.into_iter().flatten() {
+        check::<u32, u8>(&client)?;
+        check::<u32, u16>(&client)?;
+        check::<u64, u32>(&client)?;
     }
     Ok(())
 }
