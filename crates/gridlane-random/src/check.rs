@@ -1,7 +1,9 @@
 //! Runs one case on engines directly, with no client, so that stray writes and dirty scratch can be arranged and seen.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::{fs, io};
 
 use gridlane_ir::{Expr, FaultKind, Kernel, MathFn2, maths};
 use gridlane_runtime::host::{Call, Engine};
@@ -156,6 +158,12 @@ pub fn compare(expected: &Outcome, outcome: &Outcome) -> Result<(), String> {
     }
 }
 
+fn dump(folder: &Path, listings: Vec<(&str, String)>) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    (listings.into_iter())
+        .try_for_each(|(kind, text)| fs::write(folder.join("random").with_extension(kind), text))
+}
+
 /// `seed` decides the buffers' alignment, what the scratch holds, and how the cubes are cut into runs.
 pub(crate) fn run(
     engine: Result<impl Engine, Error>,
@@ -166,6 +174,9 @@ pub(crate) fn run(
     let program = engine
         .and_then(|engine| engine.compile(kernel))
         .map_err(|error| error.to_string())?;
+    if let Some(folder) = settings(sample)?.dump {
+        dump(&folder, program.listings()).map_err(|error| format!("GRIDLANE_DUMP: {error}"))?;
+    }
     let mut rng = fastrand::Rng::with_seed(seed);
     let place = |data: &Data| Guarded::new(&data.to_bytes(), data.ty.bytes() as usize, &mut rng);
     let mut buffers: Vec<_> = sample.buffers.iter().map(place).collect();
