@@ -1,7 +1,10 @@
 //! Turns rustdoc's JSON into lines that a person can read, and that private changes leave alone.
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::Path;
+
+use rustdoc_types::{Crate, Id, ItemEnum};
 
 use crate::Result;
 
@@ -29,8 +32,12 @@ pub(crate) fn of(json: &Path, library: &str) -> Result<String> {
         .build()?;
     let (mut lines, mut trait_impls) = (Vec::<Line>::new(), HashSet::new());
     let (mut modules, mut members) = (HashSet::new(), HashSet::new());
+    let provided = provided_methods(json)?;
     for item in api.items() {
-        let text = shorten(&item.to_string(), library);
+        let mut text = shorten(&item.to_string(), library);
+        if provided.contains(&item.id()) {
+            text += " { .. }";
+        }
         if library == "gridlane_runtime" && text.starts_with("pub use") {
             return Err(format!("`{text}` comes from a hidden module, so it is not listed").into());
         }
@@ -72,6 +79,20 @@ pub(crate) fn of(json: &Path, library: &str) -> Result<String> {
         format!("{}{}{}\n", line.before, line.traits.join(", "), line.after)
     });
     Ok(lines.filter(|line| seen.insert(line.clone())).collect())
+}
+
+/// The methods that a trait gives a body. To take one away would break those who implement it.
+fn provided_methods(json: &Path) -> Result<HashSet<Id>> {
+    let Crate { index, .. } = serde_json::from_slice(&fs::read(json)?)?;
+    let members = index.values().flat_map(|item| match &item.inner {
+        ItemEnum::Trait(it) => &it.items[..],
+        _ => &[],
+    });
+    let has_body = |id: &Id| {
+        let member = index.get(id).map(|item| &item.inner);
+        matches!(member, Some(ItemEnum::Function(function)) if function.has_body)
+    };
+    Ok(members.copied().filter(has_body).collect())
 }
 
 /// Cuts `impl<T> Trait for Type<T>` before and after the trait.

@@ -88,7 +88,10 @@ fn compare(update: bool) -> Result<()> {
         .env("RUSTDOCFLAGS", "-Z unstable-options --output-format json")
         .env(AS_RUSTDOC, "1"))?;
 
-    let mut listings = vec![("environment", variables(&root)?)];
+    let mut listings = vec![
+        ("environment", variables(&root)?),
+        ("features", features(&root)?),
+    ];
     for name in CRATES {
         let library = name.replace('-', "_");
         let json = target.join(format!("doc/{library}.json"));
@@ -127,6 +130,27 @@ fn variables(root: &Path) -> Result<String> {
         Some(name) => Err(format!("docs/configuration.md has no row for {name}").into()),
         None => Ok(names.iter().map(|name| format!("{name}\n")).collect()),
     }
+}
+
+/// The Cargo features of the published crates, with those that each turns on by default.
+fn features(root: &Path) -> Result<String> {
+    let output = Command::new("cargo")
+        .args(["metadata", "--no-deps", "--format-version=1"])
+        .current_dir(root)
+        .output()?;
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    let packages = metadata["packages"].as_array().into_iter().flatten();
+    let mut lines = BTreeSet::new();
+    for package in packages.filter(|package| package["publish"].is_null()) {
+        let name = package["name"].as_str().unwrap_or_default();
+        for (feature, turns_on) in package["features"].as_object().into_iter().flatten() {
+            lines.insert(match feature.as_str() {
+                "default" => format!("{name}/default = {turns_on}\n"),
+                _ => format!("{name}/{feature}\n"),
+            });
+        }
+    }
+    Ok(lines.into_iter().collect())
 }
 
 /// Prints the lines of `text` that `other` lacks.

@@ -93,14 +93,12 @@ impl<T: Numeric, const N: usize> Vector<T, N> {
     }
 
     /// The components added from first to last.
-    #[typed]
-    pub fn sum(self) -> T {
+    pub fn reduce_sum(self) -> T {
         self.reduce(T::ZERO, T::add)
     }
 
     /// The components multiplied from first to last.
-    #[typed]
-    pub fn product(self) -> T {
+    pub fn reduce_product(self) -> T {
         self.reduce(T::ONE, T::mul)
     }
 
@@ -114,9 +112,9 @@ impl<T: Numeric, const N: usize> Vector<T, N> {
         self.reduce(T::MIN, MinMax::max)
     }
 
-    /// `(self * other).sum()`.
+    /// `(self * other).reduce_sum()`.
     pub fn dot(self, other: Self) -> T {
-        (self * other).sum()
+        (self * other).reduce_sum()
     }
 
     /// The absolute value of each component.

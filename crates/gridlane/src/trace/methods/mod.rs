@@ -237,10 +237,10 @@ impl Tracer {
             "dot" => {
                 let products =
                     self.operate(Operator::Mul, arguments[0].clone(), arguments[1].clone())?;
-                return self.vector_method("sum", None, vec![products]);
+                return self.vector_method("reduce_sum", None, vec![products]);
             }
-            "sum" => BinaryOp::Add,
-            "product" => BinaryOp::Mul,
+            "reduce_sum" => BinaryOp::Add,
+            "reduce_product" => BinaryOp::Mul,
             "reduce_min" => BinaryOp::Min,
             "reduce_max" => BinaryOp::Max,
             _ => {
