@@ -20,7 +20,8 @@ install_packages() {
     step "Installing $*"
     ((EUID == 0)) || as_root=(sudo)
     local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    "${apt[@]}" update
+    [[ -n ${GRIDLANE_APT_UPDATED:-} ]] || "${apt[@]}" update
+    export GRIDLANE_APT_UPDATED=1
     if ! "${apt[@]}" install --yes --no-install-recommends "$@"; then
         echo "error: please install $what" >&2
         exit 1
