@@ -14,6 +14,7 @@ mod device;
 mod digest;
 mod element;
 mod error;
+mod exit;
 mod graph;
 mod grid;
 #[doc(hidden)]
@@ -40,6 +41,8 @@ pub use cache::{CacheFolder, CacheUsage, files::open_private_log};
 pub use client::{Client, HostData, Pending, Readable, Resource};
 pub use element::Element;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use exit::ExitHandler;
 pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;

@@ -61,8 +61,8 @@ impl WgpuBackend {
         settings: &Settings,
     ) -> Result<Self> {
         settings.validate()?;
-        exit::register();
-        exit::watch_this_thread();
+        exit::AT_EXIT.renew();
+        exit::AT_EXIT.watch_this_thread();
         let _visit = Visit::start();
         let target = adapter::target(&device, settings)?;
         let properties = adapter::properties(id, &device, &target);
@@ -108,7 +108,7 @@ unsafe impl Backend for WgpuBackend {
     }
 
     unsafe fn submit(&self, batch: Arc<Batch>) {
-        exit::watch_this_thread();
+        exit::AT_EXIT.watch_this_thread();
         self.queue.submit(batch);
     }
 

@@ -5,15 +5,13 @@
 //! before those destructors waits for the visits to end, and later ones never start.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use gridlane_runtime::ExitHandler;
 use parking_lot::{Condvar, Mutex};
 
 /// A kernel that runs for longer does not hold the exit up.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Each takes a little memory for good. After so many, the driver has nothing left to add.
-const MAX_REGISTRATIONS: u32 = 4096;
 
 struct Gate {
     visits: usize,
@@ -26,46 +24,16 @@ static GATE: Mutex<Gate> = Mutex::new(Gate {
 });
 static CHANGED: Condvar = Condvar::new();
 
-struct Farewell;
+pub(crate) static AT_EXIT: ExitHandler = ExitHandler::new(close);
 
-impl Drop for Farewell {
-    fn drop(&mut self) {
-        register();
-    }
-}
+thread_local!(static IS_EXITING: Cell<bool> = const { Cell::new(false) });
 
-thread_local! {
-    static IS_EXITING: Cell<bool> = const { Cell::new(false) };
-    static FAREWELL: Farewell = const { Farewell };
-}
-
-/// Has the handler registered again when this thread ends.
-///
-/// Exit handlers run newest first, and a driver adds more whenever it first uses a part of itself.
-/// Only the exiting thread's own destructors run before them all.
-pub(crate) fn watch_this_thread() {
-    let _ = FAREWELL.try_with(|_| ());
-}
-
-pub(crate) fn register() {
-    extern "C" fn close() {
-        if !IS_EXITING.replace(true) {
-            let mut gate = GATE.lock();
-            gate.is_closed = true;
-            CHANGED.wait_while_for(&mut gate, |gate| gate.visits > 0, PATIENCE);
-        }
-    }
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
-    }
-    static LEFT: AtomicU32 = AtomicU32::new(MAX_REGISTRATIONS);
+extern "C" fn close() {
     // Windows stops other threads before it unloads a driver.
-    if cfg!(unix)
-        && LEFT
-            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
-            .is_ok()
-    {
-        atexit(close);
+    if cfg!(unix) && !IS_EXITING.replace(true) {
+        let mut gate = GATE.lock();
+        gate.is_closed = true;
+        CHANGED.wait_while_for(&mut gate, |gate| gate.visits > 0, PATIENCE);
     }
 }
 

@@ -2,13 +2,14 @@
 //! stack, or by working on while `exit` destroys its globals.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
+use gridlane_runtime::ExitHandler;
 use parking_lot::{Condvar, Mutex};
 
 use super::api::Api;
@@ -35,6 +36,7 @@ pub(super) fn isolated<T: Send + 'static>(
     let filled = Arc::clone(&result);
     run_apart(Box::new(move || {
         let done = work();
+        AT_EXIT.renew();
         *filled.lock() = Some(done);
     }))?;
     let done = result.lock().take();
@@ -114,22 +116,19 @@ pub(super) fn try_enter() -> Option<Busy> {
 
 /// As [`try_enter`], but lets the process end first, since nobody is left to act on the error.
 pub(super) fn enter() -> Result<Busy> {
+    AT_EXIT.watch_this_thread();
     try_enter().ok_or_else(|| {
         thread::sleep(EXIT_PATIENCE);
         LlvmError::failed("start", "the process is exiting")
     })
 }
 
-/// Makes `exit` wait for calls in progress before it runs the destructors registered so far.
-pub(super) fn delay_exit() {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> c_int;
+/// Makes `exit` wait for calls in progress before it runs LLVM's destructors.
+pub(super) static AT_EXIT: ExitHandler = ExitHandler::new(wait_for_calls);
+
+extern "C" fn wait_for_calls() {
+    let mut activity = ACTIVITY.lock();
+    if !std::mem::replace(&mut activity.exiting, true) {
+        IDLE.wait_while_for(&mut activity, |now| now.calls > 0, EXIT_PATIENCE);
     }
-    extern "C" fn wait_for_calls() {
-        let mut activity = ACTIVITY.lock();
-        if !std::mem::replace(&mut activity.exiting, true) {
-            IDLE.wait_while_for(&mut activity, |now| now.calls > 0, EXIT_PATIENCE);
-        }
-    }
-    atexit(wait_for_calls);
 }

@@ -58,6 +58,7 @@ impl Llvm {
         type Outcomes = Vec<(Option<PathBuf>, Result<&'static Llvm>)>;
         static OUTCOMES: Mutex<Outcomes> = Mutex::new(Vec::new());
 
+        guard::AT_EXIT.watch_this_thread();
         let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
         let mut outcomes = OUTCOMES.lock();
         if let Some((_, known)) = outcomes.iter().find(|(at, _)| at.as_deref() == explicit) {
@@ -82,7 +83,7 @@ impl Llvm {
         let _busy = guard::enter().map_err(|error| error.to_string())?;
         let api = api::Api::open(path)?;
         guard::catch_fatal_errors(&api);
-        guard::delay_exit();
+        guard::AT_EXIT.renew();
         let linker = Mutex::new(link::Linker::new(&api)?);
         let llvm: &'static Self = Box::leak(Box::new(Self {
             api,
@@ -91,8 +92,8 @@ impl Llvm {
             linker,
         }));
         llvm.probe().map_err(|error| error.to_string())?;
-        // Exit handlers run newest first, and the probe made LLVM register more of its own.
-        guard::delay_exit();
+        // The probe's link made LLVM add destructors.
+        guard::AT_EXIT.renew();
         Ok(llvm)
     }
 

@@ -99,6 +99,7 @@ impl Nvrtc {
         named: Option<&Path>,
         accept: impl Fn(&Self) -> Result<T, String>,
     ) -> Result<(Self, T), String> {
+        exit::AT_EXIT.watch_this_thread();
         let mut refused = Vec::new();
         for path in search::candidates(named) {
             // SAFETY: the user named this library, or it is installed under NVRTC's name.

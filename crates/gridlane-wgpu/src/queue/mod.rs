@@ -113,6 +113,6 @@ impl Drop for Queue {
             let _ = thread.join();
         }
         // This may be one of an exiting thread's last destructors.
-        exit::register();
+        exit::AT_EXIT.renew();
     }
 }
