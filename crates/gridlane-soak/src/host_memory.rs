@@ -7,8 +7,8 @@ const MIB: usize = 1 << 20;
 
 /// The runtime keeps the tables of past batches, up to a bound that is reached at no fixed time.
 const HEAP_SLACK: usize = 4 * MIB;
-/// The system's allocator keeps some of what is freed.
-const RESIDENT_SLACK: usize = 32 * MIB;
+/// The system's allocator keeps some of what is freed, even when asked not to.
+const RESIDENT_SLACK: usize = 16 * MIB;
 
 static HEAP: AtomicUsize = AtomicUsize::new(0);
 
@@ -43,8 +43,21 @@ pub struct Sample {
     pub resident: Option<usize>,
 }
 
+/// glibc keeps over 100 MiB of freed memory in its threads' arenas. That swings by more than a slow
+/// leak adds.
+fn give_back_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}
+
 impl Sample {
     pub fn now() -> Self {
+        give_back_freed_memory();
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
         let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
