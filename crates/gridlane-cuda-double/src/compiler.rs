@@ -128,6 +128,8 @@ unsafe extern "C" fn nvrtcCompileProgram(
         log: format!("the double needs g++: {error}\0").into(),
         ..Output::default()
     };
+    // As a compiler does when it first uses a table.
+    atexit(destroy_globals);
     COMPILING.fetch_add(1, SeqCst);
     let output = program
         .output

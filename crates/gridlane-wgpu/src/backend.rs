@@ -62,7 +62,7 @@ impl WgpuBackend {
     ) -> Result<Self> {
         settings.validate()?;
         exit::AT_EXIT.renew();
-        exit::AT_EXIT.watch_this_thread();
+        gridlane_runtime::ExitHandler::watch_this_thread();
         let _visit = Visit::start();
         let target = adapter::target(&device, settings)?;
         let properties = adapter::properties(id, &device, &target);
@@ -108,7 +108,7 @@ unsafe impl Backend for WgpuBackend {
     }
 
     unsafe fn submit(&self, batch: Arc<Batch>) {
-        exit::AT_EXIT.watch_this_thread();
+        gridlane_runtime::ExitHandler::watch_this_thread();
         self.queue.submit(batch);
     }
 

@@ -4,7 +4,6 @@
 //! that is in a driver then crashes. So every use of wgpu is a [`Visit`]. At exit, a handler that runs
 //! before those destructors waits for the visits to end, and later ones never start.
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use gridlane_runtime::ExitHandler;
@@ -26,21 +25,16 @@ static CHANGED: Condvar = Condvar::new();
 
 pub(crate) static AT_EXIT: ExitHandler = ExitHandler::new(close);
 
-thread_local!(static IS_EXITING: Cell<bool> = const { Cell::new(false) });
-
-extern "C" fn close() {
-    // Windows stops other threads before it unloads a driver.
-    if cfg!(unix) && !IS_EXITING.replace(true) {
-        let mut gate = GATE.lock();
-        gate.is_closed = true;
-        CHANGED.wait_while_for(&mut gate, |gate| gate.visits > 0, PATIENCE);
-    }
+fn close() {
+    let mut gate = GATE.lock();
+    gate.is_closed = true;
+    CHANGED.wait_while_for(&mut gate, |gate| gate.visits > 0, PATIENCE);
 }
 
 /// Call it before waiting for the queue's threads, so that a later exit handler that still uses a
 /// device does not hang.
 pub(crate) fn reopen_if_exiting() {
-    if IS_EXITING.get() {
+    if ExitHandler::is_this_thread_exiting() {
         GATE.lock().is_closed = false;
         CHANGED.notify_all();
     }

@@ -17,7 +17,7 @@ use super::{LlvmError, Result};
 
 const STACK_BYTES: usize = 32 << 20;
 /// How long `exit` waits for work in progress, and how long later work waits for the process to end.
-const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 type Reporter = Box<dyn FnOnce(String)>;
 
@@ -116,9 +116,11 @@ pub(super) fn try_enter() -> Option<Busy> {
 
 /// As [`try_enter`], but lets the process end first, since nobody is left to act on the error.
 pub(super) fn enter() -> Result<Busy> {
-    AT_EXIT.watch_this_thread();
+    ExitHandler::watch_this_thread();
     try_enter().ok_or_else(|| {
-        thread::sleep(EXIT_PATIENCE);
+        if !ExitHandler::is_this_thread_exiting() {
+            thread::sleep(EXIT_PATIENCE);
+        }
         LlvmError::failed("start", "the process is exiting")
     })
 }
@@ -126,9 +128,8 @@ pub(super) fn enter() -> Result<Busy> {
 /// Makes `exit` wait for calls in progress before it runs LLVM's destructors.
 pub(super) static AT_EXIT: ExitHandler = ExitHandler::new(wait_for_calls);
 
-extern "C" fn wait_for_calls() {
+fn wait_for_calls() {
     let mut activity = ACTIVITY.lock();
-    if !std::mem::replace(&mut activity.exiting, true) {
-        IDLE.wait_while_for(&mut activity, |now| now.calls > 0, EXIT_PATIENCE);
-    }
+    activity.exiting = true;
+    IDLE.wait_while_for(&mut activity, |now| now.calls > 0, EXIT_PATIENCE);
 }

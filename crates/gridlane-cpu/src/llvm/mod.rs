@@ -58,7 +58,7 @@ impl Llvm {
         type Outcomes = Vec<(Option<PathBuf>, Result<&'static Llvm>)>;
         static OUTCOMES: Mutex<Outcomes> = Mutex::new(Vec::new());
 
-        guard::AT_EXIT.watch_this_thread();
+        gridlane_runtime::ExitHandler::watch_this_thread();
         let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
         let mut outcomes = OUTCOMES.lock();
         if let Some((_, known)) = outcomes.iter().find(|(at, _)| at.as_deref() == explicit) {

@@ -99,7 +99,7 @@ impl Nvrtc {
         named: Option<&Path>,
         accept: impl Fn(&Self) -> Result<T, String>,
     ) -> Result<(Self, T), String> {
-        exit::AT_EXIT.watch_this_thread();
+        gridlane_runtime::ExitHandler::watch_this_thread();
         let mut refused = Vec::new();
         for path in search::candidates(named) {
             // SAFETY: the user named this library, or it is installed under NVRTC's name.
@@ -189,17 +189,19 @@ impl Nvrtc {
     /// The compiler's messages.
     pub fn compile(&self, source: &str, target: Target) -> Result<Binary, String> {
         let source = CString::new(source).map_err(|_| "the source has a zero byte")?;
-        let run = || exit::holding_back(|| self.run(&source, target));
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new()
-                .name("gridlane-nvrtc".into())
-                .stack_size(STACK_BYTES);
-            match thread.spawn_scoped(scope, run) {
-                Ok(running) => running
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                Err(_) => run(),
-            }
+        let run = || self.run(&source, target);
+        exit::holding_back(|| {
+            std::thread::scope(|scope| {
+                let thread = std::thread::Builder::new()
+                    .name("gridlane-nvrtc".into())
+                    .stack_size(STACK_BYTES);
+                match thread.spawn_scoped(scope, run) {
+                    Ok(running) => running
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                    Err(_) => run(),
+                }
+            })
         })
     }
 

@@ -95,7 +95,9 @@ fn wrong_arguments_are_refused_and_spoil_the_output() -> Result<()> {
 fn a_process_may_exit_while_it_compiles() {
     const CHILD: &str = "GRIDLANE_TEST_CHILD";
     if std::env::var_os(CHILD).is_some() {
-        let (_, client) = open();
+        // The thread that exits has compiled, but has not opened the device.
+        let (_, client) = std::thread::spawn(open).join().unwrap();
+        client.compile_source(Source::cuda(SCALE, "scale")).unwrap();
         std::thread::spawn(move || {
             for version in 0..1000 {
                 let text = format!("{SCALE} // {version}");

@@ -84,13 +84,37 @@ fn case_39_a_process_may_exit_at_any_moment(client: &Client) -> Result<()> {
 mod usage {
     use std::time::{Duration, Instant};
 
+    use super::super::kernels::hashed;
     use super::super::threads::keep_busy;
     use super::*;
 
     on_every_device!(
+        an_exit_handler_may_launch_a_loaded_kernel,
         case_33_memory_levels_off,
         case_37_an_idle_device_uses_no_cpu_and_a_waiting_caller_adds_none
     );
+
+    fn an_exit_handler_may_launch_a_loaded_kernel(client: &Client) -> Result<()> {
+        static CLIENT: std::sync::OnceLock<Client> = std::sync::OnceLock::new();
+        fn launch(client: &Client) -> Result<()> {
+            let mut word = client.create(&[7])?;
+            hash(client, None, &mut word, 20)?;
+            assert_eq!(client.read(&word)?, [hashed(7, 20)]);
+            Ok(())
+        }
+        extern "C" fn launch_again() {
+            launch(CLIENT.get().unwrap()).unwrap();
+            eprint!("launched");
+        }
+        if !is_child() {
+            assert_eq!(run_child(&[]), "launched");
+            return Ok(());
+        }
+        launch(CLIENT.get_or_init(|| client.clone()))?;
+        // SAFETY: the handler is a plain function that lives as long as the process.
+        unsafe { libc::atexit(launch_again) };
+        std::process::exit(0)
+    }
 
     fn usage() -> libc::rusage {
         // SAFETY: zeros are a `rusage`, which the call then fills in.

@@ -1,12 +1,14 @@
 //! These run on the LLVM that `GRIDLANE_LLVM` names, or else the one that is found.
 
+#[cfg(unix)]
+mod exit;
+
 use std::fs;
 use std::mem::transmute;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::{Code, Llvm, Target, guard, search};
+use super::{Code, Llvm, Target, search};
 
 fn llvm() -> &'static Llvm {
     let explicit = std::env::var_os("GRIDLANE_LLVM").map(PathBuf::from);
@@ -205,78 +207,6 @@ fn too_many_live_objects_are_refused_until_one_is_dropped() {
     live.pop();
     live.push(build(&scale_by(3), &host()));
     assert!(live.iter().all(|code| call(code, 2.0) == 6.0));
-}
-
-#[test]
-fn the_process_may_exit_during_a_compile() {
-    if !in_child("the_process_may_exit_during_a_compile", 5) {
-        return;
-    }
-    let (started, wait) = std::sync::mpsc::channel();
-    for _ in 0..2 {
-        let started = started.clone();
-        std::thread::spawn(move || {
-            loop {
-                build(&scale_by(3), &host());
-                let _ = started.send(());
-            }
-        });
-    }
-    wait.recv().unwrap();
-    std::process::exit(0);
-}
-
-static IS_WORKING: AtomicBool = AtomicBool::new(false);
-
-/// Does as LLVM does on the first use of a table.
-fn add_a_destructor() {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
-    }
-    extern "C" fn destroy() {
-        assert!(!IS_WORKING.load(SeqCst), "destroyed while in use");
-    }
-    atexit(destroy);
-}
-
-fn exit_during_work_that_begins_with(begin: fn()) -> ! {
-    let (started, wait) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        guard::isolated(move || {
-            begin();
-            IS_WORKING.store(true, SeqCst);
-            started.send(()).unwrap();
-            std::thread::sleep(std::time::Duration::from_millis(200));
-            IS_WORKING.store(false, SeqCst);
-            Ok(())
-        })
-    });
-    wait.recv().unwrap();
-    std::process::exit(0)
-}
-
-#[test]
-fn exit_waits_before_destructors_of_the_compile_in_progress() {
-    if in_child(
-        "exit_waits_before_destructors_of_the_compile_in_progress",
-        1,
-    ) {
-        llvm();
-        exit_during_work_that_begins_with(add_a_destructor);
-    }
-}
-
-#[test]
-fn exit_from_any_thread_waits_before_earlier_destructors() {
-    if in_child("exit_from_any_thread_waits_before_earlier_destructors", 1) {
-        llvm();
-        guard::isolated(|| {
-            add_a_destructor();
-            Ok(())
-        })
-        .unwrap();
-        let _ = std::thread::spawn(|| exit_during_work_that_begins_with(|| ())).join();
-    }
 }
 
 #[test]
