@@ -60,11 +60,5 @@ pub use source::{Language, Source, SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 pub use tune::{Tuner, bucket};
 
-mod host {
-    pub(crate) fn memory_capacity() -> u64 {
-        1 << 30
-    }
-}
-
 /// Thousands of schedules would each repeat the warning about spill.
 fn warn(_: &str) {}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::memory::headroom::{self, Need};
 use crate::{Element, Error, Result};
 
 /// Elements that can be written to a buffer: a reference to a slice, array or `Vec`, which may have
@@ -51,12 +52,47 @@ macro_rules! owned {
 // With arrays here, Clippy would tell users to drop the `&` from `create(&[1, 2])`.
 owned!(Vec<T>, Box<[T]>, Arc<[T]>);
 
-/// An empty vector with room for `len` elements, or an error where `Vec` would abort.
+/// Smaller vectors come out of the margin that is left to the process.
+const WORTH_ASKING: u64 = 256 << 10;
+
+/// An empty vector with room that the system can supply. That stays set aside until it is taken.
+pub(super) struct Room<T>(Vec<T>);
+
+impl<T> Room<T> {
+    /// Room for `len` elements, or an error where `Vec` would abort or the process be killed.
+    pub(super) fn new(len: usize) -> Result<Self> {
+        let mut vector = Vec::<T>::new();
+        let requested = (len as u64).saturating_mul(size_of::<T>() as u64);
+        let mut reserve = || match vector.try_reserve_exact(len) {
+            Ok(()) => vector.as_mut_ptr().cast(),
+            Err(_) => std::ptr::null_mut(),
+        };
+        let has_room = match requested {
+            ..WORTH_ASKING => !reserve().is_null(),
+            _ => headroom::grant(Need::Copy, requested, reserve).is_some(),
+        };
+        (has_room.then(|| Self(vector))).ok_or(Error::OutOfHostMemory { requested })
+    }
+
+    pub(super) fn as_mut_ptr(&mut self) -> *mut T {
+        self.0.as_mut_ptr()
+    }
+
+    pub(super) fn take(&mut self) -> Vec<T> {
+        if (self.0.capacity() * size_of::<T>()) as u64 >= WORTH_ASKING {
+            headroom::release(self.as_mut_ptr().cast());
+        }
+        std::mem::take(&mut self.0)
+    }
+}
+
+impl<T> Drop for Room<T> {
+    fn drop(&mut self) {
+        self.take();
+    }
+}
+
+/// An empty vector with [`Room`] for `len` elements, which the caller fills at once.
 pub(crate) fn with_room<T>(len: usize) -> Result<Vec<T>> {
-    let mut vector = Vec::new();
-    let requested = (len as u64).saturating_mul(size_of::<T>() as u64);
-    vector
-        .try_reserve_exact(len)
-        .map_err(|_| Error::OutOfHostMemory { requested })?;
-    Ok(vector)
+    Ok(Room::new(len)?.take())
 }

@@ -3,11 +3,9 @@
 //! A read is a command like any other, so it sees what was queued before it and nothing after,
 //! however late its future is polled.
 
-use std::mem;
-
 use parking_lot::Mutex;
 
-use super::data::with_room;
+use super::data::Room;
 use super::pending::Finish;
 use super::{Client, Pending};
 use crate::server::{Effect, Receipt, Work};
@@ -65,7 +63,7 @@ impl<T: Element> Sealed<Vec<T>> for &Buffer<T> {
     fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
         let (device, stream, len) = (client.device(), client.stream_id(), self.len());
         let region = self.view.region_on(device)?;
-        let receipt = Receipt::new(Mutex::new(with_room::<T>(len)?));
+        let receipt = Receipt::new(Mutex::new(Room::<T>::new(len)?));
         if let Some(region) = region {
             let to = receipt.payload.lock().as_mut_ptr().cast();
             let accesses = &[region.read()];
@@ -84,7 +82,7 @@ impl<T: Element> Sealed<Vec<T>> for &Buffer<T> {
         }
         Ok(Box::new(move || {
             receipt.check()?;
-            let mut elements = mem::take(&mut *receipt.payload.lock());
+            let mut elements = receipt.payload.lock().take();
             // SAFETY: the read has settled with no failure, so it wrote every byte of `len`
             // elements, and any bytes are an element.
             unsafe { elements.set_len(len) };

@@ -18,7 +18,6 @@ pub(crate) use trace_file::TraceFile;
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
 use crate::graph::recorder;
-use crate::host::memory_capacity;
 use crate::memory::Resident;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::profile::Profiler;
@@ -57,7 +56,7 @@ impl Device {
             spill_limit: spill.then(|| {
                 settings
                     .spill_limit
-                    .unwrap_or_else(|| memory_capacity() / 2)
+                    .unwrap_or_else(|| memory::headroom::capacity() / 2)
             }),
             strategy: match settings.placement {
                 Placement::Pooled => Strategy::Pooled,

@@ -58,7 +58,7 @@ impl HostBackend {
         })?;
         Ok(HostBackend {
             pool,
-            storage: HostStorage { contents },
+            storage: HostStorage::new(contents, settings),
             engine,
         })
     }

@@ -14,5 +14,4 @@ mod tests;
 
 pub use backend::HostBackend;
 pub use engine::{Call, Contents, Engine, HostSlice, Program};
-pub(crate) use machine::memory_capacity;
 pub use machine::processor_name;

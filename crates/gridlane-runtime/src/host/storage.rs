@@ -5,11 +5,12 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::engine::Contents;
-use super::machine::memory_capacity;
 use super::pages::Pages;
+use crate::Settings;
 use crate::backend::{
     CopyQueue, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };
+use crate::memory::headroom::{self, Need};
 
 /// A multiple of every system's page size, and small enough for small budgets.
 const PAGE_GRANULARITY: u64 = 64 << 10;
@@ -32,11 +33,33 @@ fn exact_layout(bytes: u64) -> Result<Option<Layout>, StorageError> {
 
 pub(super) struct HostStorage {
     pub(super) contents: Option<Arc<dyn Contents>>,
+    page: Need,
+}
+
+impl HostStorage {
+    pub(super) fn new(contents: Option<Arc<dyn Contents>>, settings: &Settings) -> Self {
+        let page = match settings.memory_budget {
+            Some(_) => Need::BudgetedPage,
+            None => Need::Page,
+        };
+        Self { contents, page }
+    }
+}
+
+fn allocate(need: Need, bytes: u64) -> Result<Page, StorageError> {
+    let layout = exact_layout(bytes)?;
+    let start = headroom::grant(need, bytes, || match layout {
+        // SAFETY: the size is not 0, which is a multiple of everything.
+        Some(layout) => unsafe { alloc::alloc_zeroed(layout) },
+        None => Pages::new(bytes).map_or(ptr::null_mut(), Pages::into_raw),
+    });
+    let start = start.ok_or(StorageError::OutOfMemory)?;
+    Ok(Page::new(start.expose_provenance() as u64, bytes))
 }
 
 impl Storage for HostStorage {
     fn limits(&self) -> StorageLimits {
-        let capacity = memory_capacity();
+        let capacity = headroom::capacity();
         StorageLimits {
             alignment: ALIGNMENT,
             page_granularity: PAGE_GRANULARITY,
@@ -46,19 +69,12 @@ impl Storage for HostStorage {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Page, StorageError> {
-        let start = match exact_layout(bytes)? {
-            // SAFETY: the size is not 0, which is a multiple of everything.
-            Some(layout) => unsafe { alloc::alloc_zeroed(layout) },
-            None => Pages::new(bytes).map_or(ptr::null_mut(), Pages::into_raw),
-        };
-        if start.is_null() {
-            return Err(StorageError::OutOfMemory);
-        }
-        Ok(Page::new(start.expose_provenance() as u64, bytes))
+        allocate(self.page, bytes)
     }
 
     unsafe fn free(&self, page: Page) {
         let start = address(page, 0);
+        headroom::release(start);
         if let Some(contents) = &self.contents {
             contents.define(start.addr(), page.bytes() as usize);
         }
@@ -72,11 +88,11 @@ impl Storage for HostStorage {
     }
 
     fn allocate_host(&self, bytes: u64) -> Result<Page, StorageError> {
-        self.allocate(bytes)
+        allocate(Need::Copy, bytes)
     }
 
     unsafe fn free_host(&self, page: Page) {
-        // SAFETY: `allocate_host` is `allocate`, and the caller's promises are the same.
+        // SAFETY: `allocate_host` gets its memory as `allocate` does, and the caller's promises are the same.
         unsafe { self.free(page) }
     }
 }

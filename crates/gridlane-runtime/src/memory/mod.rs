@@ -19,6 +19,7 @@ mod busy;
 mod config;
 mod error;
 mod growth;
+pub mod headroom;
 mod heap;
 mod ladder;
 mod manager;

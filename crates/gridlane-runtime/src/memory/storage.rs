@@ -2,6 +2,8 @@
 
 use std::alloc::{self, Layout};
 
+use super::headroom::{self, Need};
+
 /// One allocation of a [`Storage`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Page {
@@ -106,10 +108,8 @@ pub trait Storage: Send + Sync {
     fn allocate_host(&self, bytes: u64) -> Result<Page, StorageError> {
         let layout = host_layout(bytes).ok_or(StorageError::OutOfMemory)?;
         // SAFETY: `host_layout` never has size 0.
-        let address = unsafe { alloc::alloc(layout) };
-        if address.is_null() {
-            return Err(StorageError::OutOfMemory);
-        }
+        let address = headroom::grant(Need::Copy, bytes, || unsafe { alloc::alloc(layout) });
+        let address = address.ok_or(StorageError::OutOfMemory)?;
         Ok(Page::new(address.expose_provenance() as u64, bytes))
     }
 
@@ -120,6 +120,7 @@ pub trait Storage: Send + Sync {
     unsafe fn free_host(&self, page: Page) {
         if let Some(layout) = host_layout(page.bytes) {
             let address = std::ptr::with_exposed_provenance_mut(page.handle as usize);
+            headroom::release(address);
             // SAFETY: the caller promises that `allocate_host` gave this address for this layout.
             unsafe { alloc::dealloc(address, layout) };
         }

@@ -232,3 +232,45 @@ fn a_trace_records_each_allocation_and_free(client: &Client) -> Result<()> {
     );
     Ok(())
 }
+
+/// None of the buffers is written, so this takes no memory. The refusals would reach other tests,
+/// so it has a process of its own.
+#[cfg(target_os = "linux")]
+#[test]
+fn with_no_budget_the_cpu_grants_no_more_than_is_available() -> Result<()> {
+    use super::processes::{is_child, run_child};
+    if !is_child() {
+        run_child(&[]);
+        return Ok(());
+    }
+    let available = || {
+        let info = std::fs::read_to_string("/proc/meminfo").unwrap();
+        let line = info.lines().find(|it| it.starts_with("MemAvailable:"));
+        let kib = line.unwrap().split_whitespace().nth(1).unwrap();
+        kib.parse::<usize>().unwrap() << 10
+    };
+    let servers = [(); 2].map(|()| gridlane_conformance::open("cpu"));
+    let capacity = servers[0].properties().memory_bytes as usize;
+    let (piece, before) = (capacity / 64, available());
+    let mut buffers = Vec::new();
+    let refusal = loop {
+        match servers[buffers.len() % 2].empty::<u8>(piece) {
+            Ok(buffer) => buffers.push(buffer),
+            Err(refusal) => break refusal,
+        }
+    };
+    assert!(matches!(refusal, Error::OutOfMemory { .. }), "{refusal}");
+    assert!(buffers.len() * piece < before.max(available()));
+
+    // A budget is the user's word, but a read's copy must fit all the same.
+    let budgeted = with_budget(&servers[0], capacity);
+    let large = budgeted.empty::<u8>((capacity / 8).min(3 << 30))?;
+    let copy = budgeted.read(&large).map(drop);
+    assert!(matches!(copy, Err(Error::OutOfHostMemory { .. })));
+    assert_eq!(budgeted.read(&large.slice(..MIB)?)?.len(), MIB);
+
+    let most = buffers.len() * piece;
+    drop((large, budgeted, buffers));
+    servers[0].memory_cleanup()?;
+    servers[1].empty::<u8>(most * 3 / 4).map(drop)
+}
