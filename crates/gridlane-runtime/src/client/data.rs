@@ -64,7 +64,7 @@ impl<T> Room<T> {
         let mut vector = Vec::<T>::new();
         let requested = (len as u64).saturating_mul(size_of::<T>() as u64);
         let mut reserve = || match vector.try_reserve_exact(len) {
-            Ok(()) => vector.as_mut_ptr().cast(),
+            Ok(()) => vector.as_mut_ptr().cast::<u8>(),
             Err(_) => std::ptr::null_mut(),
         };
         let has_room = match requested {
