@@ -130,10 +130,9 @@ impl Emitter<'_> {
         let stored = Elem::of(ty)
             .in_memory()
             .times(self.type_of(result, form).lanes);
-        let blends = self.blends(memory);
         let pane = self.pane(memory, index, ty.bytes());
         let mut value = self.addressed(memory, index, stored.elem, |this, address| {
-            let direct = |this: &mut Self| this.read(stored, address, blends);
+            let direct = |this: &mut Self| this.read(memory, stored, address);
             match (pane, address) {
                 (None, _) | (_, Address::Line(_, -1..=1)) => direct(this),
                 (Some(pane), _) => this.read_through(pane, stored, direct),
@@ -150,8 +149,24 @@ impl Emitter<'_> {
         self.bind(result, form, value);
     }
 
-    fn read(&mut self, ty: Type, address: Address, blends: bool) -> Reg {
-        let (align, zero) = (ty.elem.alignment(), ty.constant(0));
+    /// Reads the lanes of `mask` from `at`, which is their first address or one for each.
+    pub(super) fn read_masked(&mut self, memory: Memory, ty: Type, at: Reg, mask: Reg) -> Reg {
+        let name = match at.ty.lanes {
+            0 => "masked.load",
+            _ => "masked.gather",
+        };
+        let args = [at, ty.elem.alignment(), mask, ty.constant(0)];
+        let lanes = self.text.intrinsic(name, &[ty, at.ty], Some(ty), &args);
+        if !self.kernel[memory].access.writes {
+            return lanes;
+        }
+        // LLVM 22 merges a masked load with a select on the same mask, and puts it where the select
+        // was, even past a store. It does not look through a `freeze`, which is no instruction.
+        // https://github.com/llvm/llvm-project/issues/215453
+        self.text.define(ty, format_args!("freeze {lanes}"))
+    }
+
+    fn read(&mut self, memory: Memory, ty: Type, address: Address) -> Reg {
         match address {
             Address::Line(first, _) if ty.lanes == 0 => self.text.load(ty, first),
             Address::Line(first, 0) => {
@@ -160,12 +175,9 @@ impl Emitter<'_> {
             }
             Address::Line(first, stride @ (1 | -1)) => {
                 let lanes = match self.ascending(ty.elem, first, stride) {
-                    (lowest, Some(mask)) if !blends => self.text.intrinsic(
-                        "masked.load",
-                        &[ty, lowest.ty],
-                        Some(ty),
-                        &[lowest, align, mask, zero],
-                    ),
+                    (lowest, Some(mask)) if !self.blends(memory) => {
+                        self.read_masked(memory, ty, lowest, mask)
+                    }
                     (lowest, _) => self.text.load(ty, lowest),
                 };
                 if stride == 1 {
@@ -188,21 +200,21 @@ impl Emitter<'_> {
                 self.text.shuffle(low, high, (0..ty.lanes).map(pick))
             }
             Address::Line(first, stride) => {
-                self.read(ty, Address::Slope(first, int64(stride as u64)), blends)
+                self.read(memory, ty, Address::Slope(first, int64(stride as u64)))
             }
             Address::Slope(first, slope) if self.spend_on_lanes() => {
                 self.load_each(ty, |this, lane| this.step(ty.elem, first, slope, lane))
             }
             Address::Slope(first, slope) => {
                 let indexed = self.along(first, slope);
-                self.gather(ty, indexed)
+                self.gather(memory, ty, indexed)
             }
             Address::Crossed(least, bits) => self.aside(|this| {
                 this.cross_mask(bits);
-                let line = this.read(ty, Address::Line(least, 1), blends);
+                let line = this.read(memory, ty, Address::Line(least, 1));
                 this.cross(line, bits)
             }),
-            Address::Scattered(indexed) => self.gather(ty, indexed),
+            Address::Scattered(indexed) => self.gather(memory, ty, indexed),
         }
     }
 
@@ -313,9 +325,9 @@ impl Emitter<'_> {
 
     /// Loads the lanes at `index`, whatever its shape.
     pub(super) fn load_register(&mut self, memory: Memory, index: Value, elem: Elem) -> Reg {
-        let (ty, blends) = (elem.times(self.plane.width), self.blends(memory));
+        let ty = elem.times(self.plane.width);
         self.addressed(memory, index, elem, |this, address| {
-            this.read(ty, address, blends)
+            this.read(memory, ty, address)
         })
     }
 

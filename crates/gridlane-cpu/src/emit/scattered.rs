@@ -1,6 +1,6 @@
 //! Accesses whose lanes do not lie side by side in order.
 
-use gridlane_ir::{BinaryOp, Expr, Value};
+use gridlane_ir::{BinaryOp, Expr, Memory, Value};
 
 use super::Emitter;
 use super::text::{Elem, FALSE, I1, I32, I64, Reg, Type, int64};
@@ -141,14 +141,11 @@ impl Emitter<'_> {
         self.text.element(elem, start, indices)
     }
 
-    pub(super) fn gather(&mut self, ty: Type, at: Indexed) -> Reg {
+    pub(super) fn gather(&mut self, memory: Memory, ty: Type, at: Indexed) -> Reg {
         let elem = ty.elem;
         if self.machine.gathers && elem.bytes() >= 4 {
             let addresses = self.addresses(elem, at);
-            let args = [addresses, elem.alignment(), self.active(), ty.constant(0)];
-            return self
-                .text
-                .intrinsic("masked.gather", &[ty, addresses.ty], Some(ty), &args);
+            return self.read_masked(memory, ty, addresses, self.active());
         }
         if at.rare || ty.lanes > 32 {
             return self.each_lane(&[at.indices], Some(elem), false, |this, index| {

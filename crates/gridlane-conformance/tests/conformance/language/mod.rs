@@ -16,6 +16,7 @@ mod faults;
 mod field;
 mod limits;
 mod output;
+mod overwritten;
 mod planes;
 mod shapes;
 mod tensors;
