@@ -145,6 +145,15 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// A condition or an index that steers the cube. The check on barriers has shown that all units
+    /// agree on it, which the plan may no longer see; then unit 0 speaks for them.
+    pub(super) fn for_the_cube(&mut self, value: Value) -> Reg {
+        self.aside(|this| match this.compact(value) {
+            scalar if scalar.ty.lanes == 0 => scalar,
+            lanes => this.text.extract(lanes, int64(0)),
+        })
+    }
+
     fn steer(&mut self, inst: &'a Inst, blocks: &[Block<'a>]) {
         let label = inst.op.label().expect("only constructs are steered");
         let (cells, end) = (self.cube_cells(&inst.results), self.text.label());
@@ -156,8 +165,10 @@ impl<'a> Emitter<'a> {
         };
         match &inst.op {
             Op::If { cond, .. } => {
-                let (cond, starts): (_, [Label; 2]) =
-                    (self.base(*cond), [self.text.label(), self.text.label()]);
+                let (cond, starts): (_, [Label; 2]) = (
+                    self.for_the_cube(*cond),
+                    [self.text.label(), self.text.label()],
+                );
                 self.text.branch(cond, starts[0], starts[1], Odds::Even);
                 for (block, start) in blocks.iter().zip(starts) {
                     self.text.start(start);

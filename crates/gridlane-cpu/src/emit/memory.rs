@@ -332,7 +332,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn cube_load(&mut self, result: Value, memory: Memory, index: Value) {
-        let (ty, index) = (self.kernel.ty(result), self.base(index));
+        let (ty, index) = (self.kernel.ty(result), self.for_the_cube(index));
         let elem = Elem::of(ty).in_memory();
         let address = self
             .text

@@ -37,7 +37,7 @@ pub(super) fn seal(kernel: &mut Kernel) -> bool {
     if !kernel.body.walk().any(|inst| inst.op.is_barrier()) {
         return false;
     }
-    let (uniformity, contents) = (Uniformity::of(kernel), Contents::of(kernel));
+    let (uniformity, contents) = (Uniformity::for_barriers(kernel), Contents::of(kernel));
     let mut body = mem::take(&mut kernel.body);
     let (open, errands, onward) = Default::default();
     let mut sealer = Sealer {

@@ -23,6 +23,17 @@ pub trait Domain {
     /// are merged where they meet again.
     fn parts(cond: Self::Fact) -> Option<Self::Fact>;
 
+    /// The fact to join into a result of a construct whose end units may reach apart, if any.
+    /// `parted` is the worst that [`Self::parts`] gave for the branches that part them.
+    fn merged(
+        &self,
+        _result: Value,
+        parted: Self::Fact,
+        _fact: &dyn Fn(Value) -> Self::Fact,
+    ) -> Option<Self::Fact> {
+        Some(parted)
+    }
+
     /// The fact about the result, if it has one, of an instruction with no regions. `split` says
     /// why some units may not be here. Called again whenever its inputs may have changed.
     fn inst(
@@ -97,6 +108,8 @@ struct Open<'a, D: Domain> {
     split: Option<Split<D::Fact>>,
     /// The worst `split` of this construct and those around it.
     enclosing: Option<Split<D::Fact>>,
+    /// The worst reason why units may reach its end apart.
+    apart: Option<Split<D::Fact>>,
     /// Who may be waiting once this construct is over.
     after: Waiting<D>,
 }
@@ -152,9 +165,12 @@ impl<'a, D: Domain> Solver<'a, D> {
         })
     }
 
-    fn raise_all(&mut self, values: &[Value], fact: D::Fact) {
-        for &value in values {
-            self.raise(value, fact);
+    fn merge(&mut self, results: &[Value], parted: D::Fact) {
+        for &result in results {
+            let known = |value| self.flow.fact(value);
+            if let Some(fact) = self.domain.merged(result, parted, &known) {
+                self.raise(result, fact);
+            }
         }
     }
 
@@ -197,6 +213,7 @@ impl<'a, D: Domain> Solver<'a, D> {
             results: &inst.results,
             split,
             enclosing,
+            apart: split,
             after,
         });
         if let Op::Loop {
@@ -227,8 +244,8 @@ impl<'a, D: Domain> Solver<'a, D> {
                 }
             }
         }
-        if let Some(split) = split {
-            self.raise_all(&inst.results, split.fact);
+        if let Some(split) = self.open[depth].apart {
+            self.merge(&inst.results, split.fact);
         }
         *waiting = self.open.swap_remove(depth).after;
         waiting.retain(|entry| entry.0 < depth);
@@ -251,7 +268,8 @@ impl<'a, D: Domain> Solver<'a, D> {
             return;
         };
         self.flow.left_apart[label.index()] = true;
-        self.raise_all(results, split.fact);
+        let apart = &mut self.open[target].apart;
+        *apart = Self::worst(apart.iter().copied().chain([split]));
         for (depth, open) in self.open.iter_mut().enumerate().skip(target + 1) {
             // Those who go on after this construct parted from these at it, whatever else has
             // parted these since.

@@ -3,6 +3,7 @@
 
 mod flow;
 mod interval;
+mod partings;
 mod uniformity;
 
 pub use flow::{Domain, Flow, Split};

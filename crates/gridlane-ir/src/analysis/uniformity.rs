@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::partings::Partings;
 use super::{Domain, Flow, Split};
 use crate::{AtomicOp, Builtin, Expr, Inst, Kernel, KernelError, Label, Loc, Op, Space, Value};
 
@@ -16,6 +17,9 @@ enum Spread {
 
 struct CubeDomain<'a> {
     kernel: &'a Kernel,
+    /// Without them, every result differs that units reach apart. They are slow to find, so they
+    /// are looked for only if a barrier would otherwise be refused.
+    partings: Option<&'a Partings>,
     /// The worst that is stored in each local array.
     locals: Vec<Spread>,
     locals_changed: bool,
@@ -38,6 +42,18 @@ impl Domain for CubeDomain<'_> {
 
     fn parts(cond: Spread) -> Option<Spread> {
         (cond != Spread::Uniform).then_some(cond)
+    }
+
+    fn merged(
+        &self,
+        result: Value,
+        parted: Spread,
+        fact: &dyn Fn(Value) -> Spread,
+    ) -> Option<Spread> {
+        match self.partings {
+            Some(partings) => partings.conditions(result).map(fact).max(),
+            None => Some(parted),
+        }
     }
 
     fn inst(
@@ -90,12 +106,13 @@ impl Domain for CubeDomain<'_> {
     }
 }
 
-fn solve(kernel: &Kernel) -> (Flow<Spread>, CubeDomain<'_>) {
+fn solve<'a>(kernel: &'a Kernel, partings: Option<&'a Partings>) -> (Flow<Spread>, CubeDomain<'a>) {
     let mut locals = vec![Spread::Uniform; kernel.memories.len()];
     loop {
         let (skipped, loads) = (Vec::new(), Vec::new());
         let mut domain = CubeDomain {
             kernel,
+            partings,
             locals,
             locals_changed: false,
             skipped,
@@ -115,7 +132,16 @@ pub struct Uniformity(Flow<Spread>);
 impl Uniformity {
     /// Analyses a kernel.
     pub fn of(kernel: &Kernel) -> Self {
-        Self(solve(kernel).0)
+        Self(solve(kernel, None).0)
+    }
+
+    /// As [`Self::of`], but looks as closely as it takes to see that all units reach each barrier.
+    pub fn for_barriers(kernel: &Kernel) -> Self {
+        let (flow, found) = solve(kernel, None);
+        if found.skipped.is_empty() {
+            return Self(flow);
+        }
+        Self(solve(kernel, Some(&Partings::of(kernel))).0)
     }
 
     /// Whether all units that compute `value` together get the same bits, races or not.
@@ -138,13 +164,18 @@ pub(crate) fn settle_barriers(kernel: &mut Kernel) -> Result<(), KernelError> {
     if !kernel.body.walk().any(|inst| inst.op.is_barrier()) {
         return Ok(());
     }
+    let mut partings = None;
     for round in 0.. {
-        let (_, found) = solve(kernel);
+        let (_, found) = solve(kernel, partings.as_ref());
         let hopeless = found
             .skipped
             .iter()
             .filter(|(.., split)| split.fact == Spread::Varying);
         if let Some(&(_, barrier, split)) = hopeless.min_by_key(|(explicit, ..)| !explicit) {
+            if partings.is_none() {
+                partings = Some(Partings::of(kernel));
+                continue;
+            }
             let (barrier, branch) = (kernel[barrier], kernel[split.loc]);
             return Err(KernelError::DivergentBarrier { barrier, branch });
         }

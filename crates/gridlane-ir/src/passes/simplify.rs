@@ -73,6 +73,12 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Not the constants that they are on this path, which would hide that paths agree.
+    fn get_passed(&mut self, old: &[Value]) -> Values {
+        let value = |&old: &Value| self.values[old.index()].unwrap_or_else(|| self.get(old));
+        old.iter().map(value).collect()
+    }
+
     fn fresh(&mut self, old: &[Value]) -> Values {
         old.iter()
             .map(|&value| self.kernel.new_value(self.old.ty(value)))
@@ -98,12 +104,15 @@ impl Simplifier<'_> {
         Region { insts, exit }
     }
 
-    fn arm(&mut self, old: &Region, cond: Value, truth: bool) -> Region {
-        let mark = self.facts.mark();
+    /// The arm, and its exit's values with a constant for each that is known there.
+    fn arm(&mut self, old: &Region, cond: Value, truth: bool) -> (Region, Values) {
+        let (mark, mut insts) = (self.facts.mark(), Vec::new());
         self.facts.assume(self.kernel, cond, truth);
-        let region = self.region(old);
+        let exit = self.append(old, &mut insts);
+        let resolve = |&value: &Value| self.facts.resolve(self.kernel, value);
+        let known = exit.values().iter().map(resolve).collect();
         self.facts.forget_since(mark);
-        region
+        (Region { insts, exit }, known)
     }
 
     fn append(&mut self, old: &Region, out: &mut Vec<Inst>) -> Exit {
@@ -111,14 +120,11 @@ impl Simplifier<'_> {
             return exit;
         }
         match &old.exit {
-            Exit::Yield(values) => Exit::Yield(self.get_all(values)),
+            Exit::Yield(values) => Exit::Yield(self.get_passed(values)),
             Exit::Break(label, values) => {
                 let label = self.labels[label.index()];
                 self.breaks[label.index()] += 1;
-                // Not the constants that they are on this path, which would hide that paths agree.
-                let value =
-                    |&old: &Value| self.values[old.index()].unwrap_or_else(|| self.get(old));
-                Exit::Break(label, values.iter().map(value).collect())
+                Exit::Break(label, self.get_passed(values))
             }
             Exit::Unreachable => Exit::Unreachable,
         }
@@ -240,22 +246,24 @@ impl Simplifier<'_> {
         };
         if let Some(leaving) = arms.iter().position(|arm| !arm.exit.yields()) {
             let mut guard = [Region::default(), Region::default()];
-            guard[leaving] = self.arm(arms[leaving], cond, leaving == 0);
+            guard[leaving] = self.arm(arms[leaving], cond, leaving == 0).0;
             out.push(build(guard, Values::new()));
             self.facts.assume(self.kernel, cond, leaving != 0);
             let exit = self.append(arms[1 - leaving], out);
             return self.resume(inst, exit);
         }
-        let arms = [
-            self.arm(arms[0], cond, true),
-            self.arm(arms[1], cond, false),
-        ];
+        let (then, if_true) = self.arm(arms[0], cond, true);
+        let (otherwise, if_false) = self.arm(arms[1], cond, false);
+        let arms = [then, otherwise];
         if self.can_speculate(&arms) {
             let [then, otherwise] = arms;
             out.extend(then.insts.into_iter().chain(otherwise.insts));
-            let pairs = then.exit.values().iter().zip(otherwise.exit.values());
-            for (&result, (&a, &b)) in inst.results.iter().zip(pairs) {
-                let value = self.pure(Expr::Select(cond, a, b), self.old.ty(result), inst.loc, out);
+            for (nth, &result) in inst.results.iter().enumerate() {
+                let mut value = then.exit.values()[nth];
+                if value != otherwise.exit.values()[nth] {
+                    let choice = Expr::Select(cond, if_true[nth], if_false[nth]);
+                    value = self.pure(choice, self.old.ty(result), inst.loc, out);
+                }
                 self.bind(&[result], &[value]);
             }
             return Ok(());

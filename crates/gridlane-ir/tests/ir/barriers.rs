@@ -175,6 +175,88 @@ fn a_value_stays_uniform_though_one_way_out_knows_what_it_is() {
     }
 }
 
+/// Where the count changes, in a round that some units leave from inside a uniform branch.
+#[derive(Clone, Copy, Debug)]
+enum Change {
+    BeforeLeaving,
+    AfterLeaving,
+    AfterTheBranch,
+    WhileLeaving,
+}
+
+#[test]
+fn a_variable_stays_uniform_if_it_changes_only_before_units_part() {
+    use Change::*;
+    for change in [BeforeLeaving, AfterLeaving, AfterTheBranch, WhileLeaving] {
+        let verdict = judge(move |b, out, varying, uniform| {
+            let (cube, index) = (b.position(Position::CubePos, None), unit(b));
+            let count = b.variable_from(cube);
+            let step = |b: &mut Builder, now: bool| {
+                let old = b.get(count);
+                let new = b.binary(BinaryOp::Add, old, cube);
+                b.set(count, if now { new } else { old });
+            };
+            let round = b.begin_scope();
+            b.begin_if(uniform);
+            step(b, true);
+            b.begin_if(varying);
+            step(b, matches!(change, WhileLeaving));
+            b.break_to(round);
+            b.end_if();
+            step(b, matches!(change, AfterLeaving));
+            b.end_if();
+            step(b, matches!(change, AfterTheBranch));
+            checked_store(b, out, index, index);
+            b.end_scope();
+            let count = b.get(count);
+            let cond = below(b, count, 3);
+            barrier_if(b, cond);
+        });
+        let expected = match change {
+            BeforeLeaving => Ok(0),
+            _ => Err((2, 1)),
+        };
+        assert_eq!(verdict, expected, "{change:?}");
+    }
+}
+
+#[test]
+fn units_that_leave_an_inner_scope_miss_a_change_that_the_others_take_further() {
+    let verdict = judge(|b, out, varying, uniform| {
+        let (no, index) = (b.bool(false), unit(b));
+        let flag = b.variable_from(no);
+        let (outer, inner) = (b.begin_scope(), b.begin_scope());
+        b.begin_if(uniform);
+        b.break_if(varying, inner);
+        b.end_if();
+        b.set(flag, uniform);
+        b.break_to(outer);
+        b.end_scope();
+        checked_store(b, out, index, index);
+        b.end_scope();
+        let cond = b.get(flag);
+        barrier_if(b, cond);
+    });
+    assert_eq!(verdict, Err((2, 1)));
+}
+
+#[test]
+fn a_value_stays_uniform_though_the_units_that_stay_know_what_it_is() {
+    let verdict = judge(|b, out, varying, uniform| {
+        let (no, index) = (b.bool(false), unit(b));
+        let flag = b.variable_from(no);
+        let scope = b.begin_scope();
+        b.set(flag, uniform);
+        let leaves = b.binary(BinaryOp::Or, varying, uniform);
+        b.break_if(leaves, scope);
+        checked_store(b, out, index, index);
+        b.end_scope();
+        let cond = b.get(flag);
+        barrier_if(b, cond);
+    });
+    assert_eq!(verdict, Ok(0));
+}
+
 #[test]
 fn a_load_may_send_the_whole_cube_away_by_several_paths() {
     let leave = |all_leave: bool, through_a_scope: bool| {

@@ -12,6 +12,7 @@ on_every_device!(
     case_19_a_divergent_barrier_is_refused_with_both_lines,
     barriers_work_in_loops_that_memory_controls,
     two_tiles_take_turns,
+    a_count_that_changes_before_some_units_continue_steers_a_barrier,
 );
 
 #[kernel]
@@ -173,5 +174,35 @@ fn two_tiles_take_turns(client: &Client) -> Result<()> {
         client.read(&data)?,
         Vec::from_iter((1..=37).map(|n| n * (n + 1) / 2))
     );
+    Ok(())
+}
+
+#[kernel]
+fn pass_along_when_due(due: &[u32], out: &mut [u32]) {
+    let mut tile = Shared::<u32>::new(CUBE_DIM);
+    let (mut mine, mut passes) = (UNIT_POS as u32, 0);
+    for round in 0..due.len() {
+        if due[round] != 0 {
+            passes += 1;
+            if passes <= 3 {
+                tile[UNIT_POS] = mine;
+                sync_cube();
+                mine = tile[(UNIT_POS + 1) % CUBE_DIM];
+                sync_cube();
+                if UNIT_POS % 2 == 1 {
+                    continue;
+                }
+            }
+        }
+        out[UNIT_POS] += 1000;
+    }
+    out[UNIT_POS] += mine + 100 * passes;
+}
+
+fn a_count_that_changes_before_some_units_continue_steers_a_barrier(client: &Client) -> Result<()> {
+    let (due, mut out) = (client.create(&[1, 0, 1, 1, 0, 1, 1])?, client.zeros(37)?);
+    pass_along_when_due::launch(client, Grid::new(1, 37), &due, &mut out)?;
+    let expected = (0..37).map(|unit| [7000, 4000][unit as usize % 2] + (unit + 3) % 37 + 500);
+    assert_eq!(client.read(&out)?, Vec::from_iter(expected));
     Ok(())
 }
