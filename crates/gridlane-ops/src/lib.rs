@@ -24,6 +24,7 @@ mod normalise;
 mod number;
 mod random;
 mod reduce;
+mod scaled;
 mod scan;
 mod sort;
 mod team;

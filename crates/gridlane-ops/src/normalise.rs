@@ -1,27 +1,76 @@
-//! Softmax and layer normalisation. One team makes all the passes over a line, while it is in cache.
+//! Softmax and layer normalisation. Each makes two passes that sum up a line, and one that writes it.
+//!
+//! One team makes all three while the line is in cache. A line that is too long for that is cut into
+//! pieces, and each pass is then a launch, with a reduction of the pieces' results after it.
 
 use gridlane::prelude::*;
 use gridlane::{Error, Result};
 
 use crate::Real;
-use crate::reduce::greater;
-use crate::team::{Cut, Plan, Sharing};
+use crate::reduce::{Reduction, greater};
+use crate::team::{Cut, Plan, Sharing, Team};
 use crate::view::{empty, lines, size_of_axis, start};
+
+/// Which passes a launch makes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Pass {
+    All,
+    First,
+    Second,
+    Last,
+}
+
+/// What an earlier launch has found for this team's line: in the first pass if `nth` is 0.
+#[device]
+fn recall<V: Copy>(found: &[V], nth: usize, team: Team, cut: Cut) -> V {
+    found[nth * cut.lines + team.line.min(cut.lines - 1)]
+}
+
+/// Calls `launch` with each pass that `plan` needs, what has been found, and room for the results of
+/// the pieces, which are combined by `reductions`.
+fn make_passes<V: Element + DeviceType>(
+    client: &Client,
+    plan: &Plan,
+    reductions: [Reduction<V, V, V>; 2],
+    mut launch: impl FnMut(Pass, &Buffer<V>, &mut TensorBuffer<V>) -> Result<()>,
+) -> Result<()> {
+    if plan.pieces() == 1 {
+        let nothing = empty(client, &[0, 0])?;
+        return launch(Pass::All, nothing.buffer(), &mut nothing.clone());
+    }
+    let (found, mut partials) = (empty(client, &[2, plan.cut.lines])?, plan.partials(client)?);
+    for (nth, pass) in [Pass::First, Pass::Second].into_iter().enumerate() {
+        launch(pass, found.buffer(), &mut partials)?;
+        reductions[nth].axis_into(client, &partials, 1, &found.slice(0, nth..=nth)?)?;
+    }
+    launch(Pass::Last, found.buffer(), &mut partials)
+}
 
 #[kernel]
 fn softmax_lines<T: Float, A: Float>(
     x: &Tensor<T>,
     out: &mut Tensor<T>,
+    found: &[A],
+    partials: &mut Tensor<A>,
     cut: Cut,
+    #[comptime] pass: Pass,
     #[comptime] sharing: Sharing,
 ) {
-    let team = sharing.team(cut.lines);
-    let (from, from_step) = (start(x, team.line, 1), team.step(x));
-    let (to, to_step) = (start(out, team.line, 1), team.step(out));
+    let (team, (first, len)) = (sharing.team(cut.lines), cut.own_piece());
+    let (from_step, to_step) = (team.step(x), team.step(out));
+    let from = start(x, team.line, 1) + first * from_step;
+    let to = start(out, team.line, 1) + first * to_step;
     let value = |at: usize| x[from + at * from_step].cast::<A>();
-    let most = team.fold(cut.len, [A::NEG_INFINITY; 4], value, |a: A, b: A| {
-        greater(a, b)
-    });
+    let most = match pass {
+        Pass::All | Pass::First => {
+            team.fold(len, [A::NEG_INFINITY; 4], value, |a: A, b: A| greater(a, b))
+        }
+        _ => recall(found, 0, team, cut),
+    };
+    if pass == Pass::First {
+        return team.store(partials, most);
+    }
+
     // A narrower output would round the powers twice, so those are computed again.
     let keeps = size_of::<T>() == size_of::<A>();
     let power = |at: usize| {
@@ -31,10 +80,16 @@ fn softmax_lines<T: Float, A: Float>(
         }
         power
     };
-    let scale = team
-        .fold(cut.len, [A::ZERO], power, |a: A, b: A| a + b)
-        .recip();
-    team.each(cut.len, |at| {
+    let sum = match pass {
+        Pass::Last => recall(found, 1, team, cut),
+        _ => team.fold(len, [A::ZERO], power, |a: A, b: A| a + b),
+    };
+    if pass == Pass::Second {
+        return team.store(partials, sum);
+    }
+
+    let scale = sum.recip();
+    team.each(len, |at| {
         let power = if keeps {
             out[to + at * to_step].cast::<A>()
         } else {
@@ -55,42 +110,99 @@ pub fn softmax<T: Real>(
     let out = empty(client, x.shape())?;
     if !out.is_empty() {
         let (x, mut to) = (lines(x, axis)?, lines(&out, axis)?);
-        let plan = Plan::new(client, &x).with(&to).uncut();
-        softmax_lines::launch::<T, T::Wide>(
-            client,
-            plan.grid(),
-            &x,
-            &mut to,
-            plan.cut,
-            plan.sharing,
-        )?;
+        let plan = Plan::new(client, &x).with(&to).uncut_if_short();
+        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+        let greatest = device_fn!(|a: T::Wide, b: T::Wide| greater(a, b));
+        let reductions = [
+            Reduction::new(T::Wide::NEG_INFINITY, greatest),
+            Reduction::sum(),
+        ];
+        make_passes(client, &plan, reductions, |pass, found, partials| {
+            softmax_lines::launch(
+                client, grid, &x, &mut to, found, partials, cut, pass, sharing,
+            )
+        })?;
     }
     Ok(out)
 }
 
+#[device]
+fn sum_and_greater<A: Float>(a: [A; 2], b: [A; 2]) -> [A; 2] {
+    [a[0] + b[0], greater(a[1], b[1])]
+}
+
+#[device]
+fn both_sums<A: Float>(a: [A; 2], b: [A; 2]) -> [A; 2] {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+/// Only differences between elements are ever summed, so a mean that dwarfs the spread costs nothing.
+/// The first pass finds about the float that is nearest to the mean. No element is nearer, so what is
+/// left of the mean is no larger than the deviation, and the variance does not cancel.
 #[kernel]
+#[allow(clippy::too_many_arguments)]
 fn layer_norm_lines<T: Float, A: Float>(
     x: &Tensor<T>,
     weight: &Tensor<T>,
     bias: &Tensor<T>,
     out: &mut [T],
+    found: &[[A; 2]],
+    partials: &mut Tensor<[A; 2]>,
     cut: Cut,
-    epsilon: A,
+    constants: [A; 3],
+    #[comptime] pass: Pass,
     #[comptime] sharing: Sharing,
 ) {
-    let team = sharing.team(cut.lines);
-    let (from, step, count) = (start(x, team.line, 1), team.step(x), A::from_usize(cut.len));
+    let (team, (first, len)) = (sharing.team(cut.lines), cut.own_piece());
+    let [share, epsilon, least_reach] = constants;
+    let (line, step) = (start(x, team.line, 1), team.step(x));
+    let from = line + first * step;
     let value = |at: usize| x[from + at * step].cast::<A>();
-    let add = |a: A, b: A| a + b;
-    let mean = team.fold(cut.len, [A::ZERO; 4], value, add) / count;
-    // The mean of the squares less the square of the mean would cancel.
-    let square = |at: usize| (value(at) - mean) * (value(at) - mean);
-    let variance = team.fold(cut.len, [A::ZERO; 4], square, add) / count;
-    let scale = (variance + epsilon).rsqrt();
-    team.each(cut.len, |at| {
-        let gain = weight[at * team.step(weight)].cast::<A>();
-        let shift = bias[at * team.step(bias)].cast::<A>();
-        out[team.line * cut.len + at] = ((value(at) - mean) * scale * gain + shift).cast::<T>();
+    let origin = if team.has_line {
+        x[line].cast::<A>()
+    } else {
+        A::ZERO
+    };
+    let offset = |at: usize| {
+        let offset = value(at) - origin;
+        [offset * share, offset.abs()]
+    };
+    let zeros = [[A::ZERO; 2]; 2];
+    let [mean_offset, reach] = match pass {
+        Pass::All | Pass::First => team.fold(len, zeros, offset, |a: [A; 2], b: [A; 2]| {
+            sum_and_greater(a, b)
+        }),
+        _ => recall(found, 0, team, cut),
+    };
+    if pass == Pass::First {
+        return team.store(partials, [mean_offset, reach]);
+    }
+
+    // With the line's reach as the unit, squares neither overflow nor vanish.
+    let centre = origin + mean_offset;
+    let unit = greater(reach, least_reach)
+        .min(A::MIN_POSITIVE.recip())
+        .recip();
+    let deviation = |at: usize| (value(at) - centre) * unit;
+    let powers = |at: usize| {
+        let deviation = deviation(at);
+        [deviation, deviation * deviation]
+    };
+    let [sum, squares] = match pass {
+        Pass::Last => recall(found, 1, team, cut),
+        _ => team.fold(len, zeros, powers, |a: [A; 2], b: [A; 2]| both_sums(a, b)),
+    };
+    if pass == Pass::Second {
+        return team.store(partials, [sum, squares]);
+    }
+
+    let rest = sum * share;
+    let scale = (squares * share - rest * rest + epsilon * unit * unit).rsqrt();
+    let to = team.line * cut.len + first;
+    team.each(len, |at| {
+        let gain = weight[(first + at) * team.step(weight)].cast::<A>();
+        let shift = bias[(first + at) * team.step(bias)].cast::<A>();
+        out[to + at] = ((deviation(at) - rest) * scale * gain + shift).cast::<T>();
     });
 }
 
@@ -116,19 +228,24 @@ pub fn layer_norm<T: Real>(
     let out = empty(client, x.shape())?;
     if !out.is_empty() {
         let (x, flat) = (lines(x, axis)?, &mut out.buffer().clone());
-        let plan = Plan::new(client, &x).with(weight).with(bias).uncut();
-        let (grid, epsilon) = (plan.grid(), T::Wide::from_f64(epsilon));
-        layer_norm_lines::launch(
-            client,
-            grid,
-            &x,
-            weight,
-            bias,
-            flat,
-            plan.cut,
-            epsilon,
-            plan.sharing,
-        )?;
+        let plan = Plan::new(client, &x)
+            .with(weight)
+            .with(bias)
+            .uncut_if_short();
+        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+        let least_reach = epsilon.abs().sqrt().max(T::Wide::MIN_POSITIVE.to_f64());
+        let constants = [1.0 / len as f64, epsilon, least_reach].map(T::Wide::from_f64);
+        let reductions = [
+            device_fn!(|a: [T::Wide; 2], b: [T::Wide; 2]| sum_and_greater(a, b)),
+            device_fn!(|a: [T::Wide; 2], b: [T::Wide; 2]| both_sums(a, b)),
+        ];
+        let reductions = reductions.map(|combine| Reduction::new([T::Wide::ZERO; 2], combine));
+        make_passes(client, &plan, reductions, |pass, found, partials| {
+            layer_norm_lines::launch(
+                client, grid, &x, weight, bias, flat, found, partials, cut, constants, pass,
+                sharing,
+            )
+        })?;
     }
     Ok(out)
 }

@@ -5,16 +5,19 @@ use gridlane::{Error, Result};
 
 use crate::team::{Cut, Plan, Sharing};
 use crate::view::{empty, lines, size_of_axis, start, with_axis};
-use crate::{Number, Real, map};
+use crate::{Number, Real, scaled};
 
 /// Combines each piece of each line of `x` into one element of that line of `out`.
 #[kernel]
-fn reduce_pieces<I: Number, A: Number, O: Number>(
+#[allow(clippy::too_many_arguments)]
+fn reduce_pieces<I: Copy, A: DeviceType + Copy, O>(
     x: &Tensor<I>,
     out: &mut Tensor<O>,
     cut: Cut,
     identity: A,
+    enter: impl Fn(I) -> A,
     combine: impl Fn(A, A) -> A,
+    leave: impl Fn(A) -> O,
     #[comptime] sharing: Sharing,
 ) {
     let team = sharing.team(cut.lines);
@@ -23,53 +26,77 @@ fn reduce_pieces<I: Number, A: Number, O: Number>(
     let total = team.fold(
         len,
         [identity; 4],
-        |at| x[first + at * step].cast::<A>(),
+        |at| enter(x[first + at * step]),
         combine,
     );
-    if team.leads() {
-        let at = start(out, team.line, 1) + CUBE_POS_Y * out.stride(out.rank() - 1);
-        out[at] = total.cast::<O>();
+    team.store(out, leave(total));
+}
+
+/// Elements of `I` become terms of `A`, which are combined, and the result becomes an `O`.
+#[derive(Clone, Copy)]
+pub(crate) struct Reduction<I, A, O> {
+    pub(crate) identity: A,
+    pub(crate) enter: DeviceFn<fn(I) -> A>,
+    pub(crate) combine: DeviceFn<fn(A, A) -> A>,
+    pub(crate) leave: DeviceFn<fn(A) -> O>,
+}
+
+fn unchanged<A: DeviceType + Copy>() -> DeviceFn<fn(A) -> A> {
+    device_fn!(|a: A| a)
+}
+
+impl<A: DeviceType + Copy> Reduction<A, A, A> {
+    pub(crate) fn new(identity: A, combine: DeviceFn<fn(A, A) -> A>) -> Self {
+        let (enter, leave) = (unchanged(), unchanged());
+        Self {
+            identity,
+            enter,
+            combine,
+            leave,
+        }
     }
 }
 
-/// An operation to reduce by.
-#[derive(Clone, Copy)]
-pub(crate) struct Reduction<A> {
-    identity: A,
-    combine: DeviceFn<fn(A, A) -> A>,
-}
-
-impl<A: Number> Reduction<A> {
-    pub(crate) fn sum() -> Self {
+impl<I: Number, A: Number, O: Number> Reduction<I, A, O> {
+    fn with_casts(identity: A, combine: DeviceFn<fn(A, A) -> A>) -> Self {
+        let enter = device_fn!(|x: I| x.cast::<A>());
+        let leave = device_fn!(|total: A| total.cast::<O>());
         Self {
-            identity: A::ZERO,
-            combine: device_fn!(|a: A, b: A| a + b),
+            identity,
+            enter,
+            combine,
+            leave,
         }
     }
 
+    pub(crate) fn sum() -> Self {
+        Self::with_casts(A::ZERO, device_fn!(|a: A, b: A| a + b))
+    }
+}
+
+impl<I: Element + DeviceType, A: Element + DeviceType, O: Element + DeviceType> Reduction<I, A, O> {
     /// Gives each line of `out` an element for each piece.
-    pub(crate) fn pieces<I: Number, O: Number>(
+    pub(crate) fn pieces(
         self,
         client: &Client,
         plan: &Plan,
         x: &TensorBuffer<I>,
         out: &mut TensorBuffer<O>,
     ) -> Result<()> {
-        let Self { identity, combine } = self;
-        reduce_pieces::launch(
-            client,
-            plan.grid(),
-            x,
-            out,
-            plan.cut,
+        let Self {
             identity,
+            enter,
             combine,
-            plan.sharing,
+            leave,
+        } = self;
+        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), *plan);
+        reduce_pieces::launch(
+            client, grid, x, out, cut, identity, enter, combine, leave, sharing,
         )
     }
 
     /// Reduces an axis of `x` into `out`, which has its other axes and is not empty.
-    pub(crate) fn axis_into<I: Number, O: Number>(
+    pub(crate) fn axis_into(
         self,
         client: &Client,
         x: &TensorBuffer<I>,
@@ -81,17 +108,33 @@ impl<A: Number> Reduction<A> {
         if plan.pieces() == 1 {
             return self.pieces(client, &plan, &x, &mut single_elements(out)?);
         }
+        let (
+            Self {
+                identity,
+                enter,
+                combine,
+                leave,
+            },
+            same,
+        ) = (self, unchanged());
         let mut partials = plan.partials::<A>(client)?;
-        self.pieces(client, &plan, &x, &mut partials)?;
-        self.axis_into(client, &partials, 1, out)
+        let first = Reduction {
+            identity,
+            enter,
+            combine,
+            leave: same,
+        };
+        first.pieces(client, &plan, &x, &mut partials)?;
+        let rest = Reduction {
+            identity,
+            enter: same,
+            combine,
+            leave,
+        };
+        rest.axis_into(client, &partials, 1, out)
     }
 
-    fn axis<I: Number, O: Number>(
-        self,
-        client: &Client,
-        x: &TensorBuffer<I>,
-        axis: usize,
-    ) -> Result<TensorBuffer<O>> {
+    fn axis(self, client: &Client, x: &TensorBuffer<I>, axis: usize) -> Result<TensorBuffer<O>> {
         let out = without_axis(client, x, axis)?;
         if !out.is_empty() {
             self.axis_into(client, x, axis, &out)?;
@@ -139,7 +182,7 @@ pub fn reduce<T: Number>(
     identity: T,
     combine: DeviceFn<fn(T, T) -> T>,
 ) -> Result<TensorBuffer<T>> {
-    Reduction { identity, combine }.axis(client, x, axis)
+    Reduction::new(identity, combine).axis(client, x, axis)
 }
 
 /// The sums along an axis, which the result lacks. Integers wrap.
@@ -148,29 +191,33 @@ pub fn sum<T: Number>(
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
-    Reduction::<T::Wide>::sum().axis(client, x, axis)
+    Reduction::<T, T::Wide, T>::sum().axis(client, x, axis)
 }
 
-/// The products along an axis, which the result lacks. Integers wrap.
+/// The products along an axis, which the result lacks. Integers wrap. Floats overflow or underflow
+/// only if the whole product does.
 pub fn product<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    if T::DIGITS > 0 {
+        return scaled::product().axis(client, x, axis);
+    }
     let identity = T::Wide::ONE;
     let combine = device_fn!(|a: T::Wide, b: T::Wide| a * b);
-    Reduction { identity, combine }.axis(client, x, axis)
+    Reduction::with_casts(identity, combine).axis(client, x, axis)
 }
 
 /// The means along an axis, which the result lacks. That of no elements is NaN.
 pub fn mean<T: Real>(client: &Client, x: &TensorBuffer<T>, axis: usize) -> Result<TensorBuffer<T>> {
     let count = T::Wide::from_usize(size_of_axis(x, axis)?);
-    let sums = Reduction::<T::Wide>::sum().axis(client, x, axis)?;
-    map(
-        client,
-        &sums,
-        device_fn!(|sum: T::Wide| (sum / count).cast::<T>()),
-    )
+    let leave = device_fn!(|sum: T::Wide| (sum / count).cast::<T>());
+    Reduction {
+        leave,
+        ..Reduction::sum()
+    }
+    .axis(client, x, axis)
 }
 
 /// The least elements along an axis, which must not be empty and which the result lacks. NaNs are
@@ -184,7 +231,7 @@ pub fn min<T: Number>(
     let identity = T::Wide::GREATEST;
     let combine =
         device_fn!(|least: T::Wide, next: T::Wide| if next < least { next } else { least });
-    Reduction { identity, combine }.axis(client, x, axis)
+    Reduction::with_casts(identity, combine).axis(client, x, axis)
 }
 
 /// The greatest elements along an axis, which must not be empty and which the result lacks. NaNs
@@ -197,7 +244,7 @@ pub fn max<T: Number>(
     occupied("max", x, axis)?;
     let identity = T::Wide::LEAST;
     let combine = device_fn!(|most: T::Wide, next: T::Wide| greater(most, next));
-    Reduction { identity, combine }.axis(client, x, axis)
+    Reduction::with_casts(identity, combine).axis(client, x, axis)
 }
 
 /// The greater, given that `most` is not NaN. It is one instruction where `max` is three.

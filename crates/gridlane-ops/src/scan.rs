@@ -8,7 +8,7 @@ use gridlane::prelude::*;
 
 use crate::Number;
 use crate::reduce::Reduction;
-use crate::team::{Cut, Plan, Sharing, is_cpu, plane_dim};
+use crate::team::{BLOCK, Cut, Plan, Sharing, is_cpu, plane_dim};
 use crate::view::{empty, lines, size_of_axis, start};
 
 /// With this many lines for each core, the CPU is busy without reading them twice.
@@ -28,25 +28,36 @@ fn scan_pieces<T: Number, A: Number>(
     let ((first, len), from_step, to_step) = (cut.own_piece(), team.step(x), team.step(out));
     let from = start(x, team.line, 1) + first * from_step;
     let to = start(out, team.line, 1) + first * to_step;
-    let mut carry = A::ZERO;
+    // What lies before an element is kept in three parts, so that none is a long chain of additions.
+    let (mut earlier, mut of_blocks) = (A::ZERO, A::ZERO);
     if CUBE_POS_Y > 0 && team.has_line {
-        carry = sums[[team.line, CUBE_POS_Y - 1]];
+        earlier = sums[[team.line, CUBE_POS_Y - 1]];
     }
-    team.each(len, |at| {
-        let value = x[from + at * from_step].cast::<A>();
-        let (before, through, total) = if sharing.together {
-            let through = plane_inclusive_sum(value);
-            (
-                plane_exclusive_sum(value),
-                through,
-                plane_broadcast(through, CUBE_DIM - 1),
-            )
-        } else {
-            (A::ZERO, value, value)
-        };
-        out[to + at * to_step] = (carry + if exclusive { before } else { through }).cast::<T>();
-        carry += total;
-    });
+    let block_len = BLOCK * team.size;
+    for block in 0..len.div_ceil(block_len) {
+        let (first, base, mut carry) = (block * block_len, earlier + of_blocks, A::ZERO);
+        let (from, to) = (from + first * from_step, to + first * to_step);
+        team.each(block_len.min(len - first), |at| {
+            let value = x[from + at * from_step].cast::<A>();
+            let (before, through, total) = if sharing.together {
+                let through = plane_inclusive_sum(value);
+                (
+                    plane_exclusive_sum(value),
+                    through,
+                    plane_broadcast(through, CUBE_DIM - 1),
+                )
+            } else {
+                (A::ZERO, value, value)
+            };
+            let within = carry + if exclusive { before } else { through };
+            out[to + at * to_step] = (base + within).cast::<T>();
+            carry += total;
+        });
+        of_blocks += carry;
+        if block % BLOCK == BLOCK - 1 {
+            (earlier, of_blocks) = (earlier + of_blocks, A::ZERO);
+        }
+    }
 }
 
 fn scan_lines<T: Number, A: Number>(
@@ -58,12 +69,12 @@ fn scan_lines<T: Number, A: Number>(
     let mut plan = Plan::new(client, x);
     let busy = LINES_FOR_A_CORE * client.properties().compute_units as usize;
     if plan.sharing.together && is_cpu(client) && plan.cut.lines >= busy {
-        plan = plan.uncut();
+        plan = plan.uncut_if_short();
     }
     let mut sums = empty::<A>(client, &[0, 0])?;
     if plan.pieces() > 1 {
         let mut partials = plan.partials::<A>(client)?;
-        Reduction::<A>::sum().pieces(client, &plan, x, &mut partials)?;
+        Reduction::<T, A, A>::sum().pieces(client, &plan, x, &mut partials)?;
         sums = plan.partials(client)?;
         scan_lines::<A, A>(client, &partials, &mut sums, false)?;
     }

@@ -3,11 +3,14 @@
 //! Neighbouring units should touch neighbouring elements. So a cube works together on a line whose
 //! elements are side by side, and else each unit has a line of its own. The grid's X counts lines,
 //! and its Y the pieces that a long line is cut into.
+//!
+//! A float sum's error grows with its longest chain of additions, so sums are made of sums of at
+//! most [`BLOCK`] terms. That is cheaper than compensating, and no driver can simplify it away.
 
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use crate::view::{empty, last_axis};
+use crate::view::{empty, last_axis, start};
 
 /// The units in a cube where each has a line.
 const SEPARATE_UNITS: usize = 128;
@@ -18,6 +21,11 @@ const SWEEPING_UNITS: usize = 1024;
 const SWEEP: usize = 8;
 /// The elements that a cube on the CPU takes from a long line.
 const LONG_PIECE: usize = 32_768;
+/// The terms that are combined one after another, before their result becomes a term itself.
+pub(crate) const BLOCK: usize = 32;
+/// The most elements of a line that a plan gives to one unit. Three passes over them stay well
+/// below the 65,535 rounds after which some drivers end a unit's loops.
+const LONGEST_SHARE: usize = 8192;
 
 /// Whether the device runs a plane as SIMD lanes, and a cube on one core.
 pub(crate) fn is_cpu(client: &Client) -> bool {
@@ -48,7 +56,7 @@ pub(crate) struct Team {
     /// False for the spare units of the last cube, which visit nothing.
     pub(crate) has_line: bool,
     member: usize,
-    size: usize,
+    pub(crate) size: usize,
 }
 
 #[device]
@@ -73,6 +81,14 @@ impl Sharing {
 
 #[device]
 impl Team {
+    /// Stores the result for this cube's piece, in lines that have an element for each piece.
+    pub(crate) fn store<V>(self, out: &mut Tensor<V>, result: V) {
+        if self.leads() {
+            let at = start(out, self.line, 1) + CUBE_POS_Y * out.stride(out.rank() - 1);
+            out[at] = result;
+        }
+    }
+
     /// Whether this unit is the one to store a line's result.
     pub(crate) fn leads(self) -> bool {
         self.has_line && self.member == 0
@@ -110,28 +126,34 @@ impl Team {
         }
     }
 
-    /// Combines the items `0..len` in no fixed order, and gives every member the result. `totals`
-    /// holds the identity; each of its `WAYS` hides the latency of the others.
+    /// Combines the items `0..len` in no fixed order, and gives every member the result. Each of the
+    /// `WAYS` of `identities` starts a chain, which hides the latency of the others.
     pub(crate) fn fold<V: DeviceType + Copy, const WAYS: usize>(
         self,
         len: usize,
-        mut totals: [V; WAYS],
+        identities: [V; WAYS],
         mut item: impl FnMut(usize) -> V,
         combine: impl Fn(V, V) -> V,
     ) -> V {
-        let mut total = totals[0];
+        let identity = identities[0];
+        let mut total = identity;
         if self.sharing.sweeps {
-            // Unrolled, and in two chains: a plane has only a few rows to itself between barriers.
-            for sweep in 0..len / SWEEP {
-                if self.has_line {
-                    let mut pair = [total, totals[0]];
-                    #[unroll]
-                    for row in 0..SWEEP {
-                        pair[row % 2] = combine(pair[row % 2], item(sweep * SWEEP + row));
+            let sweeps = len / SWEEP;
+            for block in 0..sweeps.div_ceil(BLOCK) {
+                let mut of_block = identity;
+                for sweep in block * BLOCK..sweeps.min((block + 1) * BLOCK) {
+                    // Unrolled, and in two chains: a plane has only a few rows between barriers.
+                    if self.has_line {
+                        let mut pair = [identity; 2];
+                        #[unroll]
+                        for row in 0..SWEEP {
+                            pair[row % 2] = combine(pair[row % 2], item(sweep * SWEEP + row));
+                        }
+                        of_block = combine(of_block, combine(pair[0], pair[1]));
                     }
-                    total = combine(pair[0], pair[1]);
+                    sync_cube();
                 }
-                sync_cube();
+                total = combine(total, of_block);
             }
             if self.has_line {
                 for at in len - len % SWEEP..len {
@@ -139,20 +161,27 @@ impl Team {
                 }
             }
         } else if self.has_line {
-            let rounds = len / (WAYS * self.size);
-            for round in 0..rounds {
+            let (rounds, mut of_blocks) = (len / (WAYS * self.size), identity);
+            for block in 0..rounds.div_ceil(BLOCK) {
+                let mut ways = identities;
+                for round in block * BLOCK..rounds.min((block + 1) * BLOCK) {
+                    #[unroll]
+                    for (way, of_way) in ways.iter_mut().enumerate() {
+                        // A core draws more from memory in a few streams than in one.
+                        let at = (way * rounds + round) * self.size + self.member;
+                        *of_way = combine(*of_way, item(at));
+                    }
+                }
                 #[unroll]
-                for (way, total) in totals.iter_mut().enumerate() {
-                    // A core draws more from memory in a few streams than in one.
-                    let at = (way * rounds + round) * self.size + self.member;
-                    *total = combine(*total, item(at));
+                for way in 0..WAYS - 1 {
+                    ways[0] = combine(ways[0], ways[way + 1]);
+                }
+                of_blocks = combine(of_blocks, ways[0]);
+                if block % BLOCK == BLOCK - 1 {
+                    (total, of_blocks) = (combine(total, of_blocks), identity);
                 }
             }
-            total = totals[0];
-            #[unroll]
-            for way in 0..WAYS - 1 {
-                total = combine(total, totals[way + 1]);
-            }
+            total = combine(total, of_blocks);
             let mut done = rounds * WAYS * self.size;
             while done < len {
                 if done + self.member < len {
@@ -182,9 +211,18 @@ fn across_cube<V: DeviceType + Copy>(mut total: V, combine: impl Fn(V, V) -> V) 
             of_planes[PLANE_POS] = total;
         }
         sync_cube();
-        total = of_planes[0];
-        for other in 1..CUBE_DIM / plane {
-            total = combine(total, of_planes[other]);
+        // Both are powers of two.
+        let (planes, together) = (CUBE_DIM / plane, (CUBE_DIM / plane).min(BLOCK));
+        for block in 0..planes / together {
+            let mut of_block = of_planes[block * together];
+            for other in 1..together {
+                of_block = combine(of_block, of_planes[block * together + other]);
+            }
+            total = if block == 0 {
+                of_block
+            } else {
+                combine(total, of_block)
+            };
         }
     }
     total
@@ -229,9 +267,10 @@ impl Plan {
 
     /// A cube for each line.
     pub(crate) fn together(client: &Client, lines: usize, len: usize, dense: bool) -> Self {
+        let plane = plane_dim(client);
         let (units, piece) = match is_cpu(client) {
-            true => (plane_dim(client), LONG_PIECE),
-            false if len < 4 * LARGE_TEAM => (plane_dim(client), 4 * LARGE_TEAM),
+            true => (plane, LONG_PIECE.min(plane * LONGEST_SHARE)),
+            false if len < 4 * LARGE_TEAM => (plane, 4 * LARGE_TEAM),
             false => (LARGE_TEAM, 32 * LARGE_TEAM),
         };
         let sharing = Sharing {
@@ -270,10 +309,21 @@ impl Plan {
         }
     }
 
-    /// The same with each line in one piece.
-    pub(crate) fn uncut(mut self) -> Self {
-        self.cut.piece = self.cut.len.max(1);
+    /// The same with as few pieces as a unit's share allows.
+    pub(crate) fn coarsest(mut self) -> Self {
+        let team = if self.sharing.together { self.units } else { 1 };
+        self.cut.piece = self.cut.len.clamp(1, team * LONGEST_SHARE);
         self
+    }
+
+    /// The same with each line in one piece, unless that is too much for its team.
+    pub(crate) fn uncut_if_short(self) -> Self {
+        let coarsest = self.coarsest();
+        if coarsest.pieces() == 1 {
+            coarsest
+        } else {
+            self
+        }
     }
 
     /// The same for a kernel that also walks the lines of `other`.

@@ -2,6 +2,7 @@
 //!
 //! Every method is right for any product on any device; they differ in speed alone.
 
+mod deep;
 mod panels;
 mod thin;
 mod tiles;

@@ -8,14 +8,18 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::{Product, matrix};
+use super::{Product, deep, matrix};
 use crate::Number;
-use crate::map::cast_into;
 use crate::team::plane_dim;
 use crate::view::empty;
 
 /// The most depth that is packed at once.
 const DEEPEST: usize = 1024;
+/// The terms that are summed in registers, a multiple of any `steps`. Longer chains lose accuracy,
+/// and shorter ones time.
+const CHAIN: usize = 128;
+/// The most slabs that are added to the result one after another.
+const MOST_SLABS: usize = 8;
 /// The bytes in a group of right panels: half of a small second-level cache.
 const GROUP_BYTES: usize = 256 << 10;
 /// Products of a batch are packed together up to this many bytes.
@@ -94,14 +98,21 @@ fn multiply_panels<A: Number, const ROWS: usize>(
     let first = (nth * slab.right_panels + panel) * slab.depth * CUBE_DIM;
     let right = &right[first..][..slab.depth * CUBE_DIM];
     let mut sums = [A::ZERO; ROWS];
-    // Chunks of a fixed size need no index checks.
-    for (left, right) in left
-        .chunks_exact(steps)
-        .zip(right.chunks_exact(steps * CUBE_DIM))
-    {
+    for (left, right) in left.chunks(CHAIN).zip(right.chunks(CHAIN * CUBE_DIM)) {
+        let mut chains = [A::ZERO; ROWS];
+        // Chunks of a fixed size need no index checks.
+        for (left, right) in left
+            .chunks_exact(steps)
+            .zip(right.chunks_exact(steps * CUBE_DIM))
+        {
+            #[unroll]
+            for step in 0..steps {
+                add_products(&mut chains, &left[step], right[step * CUBE_DIM + UNIT_POS]);
+            }
+        }
         #[unroll]
-        for step in 0..steps {
-            add_products(&mut sums, &left[step], right[step * CUBE_DIM + UNIT_POS]);
+        for row in 0..ROWS {
+            sums[row] += chains[row];
         }
     }
     for at in slab.depth / steps * steps..slab.depth {
@@ -179,13 +190,7 @@ pub(super) fn multiply<T: Number, const ROWS: usize>(
     product: &Product<T>,
     steps: usize,
 ) -> Result<()> {
-    let c = &product.c;
-    if size_of::<T>() == size_of::<T::Wide>() {
-        return multiply_into::<T, T, ROWS>(client, product, &mut c.clone(), steps);
-    }
-    // Sums that pass from slab to slab must not be rounded on the way.
-    let mut wide = empty(client, c.shape())?;
-    multiply_into::<T, T::Wide, ROWS>(client, product, &mut wide, steps)?;
-
-    cast_into(client, &wide, c)
+    deep::multiply(client, product, MOST_SLABS * DEEPEST, &|part, c| {
+        multiply_into::<T, T::Wide, ROWS>(client, part, c, steps)
+    })
 }

@@ -130,7 +130,7 @@ impl Pass {
         let is_cached = k.saturating_mul(n) <= CACHED;
         // The CPU reads a piece again for each row, and should find it in cache.
         if is_busy && (is_cached || !self.plan.sharing.sweeps) || is_cached && is_cpu(client) {
-            self.plan = self.plan.uncut();
+            self.plan = self.plan.coarsest();
         }
         let (count, len) = (self.plan.pieces(), self.plan.cut.piece);
         let pieces = Pieces { count, len };
@@ -144,7 +144,7 @@ impl Pass {
             pieces,
             &mut reshape(&partials, &[batch * count, m, n])?,
         )?;
-        Reduction::<T::Wide>::sum().axis_into(client, &partials, 1, &product.c)
+        Reduction::<T::Wide, T::Wide, T>::sum().axis_into(client, &partials, 1, &product.c)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Values are mostly small whole numbers, so that sums are exact in any order.
 
+mod accuracy;
 mod elements;
 mod layouts;
 mod lines;
