@@ -9,6 +9,7 @@ use gridlane_conformance::{on_every_device, reopen};
 
 use super::mock_clock::{open, winner};
 use super::{add_constant, field, files, read_json};
+use crate::runtime::processes::{is_child, run_child};
 use crate::runtime::scratch_path;
 
 on_every_device!(
@@ -134,6 +135,85 @@ fn damaged_and_future_lines_are_passed_over_and_kept() {
         }
         fs::write(&file, &bytes).unwrap();
         assert_eq!(pick(shipping(&file)).0, 10, "{}", bytes.escape_ascii());
+    }
+}
+
+/// A file with a line for each of two devices, in the forms that editors and shells give it.
+fn as_people_save_it(first: &str, second: &str) -> Vec<Vec<u8>> {
+    let spaced = |line: &str| line.replace("\":", "\": ").replace(",\"", ", \"");
+    let windows = format!("\u{feff}{first}\r\n{second}\r\n");
+    let utf16 = [u16::to_le_bytes, u16::to_be_bytes]
+        .map(|bytes| windows.encode_utf16().flat_map(bytes).collect());
+    let texts = [
+        format!("\u{feff}{first}\n{second}\n"),
+        format!("{first} \n{second}\t \r\n"),
+        format!("\n\n  {first}\n \n\t{second}\u{a0}\n\n"),
+        format!("{first}\r{second}\r"),
+        format!("{first}\n{second}"),
+        format!("{first}{second}"),
+        format!("\u{feff}{first}\n\u{feff}{second}\n"),
+        format!("\u{feff}{first}\u{feff}{second}"),
+        format!("{}\n{}\n", spaced(first), spaced(second)),
+        windows,
+    ];
+    texts
+        .map(String::into_bytes)
+        .into_iter()
+        .chain(utf16)
+        .collect()
+}
+
+#[test]
+fn a_file_is_read_and_added_to_however_it_was_saved() {
+    if !is_child() {
+        return assert_eq!(run_child(&[]), "");
+    }
+    let folder = scratch_path();
+    let tuned = |file: &Path| [2, 4].map(|plane| pick(shipping(file).with_plane_dim(plane)).1);
+    assert_eq!(tuned(&folder.join("clean")), [1, 1]);
+    let clean = fs::read_to_string(folder.join("clean")).unwrap();
+    let (first, second) = clean.trim().split_once('\n').unwrap();
+    for (nth, bytes) in as_people_save_it(first, second).into_iter().enumerate() {
+        let [saved, grown] = ["saved", "grown"].map(|name| folder.join(format!("{name}-{nth}")));
+        fs::write(&saved, &bytes).unwrap();
+        assert_eq!(tuned(&saved), [0, 0], "{}", bytes.escape_ascii());
+        assert_eq!(fs::read(&saved).unwrap(), bytes);
+
+        assert_eq!(pick(shipping(&saved).with_plane_dim(8)), (10, 1));
+        // Under a new name, it is checked for damage again.
+        fs::rename(&saved, &grown).unwrap();
+        assert_eq!(pick(shipping(&grown).with_plane_dim(8)), (10, 0));
+        assert_eq!(tuned(&grown), [0, 0], "{}", bytes.escape_ascii());
+    }
+}
+
+#[test]
+fn damage_to_a_shipped_file_gets_one_warning() {
+    if !is_child() {
+        let stderr = run_child(&[]);
+        assert_eq!(stderr.lines().count(), 1, "{stderr}");
+        let warning = "damaged.jsonl`, line 3 and 4 more are damaged or of another version";
+        return assert!(stderr.contains(warning), "{stderr}");
+    }
+    let [clean, file] = {
+        let folder = scratch_path();
+        ["clean.jsonl", "damaged.jsonl"].map(|name| folder.join(name))
+    };
+    pick(shipping(&clean));
+    let line = fs::read_to_string(&clean).unwrap();
+    let changed = [
+        ("\"version\":1", "\"version\":2"),
+        ("\"nanos\":30000", "\"nanos\":3000"),
+        ("\"device\"", "\"devise\""),
+    ];
+    let changed = changed.map(|(from, to)| line.replace(from, to)).concat();
+    fs::write(
+        &file,
+        format!("{line}\n<<<<<<< HEAD\n{changed}{}", &line[..50]),
+    )
+    .unwrap();
+    for _ in 0..2 {
+        assert_eq!(pick(shipping(&file)), (10, 0));
     }
 }
 

@@ -4,12 +4,17 @@
 //! damaged or of another version costs no other. A result can only choose among the candidates
 //! that the program has, so a file from elsewhere is safe to read.
 
+mod file;
+
 use std::fmt::Write as _;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::OpenOptions;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
+
+use file::{append, objects, read_end};
+use parking_lot::Mutex;
 
 use crate::cache::{CacheFolder, files};
 use crate::digest::Digest;
@@ -94,14 +99,18 @@ impl Results {
 
     /// The newest result for candidates with these names and this code.
     pub(super) fn find(&self, now: &[Standing]) -> Option<Vec<Standing>> {
-        let search = |path: &Path| {
-            let text = read_end(path, MAX_READ_BYTES).ok()?;
-            let lines = text.lines().rev();
-            let mut stored = lines.filter_map(|line| self.parse(line.trim_start(), now));
-            stored.find(|stored| applies(stored, now))
+        let search = |text: String| {
+            let records = text.lines().rev().flat_map(|line| {
+                let records: Vec<_> = objects(line).flatten().collect();
+                records.into_iter().rev()
+            });
+            let own = records.filter(|record| record.starts_with(&self.prefix));
+            own.filter_map(|record| parse(&record[self.prefix.len()..], now))
+                .find(|stored| applies(stored, now))
         };
-        self.shipped.as_deref().and_then(search).or_else(|| {
-            let cached = search(&self.cache.as_ref()?.tuning())?;
+        let shipped = self.shipped.as_deref().and_then(read_shipped);
+        shipped.and_then(search).or_else(|| {
+            let cached = search(read_end(&self.cache.as_ref()?.tuning(), MAX_READ_BYTES).ok()?)?;
             // A file that is being made for shipping must not lack what the cache happens to have.
             self.ship(&cached);
             Some(cached)
@@ -156,33 +165,95 @@ impl Results {
         let (prefix, candidates) = (&self.prefix, candidates.join(","));
         format!("{prefix}{candidates}{}\n", suffix(standings))
     }
+}
 
-    /// Reads what [`line`](Self::line) has written for candidates with the names in `now`.
-    fn parse(&self, line: &str, now: &[Standing]) -> Option<Vec<Standing>> {
-        let (mut rest, mut stored) = (line.strip_prefix(&self.prefix)?, Vec::new());
-        for Standing { name, .. } in now {
-            let comma = if stored.is_empty() { "" } else { "," };
-            rest = rest.strip_prefix(&format!(r#"{comma}{{"name":{},"#, Quoted(name)))?;
-            let (label, value) = rest.split_once(':')?;
-            let (value, after) =
-                split_string(value).or_else(|| value.split_at_checked(value.find(',')?))?;
-            let outcome = match (label, value) {
-                (r#""nanos""#, "null") => Outcome::Untimed,
-                (r#""nanos""#, _) => Outcome::Timed(Duration::from_nanos(value.parse().ok()?)),
-                (r#""refused""#, _) => Outcome::Refused(Reason(value.into())),
-                (r#""failed""#, _) => Outcome::Failed(Reason(value.into())),
-                _ => return None,
-            };
-            let code;
-            (code, rest) = after.strip_prefix(r#","code":"#)?.split_once('}')?;
-            stored.push(Standing {
-                name: name.clone(),
-                code: u128::from_str_radix(code.trim_matches('"'), 16).ok(),
-                outcome,
-            });
-        }
-        (rest == suffix(&stored)).then_some(stored)
+/// Reads what [`Results::line`] has written after the prefix. The names stay quoted.
+fn parse_candidates(mut rest: &str) -> Option<Vec<Standing>> {
+    let mut stored = Vec::new();
+    while !rest.starts_with(']') {
+        rest = rest.strip_prefix(if stored.is_empty() { "" } else { "," })?;
+        let (name, after) = split_string(rest.strip_prefix(r#"{"name":"#)?)?;
+        let (label, value) = after.strip_prefix(',')?.split_once(':')?;
+        let (value, after) =
+            split_string(value).or_else(|| value.split_at_checked(value.find(',')?))?;
+        let outcome = match (label, value) {
+            (r#""nanos""#, "null") => Outcome::Untimed,
+            (r#""nanos""#, _) => Outcome::Timed(Duration::from_nanos(value.parse().ok()?)),
+            (r#""refused""#, _) => Outcome::Refused(Reason(value.into())),
+            (r#""failed""#, _) => Outcome::Failed(Reason(value.into())),
+            _ => return None,
+        };
+        let code;
+        (code, rest) = after.strip_prefix(r#","code":"#)?.split_once('}')?;
+        let code = match code {
+            "null" => None,
+            _ => Some(u128::from_str_radix(code.trim_matches('"'), 16).ok()?),
+        };
+        stored.push(Standing {
+            name: name.into(),
+            code,
+            outcome,
+        });
     }
+    (rest == suffix(&stored)).then_some(stored)
+}
+
+/// As [`parse_candidates`], if they have the names in `now`.
+fn parse(rest: &str, now: &[Standing]) -> Option<Vec<Standing>> {
+    let mut stored = parse_candidates(rest).filter(|stored| stored.len() == now.len())?;
+    for (old, new) in stored.iter_mut().zip(now) {
+        (old.name == Quoted(&new.name).to_string()).then_some(())?;
+        old.name.clone_from(&new.name);
+    }
+    Some(stored)
+}
+
+/// Whether an object is a result that some tuner could use.
+fn is_result(record: &str) -> bool {
+    let check = || {
+        let (head, candidates) = record.rsplit_once(r#","candidates":["#)?;
+        let (head, checks) = head.rsplit_once(r#","checks":"#)?;
+        let (head, device) = head.rsplit_once(r#","device":"#)?;
+        let tuner = head.strip_prefix(&format!(r#"{{"version":{VERSION},"tuner":"#))?;
+        split_string(tuner)?.1.strip_prefix(r#","key":"#)?;
+        split_string(device).filter(|(_, after)| after.is_empty())?;
+        checks.parse::<usize>().ok()?;
+        parse_candidates(candidates)
+    };
+    // That character stands for bytes which were not text.
+    check().is_some() && !record.contains(char::REPLACEMENT_CHARACTER)
+}
+
+/// The text of a shipped file. Somebody relies on it, so what is of no use gets a warning, once.
+fn read_shipped(path: &Path) -> Option<String> {
+    static CHECKED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    // One that is missing is about to be made, or else reported then.
+    let text = path.is_file().then(|| read_end(path, MAX_READ_BYTES))?;
+    let mut checked = CHECKED.lock();
+    if checked.iter().any(|known| known == path) {
+        return text.ok();
+    }
+    checked.push(path.into());
+    drop(checked);
+    let text = text.inspect_err(|error| {
+        let error = Error::file("GRIDLANE_TUNING_FILE", path, error);
+        crate::warn(&format!("{error}; it gives no results"));
+    });
+    let text = text.ok()?;
+    let is_bad = |line| objects(line).any(|record| !record.is_some_and(|it| is_result(&it)));
+    let mut bad = (1..).zip(text.lines()).filter(|&(_, line)| is_bad(line));
+    if let Some((first, _)) = bad.next() {
+        let lines = match bad.count() {
+            0 => format!("line {first} is"),
+            more => format!("line {first} and {more} more are"),
+        };
+        crate::warn(&format!(
+            "in the tuning file `{}`, {lines} damaged or of another version, so those keys are \
+             tuned again; delete such lines, or make the file anew",
+            path.display()
+        ));
+    }
+    Some(text)
 }
 
 fn prefix(device: &str, tuner: &str, key: &str, checks: usize) -> String {
@@ -220,33 +291,4 @@ fn applies(stored: &[Standing], now: &[Standing]) -> bool {
     let pairs = || stored.iter().zip(now);
     pairs().all(|(old, new)| new.code.is_none() || old.code == new.code)
         && pairs().any(|(old, new)| matches!(old.outcome, Outcome::Timed(_)) && new.code.is_some())
-}
-
-/// The whole lines in the last `most` bytes of a file.
-fn read_end(path: &Path, most: u64) -> io::Result<String> {
-    // Opening a pipe would wait for a writer.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::ErrorKind::InvalidInput.into());
-    }
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    let skipped = file.metadata()?.len().saturating_sub(most);
-    file.seek(SeekFrom::Start(skipped))?;
-    file.take(most).read_to_end(&mut bytes)?;
-    let is_cut = |byte: &&u8| skipped > 0 && **byte != b'\n';
-    let start = bytes.iter().take_while(is_cut).count();
-    Ok(String::from_utf8_lossy(&bytes[start..]).into_owned())
-}
-
-/// Adds a line with one write, and gives the file's length.
-fn append(mut options: OpenOptions, path: &Path, line: &str) -> io::Result<u64> {
-    let mut file = options.read(true).append(true).create(true).open(path)?;
-    let (length, mut last) = (file.seek(SeekFrom::End(0))?, [b'\n']);
-    if length > 0 {
-        file.seek(SeekFrom::Start(length - 1))?;
-        file.read_exact(&mut last)?;
-    }
-    // A writer that was killed may have left half a line.
-    let gap = if last == [b'\n'] { "" } else { "\n" };
-    file.write_all(format!("{gap}{line}").as_bytes())?;
-    Ok(length + line.len() as u64)
 }
