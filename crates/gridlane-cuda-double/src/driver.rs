@@ -326,7 +326,9 @@ exports! {
 
     fn cuDevicePrimaryCtxRetain(context: *mut usize, ordinal: i32) {
         let index = device(ordinal)?;
-        gpu(index).state.lock().retained += 1;
+        let mut state = gpu(index).state.lock();
+        state.retained += 1;
+        *state.calls.entry("cuDevicePrimaryCtxRetain".into()).or_default() += 1;
         give(context, index + 1)
     }
 

@@ -98,6 +98,11 @@ impl Double {
         Self(Self::sm_90().0 + 1)
     }
 
+    /// Every GPU, for a test that has its process to itself.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..GPUS).map(Self)
+    }
+
     /// Its place in the driver's order.
     pub fn index(self) -> usize {
         self.0

@@ -32,6 +32,24 @@ pub fn device_count() -> usize {
     driver::load().map_or(0, |driver| driver.devices)
 }
 
+/// The GPUs of the first one's architecture. It makes no context, which would take memory on each,
+/// and in exclusive mode keep other processes out.
+pub fn devices_like_the_first() -> Vec<usize> {
+    let Ok(driver) = driver::load() else {
+        return Vec::new();
+    };
+    let kind = |index| {
+        [
+            Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED,
+        ]
+        .map(|attribute| driver.attribute(index, attribute).ok())
+    };
+    let all = 0..driver.devices;
+    all.filter(|&index| kind(index) == kind(0)).collect()
+}
+
 /// One NVIDIA GPU, for `Client::from_backend`.
 pub struct CudaBackend {
     // First, so that all work has ended before anything else is freed.

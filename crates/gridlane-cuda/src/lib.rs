@@ -16,7 +16,7 @@ mod program;
 mod proof;
 mod queue;
 
-pub use backend::{CudaBackend, device_count};
+pub use backend::{CudaBackend, device_count, devices_like_the_first};
 #[doc(hidden)]
 pub use nvrtc::{Binary, Nvrtc, Target};
 

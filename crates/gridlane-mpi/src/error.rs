@@ -36,6 +36,14 @@ pub enum Error {
         other_call: String,
     },
 
+    /// Three or more ranks each send to the next, or receive from it, and so none can go on.
+    #[error(
+        "this rank waits for rank {rank}, in a cycle of ranks that all wait to send or receive; \
+         call `send_receive`, or have one of them go in the other order"
+    )]
+    #[non_exhaustive]
+    Cycle { rank: usize },
+
     /// A rank that the call needs has dropped its [`World`](crate::World).
     #[error("rank {rank} has left the job; if that was early, its own output says why")]
     #[non_exhaustive]

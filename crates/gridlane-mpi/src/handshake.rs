@@ -17,13 +17,16 @@ use mpi::ffi;
 
 use crate::{Error, Result, World};
 
-/// The tag of everything but headers.
+/// The tags that are not those of headers.
 pub(crate) const DATA_TAG: c_int = 2;
+pub(crate) const PROBE_TAG: c_int = 3;
 
 const FIELD_BYTES: usize = 320;
 const FIELDS: usize = 4;
 pub(crate) const HEADER_BYTES: usize = FIELDS * FIELD_BYTES;
 const LEAVING: &str = "the end of the job";
+/// How the call starts in the answer that breaks a cycle.
+const CYCLE: &str = "a cycle that was found by rank ";
 
 /// A rank that has waited this long gives its core to the work that it is waiting for...
 const SPIN: Duration = Duration::from_millis(2);
@@ -67,8 +70,24 @@ impl Header {
         }
     }
 
-    /// The error that another rank gets if this header's rank has failed or left.
+    /// The answer to a rank that is in the cycle which `finder` has found.
+    pub fn of_cycle(finder: usize) -> Self {
+        Self {
+            call: format!("{CYCLE}{finder}"),
+            ..Self::default()
+        }
+    }
+
+    /// Undoes [`of_cycle`](Self::of_cycle).
+    pub fn finder_of_cycle(&self) -> Option<usize> {
+        self.call.strip_prefix(CYCLE)?.parse().ok()
+    }
+
+    /// The error that another rank gets if this header's rank has failed, left or given up.
     pub fn check(&self, rank: usize) -> Result<()> {
+        if self.finder_of_cycle().is_some() {
+            return Err(Error::Cycle { rank });
+        }
         if self.call == LEAVING {
             return Err(Error::Left { rank });
         }
@@ -181,7 +200,9 @@ impl World {
             request
         };
         poll(|| {
-            self.answer_stuck_rank(stuck_tag, header);
+            if let Some(rank) = self.sender_of(stuck_tag) {
+                self.answer(rank, stuck_tag, header);
+            }
             has_ended(&mut request)
         });
         if greatest == [call, !call, 0] {
@@ -197,25 +218,31 @@ impl World {
         Some(all.iter().map(Header::decode).collect())
     }
 
-    /// Swaps headers with one rank that is sending to this one or receiving from it, if any is.
-    fn answer_stuck_rank(&self, tag: c_int, header: &Header) {
+    /// A rank that has sent a message with this tag which nothing is receiving, if any has.
+    pub(crate) fn sender_of(&self, tag: c_int) -> Option<usize> {
         let (mut found, mut status) = (0, MaybeUninit::<ffi::MPI_Status>::zeroed());
-        // SAFETY: zeros are a status. Both arrays have a header's bytes, and the other rank posted
-        // its receive along with its send, so the swap ends.
+        // SAFETY: zeros are a status.
         unsafe {
             let anyone = ffi::RSMPI_ANY_SOURCE;
             ffi::MPI_Iprobe(anyone, tag, self.raw(), &mut found, status.as_mut_ptr());
-            if found == 0 {
-                return;
-            }
-            let (mut swapped, rank) = (header.encode(), status.assume_init().MPI_SOURCE);
+            (found != 0).then(|| status.assume_init().MPI_SOURCE as usize)
+        }
+    }
+
+    /// Swaps headers with a rank that is waiting to send to this one or to receive from it.
+    pub(crate) fn answer(&self, rank: usize, tag: c_int, header: &Header) {
+        self.tally.borrow_mut().count_swap(rank);
+        let mut swapped = header.encode();
+        // SAFETY: the array has a header's bytes. The other rank posted its receive along with its
+        // send, so the swap ends.
+        unsafe {
             ffi::MPI_Sendrecv_replace(
                 swapped.as_mut_ptr().cast(),
                 HEADER_BYTES as c_int,
                 ffi::RSMPI_UINT8_T,
-                rank,
+                rank as c_int,
                 tag,
-                rank,
+                rank as c_int,
                 tag,
                 self.raw(),
                 ffi::RSMPI_STATUS_IGNORE,

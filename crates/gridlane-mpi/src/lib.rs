@@ -16,6 +16,7 @@
 //! calls: if they differ, or one rank cannot go on, each gets an [`Error`] and no buffer changes.
 
 mod collectives;
+mod cycles;
 mod ends;
 mod error;
 mod handshake;

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use gridlane::{Buffer, Client, Element};
 use mpi::ffi;
 
+use crate::cycles::Watch;
 use crate::ends::{End, parts};
 use crate::handshake::{DATA_TAG, HEADER_BYTES, Header, describe, failure_of, has_ended, poll};
 use crate::{Error, Result, World};
@@ -53,7 +54,7 @@ impl World {
         let incoming = receive.as_ref().map(|(buffer, from)| (&**buffer, *from));
         let mut ends = self.prepare(client, send, incoming);
         let mut swaps = self.swaps(send, incoming, &failure_of(&ends));
-        let mut transfers = Vec::new();
+        let (mut transfers, mut watch) = (Vec::new(), Watch::new(self));
         // SAFETY: `swaps` and `ends` stay where they are until every request has ended, and data
         // moves only between ends whose descriptions, which give their sizes, are the same.
         unsafe {
@@ -64,7 +65,11 @@ impl World {
                     if !swap.requests.iter_mut().all(has_ended) {
                         continue;
                     }
-                    swap.verdict = Some(swap.judge(self.rank()));
+                    let other = Header::decode(&swap.received);
+                    if let Some(finder) = other.finder_of_cycle() {
+                        watch.pass_on_cycle(finder);
+                    }
+                    swap.verdict = Some(swap.judge(self.rank(), other));
                     let (Some(Ok(())), Ok([source, target])) = (&swap.verdict, &mut ends) else {
                         continue;
                     };
@@ -74,7 +79,9 @@ impl World {
                         }
                     }
                 }
-                swaps.iter().all(|swap| swap.verdict.is_some())
+                let open = swaps.iter().filter(|swap| swap.verdict.is_none());
+                watch.look(open.clone().map(|swap| swap.peer));
+                open.count() == 0
             });
             for request in &mut transfers {
                 ffi::MPI_Wait(request, ffi::RSMPI_STATUS_IGNORE);
@@ -149,6 +156,7 @@ impl World {
         let (len, peer, tag) = (HEADER_BYTES as c_int, swap.peer as c_int, self.header_tag());
         let (from, to) = (swap.sent.as_ptr().cast(), swap.received.as_mut_ptr().cast());
         let [receiving, sending] = &mut swap.requests;
+        self.tally.borrow_mut().count_swap(swap.peer);
         // SAFETY: both arrays have `len` bytes, and the caller keeps them.
         unsafe {
             let byte = ffi::RSMPI_UINT8_T;
@@ -190,8 +198,8 @@ fn is_with<T>(side: Side<'_, T>, peer: usize) -> bool {
 }
 
 impl Swap {
-    fn judge(&self, rank: usize) -> Result<()> {
-        let [own, other] = [&self.sent, &self.received].map(Header::decode);
+    fn judge(&self, rank: usize, other: Header) -> Result<()> {
+        let own = Header::decode(&self.sent);
         other.check(self.peer)?;
         if own.sends == other.receives && own.receives == other.sends {
             return Ok(());

@@ -1,6 +1,6 @@
 //! Which device, and how many of the cores, each rank on a machine takes.
 
-use gridlane::{Client, DeviceProperties, Settings};
+use gridlane::{Client, Settings};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
@@ -59,21 +59,6 @@ fn share_of_cores(masks: &[&[u8]], rank: usize, usable: usize) -> usize {
     (usable / rivals + usize::from(position < usable % rivals)).max(1)
 }
 
-/// The device for a local rank, among those that are like `best`. Software adapters, and the same
-/// card through a second driver, are not.
-fn pick<'a>(
-    best: &'a DeviceProperties,
-    devices: &'a [DeviceProperties],
-    local_rank: usize,
-) -> &'a str {
-    let kind = |device: &'a DeviceProperties| {
-        let family = device.id.split(':').next();
-        (family, &device.engine, device.own_memory)
-    };
-    let alike = devices.iter().filter(|device| kind(device) == kind(best));
-    &alike.cycle().nth(local_rank).unwrap_or(best).id
-}
-
 impl World {
     /// Opens this rank's device, of the kind that `GRIDLANE_DEVICE` names or else of the best kind.
     /// See [`open_with`](Self::open_with).
@@ -88,9 +73,9 @@ impl World {
 
     /// As [`Client::open_with`], with the machine shared out by local rank.
     ///
-    /// Unless the id has an index, the ranks on a machine take its GPUs in turn. Unless the settings
-    /// give a number of threads, the CPU device gets this rank's share of the cores. A memory trace
-    /// or a profile goes to `FILE.rank-N`.
+    /// Unless the id has an index, the ranks on a machine take its GPUs in turn, and each opens
+    /// only its own. Unless the settings give a number of threads, the CPU device gets this rank's
+    /// share of the cores. A memory trace or a profile goes to `FILE.rank-N`.
     pub fn open_with(&self, settings: &Settings) -> Result<Client> {
         let mut settings = settings.clone();
         settings.cpu_threads.get_or_insert(self.neighbourhood.cores);
@@ -98,22 +83,7 @@ impl World {
         for file in files.into_iter().flatten().filter(|_| self.size() > 1) {
             file.add_extension(format!("rank-{}", self.rank()));
         }
-        let client = Client::open_with(&settings)?;
-        let is_chosen = (settings.device.as_ref()).is_some_and(|id| id.contains(':'));
-        if is_chosen || self.local_rank() == 0 || !client.properties().id.contains(':') {
-            return Ok(client);
-        }
-        let id = pick(
-            client.properties(),
-            &gridlane::devices()?,
-            self.local_rank(),
-        )
-        .to_owned();
-        if id == client.properties().id {
-            return Ok(client);
-        }
-        drop(client);
-        Ok(Client::open_with(&settings.with_device(id))?)
+        Ok(Client::open_in_turn(&settings, self.local_rank())?)
     }
 }
 
@@ -134,21 +104,5 @@ mod tests {
         assert_eq!(shares(&[all, all, all], 2), [1, 1, 1]);
         assert_eq!(shares(&[low, high], 4), [4, 4]);
         assert_eq!(shares(&[low, high, low], 5), [3, 5, 2]);
-    }
-
-    #[test]
-    fn ranks_take_the_devices_of_one_kind_in_turn() {
-        let devices = [
-            ("cuda:0", "nvrtc"),
-            ("cuda:1", "nvrtc"),
-            ("wgpu:0", "vulkan"),
-            ("wgpu:1", "software"),
-            ("wgpu:2", "vulkan"),
-        ]
-        .map(|(id, engine)| DeviceProperties::new(id, "a card", engine));
-        let picks = |best| [0, 1, 2].map(|rank| pick(&devices[best], &devices, rank));
-        assert_eq!(picks(0), ["cuda:0", "cuda:1", "cuda:0"]);
-        assert_eq!(picks(2), ["wgpu:0", "wgpu:2", "wgpu:0"]);
-        assert_eq!(pick(&devices[0], &[], 1), "cuda:0");
     }
 }

@@ -1,6 +1,6 @@
 //! This process's place in the job, from MPI's start to its end.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,6 +12,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator};
 use mpi::{Threading, ffi};
 
+use crate::cycles::Tally;
 use crate::placement::Neighbourhood;
 use crate::{Error, Result};
 
@@ -32,6 +33,7 @@ pub struct World {
     pub(crate) neighbourhood: Neighbourhood,
     /// How many collective calls this rank has entered.
     pub(crate) collectives: Cell<u64>,
+    pub(crate) tally: RefCell<Tally>,
     /// `MPI_IN_PLACE`, if its value in this library is known.
     pub(crate) in_place: Option<*const c_void>,
     pub(crate) max_message_bytes: usize,
@@ -42,7 +44,7 @@ pub struct World {
 
 impl World {
     /// Starts MPI, or joins it if the program has started it on this thread. Every rank calls this.
-    /// With no launcher, the job is this one process.
+    /// With no launcher, the job is this one process. MPI must provide `MPI_THREAD_FUNNELED` or more.
     ///
     /// If this starts MPI, dropping the result ends it, and MPI cannot be started twice.
     pub fn init() -> Result<Self> {
@@ -59,6 +61,7 @@ impl World {
         Ok(Self {
             rank: communicator.rank() as usize,
             size: communicator.size() as usize,
+            tally: RefCell::new(Tally::new(communicator.size() as usize)),
             neighbourhood: Neighbourhood::survey(&communicator),
             communicator: ManuallyDrop::new(communicator),
             collectives: Cell::new(0),
@@ -126,8 +129,18 @@ fn start() -> Result<Option<Universe>> {
     if environment::is_finalized() {
         return Err(ended());
     }
-    // Gridlane's own threads never call MPI.
-    if let Some((universe, _)) = mpi::initialize_with_threading(Threading::Funneled) {
+    // Gridlane's own threads never call MPI, but a library at a lower level may assume there are none.
+    let started = mpi::initialize_with_threading(Threading::Funneled);
+    if environment::threading_support() == Threading::Single {
+        let remedy = match started {
+            Some(_) => "use an MPI library that is built with support for threads",
+            None => "start it with `MPI_THREAD_FUNNELED` or more, or leave that to `World::init`",
+        };
+        return Err(Error::Unavailable(format!(
+            "it provides only `MPI_THREAD_SINGLE`, and Gridlane runs threads of its own; {remedy}"
+        )));
+    }
+    if let Some((universe, _)) = started {
         return Ok(Some(universe));
     }
     let mut is_main = 0;
@@ -162,6 +175,7 @@ impl Drop for World {
     fn drop(&mut self) {
         if self.check_running().is_ok() {
             self.leave();
+            self.collect_probes();
             // SAFETY: nothing uses it after this.
             unsafe { ManuallyDrop::drop(&mut self.communicator) };
         }

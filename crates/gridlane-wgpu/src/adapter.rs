@@ -47,6 +47,22 @@ pub fn adapter_count() -> usize {
     ADAPTERS.len()
 }
 
+/// The adapters of the best one's type and driver. A software adapter beside a card is not among
+/// them, nor is the same card through a second driver.
+pub fn adapters_like_the_best() -> Vec<usize> {
+    let kind = |index: usize| {
+        let info = ADAPTERS[index].get_info();
+        (
+            info.device_type,
+            info.backend,
+            info.driver,
+            info.driver_info,
+        )
+    };
+    let all = 0..ADAPTERS.len();
+    all.filter(|&index| kind(index) == kind(0)).collect()
+}
+
 /// Whether the best adapter is more than a program on the CPU.
 pub fn has_hardware() -> bool {
     ADAPTERS

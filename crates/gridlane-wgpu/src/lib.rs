@@ -21,7 +21,9 @@ mod wgsl;
 use gridlane_ir::Kernel;
 use gridlane_runtime::Result;
 
-pub use adapter::{Demands, USEFUL_FEATURES, adapter_count, has_hardware, request_device};
+pub use adapter::{
+    Demands, USEFUL_FEATURES, adapter_count, adapters_like_the_best, has_hardware, request_device,
+};
 pub use backend::{Lent, WgpuBackend};
 pub use wgpu;
 

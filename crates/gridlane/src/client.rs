@@ -48,6 +48,17 @@ impl Client {
         devices::open(DeviceId::named_in(settings)?, settings, &DeviceId::start).map(Self)
     }
 
+    /// As [`open_with`](Self::open_with), for processes that share out a machine's GPUs. Turn 0 gets
+    /// the best GPU, turn 1 the next that is like it, and so on round and round. No other GPU is
+    /// opened. An id with an index, such as `cuda:1`, means that GPU in every turn.
+    pub fn open_in_turn(settings: &Settings, turn: usize) -> Result<Self> {
+        if (settings.device.as_ref()).is_some_and(|id| id.contains(':')) {
+            return Self::open_with(settings);
+        }
+        let start = |id: DeviceId, settings: &Settings| id.in_turn(turn).start(settings);
+        devices::open(DeviceId::named_in(settings)?, settings, &start).map(Self)
+    }
+
     /// Opens a private server on a device of your own.
     pub fn from_backend(backend: impl Backend, settings: &Settings) -> Result<Self> {
         Opened::from_backend(backend, settings).map(Self)

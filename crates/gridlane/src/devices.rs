@@ -13,6 +13,8 @@ struct Family {
     indexed: bool,
     /// How many devices it has here. Index 0 is the best.
     count: fn(&Settings) -> usize,
+    /// The indices of the devices that are like its best, found without opening any.
+    alike: fn() -> Vec<usize>,
     /// Whether its best device should be taken when none is named.
     is_default: fn(&Settings) -> bool,
     start: fn(usize, &Settings) -> Result<Client>,
@@ -24,6 +26,7 @@ impl Family {
             name,
             indexed: false,
             count: |_| 1,
+            alike: Vec::new,
             is_default: |_| false,
             start,
         }
@@ -36,6 +39,7 @@ impl Family {
             name,
             indexed: true,
             count: |_| 0,
+            alike: Vec::new,
             is_default: |_| false,
             start,
         }
@@ -55,6 +59,7 @@ const CUDA: Family = Family {
     name: "cuda",
     indexed: true,
     count: |_| gridlane_cuda::device_count(),
+    alike: gridlane_cuda::devices_like_the_first,
     is_default: |_| gridlane_cuda::device_count() > 0,
     start: |index, settings| {
         Client::from_backend(gridlane_cuda::CudaBackend::open(index, settings)?, settings)
@@ -68,6 +73,7 @@ const WGPU: Family = Family {
     name: "wgpu",
     indexed: true,
     count: |_| gridlane_wgpu::adapter_count(),
+    alike: gridlane_wgpu::adapters_like_the_best,
     is_default: |_| gridlane_wgpu::has_hardware(),
     start: |index, settings| {
         Client::from_backend(gridlane_wgpu::WgpuBackend::open(index, settings)?, settings)
@@ -142,6 +148,13 @@ impl DeviceId {
             Self::read(text).ok_or_else(|| Error::setting("GRIDLANE_DEVICE", text, ID_SYNTAX))
         };
         settings.device.as_deref().map(read).transpose()
+    }
+
+    /// The device for this turn, among those of its family that are like the best.
+    pub(crate) fn in_turn(self, turn: usize) -> Self {
+        let alike = (FAMILIES[self.family].alike)();
+        let index = turn.checked_rem(alike.len()).map_or(0, |nth| alike[nth]);
+        Self { index, ..self }
     }
 
     /// Starts a new server on exactly this device.

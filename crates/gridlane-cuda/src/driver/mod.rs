@@ -114,6 +114,17 @@ pub(crate) struct Driver {
     pub(crate) devices: usize,
 }
 
+impl Driver {
+    /// An attribute of a GPU that is not open.
+    pub(crate) fn attribute(self, index: usize, attribute: Attribute) -> Outcome<c_int> {
+        // SAFETY: the driver is initialised, and checks the index. Each call writes one integer.
+        unsafe {
+            let device = call!(cuDeviceGet(out, c_int::try_from(index).unwrap_or(-1)))?;
+            call!(cuDeviceGetAttribute(out, attribute, device))
+        }
+    }
+}
+
 /// Loads the driver, or says why not.
 pub(crate) fn load() -> std::result::Result<Driver, String> {
     static LOADED: OnceLock<Driver> = OnceLock::new();

@@ -288,7 +288,7 @@ fn a_program_may_start_and_end_mpi_itself() {
         assert!(job.succeeded && job.stdout.matches("1 passed").count() == 2);
         return;
     }
-    let universe = mpi::initialize().unwrap();
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
     let refusal = || World::init().unwrap_err().to_string();
     assert!(
         std::thread::spawn(refusal)
@@ -310,4 +310,19 @@ fn a_program_may_start_and_end_mpi_itself() {
     );
     drop(world);
     assert!(refusal().contains("has ended"));
+}
+
+#[test]
+fn mpi_without_threads_is_refused() {
+    if !in_job() {
+        let job = launch(2, &[]);
+        assert!(job.succeeded && job.stdout.matches("1 passed").count() == 2);
+        return;
+    }
+    let (_universe, provided) = mpi::initialize_with_threading(mpi::Threading::Single).unwrap();
+    assert_eq!(provided, mpi::Threading::Single);
+    let refusal = World::init().unwrap_err().to_string();
+    assert!(
+        refusal.contains("only `MPI_THREAD_SINGLE`") && refusal.contains("MPI_THREAD_FUNNELED")
+    );
 }
