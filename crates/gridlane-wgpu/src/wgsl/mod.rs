@@ -156,15 +156,21 @@ fn write(mut kernel: Kernel, risks: &Risks, target: &Target) -> Result<Shader, R
         .walk()
         .any(|inst| matches!(inst.op, Op::Plane(_)));
     let cube_dim = kernel.options.cube_dim;
-    let is_flat = has_planes || (0..3).any(|axis| cube_dim[axis] > target.max_cube_dim[axis]);
+    let has_loops = kernel
+        .body
+        .walk()
+        .any(|it| matches!(it.op, Op::Loop { .. }));
+    let has_fillers = target.fills_rows && has_loops && !cube_dim[0].is_multiple_of(16);
+    let is_flat = has_planes
+        || (has_fillers && cube_dim[0] == 1)
+        || (0..3).any(|axis| cube_dim[axis] > target.max_cube_dim[axis]);
     let mut module = Module::new(target, is_flat, risks.offsets);
+    module.has_fillers = has_fillers;
     let widths = Widths::of(&kernel, risks, &[]);
     let mut body = Body::new(&kernel, &widths, &mut module, Role::Main);
     body.main(signals)?;
     let main = body.text;
-    // Lavapipe fills a row up with lanes that are no units, and whose loops nothing bounds.
-    let is_whole_rows = cube_dim[0].is_multiple_of(16);
-    Ok(module.finish(&kernel, &main, risks.long_loops || !is_whole_rows))
+    Ok(module.finish(&kernel, &main, risks.long_loops || has_fillers))
 }
 
 /// The user's name for something, as the start of an identifier.
@@ -194,6 +200,9 @@ struct Module<'a> {
     is_flat: bool,
     /// Whether buffers may start inside their bindings.
     has_offsets: bool,
+    /// Whether lanes that are no units must be sent away. Their loads give zeros, so their loops may
+    /// never end, which would use up the rounds of the real units.
+    has_fillers: bool,
     uses_planes: bool,
     params: Vec<(Param, String)>,
     bindings: Vec<Binding>,
@@ -209,6 +218,7 @@ impl<'a> Module<'a> {
             target,
             is_flat,
             has_offsets,
+            has_fillers: false,
             uses_planes: false,
             params: vec![(Param::Zero, "zero".to_owned())],
             bindings: Vec::new(),
@@ -250,7 +260,7 @@ impl<'a> Module<'a> {
 
     /// The entry point up to the kernel's own code.
     fn open_main(&mut self, kernel: &Kernel) -> String {
-        let [x, y, z] = if self.is_flat {
+        let [mut x, y, z] = if self.is_flat {
             [kernel.units(), 1, 1]
         } else {
             kernel.options.cube_dim
@@ -264,6 +274,11 @@ impl<'a> Module<'a> {
         if self.target.is_software {
             // Inside a branch or a loop, lavapipe would load a parameter once for each lane.
             lines += "    params = given_params;\n";
+        }
+        if self.has_fillers {
+            lines += &format!("    if unit_pos.x >= {x}u + params.zero {{ return; }}\n");
+            // In a row of one, the driver would take `unit_pos.x` for a constant.
+            x = x.max(2);
         }
         if self.uses_planes {
             self.globals

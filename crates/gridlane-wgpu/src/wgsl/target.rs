@@ -21,6 +21,8 @@ pub(crate) struct Target {
     /// Whether the driver runs on the CPU. Such a one may end a long loop early, or lose the values
     /// of units that leave a loop before the others.
     pub is_software: bool,
+    /// Whether the driver fills a row of units up to a whole vector, as lavapipe does.
+    pub fills_rows: bool,
 }
 
 impl Target {
@@ -38,5 +40,6 @@ impl Target {
         storage_bindings: 64,
         immediate_bytes: 128,
         is_software: false,
+        fills_rows: false,
     };
 }
