@@ -2,7 +2,8 @@
 //!
 //! Each test runs twice. `wgpu` is the best adapter with all its features. `wgpu_bare` is the same
 //! adapter with WebGPU's default limits and no features, and with no shader specialised on a launch's
-//! sizes: it takes every path that stands in for something missing. What either may refuse is listed
+//! sizes: it takes every path that stands in for something missing, and has each submission confirmed
+//! as on Metal. What either may refuse is listed
 //! in `refused-on-wgpu.txt`.
 
 use std::fmt::Debug;
@@ -49,7 +50,7 @@ pub fn open_bare(settings: &Settings) -> Client {
     let open = || {
         let (device, queue) = request_device(0, Demands::Least)?;
         let backend = WgpuBackend::share(device, queue, settings)?;
-        Client::from_backend(backend.without_specialising(), settings)
+        Client::from_backend(backend.without_specialising().confirming()?, settings)
     };
     open().unwrap_or_else(|error| panic!("{error}"))
 }

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
-use gridlane_ir::analysis::Interval;
+use gridlane_ir::analysis::{Interval, Steering};
 use gridlane_ir::{Axis, Kernel};
-use gridlane_runtime::backend::{BinaryCache, Compiled, Dispatch, Span};
+use gridlane_runtime::backend::{BinaryCache, Command, Compiled, Cubes, Dispatch, Span};
 use gridlane_runtime::{Error, Result, Source};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -102,6 +102,7 @@ pub(crate) enum Kind {
 pub(crate) struct Traced {
     pub(crate) kernel: Arc<Kernel>,
     pub(crate) emitted: Emitted,
+    needs_good_input: bool,
     general: Function,
     proven: Option<Function>,
 }
@@ -122,6 +123,17 @@ impl Facts for Known<'_> {
 
     fn len(&self, binding: u32, element_bytes: u32) -> u64 {
         self.dispatch.buffers[binding as usize].bytes / u64::from(element_bytes)
+    }
+}
+
+/// Whether a command is a launch that must not start while its input may yet turn out to have failed.
+pub(crate) fn needs_good_input(command: Command<'_>) -> bool {
+    let Command::Launch(dispatch) = command else {
+        return false;
+    };
+    match (dispatch.cubes, Program::of(&dispatch).map(|it| &it.kind)) {
+        (Cubes::Direct(_), Some(Kind::Traced(traced))) => traced.needs_good_input,
+        _ => true,
     }
 }
 
@@ -254,6 +266,7 @@ impl Compiler {
         let kind = Kind::Traced(Box::new(Traced {
             kernel: Arc::clone(kernel),
             emitted,
+            needs_good_input: Steering::of(kernel).needs_good_input(),
             general,
             proven,
         }));

@@ -71,10 +71,28 @@ pub struct Fault {
     pub kind: FaultKind,
     /// Two numbers, whose meaning depends on the kind.
     pub details: [u64; 2],
+    /// Whether it is left over from earlier work, and the work just before the read met none.
+    pub is_old: bool,
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f)?;
+        if self.is_old {
+            write!(f, "\n{}", Self::OLD)?;
+        }
+        Ok(())
+    }
+}
+
+impl Fault {
+    /// What an old failure of any kind says of itself.
+    #[doc(hidden)]
+    pub const OLD: &str = "note: this is an old failure, from earlier work. It stays on the bytes that \
+        it spoiled, and passes to what is computed from them, until they are replaced: clear it with \
+        `write` or `write_zeros`, or put a launch that rewrites them all inside `overwrite`";
+
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [a, b] = self.details;
         write!(f, "kernel `{}` faulted at {}: ", self.kernel, self.location)?;
         match &self.kind {

@@ -290,6 +290,7 @@ impl Kernel {
             location,
             kind,
             details,
+            is_old: false,
         }
     }
 

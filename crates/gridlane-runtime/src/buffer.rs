@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::device::Device;
 use crate::element::check_alignment;
-use crate::server::{BufferId, Bytes, Region};
+use crate::server::{BufferId, Bytes, Confined, Footprint, Region};
 use crate::{Element, Error, Result};
 
 /// Keeps one allocation alive. An empty one takes no memory, and has no id.
@@ -56,6 +56,8 @@ pub(crate) struct View {
     hold: Arc<Hold>,
     start: u64,
     bytes: u64,
+    /// Set if launches on it touch only these of its bytes.
+    footprint: Option<Arc<Footprint>>,
 }
 
 impl View {
@@ -65,6 +67,7 @@ impl View {
             hold: Arc::new(hold),
             start: 0,
             bytes,
+            footprint: None,
         }
     }
 
@@ -88,7 +91,23 @@ impl View {
             hold: self.hold(),
             start: self.start + bytes.start,
             bytes: bytes.len(),
+            footprint: self.footprint.clone(),
         }
+    }
+
+    /// Says that launches on it, and on its parts, touch only a footprint that starts where it does.
+    pub(crate) fn confine(&mut self, footprint: Arc<Footprint>) {
+        self.footprint = Some(footprint);
+    }
+
+    /// How it confines the access of a launch that has this place, if it does.
+    #[inline]
+    pub(crate) fn confined(&self, access: usize) -> Option<Confined> {
+        self.footprint.as_ref().map(|footprint| Confined {
+            access,
+            offset: self.start - footprint.start,
+            footprint: Arc::clone(footprint),
+        })
     }
 
     /// Its bytes, unless there are none.
@@ -191,11 +210,9 @@ impl<T> Buffer<T> {
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         let (start, end) = resolve(&range, self.len)?;
         let size = size_of::<T>() as u64;
-        let view = View {
-            hold: Arc::clone(&self.view.hold),
-            start: self.view.start + start as u64 * size,
-            bytes: (end - start) as u64 * size,
-        };
+        let view = self
+            .view
+            .part(Bytes::new(start as u64 * size, end as u64 * size));
         Ok(Self::new(view, end - start))
     }
 

@@ -233,6 +233,25 @@ impl Error {
 }
 
 impl Error {
+    /// The same error, saying that it is left over from earlier work.
+    pub(crate) fn aged(mut self) -> Self {
+        let noted = |text: &str| match text.ends_with(Fault::OLD) {
+            true => text.to_owned(),
+            false => format!("{text}\n{}", Fault::OLD),
+        };
+        match &mut self {
+            Self::Fault(fault) => Arc::make_mut(fault).is_old = true,
+            Self::Sanitizer(text) => *text = noted(text).into(),
+            Self::Invalid(text)
+            | Self::Device(text)
+            | Self::OutOfMemory { message: text, .. }
+            | Self::Unsupported { reason: text, .. }
+            | Self::Compile { reason: text, .. } => *text = noted(text),
+            _ => {}
+        }
+        self
+    }
+
     pub(crate) fn file(variable: &'static str, path: &Path, reason: &io::Error) -> Self {
         Self::File {
             variable,

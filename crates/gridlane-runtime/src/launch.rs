@@ -12,7 +12,7 @@ use crate::buffer::{Hold, View};
 use crate::device::{self, Entry, Program};
 use crate::graph::recorder::{self, Purpose};
 use crate::grid::Count;
-use crate::server::{Access, Action, Effect, Region, Spans, Step, Work};
+use crate::server::{Access, Action, Confined, Effect, Region, Spans, Step, Work};
 use crate::{Buffer, Client, Element, Error, Grid, Result};
 
 #[derive(Clone, Copy)]
@@ -136,13 +136,16 @@ impl<'a> Launch<'a> {
         &self,
         program: &Program,
         (cubes, counts): (Option<Cubes>, Option<Hold>),
-        accesses: &[Access],
+        (accesses, confined): (&[Access], Vec<Confined>),
         nanos: u64,
     ) -> Result<()> {
         if recorder::only_traces() {
             return self.note_traced(program.code, None);
         }
         let is_empty = |&index: &usize| self.bindings[index].view.region().is_none();
+        let is_fixed =
+            |index| cubes.is_some() && program.has_fixed_writes.get(index) == Some(&true);
+        let bound = (0..self.bindings.len()).filter(|index| !is_empty(index));
         let action = Action::Launch {
             kernel: Arc::clone(&program.name),
             code: program.code,
@@ -150,6 +153,8 @@ impl<'a> Launch<'a> {
             cubes,
             empty: (0..self.bindings.len()).filter(is_empty).collect(),
             scalars: self.scalars[..].into(),
+            confined: confined.into(),
+            has_fixed_writes: bound.map(is_fixed).collect(),
         };
         let step = Step {
             action,
@@ -177,7 +182,8 @@ impl<'a> Launch<'a> {
     pub(crate) fn enqueue(&self, name: &'static str, program: &Program) -> Result<()> {
         let device = self.client.device();
         let mut accesses = SmallVec::<[Access; 16]>::new();
-        self.collect_accesses(name, program, &mut accesses)?;
+        let mut confined = Vec::new();
+        self.collect_accesses(name, program, &mut accesses, &mut confined)?;
         let has_empty_buffers = accesses.len() < self.bindings.len();
 
         let (mut known, mut nanos, mut counts) = (None, u64::MAX, None);
@@ -197,7 +203,7 @@ impl<'a> Launch<'a> {
         }
 
         if recorder::is_recording() {
-            return self.record(program, (known, counts), &accesses, nanos);
+            return self.record(program, (known, counts), (&accesses, confined), nanos);
         }
 
         let _span = tracing::trace_span!("launch", kernel = name).entered();
@@ -216,6 +222,7 @@ impl<'a> Launch<'a> {
             Work {
                 stream,
                 accesses: &accesses,
+                confined: &confined,
                 effect,
                 nanos,
                 receipt: None,
@@ -232,6 +239,7 @@ impl<'a> Launch<'a> {
         name: &'static str,
         program: &Program,
         accesses: &mut SmallVec<[Access; 16]>,
+        confined: &mut Vec<Confined>,
     ) -> Result<()> {
         let given = (self.bindings.len(), self.scalars.len());
         let taken = (program.buffers.len(), program.scalars);
@@ -264,10 +272,14 @@ impl<'a> Launch<'a> {
                     second,
                 });
             }
+            if let Some(confinement) = binding.view.confined(accesses.len()) {
+                confined.push(confinement);
+            }
             accesses.push(Access {
                 region,
                 reads: how.reads,
                 writes: how.writes,
+                replaces: false,
             });
         }
         Ok(())

@@ -228,6 +228,7 @@ impl<'a> SourceLaunch<'a> {
             code: kernel.code,
             compiled: Arc::clone(&kernel.compiled),
             buffers,
+            has_fixed_writes: Vec::new(),
             scalars,
         };
         checked

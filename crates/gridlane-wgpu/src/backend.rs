@@ -54,6 +54,13 @@ impl WgpuBackend {
         self
     }
 
+    /// Has the GPU confirm each submission as it must on Metal, so that tests can reach that code.
+    pub fn confirming(mut self) -> Result<Self> {
+        let _visit = Visit::start();
+        self.queue = Queue::start(&self.gpu, &self.pages, self.properties.clone(), true)?;
+        Ok(self)
+    }
+
     fn new(
         id: String,
         device: wgpu::Device,
@@ -68,7 +75,10 @@ impl WgpuBackend {
         let properties = adapter::properties(id, &device, &target);
         let gpu = Arc::new(Gpu::new(device, queue, target));
         let pages = Arc::new(Pages::new(Arc::clone(&gpu)));
-        let queue = Queue::start(&gpu, &pages, properties.clone())?;
+        // These two report a submission that failed as the loss of the device.
+        let api = gpu.device.adapter_info().backend;
+        let confirms = !matches!(api, wgpu::Backend::Vulkan | wgpu::Backend::Dx12);
+        let queue = Queue::start(&gpu, &pages, properties.clone(), confirms)?;
         Ok(Self {
             queue,
             pages,

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use gridlane_ir::analysis::Steering;
 use gridlane_ir::{FaultKind, Kernel, Op, Site, SourceLoc, with_stack_for};
 use gridlane_runtime::backend::{Compiled, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
@@ -31,6 +32,7 @@ pub(crate) struct Program {
     general: Risks,
     listing: String,
     specialises: bool,
+    pub needs_good_input: bool,
     shaders: Mutex<Shaders>,
 }
 
@@ -45,6 +47,7 @@ struct Shaders {
 impl Program {
     /// Refuses what the target cannot run. The driver sees nothing before the first launch.
     pub(crate) fn new(kernel: &Kernel, target: &Target, specialises: bool) -> Result<Self> {
+        let needs_good_input = Steering::of(kernel).needs_good_input();
         let mut kernel = wgsl::prepare(kernel);
         let first_loop = kernel
             .body
@@ -64,6 +67,7 @@ impl Program {
             general,
             listing,
             specialises,
+            needs_good_input,
             shaders: Mutex::default(),
         })
     }

@@ -1,6 +1,7 @@
 //! Turns a batch's commands into driver calls.
 
 use std::mem::take;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use gridlane_ir::analysis::Interval;
@@ -14,7 +15,9 @@ use super::{Flight, Patience, Queue, RECORDS_OFFSET, Shared};
 use crate::MAX_GRID_DIM;
 use crate::driver::{Bound, Geometry, Graph, Outcome, Stream};
 use crate::emit::{LOG_WORDS, LaunchBlock};
-use crate::program::{Kind, Program, Traced, Values, address, fits_one_launch, pointers};
+use crate::program::{
+    Kind, Program, Traced, Values, address, fits_one_launch, needs_good_input, pointers,
+};
 
 /// The most commands, and staged bytes, that are handled under the server's lock.
 const QUICK_COMMANDS: usize = 32;
@@ -29,6 +32,8 @@ pub(super) struct Issuer {
     launch_state: u64,
     launches: u64,
     flights: u64,
+    /// The tick of the last batch that has, or comes after, a launch that may yet be found to fault.
+    doubtful: u64,
     ranges: Vec<Interval>,
 }
 
@@ -55,12 +60,13 @@ impl Issuer {
             launch_state,
             launches: 0,
             flights: 0,
+            doubtful: 0,
             ranges: Vec::new(),
         }
     }
 
     /// Whether the batch is small, and could be issued without waiting.
-    pub(super) fn is_quick(&self, batch: &Batch, ring_free: u64) -> bool {
+    pub(super) fn is_quick(&self, batch: &Batch, ring_free: u64, completed: u64) -> bool {
         let fits = |bytes| {
             bytes <= QUICK_BYTES
                 && self
@@ -68,13 +74,33 @@ impl Issuer {
                     .as_ref()
                     .is_some_and(|ring| ring.has_room(bytes, ring_free))
         };
-        let step_bytes = |step: &Step| match step {
-            Step::Command(index) => quick_bytes(batch.command(*index)),
-            Step::Graph { checks, .. } => Some(padded(checks.len() * RECORD_BYTES)),
+        let mut is_doubtful = self.doubtful > completed || !batch.after().is_empty();
+        let mut step_bytes = |step: &Step| {
+            let (bytes, needs_good_input, launches) = match *step {
+                Step::Command(index) => {
+                    let command = batch.command(index);
+                    let launches = matches!(command, Command::Launch(_));
+                    (quick_bytes(command), needs_good_input(command), launches)
+                }
+                Step::Graph {
+                    ref checks,
+                    needs_good_input,
+                    ..
+                } => (
+                    Some(padded(checks.len() * RECORD_BYTES)),
+                    needs_good_input,
+                    true,
+                ),
+            };
+            let must_wait = is_doubtful && needs_good_input;
+            is_doubtful |= launches;
+            bytes.filter(|_| !must_wait)
         };
         let bytes = match replay::plan_of(batch).map(OnceLock::get) {
             Some(Some(plan)) if plan.len() <= QUICK_COMMANDS => plan.iter().map(step_bytes).sum(),
-            None if batch.len() <= QUICK_COMMANDS => batch.commands().map(quick_bytes).sum(),
+            None if batch.len() <= QUICK_COMMANDS => (0..batch.len())
+                .map(|index| step_bytes(&Step::Command(index)))
+                .sum(),
             _ => None,
         };
         bytes.is_some_and(fits)
@@ -93,6 +119,7 @@ impl Issuer {
             self.ring = Ring::new(&shared.context).ok();
         }
         for &fence in batch.after() {
+            self.doubtful = batch.fence().tick;
             if let Some(event) = shared.event_of(fence) {
                 shared.vital(|bound| bound.order_after(&self.stream, &event));
             }
@@ -194,6 +221,15 @@ impl Run<'_> {
         }
     }
 
+    /// Waits until each launch that comes before the next command has been reported if it has faulted.
+    fn await_faults(&mut self) {
+        if take(&mut self.issuer.doubtful) > self.queue.completed.load(Ordering::Acquire) {
+            let flight = self.flight(false);
+            self.shared.take_off(self.queue, flight);
+            while (self.shared).land_oldest(self.queue, self.queue.state.lock(), Patience::Sleep) {}
+        }
+    }
+
     fn step(&mut self, step: &Step) {
         let batch = self.batch;
         let (outcome, commands) = match *step {
@@ -202,7 +238,18 @@ impl Run<'_> {
                 ref graph,
                 ref commands,
                 ref checks,
-            } => (self.graph(graph, checks), commands.clone()),
+                needs_good_input,
+            } => {
+                if needs_good_input {
+                    self.await_faults();
+                }
+                if commands.clone().any(|index| batch.has_failed_input(index)) {
+                    return commands
+                        .clone()
+                        .for_each(|index| self.step(&Step::Command(index)));
+                }
+                (self.graph(graph, checks), commands.clone())
+            }
         };
         if let Err(error) = outcome {
             commands.for_each(|index| batch.fail(index, error.clone()));
@@ -225,6 +272,7 @@ impl Run<'_> {
             bound.download(address, records.host, records.bytes, stream)
         })?;
         let checks = Arc::clone(checks);
+        self.issuer.doubtful = self.batch.fence().tick;
         self.notes.push(Note::Faults { checks, records });
         Ok(())
     }
@@ -313,6 +361,12 @@ impl Run<'_> {
     fn launch(&mut self, index: usize, dispatch: &Dispatch<'_>) -> Result<()> {
         let program = Program::of(dispatch)
             .ok_or_else(|| Error::Invalid("the kernel was compiled for another device".into()))?;
+        if needs_good_input(Command::Launch(*dispatch)) {
+            self.await_faults();
+        }
+        if self.batch.has_failed_input(index) {
+            return Ok(());
+        }
         let cubes = match dispatch.cubes {
             Cubes::Direct(cubes) => cubes,
             Cubes::Indirect(span) => self.fetch_cubes(span)?,
@@ -377,6 +431,7 @@ impl Run<'_> {
                 });
                 self.is_slow = true;
             }
+            self.issuer.doubtful = self.batch.fence().tick;
             self.notes.push(Note::Fault {
                 command: index,
                 kernel: Arc::clone(kernel),

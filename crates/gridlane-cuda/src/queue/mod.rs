@@ -151,7 +151,11 @@ impl Queues {
             && state.backlog.is_empty()
             && !state.is_issuing
             && state.commands < MOST_QUICK_COMMANDS
-            && queue.issuer.lock().is_quick(&batch, state.ring_free);
+            && queue.issuer.lock().is_quick(
+                &batch,
+                state.ring_free,
+                queue.completed.load(Ordering::Acquire),
+            );
         if !is_quick && state.thread.is_none() {
             let shared = Arc::clone(shared);
             match std::thread::Builder::new()

@@ -4,6 +4,7 @@
 //! Each run of commands that needs nothing of the host becomes one graph; the rest are issued as
 //! usual. A graph freezes its kernels' parameters, so their fault records cannot be in the ring.
 //! They are in the queue's own device memory, which is zeroed before the graph and read after it.
+//! A launch that must wait to hear of the faults before it therefore starts a new graph.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -14,7 +15,7 @@ use gridlane_runtime::backend::{Batch, Command, Cubes, Dispatch, MAX_QUEUES};
 use super::notes::FAULT_BYTES;
 use crate::driver::{Bound, Chain, Context, Graph, MAX_NODE_BYTES, Outcome};
 use crate::emit::LaunchBlock;
-use crate::program::{Kind, Program, address, fits_one_launch, pointers};
+use crate::program::{Kind, Program, address, fits_one_launch, needs_good_input, pointers};
 
 /// A launch's `state`, and then its fault record.
 pub(super) const RECORD_BYTES: usize = 8 + FAULT_BYTES;
@@ -32,6 +33,7 @@ pub(super) enum Step {
         graph: Graph,
         commands: Range<usize>,
         checks: Checks,
+        needs_good_input: bool,
     },
 }
 
@@ -50,8 +52,17 @@ pub(super) fn plan(context: &Arc<Context>, batch: &Batch, records: u64) -> Vec<S
     let (mut steps, mut start) = (Vec::new(), 0);
     while start < batch.len() {
         let run = (start..batch.len()).take(MAX_NODES);
+        let mut may_have_faulted = false;
+        let joins = |&command: &Command<'_>| {
+            let must_wait = may_have_faulted && needs_good_input(command);
+            node(command).is_some_and(|may_fault| {
+                may_have_faulted |= may_fault;
+                !must_wait
+            })
+        };
         let nodes = run
-            .take_while(|&index| is_node(batch.command(index)))
+            .map(|index| batch.command(index))
+            .take_while(joins)
             .count();
         let commands = start..start + nodes.max(1);
         start = commands.end;
@@ -66,22 +77,23 @@ pub(super) fn plan(context: &Arc<Context>, batch: &Batch, records: u64) -> Vec<S
     steps
 }
 
-fn is_node(command: Command<'_>) -> bool {
+/// Whether a command may fault, if it can be a node.
+fn node(command: Command<'_>) -> Option<bool> {
     match command {
-        Command::Copy { to: span, .. } | Command::Zero(span) => span.bytes <= MAX_NODE_BYTES,
-        Command::Discard(_) => true,
-        Command::Launch(dispatch) => match (
-            dispatch.cubes,
-            Program::of(&dispatch).map(|program| &program.kind),
-        ) {
-            (Cubes::Direct(cubes), _) if !fits_one_launch(cubes) => false,
-            (Cubes::Direct(cubes), Some(Kind::Traced(traced))) => {
-                !traced.emitted.prints && traced.entry(&dispatch, cubes, &mut Vec::new()).is_ok()
+        Command::Copy { to: span, .. } | Command::Zero(span) => {
+            (span.bytes <= MAX_NODE_BYTES).then_some(false)
+        }
+        Command::Discard(_) => Some(false),
+        Command::Launch(dispatch) => match (dispatch.cubes, &Program::of(&dispatch)?.kind) {
+            (Cubes::Direct(cubes), _) if !fits_one_launch(cubes) => None,
+            (Cubes::Direct(cubes), Kind::Traced(traced)) if !traced.emitted.prints => {
+                let (_, entry) = traced.entry(&dispatch, cubes, &mut Vec::new()).ok()?;
+                Some(entry.may_fault)
             }
-            (Cubes::Direct(_), Some(Kind::Source { .. })) => true,
-            _ => false,
+            (Cubes::Direct(_), Kind::Source { .. }) => Some(false),
+            _ => None,
         },
-        _ => false,
+        _ => None,
     }
 }
 
@@ -104,6 +116,9 @@ fn build(bound: &Bound<'_>, batch: &Batch, commands: Range<usize>, records: u64)
     }
     Ok(Step::Graph {
         graph: chain.finish()?,
+        needs_good_input: commands
+            .clone()
+            .any(|index| needs_good_input(batch.command(index))),
         commands,
         checks: checks.into(),
     })
@@ -116,7 +131,7 @@ fn add_launch(
     record: u64,
 ) -> Outcome<Option<Arc<Kernel>>> {
     let (Cubes::Direct(cubes), Some(program)) = (dispatch.cubes, Program::of(dispatch)) else {
-        unreachable!("`is_node` lets no other launch through");
+        unreachable!("`node` lets no other launch through");
     };
     let mut values = program.values(dispatch);
     let mut parameters = pointers(&mut values);
@@ -133,7 +148,7 @@ fn add_launch(
             parameters.push((&raw mut block).cast());
             let (function, entry) = traced
                 .entry(dispatch, cubes, &mut Vec::new())
-                .expect("`is_node` found one");
+                .expect("`node` found one");
             (
                 function,
                 entry.may_fault.then(|| Arc::clone(&traced.kernel)),

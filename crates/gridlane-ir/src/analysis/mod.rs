@@ -4,9 +4,12 @@
 mod flow;
 mod interval;
 mod partings;
+mod steering;
 mod uniformity;
 
 pub use flow::{Domain, Flow, Split};
 pub use interval::Interval;
+#[doc(hidden)]
+pub use steering::Steering;
 pub use uniformity::Uniformity;
 pub(crate) use uniformity::settle_barriers;

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Compiled, Fence, Span};
 use crate::Error;
+use crate::server::Ledger;
 use crate::sort::sort_by_number;
 
 /// One step of a [`Batch`]. Only the bindings of a launch can be empty spans.
@@ -154,6 +155,8 @@ pub struct Batch {
     inline: Vec<u8>,
     failed: AtomicBool,
     outcome: Mutex<Outcome>,
+    /// Its device's, from when it is first closed.
+    ledger: Option<Arc<Ledger>>,
 }
 
 impl Batch {
@@ -239,6 +242,20 @@ impl Batch {
     pub fn fail(&self, index: usize, error: Error) {
         self.outcome.lock().failures.push((index, error));
         self.failed.store(true, Ordering::Release);
+        if let Some(ledger) = &self.ledger {
+            ledger.fail(self.fence, index);
+        }
+    }
+
+    /// Whether the launch at `index` reads bytes that a failure has spoiled. If so, leave it out and
+    /// report nothing: it could run for ever on such input, and its outputs take that failure.
+    ///
+    /// The answer takes in the failures that have been reported so far, in this batch and in those
+    /// that it comes after. Ask in the order of the commands.
+    #[inline]
+    pub fn has_failed_input(&self, index: usize) -> bool {
+        let ledger = self.ledger.as_deref().filter(|it| it.has_failures());
+        ledger.is_some_and(|ledger| ledger.has_failed_input(self.fence, index))
     }
 
     /// Reports that every command failed, as when the device is lost.
@@ -255,8 +272,9 @@ impl Batch {
 
 /// The recording side.
 impl Batch {
-    pub(crate) fn set_fence(&mut self, fence: Fence) {
+    pub(crate) fn close(&mut self, fence: Fence, ledger: &Arc<Ledger>) {
         self.fence = fence;
+        self.ledger.get_or_insert_with(|| Arc::clone(ledger));
     }
 
     /// Fills an empty batch, which takes no further commands.
@@ -350,13 +368,21 @@ impl Batch {
         });
     }
 
-    /// The first failure of each command that has one, by rising index. Ask once the fence has
-    /// passed.
-    pub(crate) fn failures(&self) -> Vec<(usize, Error)> {
-        if !self.failed.load(Ordering::Acquire) {
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Acquire)
+    }
+
+    /// The first failure so far of each of these commands that has one, by rising index.
+    pub(crate) fn failures(&self, commands: Range<usize>) -> Vec<(usize, Error)> {
+        if !self.has_failed() {
             return Vec::new();
         }
-        let mut failures = self.outcome.lock().failures.clone();
+        let outcome = self.outcome.lock();
+        let within = outcome
+            .failures
+            .iter()
+            .filter(|it| commands.contains(&it.0));
+        let mut failures: Vec<_> = within.cloned().collect();
         sort_by_number(&mut failures, |(index, _)| *index as u64);
         failures.dedup_by_key(|(index, _)| *index);
         failures

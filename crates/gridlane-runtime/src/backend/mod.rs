@@ -9,7 +9,8 @@
 //! 2. A batch starts only once every fence of [`Batch::after`] has passed. Those fences always
 //!    belong to batches that were submitted earlier, so waits cannot form a cycle.
 //! 3. Every submitted batch passes its [`Fence`] in the end, whatever goes wrong. A command that
-//!    fails is reported with [`Batch::fail`] before then, and the commands after it still run.
+//!    fails is reported with [`Batch::fail`] before then, and the commands after it still run,
+//!    but for launches whose [input has failed](Batch::has_failed_input).
 //! 4. Once a fence has passed, the device touches no memory on behalf of that batch.
 
 mod batch;

@@ -1,6 +1,7 @@
 //! The handle through which a program uses a device.
 
 mod data;
+mod overwrite;
 mod pending;
 mod read;
 mod resource;
@@ -166,6 +167,7 @@ impl Client {
         Work {
             stream: self.stream.id,
             accesses: &[],
+            confined: &[],
             effect,
             nanos,
             receipt: None,

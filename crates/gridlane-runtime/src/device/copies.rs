@@ -82,6 +82,7 @@ impl CopyQueue for Copies<'_> {
             let work = Work {
                 stream: *stream,
                 accesses: &[],
+                confined: &[],
                 effect: Effect::Observe,
                 nanos: 0,
                 receipt,

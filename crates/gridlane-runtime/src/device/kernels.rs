@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use gridlane_ir::analysis::Steering;
 use gridlane_ir::{Access, Builder, Kernel, Options, with_stack_for};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -35,6 +36,8 @@ pub(crate) struct Program {
     pub(crate) compiled: Arc<dyn Compiled>,
     /// What it does to each of its buffers.
     pub(crate) buffers: Vec<Access>,
+    /// For each, whether it writes the same bytes whatever the buffers hold. Empty if unknown.
+    pub(crate) has_fixed_writes: Vec<bool>,
     pub(crate) scalars: usize,
 }
 
@@ -229,6 +232,7 @@ fn compile(device: &Device, kernel: &Arc<Kernel>, code: u128) -> Result<Program>
         code,
         compiled,
         buffers: kernel.buffers().map(|(_, info)| info.access).collect(),
+        has_fixed_writes: Steering::of(kernel).has_fixed_writes(),
         scalars: kernel.scalars().len(),
     })
 }

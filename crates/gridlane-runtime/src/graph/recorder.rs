@@ -258,6 +258,7 @@ pub(crate) fn run_steps(client: &Client, steps: &[Step]) -> Result<()> {
         let work = Work {
             stream: client.stream_id(),
             accesses: &step.accesses,
+            confined: step.confined(),
             effect: step.effect(),
             nanos: step.nanos,
             receipt,

@@ -2,7 +2,8 @@
 //!
 //! One that was created with data and is never written again is a constant, and is not uploaded
 //! again. One that is written, and that only the graph holds, is a *temporary*: it starts afresh in
-//! each replay, and shares memory with others whose uses do not overlap its own.
+//! each replay, and shares memory with others whose uses do not overlap its own. One that
+//! the program keeps is an *output*: each replay mends what an earlier one has spoiled of it.
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -12,8 +13,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::recorder::Recording;
-use crate::buffer::Hold;
-use crate::server::{Action, BufferId, Region, Step};
+use crate::buffer::{Hold, View};
+use crate::server::{Action, BufferId, Bytes, Region, Step};
 use crate::sort::sort_by_number;
 
 struct Temporary {
@@ -57,6 +58,7 @@ pub(super) fn settle(recording: &mut Recording) -> (Vec<Step>, Vec<Arc<Hold>>) {
             }
         }
     }
+    mend_outputs(&mut steps, recording);
     let steps = share(steps, &mut temporaries);
     let has_moved = |buffer: BufferId| {
         let temporary = temporaries.get(&buffer.serial);
@@ -64,6 +66,34 @@ pub(super) fn settle(recording: &mut Recording) -> (Vec<Step>, Vec<Arc<Hold>>) {
     };
     holds.retain(|hold| !hold.buffer().is_some_and(has_moved));
     (steps, holds)
+}
+
+/// Lets a launch that is the first to use some bytes of a new buffer clear their failures, if it
+/// writes the same ones in each replay. One whose places depend on data may be updating a state.
+fn mend_outputs(steps: &mut [Step], recording: &Recording) {
+    let new = recording.allocated.iter().filter_map(View::region);
+    // The hull of each one's bytes that have been used so far.
+    let mut used: FxHashMap<u64, Option<Bytes>> = new.map(|it| (it.buffer.serial, None)).collect();
+    for Step {
+        action, accesses, ..
+    } in steps
+    {
+        for (at, access) in accesses.iter_mut().enumerate() {
+            let Region { buffer, bytes } = access.region;
+            let Some(used) = used.get_mut(&buffer.serial) else {
+                continue;
+            };
+            if let Action::Launch {
+                has_fixed_writes, ..
+            } = action
+            {
+                let is_first = used.is_none_or(|used| !used.overlaps(bytes));
+                access.replaces |=
+                    is_first && !access.reads && has_fixed_writes.get(at) == Some(&true);
+            }
+            *used = Some(used.map_or(bytes, |used| used.hull(bytes)));
+        }
+    }
 }
 
 /// Gives each temporary the smallest idle home that is large enough, or else its own allocation.

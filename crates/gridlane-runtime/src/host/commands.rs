@@ -259,7 +259,12 @@ impl Work for Commands {
     fn begin(&self, batch: &Batch, index: usize) -> (Step, u64, Cost) {
         let command = batch.command(index);
         if let Command::Launch(dispatch) = command {
-            let cube_count = self.cube_count(dispatch.cubes).unwrap_or_else(|error| {
+            let cube_count = if batch.has_failed_input(index) {
+                Ok([0; 3])
+            } else {
+                self.cube_count(dispatch.cubes)
+            };
+            let cube_count = cube_count.unwrap_or_else(|error| {
                 batch.fail(index, error);
                 [0; 3]
             });

@@ -77,10 +77,13 @@ fn open(threads: usize) -> HostBackend {
 /// Submits the next batch of a queue that is idle.
 fn submit(backend: &HostBackend, queue: u8, record: impl FnOnce(&mut Batch)) -> Arc<Batch> {
     let mut batch = Batch::default();
-    batch.set_fence(Fence {
-        queue: QueueId(queue),
-        tick: backend.completed(QueueId(queue)) + 1,
-    });
+    batch.close(
+        Fence {
+            queue: QueueId(queue),
+            tick: backend.completed(QueueId(queue)) + 1,
+        },
+        &Arc::default(),
+    );
     record(&mut batch);
     let batch = Arc::new(batch);
     // SAFETY: each test keeps its memory until it has waited, and gives conflicting batches no chance to overlap.
@@ -97,7 +100,7 @@ fn run(backend: &HostBackend, record: impl FnOnce(&mut Batch)) -> Vec<(usize, St
         "the server must be able to reuse the batch"
     );
     batch
-        .failures()
+        .failures(0..usize::MAX)
         .into_iter()
         .map(|(index, error)| (index, error.to_string()))
         .collect()
@@ -179,7 +182,7 @@ fn a_long_launch_takes_turns_with_another_queue() {
     has_started.recv_timeout(PATIENCE).unwrap();
     submit(&backend, 1, |batch| launch(batch, &release, [1; 3]));
     backend.wait(long.fence(), Waiting::Asleep).unwrap();
-    assert_eq!(long.failures().len(), 1);
+    assert_eq!(long.failures(0..usize::MAX).len(), 1);
 }
 
 #[test]

@@ -65,6 +65,7 @@ impl Region {
             region: self,
             reads: true,
             writes: false,
+            replaces: false,
         }
     }
 
@@ -73,6 +74,7 @@ impl Region {
             region: self,
             reads: false,
             writes: true,
+            replaces: false,
         }
     }
 }
@@ -83,6 +85,8 @@ pub(crate) struct Access {
     pub(crate) region: Region,
     pub(crate) reads: bool,
     pub(crate) writes: bool,
+    /// Whether a launch that succeeds leaves none of the region's old failures.
+    pub(crate) replaces: bool,
 }
 
 /// How a command passes failures on.
@@ -96,6 +100,10 @@ pub(crate) enum Effect {
     Compute,
     /// Changes no buffer's value. A failure goes to its receipt, and not to its stream.
     Observe,
+    /// Clears the failures of a footprint that later commands will write.
+    Forget,
+    /// Undoes a `Forget`, since those commands will not come.
+    Restore,
 }
 
 /// A stream, and the queue that it shares with others once all queues are taken.

@@ -102,7 +102,7 @@ impl Server {
         let pending = self.unsettled(&history);
         self.pool
             .free(buffer.slot, &pending.fences().map(use_of).collect::<Uses>());
-        if !self.spoiled.is_empty() && self.spoiled.cause(buffer.serial, Bytes::ALL).is_some() {
+        if self.ledger.cause(buffer.serial, Bytes::ALL).is_some() {
             self.orphans.insert(buffer.serial, pending);
             self.sweep_orphans();
         }
@@ -185,7 +185,7 @@ impl Server {
         }
         let span = self.span(region)?;
         self.records[region.buffer.slot.index()].mark_written();
-        self.spoiled.clear(region.buffer.serial, region.bytes);
+        self.ledger.clear(region.buffer.serial, region.bytes);
         Some(span)
     }
 
@@ -200,9 +200,9 @@ impl Server {
     /// Checks a pinned region whose work has settled, before it is handed to other code to use.
     pub(crate) fn lend(&mut self, region: Region) -> Result<()> {
         let record = &mut self.records[region.buffer.slot.index()];
-        let spoiled = self.spoiled.cause(region.buffer.serial, region.bytes);
-        if let Some(cause) = spoiled.or(record.refusal()) {
-            return Err(cause.clone());
+        let spoiled = self.ledger.cause(region.buffer.serial, region.bytes);
+        if let Some(cause) = (spoiled.map(|it| it.report())).or_else(|| record.refusal().cloned()) {
+            return Err(cause);
         }
         record.mark_written();
         Ok(())

@@ -13,7 +13,11 @@
 
 mod access;
 mod buffers;
+mod cause;
+mod follow;
+mod footprint;
 mod hazards;
+mod ledger;
 mod queue;
 mod script;
 mod settle;
@@ -29,9 +33,11 @@ use smallvec::SmallVec;
 
 pub(crate) use access::{Access, BufferId, Bytes, Effect, Receipt, Region, StreamId, Ticks};
 use buffers::Record;
+use cause::Cause;
+pub(crate) use footprint::{Confined, Footprint};
+pub(crate) use ledger::Ledger;
 use queue::{Note, Queue, Spares};
 pub(crate) use script::{Action, Script, Step};
-use spoiled::Spoiled;
 pub(crate) use syncs::{SyncId, Syncs};
 pub(crate) use timing::{Activity, Timed};
 
@@ -45,6 +51,8 @@ pub(crate) type Spans = SmallVec<[Span; 16]>;
 pub(crate) struct Work<'a> {
     pub(crate) stream: StreamId,
     pub(crate) accesses: &'a [Access],
+    /// Those of the accesses that touch only some of their bytes.
+    pub(crate) confined: &'a [Confined],
     pub(crate) effect: Effect,
     /// About how long it takes; `u64::MAX` to start it at once.
     pub(crate) nanos: u64,
@@ -66,7 +74,7 @@ pub(crate) struct Server {
     spares: Spares,
     /// By slot.
     records: Vec<Record>,
-    spoiled: Spoiled,
+    ledger: Arc<Ledger>,
     /// Dropped buffers with spoiled bytes, and the ticks after which no command can read them.
     orphans: FxHashMap<u64, Ticks>,
     /// Each open stream, with the failures that no `sync` has reported yet.
@@ -92,7 +100,7 @@ impl Server {
             settled: Ticks::default(),
             spares: Spares::default(),
             records: Vec::new(),
-            spoiled: Spoiled::default(),
+            ledger: Arc::default(),
             orphans: FxHashMap::default(),
             streams: FxHashMap::default(),
             next_stream: 0,
@@ -204,6 +212,7 @@ impl Server {
         Work {
             stream,
             accesses,
+            confined,
             effect,
             nanos,
             receipt,
@@ -218,7 +227,9 @@ impl Server {
             record
                 .history
                 .record(access.region.bytes, access.writes, fence, &self.settled);
-            if access.writes && effect != Effect::Observe {
+            if access.writes
+                && !matches!(effect, Effect::Observe | Effect::Forget | Effect::Restore)
+            {
                 record.mark_written();
             } else if let Some(cause) = record.refusal().filter(|_| access.reads) {
                 queue.log.doomed.push((index, cause.clone()));
@@ -231,6 +242,9 @@ impl Server {
             effect,
             accesses_end: log.accesses.len(),
         });
+        if !confined.is_empty() {
+            log.confined.push((index, confined.into()));
+        }
         log.nanos = log.nanos.saturating_add(nanos);
         if let Some((receipt, bytes)) = receipt {
             log.receipts.push((index, receipt));
@@ -275,7 +289,9 @@ impl Server {
         if !self.queues[id.index()].batch.is_empty() {
             // Settling first frees a batch to reuse.
             self.poll();
-            let batch = self.queues[id.index()].close(&mut self.spares);
+            let flight = self.queues[id.index()].close(&mut self.spares, &self.ledger);
+            let batch = Arc::clone(&flight.batch);
+            self.ledger.submit(flight);
             // SAFETY: `close` gave the batch the next tick. The pool reuses or frees no range before
             // its uses have settled, receipts keep host memory until then, and `order` placed each
             // command after those that it conflicts with (invariant 1).
@@ -325,6 +341,6 @@ impl Server {
 
     /// Leaks the host memory of unsettled commands, when the device cannot be waited for.
     pub(crate) fn abandon(&mut self) {
-        self.queues.iter_mut().for_each(Queue::abandon);
+        self.ledger.abandon();
     }
 }

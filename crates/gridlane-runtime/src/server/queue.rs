@@ -1,11 +1,13 @@
 //! The server's side of one queue: the batch being recorded, and those that the device has.
 
-use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Access, Activity, Effect, Receipt, Script, Ticks};
+use super::follow::{Noted, Verdict};
+use super::spoiled::Spoiled;
+use super::{Access, Activity, Confined, Effect, Ledger, Receipt, Script, Ticks};
 use crate::Error;
 use crate::backend::{Batch, Fence, QueueId};
 
@@ -37,6 +39,7 @@ pub(super) struct Note {
 pub(super) struct Log {
     pub(super) notes: Vec<Note>,
     pub(super) accesses: Vec<Access>,
+    pub(super) confined: Vec<(usize, Box<[Confined]>)>,
     pub(super) receipts: Vec<(usize, Arc<Receipt>)>,
     /// Commands that were known to read bad data when they were recorded.
     pub(super) doomed: Vec<(usize, Error)>,
@@ -49,20 +52,34 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// A command's stream, effect and accesses.
-    pub(super) fn command(&self, index: usize) -> (u64, Effect, &[Access]) {
+    pub(super) fn command(&self, index: usize) -> Noted<'_> {
+        let doomed = at(&self.doomed, index);
         if let Some((script, stream)) = &self.script {
             let step = &script.steps[index];
-            return (*stream, step.effect(), &step.accesses);
+            return Noted {
+                stream: *stream,
+                effect: step.effect(),
+                accesses: &step.accesses,
+                confined: step.confined(),
+                doomed,
+            };
         }
         let start = (index.checked_sub(1)).map_or(0, |last| self.notes[last].accesses_end);
         let note = self.notes[index];
-        (
-            note.stream,
-            note.effect,
-            &self.accesses[start..note.accesses_end],
-        )
+        Noted {
+            stream: note.stream,
+            effect: note.effect,
+            accesses: &self.accesses[start..note.accesses_end],
+            confined: at(&self.confined, index).map_or(&[], |it| it),
+            doomed,
+        }
     }
+}
+
+/// The first entry for a command, in a list that is sorted by command.
+pub(super) fn at<T>(entries: &[(usize, T)], index: usize) -> Option<&T> {
+    let found = entries.get(entries.partition_point(|(at, _)| *at < index));
+    found.filter(|(at, _)| *at == index).map(|(_, entry)| entry)
 }
 
 /// A submitted batch.
@@ -73,6 +90,23 @@ pub(super) struct Flight {
 }
 
 impl Flight {
+    /// Applies some of its commands to the spoiled bytes, and gives those whose results are bad.
+    pub(super) fn follow(
+        &self,
+        commands: Range<usize>,
+        spoiled: &mut Spoiled,
+    ) -> Vec<(usize, Verdict)> {
+        let failures = self.batch.failures(commands.clone());
+        let follow = |index| {
+            let verdict = self
+                .log
+                .command(index)
+                .follow(at(&failures, index), spoiled);
+            Some((index, verdict?))
+        };
+        commands.filter_map(follow).collect()
+    }
+
     fn weight(&self) -> usize {
         self.batch.len() + BATCH_WEIGHT
     }
@@ -98,6 +132,7 @@ impl Spares {
         let log = &mut flight.log;
         log.notes.clear();
         log.accesses.clear();
+        log.confined.clear();
         log.doomed.clear();
         log.script = None;
         (log.nanos, log.held_bytes) = (0, 0);
@@ -127,7 +162,8 @@ pub(super) struct Queue {
     paced_until: Option<Instant>,
     held_back: bool,
     submitted: u64,
-    flights: VecDeque<Flight>,
+    /// How many of those have not settled.
+    flying: u64,
     weight: usize,
     held_bytes: u64,
 }
@@ -194,12 +230,12 @@ impl Queue {
 
     #[inline]
     pub(super) fn is_flying(&self) -> bool {
-        !self.flights.is_empty()
+        self.flying > 0
     }
 
     /// Closes the open batch, which the caller then submits.
-    pub(super) fn close(&mut self, spares: &mut Spares) -> Arc<Batch> {
-        self.batch.set_fence(self.open_fence());
+    pub(super) fn close(&mut self, spares: &mut Spares, ledger: &Arc<Ledger>) -> Flight {
+        self.batch.close(self.open_fence(), ledger);
         self.submitted += 1;
         self.held_back = false;
         let mut flight = spares.take();
@@ -208,19 +244,15 @@ impl Queue {
         mem::swap(&mut flight.log, &mut self.log);
         self.weight += flight.weight();
         self.held_bytes += flight.log.held_bytes;
-        let batch = Arc::clone(&flight.batch);
-        self.flights.push_back(flight);
-        batch
+        self.flying += 1;
+        flight
     }
 
-    /// Takes the oldest flight, if its tick is at most `tick`.
-    pub(super) fn land(&mut self, tick: u64) -> Option<Flight> {
-        let flight = self
-            .flights
-            .pop_front_if(|flight| flight.batch.fence().tick <= tick)?;
+    /// Takes note that its oldest flight has settled.
+    pub(super) fn land(&mut self, flight: &Flight) {
+        self.flying -= 1;
         self.weight -= flight.weight();
         self.held_bytes -= flight.log.held_bytes;
-        Some(flight)
     }
 
     /// A fence to wait for, if callers have run too far ahead of the device. It is halfway through
@@ -228,12 +260,9 @@ impl Queue {
     #[inline]
     pub(super) fn backlog(&self) -> Option<Fence> {
         let over = self.weight > MAX_WEIGHT || self.held_bytes > MAX_HELD_BYTES;
-        let halfway = (self.flights.len() / 2).checked_sub(1).filter(|_| over)?;
-        Some(self.flights[halfway].batch.fence())
-    }
-
-    /// Leaks what the device may still be using.
-    pub(super) fn abandon(&mut self) {
-        mem::forget(mem::take(&mut self.flights));
+        (over && self.flying > 1).then(|| Fence {
+            queue: self.id,
+            tick: self.submitted - self.flying.div_ceil(2),
+        })
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Access, Effect, Server, Spans, StreamId};
+use super::{Access, Confined, Effect, Server, Spans, StreamId};
 use crate::backend::{Batch, Compiled, Cubes, Replay, Span};
 
 #[derive(Clone)]
@@ -21,6 +21,9 @@ pub(crate) enum Action {
         /// The kernel's buffers that have no access, by rising number.
         empty: SmallVec<[usize; 2]>,
         scalars: SmallVec<[u64; 4]>,
+        confined: Box<[Confined]>,
+        /// By access, whether it writes the same bytes whatever the buffers hold.
+        has_fixed_writes: SmallVec<[bool; 16]>,
     },
     Write {
         data: Arc<Vec<u8>>,
@@ -31,6 +34,8 @@ pub(crate) enum Action {
     Zero,
     /// Starts a new life of a graph's temporary, with none of the last one's failures.
     Discard,
+    /// Moves no data, and only has this effect on the failures of a footprint.
+    Mark(Effect, Confined),
 }
 
 /// A command on buffers, wherever those may be when it runs. It does not keep them alive.
@@ -47,6 +52,15 @@ impl Step {
             Action::Launch { .. } => Effect::Compute,
             Action::Copy => Effect::Copy,
             Action::Write { .. } | Action::Zero | Action::Discard => Effect::Overwrite,
+            Action::Mark(effect, _) => effect,
+        }
+    }
+
+    pub(crate) fn confined(&self) -> &[Confined] {
+        match &self.action {
+            Action::Launch { confined, .. } => confined,
+            Action::Mark(_, confined) => std::slice::from_ref(confined),
+            _ => &[],
         }
     }
 
@@ -83,6 +97,11 @@ impl Step {
             Action::Copy => batch.push_copy(spans[0], spans[1]),
             Action::Zero => batch.push_zero(spans[0]),
             Action::Discard => batch.push_discard(spans[0]),
+            // The bytes between the runs keep their values.
+            Action::Mark(_, confined) => batch.push_discard(Span {
+                bytes: confined.footprint.run,
+                ..spans[0]
+            }),
         }
     }
 }

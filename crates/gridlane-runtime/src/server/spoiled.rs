@@ -4,13 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use super::Bytes;
-use crate::Error;
+use super::{Bytes, Cause};
 
 /// Maps a buffer's serial number and a run's start to the run's end and cause.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Spoiled {
-    runs: BTreeMap<(u64, u64), (u64, Error)>,
+    runs: BTreeMap<(u64, u64), (u64, Cause)>,
 }
 
 impl Spoiled {
@@ -20,14 +19,14 @@ impl Spoiled {
     }
 
     /// The runs that overlap `bytes`, whole, from the last to the first.
-    fn overlapping(&self, serial: u64, bytes: Bytes) -> impl Iterator<Item = (Bytes, &Error)> {
+    fn overlapping(&self, serial: u64, bytes: Bytes) -> impl Iterator<Item = (Bytes, &Cause)> {
         let earlier = self.runs.range((serial, 0)..(serial, bytes.end)).rev();
         let runs = earlier.map(|(&(_, start), (end, cause))| (Bytes::new(start, *end), cause));
         runs.take_while(move |(run, _)| run.overlaps(bytes))
     }
 
     /// Why some of `bytes` are spoiled, if any are.
-    pub(super) fn cause(&self, serial: u64, bytes: Bytes) -> Option<&Error> {
+    pub(super) fn cause(&self, serial: u64, bytes: Bytes) -> Option<&Cause> {
         self.overlapping(serial, bytes)
             .next()
             .map(|(_, cause)| cause)
@@ -52,16 +51,25 @@ impl Spoiled {
         }
     }
 
-    pub(super) fn spoil(&mut self, serial: u64, bytes: Bytes, cause: Error) {
+    pub(super) fn spoil(&mut self, serial: u64, bytes: Bytes, cause: Cause) {
         self.clear(serial, bytes);
         self.runs.insert((serial, bytes.start), (bytes.end, cause));
     }
 
+    /// Marks the failures on `bytes` as old.
+    pub(super) fn age(&mut self, serial: u64, bytes: Bytes) {
+        self.carry((serial, bytes), (serial, bytes), Cause::aged);
+    }
+
     /// Makes each byte of the target as good or as spoiled as the byte that was copied there.
     pub(super) fn copy(&mut self, from: (u64, Bytes), to: (u64, Bytes)) {
+        self.carry(from, to, Cause::passed_on);
+    }
+
+    fn carry(&mut self, from: (u64, Bytes), to: (u64, Bytes), change: fn(&Cause) -> Cause) {
         let shift = |at: u64| at.clamp(from.1.start, from.1.end) - from.1.start + to.1.start;
         let copied: Vec<_> = (self.overlapping(from.0, from.1))
-            .map(|(run, cause)| ((to.0, shift(run.start)), (shift(run.end), cause.clone())))
+            .map(|(run, cause)| ((to.0, shift(run.start)), (shift(run.end), change(cause))))
             .collect();
         self.clear(to.0, to.1);
         self.runs.extend(copied);
@@ -71,6 +79,7 @@ impl Spoiled {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Error;
 
     #[test]
     fn agrees_with_a_cause_for_each_byte() {
@@ -84,7 +93,11 @@ mod tests {
             let run = |start: usize| Bytes::new(start as u64, (start + len) as u64);
             match rng.u8(..3) {
                 0 => {
-                    spoiled.spoil(buffer as u64, run(start), Error::Device(step.to_string()));
+                    spoiled.spoil(
+                        buffer as u64,
+                        run(start),
+                        Cause::new(Error::Device(step.to_string())),
+                    );
                     model[buffer][start..][..len].fill(Some(step));
                 }
                 1 => {
@@ -102,12 +115,13 @@ mod tests {
             }
             for (serial, bytes) in (0..).zip(&model) {
                 for (at, expected) in (0..).zip(bytes) {
-                    let cause = spoiled
-                        .cause(serial, Bytes::new(at, at + 1))
-                        .map(Error::to_string);
+                    let cause = spoiled.cause(serial, Bytes::new(at, at + 1));
+                    let message = cause.map(|cause| cause.report().to_string());
                     assert_eq!(
-                        cause,
-                        expected.map(|step| format!("the device failed: {step}"))
+                        message.as_deref().and_then(|it| it.lines().next()),
+                        expected
+                            .map(|step| format!("the device failed: {step}"))
+                            .as_deref()
                     );
                 }
             }

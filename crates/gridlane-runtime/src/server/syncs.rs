@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use super::Cause;
 use crate::Error;
 
 /// Names one sync of one stream.
@@ -15,7 +16,7 @@ struct Unanswered {
     id: SyncId,
     /// The last batch that it answers for.
     tick: u64,
-    failure: Option<Error>,
+    failure: Option<Cause>,
 }
 
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub(crate) struct Syncs {
     /// Oldest first.
     unanswered: VecDeque<Unanswered>,
     /// The first failure of the work after all of those.
-    unclaimed: Option<Error>,
+    unclaimed: Option<Cause>,
     last: SyncId,
 }
 
@@ -40,14 +41,14 @@ impl Syncs {
     }
 
     /// Notes a failure in the batch with this tick. Failures come in the order of the work.
-    pub(super) fn fail(&mut self, tick: u64, cause: &Error) {
+    pub(super) fn fail(&mut self, tick: u64, cause: &Cause) {
         let index = self.unanswered.partition_point(|sync| sync.tick < tick);
         self.failure_at(index).get_or_insert_with(|| cause.clone());
     }
 
     /// Ends a sync whose work has settled, and gives that work's first failure.
     pub(crate) fn answer(&mut self, id: SyncId) -> Option<Error> {
-        self.remove(id)?.1
+        Some(self.remove(id)?.1?.report())
     }
 
     /// Ends a sync that will give no answer. The next one answers for its work too.
@@ -57,12 +58,12 @@ impl Syncs {
         }
     }
 
-    fn remove(&mut self, id: SyncId) -> Option<(usize, Option<Error>)> {
+    fn remove(&mut self, id: SyncId) -> Option<(usize, Option<Cause>)> {
         let index = (self.unanswered.binary_search_by_key(&id, |sync| sync.id)).ok()?;
         Some((index, self.unanswered.remove(index)?.failure))
     }
 
-    fn failure_at(&mut self, index: usize) -> &mut Option<Error> {
+    fn failure_at(&mut self, index: usize) -> &mut Option<Cause> {
         match self.unanswered.get_mut(index) {
             Some(sync) => &mut sync.failure,
             None => &mut self.unclaimed,

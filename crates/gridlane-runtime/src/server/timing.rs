@@ -40,6 +40,7 @@ impl Server {
         let work = Work {
             stream,
             accesses: &[],
+            confined: &[],
             effect: Effect::Observe,
             nanos: 0,
             receipt: None,

@@ -12,8 +12,9 @@ use wgpu::MapMode;
 
 use super::Timeline;
 use super::clock::Dial;
+use super::confirm::Expected;
 use super::launch::REPORT_BYTES;
-use super::staging::{Chunk, STAMPS_START};
+use super::staging::{Chunk, MARKS_START, STAMPS_START};
 use crate::exit::Visit;
 use crate::gpu::{Failure, Gpu};
 use crate::program::Program;
@@ -54,6 +55,8 @@ pub(super) struct Submission {
     pub launches: Vec<usize>,
     /// The commands that read the device's clock.
     pub stamps: Vec<usize>,
+    /// What must be in `download` if the GPU has run all of it.
+    pub marks: Option<Expected>,
     pub deliveries: Vec<Delivery>,
     pub sequel: Sequel,
     /// Gets an answer for each chunk.
@@ -136,13 +139,15 @@ impl Submission {
                 }
             }
         }
+        let mut has_run = true;
         if let Some(chunk) = &self.download {
             gpu.attempt(|| {
-                self.deliver(
-                    &chunk.buffer.get_mapped_range(..chunk.used).ok()?,
-                    batch,
-                    dial,
-                );
+                let bytes = chunk.buffer.get_mapped_range(..chunk.used).ok()?;
+                has_run = (self.marks.iter()).all(|it| it.is_in(&bytes[MARKS_START as usize..]));
+                if has_run {
+                    self.deliver(&bytes, batch, dial);
+                }
+                drop(bytes);
                 chunk.buffer.unmap();
                 Some(())
             })?;
@@ -151,6 +156,13 @@ impl Submission {
             .iter_mut()
             .chain(&mut self.download)
             .for_each(|chunk| chunk.is_ready = true);
+        if !has_run {
+            return Err(Failure::Refused(
+                "the GPU did not finish some work, as when the system ends a kernel that runs too \
+                 long; split long launches into shorter ones"
+                    .to_owned(),
+            ));
+        }
         Ok(())
     }
 

@@ -42,10 +42,19 @@ pub(super) struct Arguments<'a> {
 
 impl Recorder {
     pub(super) fn launch(&mut self, launch: &Dispatch) -> Result<()> {
+        let program = &**launch.program as &dyn Any;
+        let traced = program.downcast_ref::<Program>();
         let cubes = match launch.cubes {
-            Cubes::Direct(cubes) => cubes,
-            Cubes::Indirect(counts) => self.read_counts(counts)?,
+            Cubes::Direct(cubes) => Ok(cubes),
+            Cubes::Indirect(counts) => self.read_counts(counts),
         };
+        if traced.is_none_or(|program| program.needs_good_input) {
+            self.await_faults();
+        }
+        if self.batch.has_failed_input(self.command) {
+            return Ok(());
+        }
+        let cubes = cubes?;
         if cubes.contains(&0) {
             return Ok(());
         }
@@ -55,11 +64,10 @@ impl Recorder {
             scalars: launch.scalars,
             gathered: None,
         };
-        let program = &**launch.program as &dyn Any;
         if let Some(program) = program.downcast_ref::<SourceProgram>() {
             return self.launch_source(program, arguments);
         }
-        let Some(program) = program.downcast_ref::<Program>() else {
+        let Some(program) = traced else {
             return Err(Error::Device(
                 "the kernel was compiled for another device".to_owned(),
             ));
@@ -234,7 +242,7 @@ impl Recorder {
         };
         let uniform_alignment = self.gpu.limits.min_uniform_buffer_offset_alignment as usize;
         let has_room = self.open_params.len() + uniform_alignment + uniform_bytes <= PARAMS_BYTES;
-        if !has_room || self.open.launches.len() == MAX_REPORTS {
+        if !has_room || !self.has_room_for_pass() || self.open.launches.len() == MAX_REPORTS {
             self.flush(Sequel::Nothing);
         }
         if pipeline.interface.bindings.contains(&Binding::Reports)
@@ -242,6 +250,7 @@ impl Recorder {
         {
             self.download(0)?;
             self.open.launches.push(self.command);
+            self.doubtful = self.batch.fence().tick;
         }
         let words = pipeline
             .interface

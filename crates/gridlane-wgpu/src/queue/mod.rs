@@ -5,10 +5,13 @@
 //! passes the batch's fence after its last.
 
 mod clock;
+mod confirm;
 mod finish;
 mod launch;
 mod record;
 mod staging;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::sync::Arc;
@@ -66,6 +69,7 @@ impl Queue {
         gpu: &Arc<Gpu>,
         pages: &Arc<Pages>,
         properties: DeviceProperties,
+        confirms: bool,
     ) -> Result<Self> {
         let ((batches, to_record), (submissions, to_finish)) = (channel(), channel());
         let mut queue = Self {
@@ -73,8 +77,14 @@ impl Queue {
             batches: Some(batches),
             threads: Vec::new(),
         };
-        let mut recorder =
-            Recorder::new(Arc::clone(gpu), Arc::clone(pages), properties, submissions)?;
+        let finisher = (submissions, Arc::clone(&queue.timeline));
+        let mut recorder = Recorder::new(
+            Arc::clone(gpu),
+            Arc::clone(pages),
+            properties,
+            finisher,
+            confirms,
+        )?;
         let (gpu, timeline) = (Arc::clone(gpu), Arc::clone(&queue.timeline));
 
         let no_thread =

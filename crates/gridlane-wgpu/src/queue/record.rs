@@ -9,14 +9,20 @@ use gridlane_runtime::backend::{Batch, Command, Span};
 use gridlane_runtime::{DeviceProperties, Error, Result};
 use wgpu::{BufferUsages, MapMode};
 
+use super::Timeline;
 use super::clock::Clock;
+use super::confirm::Marks;
 use super::finish::{Sequel, Submission};
 use super::launch::{Bound, MAX_REPORTS, PARAMS_BYTES, REPORT_BYTES};
-use super::staging::{STAMPS_START, Staging};
+use super::staging::{MARKS_START, STAMPS_START, Staging};
 use crate::exit::Visit;
-use crate::gpu::{Failure, Gpu, describe};
+use crate::gpu::{Gpu, describe};
 use crate::pages::Pages;
 use crate::pipeline::Pipeline;
+
+/// In one submission. Metal takes three command buffers for each, and wgpu gives the device up once
+/// 4,096 are waiting to be submitted (<https://github.com/gfx-rs/wgpu/issues/8047>).
+pub(super) const MAX_PASSES: usize = 128;
 
 pub(super) struct Recorder {
     pub gpu: Arc<Gpu>,
@@ -32,7 +38,11 @@ pub(super) struct Recorder {
     /// Each submission uses these two from their starts, and leaves `reports` as zeros.
     pub reports: wgpu::Buffer,
     pub params: wgpu::Buffer,
+    marks: Option<Marks>,
     finisher: Sender<Submission>,
+    timeline: Arc<Timeline>,
+    /// The tick of the last batch with a launch that may yet turn out to have faulted.
+    pub doubtful: u64,
 
     pub batch: Arc<Batch>,
     /// The command being recorded.
@@ -41,6 +51,8 @@ pub(super) struct Recorder {
     pub open: Submission,
     /// What must be in `params` for it.
     pub open_params: Vec<u8>,
+    /// How many passes it has.
+    pub passes: usize,
     pass: Option<(wgpu::ComputePass<'static>, Bound)>,
     encoder: Option<wgpu::CommandEncoder>,
 }
@@ -50,7 +62,8 @@ impl Recorder {
         gpu: Arc<Gpu>,
         pages: Arc<Pages>,
         properties: DeviceProperties,
-        finisher: Sender<Submission>,
+        (finisher, timeline): (Sender<Submission>, Arc<Timeline>),
+        confirms: bool,
     ) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let reports = gpu.buffer("gridlane faults", MAX_REPORTS as u64 * REPORT_BYTES, usage)?;
@@ -58,6 +71,7 @@ impl Recorder {
         let params = gpu.buffer("gridlane parameters", PARAMS_BYTES as u64, usage)?;
         Ok(Self {
             placeholder: pages.add(256)?,
+            marks: confirms.then(|| Marks::new(&gpu)).transpose()?,
             gpu,
             pages,
             properties,
@@ -69,10 +83,13 @@ impl Recorder {
             reports,
             params,
             finisher,
+            timeline,
+            doubtful: 0,
             batch: Arc::default(),
             command: 0,
             open: Submission::default(),
             open_params: Vec::new(),
+            passes: 0,
             pass: None,
             encoder: None,
         })
@@ -117,7 +134,7 @@ impl Recorder {
 
     /// The encoder, with no pass open.
     pub(super) fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
-        self.pass = None;
+        self.end_pass();
         self.encoder
             .get_or_insert_with(|| self.gpu.device.create_command_encoder(&Default::default()))
     }
@@ -128,6 +145,10 @@ impl Recorder {
             .encoder
             .get_or_insert_with(|| self.gpu.device.create_command_encoder(&Default::default()));
         self.pass.get_or_insert_with(|| {
+            if let Some(marks) = &self.marks {
+                marks.end_copies(encoder, self.passes);
+            }
+            self.passes += 1;
             (
                 encoder
                     .begin_compute_pass(&Default::default())
@@ -135,6 +156,24 @@ impl Recorder {
                 Bound::default(),
             )
         })
+    }
+
+    fn end_pass(&mut self) {
+        if let (Some((mut pass, _)), Some(marks)) = (self.pass.take(), &self.marks) {
+            marks.end_pass(&mut pass);
+        }
+    }
+
+    /// Whether the open submission can take a dispatch.
+    pub(super) fn has_room_for_pass(&self) -> bool {
+        self.pass.is_some() || self.passes < MAX_PASSES
+    }
+
+    /// Waits until each launch so far has been reported if it has faulted.
+    pub(super) fn await_faults(&mut self) {
+        if self.doubtful > self.timeline.passed() {
+            self.flush_and_wait();
+        }
     }
 
     /// Submits what has been recorded, though the batch goes on.
@@ -148,6 +187,7 @@ impl Recorder {
     pub(super) fn flush_and_wait(&mut self) -> bool {
         let (tell, hear) = channel();
         self.flush(Sequel::Tell(tell));
+        self.doubtful = 0;
         hear.recv() == Ok(true)
     }
 
@@ -157,18 +197,26 @@ impl Recorder {
         let mut submission = mem::take(&mut self.open);
         self.open.commands = self.command..self.command + 1;
         submission.sequel = sequel;
+        if submitted.is_err() {
+            // Its commands fail only once the finisher has come to it.
+            self.doubtful = self.batch.fence().tick;
+        }
         match submitted {
             Ok(index) => submission.index = index,
-            Err(failure) => submission.failure = Some(failure.into()),
+            Err(failure) => submission.failure = Some(failure),
         }
         submission
     }
 
-    fn submit(&mut self) -> Result<Option<wgpu::SubmissionIndex>, Failure> {
-        self.pass = None;
+    fn submit(&mut self) -> Result<Option<wgpu::SubmissionIndex>> {
+        self.end_pass();
+        let passes = mem::take(&mut self.passes);
         let Some(mut encoder) = self.encoder.take() else {
             return Ok(None);
         };
+        if self.marks.is_some() {
+            self.download(0)?;
+        }
         let (gpu, open) = (&self.gpu, &mut self.open);
         let submit = || {
             if let (Some(download), reports @ 1..) = (&open.download, open.launches.len() as u64) {
@@ -186,6 +234,10 @@ impl Recorder {
             {
                 clock.collect(&mut encoder, count, &download.buffer, STAMPS_START);
             }
+            if let (Some(download), Some(marks)) = (&open.download, &mut self.marks) {
+                let target = (&download.buffer, MARKS_START);
+                open.marks = Some(marks.collect(gpu, &mut encoder, passes, target));
+            }
             if !self.open_params.is_empty() {
                 gpu.queue.write_buffer(&self.params, 0, &self.open_params);
             }
@@ -194,6 +246,14 @@ impl Recorder {
             open.ask_for_maps();
             Some(index)
         };
-        gpu.attempt(submit).map(Some)
+        Ok(Some(gpu.attempt(submit)?))
+    }
+}
+
+#[cfg(test)]
+impl Recorder {
+    /// Leaves out the rest of the open pass, as a system does when it kills a kernel.
+    pub(super) fn kill_pass(&mut self) {
+        self.pass = None;
     }
 }

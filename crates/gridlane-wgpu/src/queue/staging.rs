@@ -5,13 +5,15 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use wgpu::{BufferUsages, MapMode};
 
 use super::clock::{MAX_STAMPS, STAMP_BYTES};
+use super::confirm::MARKS_BYTES;
 use super::launch::{MAX_REPORTS, REPORT_BYTES};
 use crate::gpu::{Failure, Gpu};
 
 pub(super) const CHUNK_BYTES: u64 = 4 << 20;
-/// A download chunk starts with room for fault reports, then for timestamps, then has data.
+/// A download chunk starts with room for fault reports, then for timestamps and marks, then has data.
 pub(super) const STAMPS_START: u64 = MAX_REPORTS as u64 * REPORT_BYTES;
-pub(super) const DATA_START: u64 = STAMPS_START + MAX_STAMPS as u64 * STAMP_BYTES;
+pub(super) const MARKS_START: u64 = STAMPS_START + MAX_STAMPS as u64 * STAMP_BYTES;
+pub(super) const DATA_START: u64 = MARKS_START + MARKS_BYTES;
 /// In each direction. With all of them in flight, the recorder waits.
 const MAX_CHUNKS: usize = 4;
 

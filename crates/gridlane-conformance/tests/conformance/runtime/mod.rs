@@ -9,6 +9,7 @@ mod model;
 mod opening;
 pub mod processes;
 mod reads;
+mod recovery;
 mod scheduling;
 pub mod shuffled;
 mod threads;

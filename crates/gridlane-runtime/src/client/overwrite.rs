@@ -1,0 +1,79 @@
+//! Saying that some work writes all of an output, so that the output's old failures are gone.
+
+use std::sync::Arc;
+
+use super::Client;
+use crate::buffer::View;
+use crate::graph::recorder;
+use crate::server::{Action, Bytes, Confined, Effect, Footprint, Step};
+use crate::{Buffer, Result, TensorBuffer};
+
+impl Client {
+    /// Calls `work`, which queues launches that together write every element of `out`, and that read
+    /// none before they have written it. `out` is then good if their inputs are, whatever failure
+    /// had spoiled it. A plain launch clears no failure, since it may leave any element as it was.
+    ///
+    /// If `work` returns an error, an old failure stays. The sanitizer reports a kernel that reads
+    /// an element which `work` has left out.
+    pub fn overwrite<T, R>(
+        &self,
+        out: &mut Buffer<T>,
+        work: impl FnOnce(&mut Buffer<T>) -> Result<R>,
+    ) -> Result<R> {
+        let Some(region) = out.view.region_on(self.device())? else {
+            return work(out);
+        };
+        let footprint = Footprint::new(region.bytes.start, region.bytes.len(), &[], &[]);
+        let view = out.view.clone();
+        self.replacing(&view, Arc::new(footprint), || work(out))
+    }
+
+    /// As [`overwrite`](Self::overwrite), for the elements of a tensor. Launches on the tensor that
+    /// `work` is given must touch nothing between its elements: their failures leave those bytes good.
+    pub fn overwrite_tensor<T, R>(
+        &self,
+        out: &mut TensorBuffer<T>,
+        work: impl FnOnce(&mut TensorBuffer<T>) -> Result<R>,
+    ) -> Result<R> {
+        let region = out.buffer().view.region_on(self.device())?;
+        let Some(region) = region.filter(|_| !out.is_empty()) else {
+            return work(out);
+        };
+        let (start, element) = (region.bytes.start, size_of::<T>() as u64);
+        let footprint = Arc::new(Footprint::new(start, element, out.shape(), out.strides()));
+        let mut buffer = out.buffer().clone();
+        let span = buffer.view.part(Bytes::new(0, footprint.span()));
+        if footprint.run < region.bytes.len() {
+            buffer.view.confine(Arc::clone(&footprint));
+        }
+        let mut confined = TensorBuffer::new(buffer, out.shape(), out.strides())?;
+        self.replacing(&span, footprint, || work(&mut confined))
+    }
+
+    fn replacing<R>(
+        &self,
+        span: &View,
+        footprint: Arc<Footprint>,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let confined = Confined {
+            access: 0,
+            offset: 0,
+            footprint,
+        };
+        let mark = |effect| {
+            let step = Step {
+                action: Action::Mark(effect, confined.clone()),
+                accesses: span.region().iter().map(|it| it.written()).collect(),
+                nanos: 0,
+            };
+            if recorder::is_recording() {
+                recorder::add(self.device(), step, [span.hold()])
+            } else {
+                recorder::run_steps(self, &[step])
+            }
+        };
+        mark(Effect::Forget)?;
+        work().or_else(|error| mark(Effect::Restore).and(Err(error)))
+    }
+}
