@@ -161,7 +161,7 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
         } else {
             0
         },
-        fills_rows: info.driver == "llvmpipe",
+        is_lavapipe: info.driver == "llvmpipe",
         is_software: info.device_type == DeviceType::Cpu,
     })
 }

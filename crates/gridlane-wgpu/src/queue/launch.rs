@@ -89,9 +89,32 @@ impl Recorder {
         )
     }
 
+    fn launch_source(&mut self, program: &SourceProgram, arguments: Arguments) -> Result<()> {
+        if !program.notices_cuts {
+            return self.dispatch_source(program, arguments);
+        }
+        let (flags, mut was_cut) = (part(self.placeholder, 0, 8), [0_u8; 4]);
+        let buffers = &[arguments.buffers, &[flags]].concat();
+        self.zero(flags)?;
+        self.dispatch_source(
+            program,
+            Arguments {
+                buffers,
+                ..arguments
+            },
+        )?;
+        self.read(part(flags, 0, 4), was_cut.as_mut_ptr())?;
+        if self.flush_and_wait() && was_cut != [0; 4] {
+            let reason = "the driver cut a loop short, as older versions of lavapipe do after 65535 \
+                          rounds of all a unit's loops together; give each unit less work, or update it";
+            return Err(Error::unsupported(&program.entry, reason));
+        }
+        Ok(())
+    }
+
     /// The user's shader cannot be told where a view starts or ends in its binding, so views that
     /// no binding fits are copied.
-    fn launch_source(&mut self, program: &SourceProgram, arguments: Arguments) -> Result<()> {
+    fn dispatch_source(&mut self, program: &SourceProgram, arguments: Arguments) -> Result<()> {
         let most_cubes = self.gpu.limits.max_compute_workgroups_per_dimension;
         program.check(arguments.cubes, most_cubes, arguments.buffers)?;
         let fits = |span: Span| {

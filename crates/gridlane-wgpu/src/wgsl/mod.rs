@@ -160,7 +160,7 @@ fn write(mut kernel: Kernel, risks: &Risks, target: &Target) -> Result<Shader, R
         .body
         .walk()
         .any(|it| matches!(it.op, Op::Loop { .. }));
-    let has_fillers = target.fills_rows && has_loops && !cube_dim[0].is_multiple_of(16);
+    let has_fillers = target.is_lavapipe && has_loops && !cube_dim[0].is_multiple_of(16);
     let is_flat = has_planes
         || (has_fillers && cube_dim[0] == 1)
         || (0..3).any(|axis| cube_dim[axis] > target.max_cube_dim[axis]);

@@ -21,8 +21,8 @@ pub(crate) struct Target {
     /// Whether the driver runs on the CPU. Such a one may end a long loop early, or lose the values
     /// of units that leave a loop before the others.
     pub is_software: bool,
-    /// Whether the driver fills a row of units up to a whole vector, as lavapipe does.
-    pub fills_rows: bool,
+    /// That one also fills a row of units up to a whole vector, with lanes that run its loops.
+    pub is_lavapipe: bool,
 }
 
 impl Target {
@@ -40,6 +40,6 @@ impl Target {
         storage_bindings: 64,
         immediate_bytes: 128,
         is_software: false,
-        fills_rows: false,
+        is_lavapipe: false,
     };
 }

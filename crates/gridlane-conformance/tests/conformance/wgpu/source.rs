@@ -10,6 +10,7 @@ on_wgpu!(
     bad_source_is_an_error_that_says_why,
     a_long_chain_is_compiled_or_refused,
     a_bad_launch_spoils_only_its_own_output,
+    a_long_loop_is_whole_or_an_error,
     mutated_source_never_panics,
 );
 
@@ -47,6 +48,41 @@ fn own_wgsl_is_ordered_with_kernels_on_any_view(client: &Client) -> Result<()> {
             wanted[to + at] = wanted[from + at] * 3 + 5 + len as u32 + 1000;
         }
         assert_eq!(client.read(&whole)?, wanted, "from {from} to {to}");
+    }
+    Ok(())
+}
+
+const COUNT: &str = "
+@group(0) @binding(0) var<storage, read_write> out: array<u32>;
+@group(0) @binding(1) var<uniform> rounds: u32;
+
+@compute @workgroup_size(64)
+fn count(@builtin(local_invocation_index) unit: u32) {
+    var total = unit;
+    for (var round = 0u; round < rounds; round++) { total = total * 3u + round; }
+    if unit == 1u { out[0] = total; return; }
+} // and no new line";
+
+fn a_long_loop_is_whole_or_an_error(client: &Client) -> Result<()> {
+    let kernel = client.compile_source(Source::wgsl(COUNT, "count"))?;
+    for rounds in [100_000u32, 1000] {
+        let mut out = client.zeros::<u32>(1)?;
+        // SAFETY: those are its types, and it writes one element.
+        unsafe {
+            kernel
+                .launch(client, 1)
+                .buffer_mut(&mut out)
+                .scalar(rounds)
+                .submit()?
+        };
+        if rounds > 65_535 && gridlane_conformance::wgpu::cuts_loops() {
+            assert_fails(client.read(&out), &["`count`", "cut a loop short"]);
+        } else {
+            let total = (0..rounds).fold(1u32, |total, round| {
+                total.wrapping_mul(3).wrapping_add(round)
+            });
+            assert_eq!(client.read(&out)?, [total]);
+        }
     }
     Ok(())
 }

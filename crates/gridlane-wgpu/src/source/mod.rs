@@ -3,6 +3,8 @@
 //! Its storage buffers are the launch's buffers, in the order of their binding numbers, and the
 //! members of its one uniform are the scalars.
 
+mod cut_short;
+
 use gridlane_runtime::backend::{Compiled, Span};
 use gridlane_runtime::{Error, Result, Source};
 use wgpu::naga::{self, AddressSpace, ShaderStage, StorageAccess, TypeInner};
@@ -24,6 +26,8 @@ pub(crate) struct SourceProgram {
     pub entry: String,
     pub pipeline: Pipeline,
     pub buffers: Vec<Storage>,
+    /// Whether it takes one more buffer, in which to flag a loop that the driver has cut short.
+    pub notices_cuts: bool,
     scalars: usize,
     text: String,
 }
@@ -62,7 +66,15 @@ impl SourceProgram {
         let mut module =
             naga::front::wgsl::parse_str(text).map_err(|it| refuse(it.emit_to_string(text)))?;
         check_entry(&module, source).map_err(refuse)?;
-        let (interface, buffers, scalars) = bindings(&module).map_err(refuse)?;
+        let (mut interface, buffers, scalars) = bindings(&module).map_err(refuse)?;
+        let may_be_cut = gpu.target.is_lavapipe && cut_short::has_loops(&module);
+        let checking = (may_be_cut && buffers.len() < gpu.target.storage_bindings as usize)
+            .then(|| cut_short::with_check(text, entry, interface.bindings.len()));
+        let mut notices_cuts = false;
+        if let Some(checking) = checking.flatten() {
+            (module, notices_cuts) = (checking, true);
+            (interface.bindings).push(Binding::Buffer(buffers.len() as u32));
+        }
 
         // Buffers may share a page, which wgpu lets one dispatch use in only one way.
         for (_, variable) in module.global_variables.iter_mut() {
@@ -79,6 +91,7 @@ impl SourceProgram {
             pipeline: Pipeline::new(gpu, entry, shader, Author::User { entry, module })?,
             entry: entry.clone(),
             buffers,
+            notices_cuts,
             scalars,
             text: text.clone(),
         })
