@@ -105,7 +105,8 @@ fn agent() -> Agent {
 
 /// The file gets its name only when it is whole, so a broken download is never taken for a model.
 fn download(url: &str, folder: &Path, file: &str) -> io::Result<()> {
-    if variable("HF_HUB_OFFLINE").is_some_and(|value| !["0", "false"].contains(&&*value)) {
+    let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
+    if variable("HF_HUB_OFFLINE").is_some_and(is_on) {
         return Err(io::Error::other("HF_HUB_OFFLINE is set"));
     }
     let mut request = agent().get(url);
