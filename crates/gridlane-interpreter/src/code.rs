@@ -156,6 +156,8 @@ pub(crate) struct Code {
     pub(crate) slots: usize,
     pub(crate) local_words: usize,
     pub(crate) shared_words: usize,
+    /// The most units that can be under way at once.
+    frames: usize,
 }
 
 impl Code {
@@ -200,6 +202,7 @@ impl Code {
             slots: 0,
             local_words,
             shared_words,
+            frames: 1,
         };
         let mut layout = Layout {
             kernel,
@@ -210,6 +213,16 @@ impl Code {
         };
         with_stack_for(kernel.body.depth(), || layout.region(&kernel.body));
         layout.code.steps.push(Step::End);
+        let may_pause = |step: &Step| {
+            use Step::{Barrier, CubeLoad, Plane, Repeat};
+            matches!(
+                step,
+                Barrier { .. } | CubeLoad { .. } | Plane { .. } | Repeat { .. }
+            )
+        };
+        if layout.code.steps.iter().any(may_pause) {
+            layout.code.frames = kernel.units() as usize;
+        }
         layout.code
     }
 
@@ -218,10 +231,10 @@ impl Code {
         self.slots.saturating_add(self.local_words).max(1)
     }
 
-    /// The shared arrays, then a frame for each unit.
+    /// The shared arrays, then the frames.
     pub(crate) fn scratch_words(&self) -> usize {
         self.frame_words()
-            .saturating_mul(self.kernel.units() as usize)
+            .saturating_mul(self.frames)
             .saturating_add(self.shared_words)
     }
 }

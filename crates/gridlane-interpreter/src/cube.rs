@@ -144,7 +144,7 @@ impl<'a, W: Watcher> Cube<'a, W> {
             let frame = self
                 .untouched
                 .next()
-                .expect("the scratch has a frame for each unit");
+                .expect("the scratch has a frame for each unit that is under way");
             for &(slot, bits) in &self.world.code.constants {
                 frame[slot as usize] = bits;
             }

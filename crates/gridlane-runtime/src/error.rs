@@ -252,6 +252,15 @@ impl Error {
         self
     }
 
+    /// Says what memory was lacking for. A lack of the device's keeps its figures.
+    pub(crate) fn explained(mut self, what: fmt::Arguments<'_>) -> Self {
+        match &mut self {
+            Self::OutOfMemory { message, .. } => *message = format!("{what}: {message}"),
+            other => *other = Self::Invalid(format!("{what}: {other}")),
+        }
+        self
+    }
+
     pub(crate) fn file(variable: &'static str, path: &Path, reason: &io::Error) -> Self {
         Self::File {
             variable,

@@ -110,7 +110,7 @@ impl<'a> Launch<'a> {
         entry: &Arc<Entry>,
         body: &mut dyn FnMut(Builder) -> Builder,
     ) -> Result<()> {
-        let device = self.client.device();
+        let (device, _busy) = (self.client.device(), recorder::busy());
         let code = entry.prepare(device, name, body)?;
         if !recorder::only_traces() {
             return self.enqueue(name, entry.finish(device)?);
@@ -202,6 +202,9 @@ impl<'a> Launch<'a> {
             }
         }
 
+        if program.scratch.is_some() && !recorder::only_traces() {
+            return self.enqueue_with_scratch(name, program, known, &accesses);
+        }
         if recorder::is_recording() {
             return self.record(program, (known, counts), (&accesses, confined), nanos);
         }
@@ -230,6 +233,35 @@ impl<'a> Launch<'a> {
             },
             push,
         )
+    }
+
+    /// Queues a launch that has been checked, with its scratch memory as one more buffer.
+    #[cold]
+    fn enqueue_with_scratch(
+        &self,
+        name: &'static str,
+        program: &Program,
+        cubes: Option<Cubes>,
+        accesses: &[Access],
+    ) -> Result<()> {
+        let (client, device, mut program) = (self.client, self.client.device(), program.clone());
+        let need = program.scratch.take().expect("the caller has seen one");
+        program.buffers.push(gridlane_ir::Access {
+            writes: true,
+            ..Default::default()
+        });
+        let cubes = match cubes {
+            Some(Cubes::Direct(count)) => count.map(u64::from).iter().product(),
+            _ => u64::MAX,
+        };
+        // No thread is held back while it has a loan.
+        device.watches.admit(device, client.stream_id(), accesses);
+        client.with_scratch(name, need, cubes, |scratch| {
+            let mut launch = Launch::new(client, self.grid, self.checked);
+            launch.bindings.extend_from_slice(&self.bindings);
+            launch.scalars.extend_from_slice(&self.scalars);
+            launch.buffer_mut(scratch).enqueue(name, &program)
+        })
     }
 
     /// Checks the arguments, and lists what the kernel does to the buffers that are not empty.

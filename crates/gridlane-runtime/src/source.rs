@@ -230,6 +230,7 @@ impl<'a> SourceLaunch<'a> {
             buffers,
             has_fixed_writes: Vec::new(),
             scalars,
+            scratch: None,
         };
         checked
             .and_then(|()| launch.enqueue(NAME, &program))

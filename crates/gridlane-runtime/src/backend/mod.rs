@@ -102,6 +102,16 @@ unsafe impl Send for Native {}
 // SAFETY: as above.
 unsafe impl Sync for Native {}
 
+/// The memory that a kernel on the host's cores works in.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct ScratchNeed {
+    /// What one worker needs. Never 0.
+    pub(crate) bytes: u64,
+    /// Whether several workers can share a launch, each with as much again.
+    pub(crate) is_shared_out: bool,
+}
+
 /// A kernel that is ready to launch. The back end gets its own type back through [`Any`].
 pub trait Compiled: Any + Send + Sync {
     /// About how many nanoseconds one cube takes, if that is known. The server holds cheap launches
@@ -120,6 +130,12 @@ pub trait Compiled: Any + Send + Sync {
     /// Whether its binary came from a [`BinaryCache`], and not from the compiler.
     fn was_cached(&self) -> bool {
         false
+    }
+
+    /// The scratch memory that each launch must be given, as a buffer after the kernel's own.
+    #[doc(hidden)]
+    fn scratch(&self) -> Option<ScratchNeed> {
+        None
     }
 
     /// Checks how many buffers and scalars a launch of a user's own [`Source`] was given.

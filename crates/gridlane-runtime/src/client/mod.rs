@@ -5,6 +5,7 @@ mod overwrite;
 mod pending;
 mod read;
 mod resource;
+mod scratch;
 mod transfer;
 mod write;
 

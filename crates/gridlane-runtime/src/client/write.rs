@@ -44,7 +44,9 @@ impl Client {
         data: impl HostData<T>,
     ) -> Result<()> {
         if !recorder::is_recording() {
-            return self.write(buffer, data);
+            // Data from the host is the same in a recording as outside one, so no watch holds it back.
+            self.device().watches.note_created(&buffer.view);
+            return recorder::suspend(|_| self.write(buffer, data));
         }
         let elements = data.elements();
         let may_repeat = recorder::suspend(|recording| {
@@ -173,7 +175,9 @@ impl Client {
     /// Writes `data` if that can be done without keeping it past this call.
     fn write_borrowed(&self, view: &mut View, region: Region, data: &[u8]) -> Result<bool> {
         if data.len() > INLINE_BYTES {
-            return Ok(view.is_exclusive() && self.device().write_directly(region, data));
+            return Ok(
+                view.is_exclusive() && self.device().write_directly(self.stream_id(), region, data)
+            );
         }
         let accesses = &[region.written()];
         let work = Work {

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use super::Device;
 use super::dump::Dump;
-use crate::backend::Compiled;
+use crate::backend::{Compiled, ScratchNeed};
 use crate::digest::Digest;
 use crate::size::Size;
 use crate::sort::sort_by_number;
@@ -29,6 +29,7 @@ use crate::{Error, Result};
 const MAX_KERNELS: usize = 4096;
 
 /// A compiled kernel, and what a launch needs to know of it.
+#[derive(Clone)]
 pub(crate) struct Program {
     pub(crate) name: Arc<str>,
     /// A digest of its IR or source.
@@ -39,6 +40,7 @@ pub(crate) struct Program {
     /// For each, whether it writes the same bytes whatever the buffers hold. Empty if unknown.
     pub(crate) has_fixed_writes: Vec<bool>,
     pub(crate) scalars: usize,
+    pub(crate) scratch: Option<ScratchNeed>,
 }
 
 pub(crate) struct Entry {
@@ -230,6 +232,7 @@ fn compile(device: &Device, kernel: &Arc<Kernel>, code: u128) -> Result<Program>
     Ok(Program {
         name: Arc::clone(&kernel.name),
         code,
+        scratch: compiled.scratch(),
         compiled,
         buffers: kernel.buffers().map(|(_, info)| info.access).collect(),
         has_fixed_writes: Steering::of(kernel).has_fixed_writes(),
@@ -245,11 +248,11 @@ impl Device {
         compile: impl Fn() -> Result<Arc<dyn Compiled>>,
     ) -> Result<Arc<dyn Compiled>> {
         let start = Instant::now();
-        let mut to_spill = 0;
+        let (mut to_spill, _busy) = (0, crate::graph::recorder::busy());
         let compiled = loop {
             match tracing::info_span!("compile", kernel).in_scope(&compile) {
                 Err(Error::OutOfMemory { .. })
-                    if self.manager.give_back(self, &mut to_spill)? => {}
+                    if (self.loans).recall(|| self.manager.give_back(self, &mut to_spill))? => {}
                 outcome => break outcome?,
             }
         };

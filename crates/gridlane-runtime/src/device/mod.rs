@@ -4,6 +4,7 @@ mod channel;
 mod copies;
 mod dump;
 mod kernels;
+pub(crate) mod loans;
 mod timer;
 mod trace_file;
 
@@ -12,12 +13,13 @@ use std::time::Instant;
 
 pub(crate) use channel::{Channel, Ticket};
 pub(crate) use kernels::{Entry, Kernels, Program, trace};
+use loans::Loans;
 use timer::Timer;
 pub(crate) use trace_file::TraceFile;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
-use crate::graph::recorder;
+use crate::graph::{Watches, recorder};
 use crate::memory::Resident;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
 use crate::profile::Profiler;
@@ -33,6 +35,8 @@ pub(crate) struct Device {
     pub(crate) channel: Arc<Channel>,
     pub(crate) kernels: Kernels,
     pub(crate) choices: Choices,
+    pub(crate) watches: Watches,
+    pub(crate) loans: Loans,
     pub(crate) counters: Counters,
     pub(crate) profiler: Profiler,
     manager: Manager,
@@ -88,6 +92,8 @@ impl Device {
             channel,
             kernels,
             choices: Choices::default(),
+            watches: Watches::default(),
+            loans: Loans::default(),
             counters: Counters::default(),
             profiler,
             manager,
@@ -119,7 +125,9 @@ impl Device {
         if let Some(buffer) = self.call_and_collect(quick) {
             return Ok(buffer);
         }
-        let allocation = self.manager.allocate(self, bytes, queue)?;
+        let _busy = recorder::busy();
+        let allocation =
+            (self.loans).insist(|| Ok(self.manager.allocate(self, bytes, queue)?))?;
         Ok(self.call_and_collect(|server| server.adopt(allocation)))
     }
 
@@ -166,12 +174,15 @@ impl Device {
         operation: impl FnOnce(&mut Server, &mut Spans) -> R,
     ) -> Result<R> {
         recorder::forbid()?;
+        self.watches.admit(self, stream, accesses);
         let mut operation = Some(operation);
         let mut spans = Spans::new();
         let mut resident = None;
         loop {
             let result = self.channel.call(|server| {
-                let operation = operation.take_if(|_| server.locate(accesses, &mut spans))?;
+                let operation = operation.take_if(|_| {
+                    !self.loans.is_taken(accesses) && server.locate(accesses, &mut spans)
+                })?;
                 Some(operation(server, &mut spans))
             });
             drop(resident);
@@ -184,6 +195,7 @@ impl Device {
 
     #[cold]
     fn make_resident(&self, stream: StreamId, accesses: &[Access]) -> Result<Resident<'_>> {
+        self.loans.wait_if_taken(accesses);
         for access in accesses {
             self.place(access.region.buffer, stream)?;
         }
@@ -191,7 +203,8 @@ impl Device {
             .iter()
             .map(|access| access.region.buffer.slot)
             .collect();
-        Ok((self.manager).make_resident(self, &slots, stream.queue.0.into())?)
+        let queue = stream.queue.0.into();
+        (self.loans).insist(|| Ok(self.manager.make_resident(self, &slots, queue)?))
     }
 
     /// Queues a command, and holds the caller back if the device is far behind.
@@ -223,10 +236,11 @@ impl Device {
 
     /// Writes a region that only the caller can reach straight through its pointer, if the device
     /// allows that and no command is using it.
-    pub(crate) fn write_directly(&self, region: Region, data: &[u8]) -> bool {
+    pub(crate) fn write_directly(&self, stream: StreamId, region: Region, data: &[u8]) -> bool {
         if !self.properties.host_addressable || self.properties.tracks_contents {
             return false;
         }
+        self.watches.admit(self, stream, &[region.written()]);
         let _writing = self.direct_writes.read();
         let span = self.channel.call(|server| server.claim_idle(region));
         let Some(Native::Host(target)) = span.map(|span| self.backend.native(span)) else {

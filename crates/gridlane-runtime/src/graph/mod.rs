@@ -4,12 +4,14 @@ mod frugal;
 pub(crate) mod recorder;
 mod temporaries;
 mod warm;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 
 use recorder::Purpose;
 pub(crate) use warm::compile_together;
+pub(crate) use watch::{Help, Watches};
 
 use crate::backend::Waiting;
 use crate::buffer::Hold;
@@ -57,10 +59,12 @@ impl Client {
     /// Kernels are compiled and arguments checked now. Grids, scalars and the data of writes are
     /// fixed now too, while the contents of buffers are whatever they are at each
     /// [`replay`](Self::replay). `work` may allocate, but it cannot read or wait.
+    ///
+    /// If `work` has other threads queue some of it, that part runs at once, and this gives an error.
     pub fn record<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Graph<T>> {
         let _span = tracing::debug_span!("record").entered();
         let device = self.device();
-        let (output, mut recording) = recorder::record(device, Purpose::Graph, work);
+        let (output, mut recording) = recorder::record(self, Purpose::Graph, &mut Vec::new(), work);
         let output = output.inspect_err(|cause| {
             recorder::refuse(device, recorder::written(&recording.steps), cause);
         })?;

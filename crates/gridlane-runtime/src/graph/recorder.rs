@@ -2,14 +2,16 @@
 //!
 //! A recording belongs to a thread and not to a client, so it also catches the work of code that
 //! keeps a client of its own. Whatever cannot be captured is refused: nothing runs by mistake.
+//! What the closure has other threads queue is beyond its reach, and a [`Watch`] makes that an error.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use super::watch::{Help, Watch};
 use crate::buffer::{Hold, View};
 use crate::device::{Device, Entry};
-use crate::server::{Action, Receipt, Region, Step, Work};
+use crate::server::{Action, BufferId, Receipt, Region, Step, Work};
 use crate::{Client, Error, Result};
 
 /// The most commands in one recording.
@@ -18,8 +20,13 @@ const MAX_STEPS: usize = 1 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Graph,
-    /// The work of an autotune candidate, which runs at most once.
-    Candidate,
+    /// The work of an autotune candidate, to be timed or checked.
+    Trial,
+    /// The work of the candidate that will run, unless it refuses.
+    Candidate {
+        /// Whether another is called if it does.
+        has_fallback: bool,
+    },
     /// Kernels are traced, to be compiled together later. No step is kept.
     Warm,
     /// As `Warm`, to learn what a candidate's code is.
@@ -45,6 +52,9 @@ pub(crate) struct Recording {
     /// If the purpose is only to trace: the kernels to compile, and the code of each launch.
     pub(crate) kernels: Vec<Arc<Entry>>,
     pub(crate) codes: Vec<u128>,
+    /// What other threads have done for the closure, once it has returned.
+    pub(crate) help: Help,
+    watch: Option<Watch>,
     outer: Option<Box<Recording>>,
 }
 
@@ -52,6 +62,7 @@ thread_local! {
     /// Empty whenever a thread ends. With no destructor, it also serves inside other destructors.
     static CURRENT: ManuallyDrop<RefCell<Option<Box<Recording>>>> =
         const { ManuallyDrop::new(RefCell::new(None)) };
+    static IS_SUSPENDED: Cell<bool> = const { Cell::new(false) };
 }
 
 fn replace(recording: Option<Box<Recording>>) -> Option<Box<Recording>> {
@@ -92,12 +103,55 @@ pub(crate) fn forbid() -> Result<()> {
     }
 }
 
-/// Runs `work`, and gives what it would have queued.
+/// Whether what this thread queues is the runtime's own doing, inside [`suspend`].
+pub(super) fn is_suspended() -> bool {
+    IS_SUSPENDED.get()
+}
+
+/// Until it is dropped, tells this thread's watches whether the runtime or a closure has the thread.
+#[must_use]
+pub(crate) struct Busy {
+    before: bool,
+}
+
+fn set_busy(is_busy: bool) -> Busy {
+    let before = CURRENT.with(|current| {
+        let current = current.borrow();
+        let watches = (current.iter().flat_map(|it| it.chain())).flat_map(|it| &it.watch);
+        watches.fold(false, |before, watch| before | watch.set_busy(is_busy))
+    });
+    Busy { before }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        std::mem::forget(set_busy(self.before));
+    }
+}
+
+/// Marks slow work of the runtime's, which must not be taken for a closure that stands still.
+pub(crate) fn busy() -> Busy {
+    set_busy(true)
+}
+
+/// The error of a closure for which other threads have worked.
+pub(crate) fn helped() -> Error {
+    Error::Invalid(
+        "another thread queued work while the closure of `record`, `warm` or a tuner waited for it; \
+         only the closure's own thread is recorded, so that work has run at once; queue all of it \
+         from that thread, or do it before or after the closure"
+            .into(),
+    )
+}
+
+/// Runs `work`, and gives what it would have queued. `excused` is carried from each call of one
+/// closure to the next.
 pub(crate) fn record<R>(
-    device: &Arc<Device>,
+    client: &Client,
     purpose: Purpose,
-    work: impl FnOnce() -> R,
-) -> (R, Box<Recording>) {
+    excused: &mut Vec<BufferId>,
+    work: impl FnOnce() -> Result<R>,
+) -> (Result<R>, Box<Recording>) {
     /// Ends the recording, also if `work` panics.
     struct End<'a>(&'a mut Option<Box<Recording>>);
     impl Drop for End<'_> {
@@ -106,8 +160,9 @@ pub(crate) fn record<R>(
             replace(self.0.as_mut().and_then(|ended| ended.outer.take()));
         }
     }
+    let _in_a_closure = set_busy(false);
     replace(Some(Box::new(Recording {
-        device: Arc::clone(device),
+        device: Arc::clone(client.device()),
         purpose,
         is_frugal: false,
         steps: Vec::new(),
@@ -115,24 +170,34 @@ pub(crate) fn record<R>(
         allocated: Vec::new(),
         kernels: Vec::new(),
         codes: Vec::new(),
+        help: Help::None,
+        watch: Some(Watch::start(client, purpose)),
         outer: replace(None),
     })));
     let mut ended = None;
     let end = End(&mut ended);
     let result = work();
     drop(end);
-    (result, ended.expect("recordings end in the order of calls"))
+    let mut ended = ended.expect("recordings end in the order of calls");
+    let _busy = busy();
+    ended.help = (ended.watch.take()).map_or(Help::None, |it| it.end(result.is_err(), excused));
+    match ended.help {
+        Help::Harmful => (Err(helped()), ended),
+        Help::None | Help::Harmless => (result, ended),
+    }
 }
 
 /// Runs `work` for real. It is shown the recordings that it interrupts.
 pub(crate) fn suspend<R>(work: impl FnOnce(Option<&Recording>) -> R) -> R {
-    struct Resume(Option<Box<Recording>>);
+    struct Resume(Option<Box<Recording>>, bool);
     impl Drop for Resume {
         fn drop(&mut self) {
             replace(self.0.take());
+            IS_SUSPENDED.set(self.1);
         }
     }
-    let resume = Resume(replace(None));
+    let _busy = busy();
+    let resume = Resume(replace(None), IS_SUSPENDED.replace(true));
     work(resume.0.as_deref())
 }
 
@@ -148,7 +213,11 @@ pub(crate) fn with(device: &Arc<Device>, change: impl FnOnce(&mut Recording)) ->
                 recording.device.properties.id, device.properties.id
             )));
         }
+        let (steps, allocated) = (recording.steps.len(), recording.allocated.len());
         change(recording);
+        if let Some(watch) = &recording.watch {
+            watch.note_recorded(&recording.steps[steps..], &recording.allocated[allocated..]);
+        }
         if recording.purpose.only_traces() {
             recording.steps.clear();
             recording.holds.clear();

@@ -15,10 +15,11 @@ impl Client {
     /// Compiles, side by side, each kernel that `work` launches, and runs none of them.
     ///
     /// Only what a kernel is specialised on matters, so `work` may pass buffers with no elements.
-    /// It cannot read or wait. Other threads go on using the device meanwhile.
+    /// It cannot read or wait, or have other threads launch for it. Those that have work of their own
+    /// go on using the device while the kernels compile.
     pub fn warm(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let _span = tracing::info_span!("warm").entered();
-        let (traced, mut recording) = recorder::record(self.device(), Purpose::Warm, work);
+        let (traced, mut recording) = recorder::record(self, Purpose::Warm, &mut Vec::new(), work);
         recording.discard();
         traced?;
         compile_together(self.device(), std::mem::take(&mut recording.kernels))

@@ -11,10 +11,12 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::engine::{Call, Contents, HostSlice, Program};
-use super::pages::Pages;
 use super::pool::{Cost, WORTH_WAKING, Work};
+use super::scratch::{MAX_SEAT_BYTES, Scratch, Shares};
 use super::storage::address;
-use crate::backend::{Batch, Command, Compiled, Cubes, DeviceProperties, Dispatch, Span};
+use crate::backend::{
+    Batch, Command, Compiled, Cubes, DeviceProperties, Dispatch, ScratchNeed, Span,
+};
 use crate::{Error, Result};
 
 const BLOCK_BYTES: u64 = 16 << 10;
@@ -43,7 +45,8 @@ pub(super) struct HostProgram {
 impl HostProgram {
     pub(super) fn new(program: Arc<dyn Program>, name: String) -> HostProgram {
         let (scratch_bytes, splits, estimate) = (
-            program.scratch_bytes() as u64,
+            // Each share of a buffer must be aligned.
+            (program.scratch_bytes() as u64).saturating_add(63) & !63,
             program.splits(),
             program.cost_per_cube(),
         );
@@ -92,6 +95,13 @@ impl Compiled for HostProgram {
 
     fn was_cached(&self) -> bool {
         self.program.was_cached()
+    }
+
+    fn scratch(&self) -> Option<ScratchNeed> {
+        (self.scratch_bytes > MAX_SEAT_BYTES).then_some(ScratchNeed {
+            bytes: self.scratch_bytes,
+            is_shared_out: self.splits,
+        })
     }
 }
 
@@ -155,21 +165,8 @@ pub(super) struct Step {
     index: usize,
     /// For a launch. Read once, since the kernel may overwrite the buffer that it came from.
     cube_count: [u32; 3],
-}
-
-/// Grows to the most that a program has asked for.
-#[derive(Default)]
-pub(super) struct Scratch(Option<Pages>);
-
-impl Scratch {
-    fn at_least(&mut self, bytes: u64) -> Result<*mut u8> {
-        if let Some(pages) = self.0.as_ref().filter(|pages| pages.bytes() >= bytes) {
-            return Ok(pages.as_ptr());
-        }
-        self.0 = None;
-        let pages = Pages::new(bytes).ok_or(Error::OutOfHostMemory { requested: bytes })?;
-        Ok(self.0.insert(pages).as_ptr())
-    }
+    /// For a launch whose last buffer is its scratch.
+    shares: Option<Box<Shares>>,
 }
 
 pub(super) struct Commands {
@@ -198,10 +195,34 @@ impl Commands {
     fn launch(
         &self,
         dispatch: &Dispatch<'_>,
-        cube_count: [u32; 3],
+        step: &Step,
         items: Range<u64>,
         stop: &AtomicBool,
         scratch: &mut Scratch,
+    ) -> Result<()> {
+        let run = |buffers, scratch| {
+            self.run_cubes(dispatch, buffers, step.cube_count, items, stop, scratch)
+        };
+        match (&step.shares, dispatch.buffers.split_last()) {
+            (Some(shares), Some((last, buffers))) => {
+                shares.with(|offset| run(buffers, address(last.page, last.offset + offset)))
+            }
+            _ => run(
+                dispatch.buffers,
+                scratch.at_least(HostProgram::of(dispatch).scratch_bytes)?,
+            ),
+        }
+    }
+
+    #[inline]
+    fn run_cubes(
+        &self,
+        dispatch: &Dispatch<'_>,
+        spans: &[Span],
+        cube_count: [u32; 3],
+        items: Range<u64>,
+        stop: &AtomicBool,
+        scratch: *mut u8,
     ) -> Result<()> {
         let host = HostProgram::of(dispatch);
         let cubes = if host.splits {
@@ -210,20 +231,19 @@ impl Commands {
             0..total(cube_count)
         };
         let mut buffers = SmallVec::<[HostSlice; 12]>::new();
-        for &span in dispatch.buffers {
+        for &span in spans {
             buffers.push(HostSlice {
                 ptr: start(span),
                 bytes: span.bytes,
             });
         }
         let call = Call::new(&buffers, dispatch.scalars, cube_count, stop);
-        let scratch = scratch.at_least(host.scratch_bytes)?;
         let timing = host
             .estimate
             .is_none()
             .then(|| (Instant::now(), cubes.end - cubes.start));
         // SAFETY: the caller of `Backend::submit` promises the bindings, and the pool has ordered this step after all
-        // that the batch depends on. The pool hands out each cube once, and the scratch goes with this thread's seat.
+        // that the batch depends on. The pool hands out each cube once, and no other run has this scratch.
         let outcome = catch_unwind(AssertUnwindSafe(|| unsafe {
             host.program.run(&call, cubes, scratch)
         }));
@@ -270,7 +290,17 @@ impl Work for Commands {
             });
             let (host, cubes) = (HostProgram::of(&dispatch), total(cube_count));
             let items = if host.splits { cubes } else { cubes.min(1) };
-            return (Step { index, cube_count }, items, host.cost(cubes));
+            let scratch = host.scratch().zip(dispatch.buffers.last());
+            let shares = scratch.map(|(need, last)| Shares::new(last.bytes, need.bytes));
+            return (
+                Step {
+                    index,
+                    cube_count,
+                    shares,
+                },
+                items,
+                host.cost(cubes),
+            );
         }
         if let Command::Timestamp = command {
             batch.stamp(index, self.opened.elapsed());
@@ -280,10 +310,17 @@ impl Work for Commands {
             Step {
                 index,
                 cube_count: [0; 3],
+                shares: None,
             },
             bytes.div_ceil(BLOCK_BYTES),
             cost_of_moving(bytes),
         )
+    }
+
+    fn most_at_once(&self, step: &Step) -> usize {
+        step.shares
+            .as_ref()
+            .map_or(usize::MAX, |it| it.count.max(1))
     }
 
     #[inline]
@@ -298,7 +335,7 @@ impl Work for Commands {
         let command = batch.command(step.index);
         let (from, to) = match command {
             Command::Launch(dispatch) => {
-                if let Err(error) = self.launch(&dispatch, step.cube_count, items, stop, scratch) {
+                if let Err(error) = self.launch(&dispatch, step, items, stop, scratch) {
                     // Report first, so that the root cause precedes whatever stopping other runs may cause.
                     batch.fail(step.index, error);
                     stop.store(true, Relaxed);

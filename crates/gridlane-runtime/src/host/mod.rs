@@ -7,6 +7,7 @@ mod engine;
 mod machine;
 mod pages;
 mod pool;
+mod scratch;
 mod storage;
 mod sync;
 #[cfg(test)]

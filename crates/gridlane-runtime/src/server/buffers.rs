@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::hazards::History;
-use super::{BufferId, Bytes, Region, Server, Ticks, Work};
+use super::{BufferId, Bytes, Region, Server, Thread, Ticks, Work};
 use crate::backend::{Fence, QueueId, Span};
 use crate::memory::{Allocation, Use, Uses};
 use crate::{Error, Result};
@@ -26,6 +26,7 @@ pub(super) struct Record {
     /// 0 while the slot is free.
     serial: u64,
     holders: usize,
+    maker: Thread,
     contents: Contents,
     pub(super) history: History,
 }
@@ -65,6 +66,7 @@ impl Server {
         *record = Record {
             serial,
             holders: 1,
+            maker: Thread::current(),
             ..Record::default()
         };
         for used in after {
@@ -161,6 +163,23 @@ impl Server {
     pub(crate) fn is_written(&self, buffer: BufferId) -> bool {
         let contents = &self.records[buffer.slot.index()].contents;
         matches!(contents, Contents::Written)
+    }
+
+    /// If nothing has written a live buffer: why reading it is refused, if it is.
+    pub(crate) fn unwritten(&self, buffer: BufferId) -> Option<Option<Error>> {
+        let refusal = || self.records[buffer.slot.index()].refusal().cloned();
+        (!self.is_written(buffer)).then(refusal)
+    }
+
+    /// Makes a buffer what [`unwritten`](Self::unwritten) found it to be, after a trial on it.
+    pub(crate) fn set_unwritten(&mut self, buffer: BufferId, refusal: Option<Error>) {
+        self.records[buffer.slot.index()].contents = Contents::Unwritten;
+        refusal.inspect(|cause| self.refuse(buffer, cause));
+    }
+
+    /// The thread that allocated a buffer, if it is still alive.
+    pub(crate) fn maker(&self, buffer: BufferId) -> Option<Thread> {
+        (self.is_live(buffer)).then(|| self.records[buffer.slot.index()].maker)
     }
 
     /// Whether a live buffer has more than one holder.

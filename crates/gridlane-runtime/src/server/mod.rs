@@ -23,6 +23,7 @@ mod script;
 mod settle;
 mod spoiled;
 mod syncs;
+mod thread;
 mod timing;
 
 use std::sync::Arc;
@@ -39,6 +40,7 @@ pub(crate) use ledger::Ledger;
 use queue::{Note, Queue, Spares};
 pub(crate) use script::{Action, Script, Step};
 pub(crate) use syncs::{SyncId, Syncs};
+pub(crate) use thread::Thread;
 pub(crate) use timing::{Activity, Timed};
 
 use crate::backend::{Backend, Batch, Fence, MAX_QUEUES, QueueId, Span};

@@ -3,26 +3,32 @@
 //! A candidate's work is always recorded before any of it is queued. That is what tells its code,
 //! lets it be timed on copies of what it writes, and makes a refusal leave no trace.
 
+mod check;
 mod contest;
 mod results;
+mod saved;
 mod shadow;
 mod table;
+mod trial;
 
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Instant;
 
-use contest::{Check, Contest};
+use check::Check;
 use results::{Outcome, Reason, Results, Standing};
 use serde::Serialize;
 pub(crate) use table::Choices;
+use table::Rank;
 
 use crate::device::Entry;
 use crate::digest::Digest;
-use crate::graph::compile_together;
 use crate::graph::recorder::{self, Purpose, Recording};
+use crate::graph::{Help, compile_together};
 use crate::json::{self, Quoted};
+use crate::server::BufferId;
 use crate::{Buffer, Client, Element, Error, Result};
 
 const MAX_CANDIDATES: usize = 1024;
@@ -60,6 +66,9 @@ impl<'a, C: fmt::Debug + Hash> Tuner<'a, C> {
 
     /// Makes tuning fail unless each element that a candidate leaves in `output` agrees with the
     /// one that the first working candidate leaves there.
+    ///
+    /// No candidate runs until it has agreed with another, unless it alone takes the input. That
+    /// holds with autotune off too. If there is no memory to compare any two, `run` fails.
     #[must_use]
     pub fn with_check<T: Element>(
         mut self,
@@ -74,7 +83,8 @@ impl<'a, C: fmt::Debug + Hash> Tuner<'a, C> {
     /// returned for it.
     ///
     /// `work` queues one candidate's launches and copies. It may allocate and use other tuners,
-    /// but cannot read or wait. It is called many times, so it should change nothing on the host.
+    /// but cannot read, wait, or have other threads queue work for it. It is called many times, so it
+    /// should change nothing on the host.
     /// By returning an error it refuses the input: none of its work runs, and the next best is
     /// tried. `key` holds all that decides which is fastest, such as element types and
     /// [`bucket`]s of sizes.
@@ -93,6 +103,8 @@ impl<'a, C: fmt::Debug + Hash> Tuner<'a, C> {
             count: self.candidates.len(),
             candidate_name: &|index| format!("{:?}", self.candidates[index]),
             checks: &self.checks,
+            was_helped: Cell::new(false),
+            excused: RefCell::default(),
         };
         let mut id = Digest::default();
         (self.name, self.candidates, self.checks.len()).hash(&mut id);
@@ -135,6 +147,10 @@ struct Field<'a> {
     count: usize,
     candidate_name: &'a dyn Fn(usize) -> String,
     checks: &'a [Check<'a>],
+    /// Set once other threads have worked for the closure. To call it again would repeat their work.
+    was_helped: Cell<bool>,
+    /// The buffers that other threads wrote while earlier calls stood still.
+    excused: RefCell<Vec<BufferId>>,
 }
 
 impl Field<'_> {
@@ -159,12 +175,16 @@ impl Field<'_> {
         }
         let choice = self.client.device().choices.get(id);
         if purpose == Some(Purpose::Warm) {
+            let stored;
             let known = match choice.order() {
-                Some(order) => Some(order.to_vec()),
-                None => self.look_up(&key()?, work).2,
+                Some(order) => Some(order),
+                None => {
+                    stored = self.look_up(&key()?, work)?.2;
+                    stored.as_deref()
+                }
             };
             return match known {
-                Some(order) => first_to_accept(&order, |index| work(index, true)),
+                Some(order) => first_to_accept(order, |rank| work(rank.index, true)),
                 None => self.trace_all(work),
             };
         }
@@ -172,19 +192,47 @@ impl Field<'_> {
         let order = match choice.decide(|| self.decide(&key()?, work)) {
             Some(order) => order.inspect_err(|cause| self.refuse_outputs(cause, work))?,
             None => {
-                in_given_order = Vec::from_iter(0..self.count);
+                in_given_order = Rank::all(0..self.count, |_| false);
                 &in_given_order
             }
         };
-        let mut accepted = None;
-        first_to_accept(order, |index| {
-            let (outcome, recording) = self.record(Purpose::Candidate, index, true, work);
-            let outcome = outcome.and_then(|()| recording.rehearse(self.client));
-            outcome.inspect_err(|_| recording.discard())?;
-            accepted = Some(recording);
-            Ok(())
-        })?;
-        accepted.map_or(Ok(()), |mut recording| recording.run(self.client))
+        self.run_best(order, work)
+    }
+
+    /// Queues the work of the first candidate that accepts this input, and has passed the checks.
+    fn run_best(&self, order: &[Rank], work: &mut Work<'_>) -> Result<()> {
+        let (mut refusals, mut first_refusal) = (None, None);
+        for (place, rank) in order.iter().enumerate() {
+            if !self.checks.is_empty()
+                && order.len() > 1
+                && !rank.has_agreed()
+                && refusals.is_none()
+            {
+                let checked = self.check_now(order, work);
+                refusals = Some(checked.inspect_err(|cause| self.refuse_outputs(cause, work))?);
+            }
+            if let Some(cause) = refusals.as_mut().and_then(|it| it[rank.index].take()) {
+                first_refusal.get_or_insert(cause);
+                continue;
+            }
+            let has_fallback = place + 1 < order.len();
+            let purpose = Purpose::Candidate { has_fallback };
+            let (outcome, mut recording) = self.record(purpose, rank.index, true, work);
+            let Err(cause) = outcome.and_then(|()| recording.rehearse(self.client)) else {
+                return recording.run(self.client);
+            };
+            recording.discard();
+            self.was_alone()?;
+            first_refusal.get_or_insert(cause);
+        }
+        Err(first_refusal.expect("an order has a candidate"))
+    }
+
+    fn was_alone(&self) -> Result<()> {
+        match self.was_helped.get() {
+            true => Err(recorder::helped()),
+            false => Ok(()),
+        }
     }
 
     fn record(
@@ -194,7 +242,21 @@ impl Field<'_> {
         keep: bool,
         work: &mut Work<'_>,
     ) -> (Result<()>, Box<Recording>) {
-        recorder::record(self.client.device(), purpose, || work(index, keep))
+        let excused = &mut *self.excused.borrow_mut();
+        let mut call = |purpose, keep, excused: &mut _| {
+            let call = || self.was_alone().and_then(|()| work(index, keep));
+            let (outcome, recording) = recorder::record(self.client, purpose, excused, call);
+            (self.was_helped).update(|was| was || recording.help != Help::None);
+            (outcome, recording)
+        };
+        let known = excused.len();
+        let (outcome, recording) = call(purpose, keep, excused);
+        if excused.len() == known || matches!(purpose, Purpose::Candidate { .. }) {
+            return (outcome, recording);
+        }
+        // A thread that only seemed to be at work of its own does the same again.
+        call(Purpose::Survey, false, excused).1.discard();
+        (self.was_alone().and(outcome), recording)
     }
 
     /// Inside a recording that only traces: shows it the kernels of every candidate.
@@ -207,7 +269,11 @@ impl Field<'_> {
     }
 
     /// Traces each candidate, and looks for a result about the same code.
-    fn look_up(&self, key: &str, work: &mut Work<'_>) -> (Results, Survey, Option<Vec<usize>>) {
+    fn look_up(
+        &self,
+        key: &str,
+        work: &mut Work<'_>,
+    ) -> Result<(Results, Survey, Option<Vec<Rank>>)> {
         let mut survey = Survey::default();
         for index in 0..self.count {
             let (outcome, mut recording) = self.record(Purpose::Survey, index, false, work);
@@ -222,32 +288,40 @@ impl Field<'_> {
             });
             survey.kernels.append(&mut recording.kernels);
         }
+        self.was_alone()?;
         let results = Results::new(self.client, self.name, key, self.checks.len());
         let stored = results.find(&survey.standings);
-        (results, survey, stored.as_deref().map(results::order))
+        // A result is stored only if all the candidates that worked were compared.
+        let order = stored.map(|stored| {
+            let were_several = stored.iter().filter(|it| contest::works(it)).count() > 1;
+            let has_agreed = |index| were_several && contest::works(&stored[index]);
+            Rank::all(results::order(&stored), has_agreed)
+        });
+        Ok((results, survey, order))
     }
 
     /// The order in which to try the candidates.
-    fn decide(&self, key: &str, work: &mut Work<'_>) -> Result<Vec<usize>> {
+    fn decide(&self, key: &str, work: &mut Work<'_>) -> Result<Vec<Rank>> {
         let device = self.client.device();
-        let mut in_given_order = Vec::from_iter(0..self.count);
+        let in_given_order = || Ok(Rank::all(0..self.count, |_| false));
         if self.count == 1 {
-            return Ok(in_given_order);
+            return in_given_order();
         }
-        let (results, mut survey, stored) = self.look_up(key, work);
+        let (results, mut survey, stored) = self.look_up(key, work)?;
         if let Some(order) = stored {
             device.counters.keys_loaded.bump();
             return Ok(order);
         }
         if !device.settings.autotune {
-            return Ok(in_given_order);
+            return in_given_order();
         }
         let _span = tracing::info_span!("tune", tuner = self.name, key).entered();
         let start = Instant::now();
         // A kernel that does not compile is its candidate's refusal.
         let _ = compile_together(device, survey.kernels);
         let standings = &mut survey.standings;
-        let had_room = Contest::hold(self, standings, work)?;
+        let (agreement, had_room) = contest::hold(self, standings, work)?;
+        let has_agreed = |index| agreement.vouches_for(index);
         let order = results::order(standings);
         let winner = &standings[order[0]];
         if let Outcome::Timed(time) = winner.outcome {
@@ -258,20 +332,20 @@ impl Field<'_> {
             }
         } else if !had_room {
             tracing::debug!("there is no memory to tune in");
-            in_given_order.retain(|&index| !matches!(standings[index].outcome, Outcome::Failed(_)));
-            return Ok(in_given_order);
+            let may_run = |index: &usize| order.contains(index);
+            return Ok(Rank::all((0..self.count).filter(may_run), has_agreed));
         }
         device.counters.keys_tuned.bump();
         let winner = Quoted(&winner.name);
         let details = format_args!(r#"{{"key":{key},"winner":{winner}}}"#);
         (device.profiler).host_work(("tune", self.name), start, details);
-        Ok(order)
+        Ok(Rank::all(order, has_agreed))
     }
 
     /// Sees to it that an output which now stays unwritten cannot be read as if it were a result.
     fn refuse_outputs(&self, cause: &Error, work: &mut Work<'_>) {
         for index in 0..self.count {
-            let (_, recording) = self.record(Purpose::Candidate, index, false, work);
+            let (_, recording) = self.record(Purpose::Trial, index, false, work);
             let written = recorder::written(&recording.steps);
             recorder::refuse(self.client.device(), written, cause);
         }
@@ -285,10 +359,10 @@ struct Survey {
 }
 
 /// If every candidate refuses, the error is that of the first.
-fn first_to_accept(order: &[usize], mut attempt: impl FnMut(usize) -> Result<()>) -> Result<()> {
+fn first_to_accept(order: &[Rank], mut attempt: impl FnMut(&Rank) -> Result<()>) -> Result<()> {
     let mut first_refusal = None;
-    for &index in order {
-        match attempt(index) {
+    for rank in order {
+        match attempt(rank) {
             Ok(()) => return Ok(()),
             Err(cause) => first_refusal.get_or_insert(cause),
         };

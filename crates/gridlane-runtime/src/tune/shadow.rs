@@ -19,20 +19,26 @@ fn position(region: Region) -> u128 {
     pair(region.buffer.serial, region.bytes.start)
 }
 
+/// What `accesses` write, together with whatever else of theirs overlaps that: in order, and apart.
+pub(super) fn at_stake(mut accesses: Vec<Access>) -> Vec<Region> {
+    sort_by_number(&mut accesses, |access| position(access.region));
+    accesses.dedup_by(|next, kept| {
+        let overlaps = next.region.overlaps(kept.region);
+        if overlaps {
+            kept.region.bytes = kept.region.bytes.hull(next.region.bytes);
+            kept.writes |= next.writes;
+        }
+        overlaps
+    });
+    let written = accesses.into_iter().filter(|access| access.writes);
+    written.map(|access| access.region).collect()
+}
+
 impl Shadow {
-    /// Copies what `accesses` write, together with whatever else of theirs overlaps that.
-    pub(super) fn of(client: &Client, mut accesses: Vec<Access>) -> Result<Self> {
-        sort_by_number(&mut accesses, |access| position(access.region));
-        accesses.dedup_by(|next, kept| {
-            let overlaps = next.region.overlaps(kept.region);
-            if overlaps {
-                kept.region.bytes = kept.region.bytes.hull(next.region.bytes);
-                kept.writes |= next.writes;
-            }
-            overlaps
-        });
+    /// Copies the regions that are [`at_stake`].
+    pub(super) fn of(client: &Client, regions: &[Region]) -> Result<Self> {
         let mut shadow = Self::default();
-        for Access { region, .. } in accesses.into_iter().filter(|access| access.writes) {
+        for &region in regions {
             let lead = (region.bytes.start % ALIGNMENT) as usize;
             let copy = client.empty::<u8>(lead.saturating_add(region.bytes.len() as usize))?;
             let copy = copy.slice(lead..)?.view;

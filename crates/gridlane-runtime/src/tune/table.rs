@@ -1,11 +1,13 @@
 //! The autotune choices that a device has made.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
 use crate::Result;
+use crate::graph::recorder;
 use crate::sync::{Mutex, RwLock};
 
 /// Beyond this, all are forgotten, and looked up on disk again when they are needed.
@@ -13,15 +15,44 @@ const MAX_KEYS: usize = 1 << 16;
 
 thread_local!(static DECIDING: Cell<bool> = const { Cell::new(false) });
 
+/// A candidate that may run.
+pub(super) struct Rank {
+    pub(super) index: usize,
+    has_agreed: AtomicBool,
+}
+
+impl Rank {
+    /// The ranks of candidates in this order.
+    pub(super) fn all(
+        order: impl IntoIterator<Item = usize>,
+        has_agreed: impl Fn(usize) -> bool,
+    ) -> Vec<Self> {
+        let rank = |index| Self {
+            index,
+            has_agreed: has_agreed(index).into(),
+        };
+        order.into_iter().map(rank).collect()
+    }
+
+    /// Whether the tuner's checks have found it to agree with another.
+    pub(super) fn has_agreed(&self) -> bool {
+        self.has_agreed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn note_agreement(&self) {
+        self.has_agreed.store(true, Ordering::Relaxed);
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Choice {
     deciding: Mutex<()>,
     /// The candidates that may run, best first.
-    order: OnceLock<Vec<usize>>,
+    order: OnceLock<Vec<Rank>>,
 }
 
 impl Choice {
-    pub(super) fn order(&self) -> Option<&[usize]> {
+    pub(super) fn order(&self) -> Option<&[Rank]> {
         self.order.get().map(Vec::as_slice)
     }
 
@@ -31,8 +62,8 @@ impl Choice {
     /// for. It gets `None`.
     pub(super) fn decide(
         &self,
-        find: impl FnOnce() -> Result<Vec<usize>>,
-    ) -> Option<Result<&[usize]>> {
+        find: impl FnOnce() -> Result<Vec<Rank>>,
+    ) -> Option<Result<&[Rank]>> {
         struct Restore(bool);
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -42,6 +73,7 @@ impl Choice {
         if let Some(order) = self.order() {
             return Some(Ok(order));
         }
+        let _busy = recorder::busy();
         let was_deciding = Restore(DECIDING.replace(true));
         let _deciding = if was_deciding.0 {
             self.deciding.try_lock()?

@@ -11,6 +11,7 @@ pub mod processes;
 mod reads;
 mod recovery;
 mod scheduling;
+mod scratch;
 pub mod shuffled;
 mod threads;
 mod transfers;

@@ -6,6 +6,8 @@ mod graphs;
 mod mock_clock;
 mod profiling;
 mod results;
+mod threads;
+mod tight;
 
 use std::collections::HashMap;
 use std::fs;

@@ -63,6 +63,11 @@ pub(crate) trait Work: Send + Sync + 'static {
     /// Called once all earlier steps have ended. Gives the step, the count of its independent items and their cost.
     fn begin(&self, batch: &Self::Batch, index: usize) -> (Self::Step, u64, Cost);
 
+    /// The most runs of a step that may go on at once. Never 0.
+    fn most_at_once(&self, _step: &Self::Step) -> usize {
+        usize::MAX
+    }
+
     /// Runs some items, perhaps beside other runs of this step. Once `stop` is set, no further run starts.
     fn run(
         &self,
