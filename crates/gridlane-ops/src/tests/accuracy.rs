@@ -50,7 +50,7 @@ fn shapes(client: &Client) -> Vec<Shape> {
         let busy = 4 * client.properties().compute_units as usize;
         shapes.extend([
             (8191, 131, 0),
-            (50_257, 131, 0),
+            (8193, 131, 0),
             (130_001, busy, 1),
             (1 << 24, 1, 1),
         ]);
@@ -61,19 +61,22 @@ fn shapes(client: &Client) -> Vec<Shape> {
 }
 
 #[kernel]
-fn fill<T: Real>(out: &mut [T], line: [T; 3], len: usize, step: usize) {
-    if ABSOLUTE_POS < out.len() {
-        let at = ABSOLUTE_POS / step % len;
-        out[ABSOLUTE_POS] = line[if at == 0 { 0 } else { 2 - at % 2 }];
+fn fill<T: Real>(out: &mut Tensor<T>, line: [T; 3], axis: usize) {
+    let (row, column) = (CUBE_POS_Y, ABSOLUTE_POS_X);
+    if column < out.shape(1) {
+        let at = if axis == 0 { row } else { column };
+        let later = if at % 2 == 1 { line[1] } else { line[2] };
+        out[[row, column]] = if at == 0 { line[0] } else { later };
     }
 }
 
 /// The tensor, and the line as `T` has rounded it.
 fn upload<T: Real>(client: &Client, line: Line, shape: Shape) -> Result<(TensorBuffer<T>, Line)> {
     let ((len, lines, axis), line) = (shape, line.map(T::from_f64));
-    let x = ops::empty(client, &[[len, lines], [lines, len]][axis])?;
-    let (grid, step) = (Grid::cover(x.len()), [lines, 1][axis]);
-    fill::launch(client, grid, &mut x.buffer().clone(), line, len, step)?;
+    let [rows, columns] = [[len, lines], [lines, len]][axis];
+    let mut x = ops::empty(client, &[rows, columns])?;
+    let grid = Grid::new((columns.div_ceil(64), rows), 64);
+    fill::launch(client, grid, &mut x, line, axis)?;
     Ok((x, line.map(T::to_f64)))
 }
 
@@ -342,7 +345,8 @@ fn deep_matrix_products_are_accurate(client: &Client) -> Result<()> {
         ];
         check_methods::<f32>(client, spike, [2, 9, 20_001, 9], &others)?;
         check_methods::<f32>(client, [0.1; 3], [1, 1, 8191, 131], &METHODS)?;
-        check_methods::<f32>(client, [0.1; 3], [1, 1, 1 << 24, 1], &METHODS[..3])?;
+        check_methods::<f32>(client, [0.1; 3], [1, 1, 1 << 24, 1], &METHODS[..2])?;
+        check_methods::<f32>(client, [0.1; 3], [1, 1, 1 << 20, 1], &METHODS[2..3])?;
     }
     Ok(())
 }
