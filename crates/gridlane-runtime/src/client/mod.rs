@@ -6,6 +6,7 @@ mod pending;
 mod read;
 mod resource;
 mod scratch;
+mod strided;
 mod transfer;
 mod write;
 

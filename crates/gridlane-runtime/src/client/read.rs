@@ -3,6 +3,8 @@
 //! A read is a command like any other, so it sees what was queued before it and nothing after,
 //! however late its future is polled.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
 use super::data::Room;
@@ -53,6 +55,36 @@ impl Client {
         let finish = buffer.start(self)?;
         Ok(self.after_queued_work(Ok(finish)))
     }
+
+    /// Records a read of a buffer of this device.
+    ///
+    /// # Safety
+    ///
+    /// The receipt's vector has room for the buffer at `to`, which no other read uses.
+    pub(super) unsafe fn read_into<T: Element>(
+        &self,
+        buffer: &Buffer<T>,
+        receipt: &Destination<T>,
+        to: *mut T,
+    ) -> Result<()> {
+        let Some(region) = buffer.view.region() else {
+            return Ok(());
+        };
+        let accesses = &[region.read()];
+        let work = Work {
+            accesses,
+            receipt: Some((receipt.clone() as _, region.bytes.len())),
+            ..self.work(Effect::Observe, 0)
+        };
+        // Not `enqueue`, which may wait for a backlog: the caller may be an asynchronous task.
+        (self.device()).with_resident(self.stream_id(), accesses, |server, spans| {
+            // SAFETY: the caller promises the room. The server keeps the receipt until the read has
+            // settled, and nothing looks at the vector before then.
+            server.record(work, |batch| unsafe {
+                batch.push_read(spans[0], to.cast())
+            })
+        })
+    }
 }
 
 impl<T: Element> Readable for &Buffer<T> {
@@ -61,34 +93,34 @@ impl<T: Element> Readable for &Buffer<T> {
 
 impl<T: Element> Sealed<Vec<T>> for &Buffer<T> {
     fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
-        let (device, stream, len) = (client.device(), client.stream_id(), self.len());
-        let region = self.view.region_on(device)?;
-        let receipt = Receipt::new(Mutex::new(Room::<T>::new(len)?));
-        if let Some(region) = region {
-            let to = receipt.payload.lock().as_mut_ptr().cast();
-            let accesses = &[region.read()];
-            let held = Some((receipt.clone() as _, region.bytes.len()));
-            let work = Work {
-                accesses,
-                receipt: held,
-                ..client.work(Effect::Observe, 0)
-            };
-            // Not `enqueue`, which may wait for a backlog: the caller may be an asynchronous task.
-            device.with_resident(stream, accesses, |server, spans| {
-                // SAFETY: the vector has room for the region. The server keeps the receipt until the
-                // read has settled, and nothing looks at the vector before then.
-                server.record(work, |batch| unsafe { batch.push_read(spans[0], to) })
-            })?;
+        self.view.region_on(client.device())?;
+        let receipt = Receipt::new(Mutex::new(Room::<T>::new(self.len())?));
+        let to = receipt.payload.lock().as_mut_ptr();
+        // SAFETY: the vector has room for the buffer, which fills it.
+        unsafe {
+            client.read_into(self, &receipt, to)?;
+            Ok(delivery(receipt, self.len()))
         }
-        Ok(Box::new(move || {
-            receipt.check()?;
-            let mut elements = receipt.payload.lock().take();
-            // SAFETY: the read has settled with no failure, so it wrote every byte of `len`
-            // elements, and any bytes are an element.
-            unsafe { elements.set_len(len) };
-            Ok(elements)
-        }))
     }
+}
+
+/// The receipt of one or more reads, with the vector that they fill.
+pub(super) type Destination<T> = Arc<Receipt<Mutex<Room<T>>>>;
+
+/// Gives the vector, once its reads have settled.
+///
+/// # Safety
+///
+/// The reads that have this receipt cover the vector's first `len` elements.
+pub(super) unsafe fn delivery<T: Element>(receipt: Destination<T>, len: usize) -> Finish<Vec<T>> {
+    Box::new(move || {
+        receipt.check()?;
+        let mut elements = receipt.payload.lock().take();
+        // SAFETY: the reads have settled with no failure, so they wrote every byte of `len`
+        // elements, and any bytes are an element.
+        unsafe { elements.set_len(len) };
+        Ok(elements)
+    })
 }
 
 impl<T: Element> Readable for &TensorBuffer<T> {
@@ -97,6 +129,11 @@ impl<T: Element> Readable for &TensorBuffer<T> {
 
 impl<T: Element> Sealed<Vec<T>> for &TensorBuffer<T> {
     fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
+        if let Some(region) = self.buffer().view.region_on(client.device())?
+            && !self.is_dense()
+        {
+            return client.start_strided(self, region);
+        }
         let layout = self.layout().clone();
         let spanned = self.buffer().slice(..layout.span())?.start(client)?;
         Ok(Box::new(move || layout.gather(spanned()?)))

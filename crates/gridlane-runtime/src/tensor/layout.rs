@@ -35,7 +35,7 @@ fn check_rank(rank: usize) -> Result<()> {
 }
 
 impl Layout {
-    pub(super) fn new(shape: &[usize], strides: &[usize]) -> Result<Self> {
+    pub(crate) fn new(shape: &[usize], strides: &[usize]) -> Result<Self> {
         check_rank(shape.len())?;
         if shape.len() != strides.len() {
             return Err(Error::Invalid(format!(
@@ -91,15 +91,15 @@ impl Layout {
         Self::new(shape, &strides)
     }
 
-    pub(super) fn shape(&self) -> &[usize] {
+    pub(crate) fn shape(&self) -> &[usize] {
         &self.shape
     }
 
-    pub(super) fn strides(&self) -> &[usize] {
+    pub(crate) fn strides(&self) -> &[usize] {
         &self.strides
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
@@ -119,12 +119,12 @@ impl Layout {
         (outer, run)
     }
 
-    pub(super) fn is_dense(&self) -> bool {
+    pub(crate) fn is_dense(&self) -> bool {
         self.len == 0 || self.runs().0 == 0
     }
 
     /// Calls `visit` with the range of each run of neighbouring elements, in dense order.
-    fn for_each_run(&self, mut visit: impl FnMut(std::ops::Range<usize>)) {
+    pub(crate) fn for_each_run(&self, mut visit: impl FnMut(std::ops::Range<usize>)) {
         if self.len == 0 {
             return;
         }

@@ -1,12 +1,14 @@
 //! Buffers with a shape and strides.
 
 mod layout;
+mod parts;
 
 use std::fmt;
 use std::ops::RangeBounds;
 
 use layout::Axes;
 pub(crate) use layout::Layout;
+pub(crate) use parts::Parts;
 
 use crate::buffer::resolve;
 use crate::{Buffer, Client, Element, Error, HostData, Pending, Result};
@@ -155,7 +157,8 @@ impl Client {
         Ok(TensorBuffer { buffer, layout })
     }
 
-    /// A tensor's elements, dense and last axis fastest, whatever its strides.
+    /// A tensor's elements, dense and last axis fastest, whatever its strides. It copies little
+    /// more than those, and a failure in the bytes between them does not count.
     /// [`read_many`](Self::read_many) reads several at once.
     pub fn read_tensor<T: Element>(&self, tensor: &TensorBuffer<T>) -> Result<Vec<T>> {
         self.read_many(tensor)

@@ -13,6 +13,7 @@ mod recovery;
 mod scheduling;
 mod scratch;
 pub mod shuffled;
+mod strided;
 mod threads;
 mod transfers;
 
