@@ -46,6 +46,8 @@ fn dense_axis<T>(x: &TensorBuffer<T>) -> Option<usize> {
 
 /// Copies `from`, [broadcast] to the shape of `to`, into `to`. That may be a slice or a permutation
 /// of a larger tensor, whose other elements are left alone. The two must not share bytes.
+///
+/// The elements of `to` are then good if `from` is, whatever failure had spoiled them.
 pub fn copy<T: Element + DeviceType>(
     client: &Client,
     from: &TensorBuffer<T>,
@@ -53,8 +55,17 @@ pub fn copy<T: Element + DeviceType>(
 ) -> Result<()> {
     check_distinct(to)?;
     let from = broadcast(from, to.shape())?;
+    client.overwrite_tensor(to, |to| copy_alike(client, &from, to))
+}
+
+/// The two have one shape.
+fn copy_alike<T: Element + DeviceType>(
+    client: &Client,
+    from: &TensorBuffer<T>,
+    to: &TensorBuffer<T>,
+) -> Result<()> {
     let tiles = !to.is_empty() && size_of::<T>() <= LARGEST_TILED_ELEMENT;
-    match (dense_axis(&from), dense_axis(to)) {
+    match (dense_axis(from), dense_axis(to)) {
         (Some(down), Some(across)) if tiles && down != across => {
             let (rows, columns) = (to.shape()[down], to.shape()[across]);
             let matrices = |x: &TensorBuffer<T>| merged(&with_last(x, &[down, across])?, 2);
@@ -62,9 +73,9 @@ pub fn copy<T: Element + DeviceType>(
             let count = to.len() / (rows * columns);
             let cubes = (columns.div_ceil(side), rows.div_ceil(side), count);
             let grid = Grid::new(cubes, (side, BAND));
-            turn_tiles::launch(client, grid, &matrices(&from)?, &mut matrices(to)?)
+            turn_tiles::launch(client, grid, &matrices(from)?, &mut matrices(to)?)
         }
-        _ => map_in_order(client, &from, to, device_fn!(|x: T| x)),
+        _ => map_in_order(client, from, to, device_fn!(|x: T| x)),
     }
 }
 
@@ -73,8 +84,8 @@ pub fn to_dense<T: Element + DeviceType>(
     client: &Client,
     x: &TensorBuffer<T>,
 ) -> Result<TensorBuffer<T>> {
-    let mut out = empty(client, x.shape())?;
-    copy(client, x, &mut out)?;
+    let out = empty(client, x.shape())?;
+    copy_alike(client, x, &out)?;
     Ok(out)
 }
 

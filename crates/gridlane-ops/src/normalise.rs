@@ -117,10 +117,11 @@ pub fn softmax<T: Real>(
             Reduction::new(T::Wide::NEG_INFINITY, greatest),
             Reduction::sum(),
         ];
-        make_passes(client, &plan, reductions, |pass, found, partials| {
-            softmax_lines::launch(
-                client, grid, &x, &mut to, found, partials, cut, pass, sharing,
-            )
+        // The kernel reads the powers back, which in a graph would bring an old failure back too.
+        client.overwrite_tensor(&mut to, |to| {
+            make_passes(client, &plan, reductions, |pass, found, partials| {
+                softmax_lines::launch(client, grid, &x, to, found, partials, cut, pass, sharing)
+            })
         })?;
     }
     Ok(out)

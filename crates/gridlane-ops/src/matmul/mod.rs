@@ -223,6 +223,8 @@ pub fn matmul<T: Number>(
 
 /// As [`matmul`], into a tensor of the product's shape. That may be a slice or a permutation of a
 /// larger one, and must not share bytes with `a` or `b`.
+///
+/// The elements of `out` are then good if `a` and `b` are, whatever failure had spoiled them.
 pub fn matmul_into<T: Number>(
     client: &Client,
     a: &TensorBuffer<T>,
@@ -248,12 +250,14 @@ pub fn matmul_into<T: Number>(
     if out.is_empty() {
         return Ok(());
     }
-    let product = Product::new(a, b, out)?;
-    if product.m > 1 && out.len().saturating_mul(product.k) >= WORTH_TUNING {
-        product.run_tuned(client)
-    } else {
-        product.run(client, product.usual_method(client))
-    }
+    client.overwrite_tensor(out, |out| {
+        let product = Product::new(a, b, out)?;
+        if product.m > 1 && out.len().saturating_mul(product.k) >= WORTH_TUNING {
+            product.run_tuned(client)
+        } else {
+            product.run(client, product.usual_method(client))
+        }
+    })
 }
 
 /// Matrices times vectors: `[.., m, k]` times `[.., k]` gives `[.., m]`. See [`matmul`].

@@ -4,6 +4,7 @@
 
 mod accuracy;
 mod elements;
+mod failures;
 mod layouts;
 mod lines;
 mod products;
