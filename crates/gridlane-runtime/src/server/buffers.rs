@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::hazards::History;
-use super::{BufferId, Bytes, Region, Server, Thread, Ticks, Work};
+use super::{BufferId, Bytes, Region, Server, Step, Thread, Ticks, Work};
 use crate::backend::{Fence, QueueId, Span};
 use crate::memory::{Allocation, Use, Uses};
 use crate::{Error, Result};
@@ -214,6 +214,21 @@ impl Server {
         let users = self.users(region);
         users.fences().for_each(|fence| self.flush_through(fence));
         users
+    }
+
+    /// Checks the bytes that a step, which has settled, could write.
+    pub(crate) fn check_outputs(&mut self, step: &Step) -> Result<()> {
+        let outputs = step.accesses.iter().enumerate().filter(|(_, it)| it.writes);
+        for (at, access) in outputs {
+            let Region { buffer, bytes } = access.region;
+            if let Err(cause) = self.lend(access.region) {
+                // A failure between a tensor's elements is none of the step's.
+                let confined = step.confined().iter().find(|it| it.access == at);
+                let mut runs = confined.ok_or(cause)?.runs(bytes);
+                runs.try_for_each(|bytes| self.lend(Region { buffer, bytes }))?;
+            }
+        }
+        Ok(())
     }
 
     /// Checks a pinned region whose work has settled, before it is handed to other code to use.

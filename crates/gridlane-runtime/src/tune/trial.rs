@@ -202,8 +202,8 @@ impl<'a> Track<'a> {
         queued.map_err(refusal)?;
         synced.map_err(Setback::Failed)?;
         // Work on spoiled inputs reports no failure, and its time means nothing.
-        for region in recorder::written(&recording.steps) {
-            (device.channel.call(|server| server.lend(region))).map_err(Setback::Failed)?;
+        for step in &recording.steps {
+            (device.channel.call(|server| server.check_outputs(step))).map_err(Setback::Failed)?;
         }
         let read = |output: &View| stream.read(&Buffer::<u8>::of_bytes(output.clone()));
         Ok(Trial {
