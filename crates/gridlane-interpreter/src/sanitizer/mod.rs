@@ -171,12 +171,22 @@ impl<'a> Sanitizer<'a> {
 
     #[cold]
     fn race(&self, access: Access, earlier: Mark, later: Mark) -> Error {
-        let help = match earlier.actor.cube == later.actor.cube {
-            true if earlier.loc == later.loc => "give each unit its own element, or use an atomic",
-            true => "put `sync_cube()` between the two accesses, or make both atomic",
-            false => {
-                "nothing orders the cubes of a launch; give each its own elements, use an atomic, or split the launch"
+        let is_buffer = matches!(self.kernel[access.memory].space, Space::Buffer { .. });
+        let both_write = [earlier, later]
+            .iter()
+            .all(|it| !matches!(it.kind, Kind::Read | Kind::AtomicRead));
+        // A barrier would mend a race on a buffer only for as long as the launch has one cube.
+        let help = match (is_buffer, both_write) {
+            (true, true) => {
+                "nothing orders the cubes of a launch; give each unit of the whole grid its own elements, use an atomic, or split the launch"
             }
+            (true, false) => {
+                "nothing orders the cubes of a launch; read from one buffer and write to another, or split the launch"
+            }
+            (false, _) if earlier.loc == later.loc => {
+                "give each unit its own element, or use an atomic"
+            }
+            (false, _) => "put `sync_cube()` between the two accesses, or make both atomic",
         };
         let title = format!(
             "data race in kernel `{}`, on {}",

@@ -206,6 +206,32 @@ fn a_stencil_that_overwrites_its_own_input() -> Result<()> {
     )
 }
 
+#[kernel]
+fn in_place(x: &mut [u32], #[comptime] reads: bool) {
+    let next = (ABSOLUTE_POS + 1) % x.len();
+    if reads {
+        x[ABSOLUTE_POS] = x[next];
+    } else {
+        x[ABSOLUTE_POS] = 1;
+        x[next] = 2;
+    }
+}
+
+/// A barrier would silence these, until the launch has a second cube.
+#[test]
+fn a_race_on_a_buffer_gets_advice_that_holds_for_any_grid() -> Result<()> {
+    let client = sanitizer();
+    for (reads, remedy) in [(true, "write to another"), (false, "of the whole grid")] {
+        for grid in [Grid::new(1, 4), Grid::new(4, 1)] {
+            in_place::launch(&client, grid, &mut client.zeros(4)?, reads)?;
+            let report = client.sync().unwrap_err().to_string();
+            assert!(report.contains(remedy), "{report}");
+            assert!(!report.contains("sync_cube"), "{report}");
+        }
+    }
+    Ok(())
+}
+
 #[device]
 fn put(cells: &mut [u32], at: usize) {
     cells[at] = 1; // in a helper
