@@ -29,7 +29,7 @@ pub use wgpu;
 
 /// The kernel in WGSL, as a desktop GPU would get it for a launch of which nothing is known.
 pub fn emit(kernel: &Kernel) -> Result<String> {
-    let (kernel, target) = (wgsl::prepare(kernel), wgsl::Target::TYPICAL);
+    let (kernel, target) = (wgsl::prepare(kernel)?, wgsl::Target::TYPICAL);
     let risks = gridlane_ir::with_stack_for(kernel.body.depth(), || {
         lower::assess(&kernel, target.plane_dim, None)
     });

@@ -48,7 +48,7 @@ impl Program {
     /// Refuses what the target cannot run. The driver sees nothing before the first launch.
     pub(crate) fn new(kernel: &Kernel, target: &Target, specialises: bool) -> Result<Self> {
         let needs_good_input = Steering::of(kernel).needs_good_input();
-        let mut kernel = wgsl::prepare(kernel);
+        let mut kernel = wgsl::prepare(kernel)?;
         let first_loop = kernel
             .body
             .walk()

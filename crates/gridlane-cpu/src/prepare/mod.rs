@@ -1,6 +1,5 @@
 //! Rewrites a kernel into the form that the lane compiler takes.
 
-mod fuse;
 mod seal;
 
 use gridlane_ir::{Builder, Expr, Kernel, KernelError, Op, Region, Ty, Value, maths, passes};
@@ -24,7 +23,7 @@ pub(crate) fn prepare(kernel: &Kernel, fuse: bool) -> Result<Kernel, KernelError
     // The last round, which unrolls nothing, promotes the arrays whose indices became constants.
     while passes::unroll(&mut kernel, &mut approve) {}
     if fuse {
-        kernel = fuse::fuse(kernel)?;
+        kernel = passes::fuse(kernel)?;
     }
     let is_maths = |op: &Op| matches!(op, Op::Pure(Expr::Math(..) | Expr::Math2(..)));
     if kernel.body.walk().any(|inst| is_maths(&inst.op)) {

@@ -3,12 +3,14 @@
 
 mod breaks;
 mod facts;
+mod fuse;
 mod promote;
 mod prune;
 mod simplify;
 mod trips;
 
 pub use breaks::lower_breaks;
+pub use fuse::fuse;
 
 use crate::{Kernel, Region};
 

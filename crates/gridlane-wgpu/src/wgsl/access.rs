@@ -168,7 +168,6 @@ impl Module<'_> {
         let name = format!("atomic_{}_{ty}_{}", verb.to_lowercase(), array.label);
         let arithmetic = Arithmetic {
             int64: self.target.int64,
-            exact: false,
         };
         self.define(&name, || {
             let ((lines, cell), held) = (array.locate(ty), type_name(ty));

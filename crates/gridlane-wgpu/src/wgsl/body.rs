@@ -7,7 +7,7 @@ use gridlane_ir::{
 };
 
 use super::arrays::{Array, Cells};
-use super::scalar::{Arithmetic, cast, from_words, tight, to_words, type_name};
+use super::scalar::{Arithmetic, cast, exact, from_words, tight, to_words, type_name};
 use super::{Module, Refusal, comment};
 use crate::lower::{Signals, Widths, barriers_that_order_buffers, leaves_after_reading};
 
@@ -28,6 +28,10 @@ pub(super) struct Body<'a, 'm> {
     pub arrays: Vec<Option<Array>>,
     pub signals: Option<Signals>,
     pub definitions: Vec<Option<Expr>>,
+    /// Whether each value may be a sum that has not been through [`exact`] yet.
+    pub exposed: Vec<bool>,
+    /// Whether each value is what some multiply-add adds to.
+    addends: Vec<bool>,
     pub text: String,
     depth: usize,
     /// The number in each value's name, counted in the order of the text.
@@ -50,10 +54,16 @@ impl<'a, 'm> Body<'a, 'm> {
         module: &'a mut Module<'m>,
         role: Role,
     ) -> Self {
+        let mut addends = vec![false; kernel.values().len()];
+        for inst in kernel.body.walk() {
+            if let Op::Pure(Expr::Fma(.., addend)) = inst.op {
+                addends[addend.index()] = true;
+            }
+        }
         Self {
+            addends,
             arithmetic: Arithmetic {
                 int64: module.target.int64,
-                exact: !kernel.options.fuse,
             },
             kernel,
             widths,
@@ -62,6 +72,7 @@ impl<'a, 'm> Body<'a, 'm> {
             arrays: Vec::new(),
             signals: None,
             definitions: vec![None; kernel.values().len()],
+            exposed: vec![false; kernel.values().len()],
             text: String::new(),
             depth: 1,
             numbers: vec![0; kernel.values().len()],
@@ -117,6 +128,17 @@ impl<'a, 'm> Body<'a, 'm> {
 
     /// The value as a `ty`, which is its own type or one that holds enough of it.
     pub(super) fn value_as(&self, value: Value, ty: Ty) -> String {
+        let text = self.as_it_is(value, ty);
+        if self.exposed[value.index()] {
+            exact(ty, &text)
+        } else {
+            text
+        }
+    }
+
+    /// As [`value_as`](Self::value_as), for passing a sum on at no cost, so that a chain of
+    /// multiply-adds has nothing between them.
+    pub(super) fn as_it_is(&self, value: Value, ty: Ty) -> String {
         match self.kernel.as_const(value) {
             Some(bits) => self.arithmetic.literal(ty, bits & ty.mask()),
             None => cast(
@@ -124,6 +146,23 @@ impl<'a, 'm> Body<'a, 'm> {
                 ty,
                 &format!("v{}", self.numbers[value.index()]),
             ),
+        }
+    }
+
+    pub(super) fn may_expose(&self, value: Value) -> bool {
+        self.kernel.options.fuse && matches!(self.kernel.ty(value), Ty::F32 | Ty::F64)
+    }
+
+    /// Lets a variable carry a chain of multiply-adds on, if it is part of one.
+    fn expose_if_addend(&mut self, variable: Value) {
+        self.exposed[variable.index()] =
+            self.addends[variable.index()] && self.may_expose(variable);
+    }
+
+    fn passed_to(&self, variable: Value, value: Value) -> String {
+        match self.exposed[variable.index()] {
+            true => self.as_it_is(value, self.widths.ty(variable)),
+            false => self.value_as(value, self.widths.ty(variable)),
         }
     }
 
@@ -140,6 +179,7 @@ impl<'a, 'm> Body<'a, 'm> {
 
     fn declare(&mut self, values: &[Value]) {
         for &value in values.iter().filter(|&&value| self.widths.is_used(value)) {
+            self.expose_if_addend(value);
             let name = self.name(value);
             self.line(&format!(
                 "var {name}: {};",
@@ -156,7 +196,7 @@ impl<'a, 'm> Body<'a, 'm> {
                 continue;
             }
             let number = self.numbers[target.index()];
-            let mut text = self.value_as(source, self.widths.ty(target));
+            let mut text = self.passed_to(target, source);
             if to.contains(&source) {
                 self.line(&format!("let next{number} = {text};"));
                 text = format!("next{number}");
@@ -228,8 +268,8 @@ impl<'a, 'm> Body<'a, 'm> {
                     .zip(inits)
                     .filter(|it| self.widths.is_used(*it.0))
                 {
-                    let (name, init) =
-                        (self.name(param), self.value_as(init, self.widths.ty(param)));
+                    self.expose_if_addend(param);
+                    let (name, init) = (self.name(param), self.passed_to(param, init));
                     self.line(&format!("var {name} = {init};"));
                 }
                 self.may_have_faulted |= body
@@ -352,9 +392,13 @@ impl<'a, 'm> Body<'a, 'm> {
             _ => String::new(),
         };
         let text = self.whole(value);
-        let text = self
-            .module
-            .plane(op, self.kernel.ty(value), &text, &lane, self.arithmetic);
+        let text = self.module.plane(
+            op,
+            self.kernel.ty(value),
+            &text,
+            &lane,
+            !self.kernel.options.fuse,
+        );
         self.bind(result, &text);
     }
 
@@ -383,7 +427,13 @@ impl<'a, 'm> Body<'a, 'm> {
             _ => self.value_as(index, Ty::U32),
         };
         let values = &inst.op.operands()[1..];
-        let operands: Vec<String> = values.iter().map(|&value| self.whole(value)).collect();
+        // A local array holds sums as a variable does.
+        let is_local = matches!(self.kernel[memory].space, Space::Local { .. });
+        let operand = |&value: &Value| match is_local {
+            true => self.as_it_is(value, self.kernel.ty(value)),
+            false => self.whole(value),
+        };
+        let operands: Vec<String> = values.iter().map(operand).collect();
         let result = inst.results.first().copied();
         let Some(ty) = result
             .or(values.first().copied())
@@ -391,8 +441,7 @@ impl<'a, 'm> Body<'a, 'm> {
         else {
             return;
         };
-        let is_guarded =
-            self.may_have_faulted && !matches!(self.kernel[memory].space, Space::Local { .. });
+        let is_guarded = self.may_have_faulted && !is_local;
         let statement = match (&inst.op, result) {
             (
                 Op::Load { .. }
@@ -402,6 +451,7 @@ impl<'a, 'm> Body<'a, 'm> {
                 Some(result),
             ) => {
                 let text = self.module.load(&array, ty, &index);
+                self.exposed[result.index()] = is_local && self.may_expose(result);
                 return self.bind(result, &text);
             }
             (Op::CubeLoad { .. }, Some(result)) => {

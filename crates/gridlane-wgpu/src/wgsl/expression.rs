@@ -14,14 +14,7 @@ impl Body<'_, '_> {
     pub(super) fn expression(&mut self, expr: Expr, result: Value) -> Result<String, Refusal> {
         let (ty, held) = (self.kernel.ty(result), self.widths.ty(result));
         let working = |operand| self.widths.working_ty(expr, result, operand);
-        let operand = |operand: Value| {
-            let text = self.value_as(operand, working(operand));
-            if self.invites_rewriting(expr, operand) {
-                exact(working(operand), &text)
-            } else {
-                text
-            }
-        };
+        let operand = |operand: Value| self.value_as(operand, working(operand));
         let (text, made) = match expr {
             Expr::Builtin(builtin) => (self.builtin(builtin), Ty::U32),
             Expr::Scalar(number) => (self.scalar(number, held), held),
@@ -81,14 +74,24 @@ impl Body<'_, '_> {
                 (operand(a), working(a))
             }
             Expr::Cast(a) => (cast(working(a), ty, &operand(a)), ty),
-            Expr::Bitcast(a) => (from_bits(ty, &to_bits(working(a), &operand(a))), ty),
+            Expr::Bitcast(a) => {
+                let text = from_bits(ty, &to_bits(working(a), &operand(a)));
+                let is_float = matches!(ty, Ty::F32 | Ty::F64);
+                (if is_float { exact(ty, &text) } else { text }, ty)
+            }
+            Expr::Fma(a, b, c) if self.may_expose(result) && !self.must_fuse(a, b, c) => {
+                let [a, b, c] = [operand(a), operand(b), self.as_it_is(c, ty)];
+                self.exposed[result.index()] = true;
+                (format!("fma({a}, {b}, {c})"), ty)
+            }
             Expr::Fma(..) | Expr::Math(..) | Expr::Math2(..) => {
                 let wide = if ty.is_half() { Ty::F32 } else { ty };
                 let arguments: Vec<_> = expr
                     .operands()
                     .map(|it| cast(ty, wide, &operand(it)))
                     .collect();
-                (self.call(expr, wide, &arguments.join(", "))?, wide)
+                let call = self.call(expr, wide, &arguments.join(", "))?;
+                (exact(wide, &call), wide)
             }
         };
         Ok(cast(made, held, &text))
@@ -142,42 +145,6 @@ impl Body<'_, '_> {
         from_words(held, &low, &high)
     }
 
-    /// Whether a driver that treats floats as real numbers could merge `expr` with the operation
-    /// that made `operand`, as in `(a + b) - a`, and change the result by far more than a rounding.
-    fn invites_rewriting(&self, expr: Expr, operand: Value) -> bool {
-        let ty = self.kernel.ty(operand);
-        if self.arithmetic.exact || !matches!(ty, Ty::F32 | Ty::F64) {
-            return false;
-        }
-        let other = match expr {
-            Expr::Binary(BinaryOp::Sub | BinaryOp::Div, a, b) if a == b => return true,
-            Expr::Binary(_, a, b) | Expr::Compare(_, a, b) => {
-                Some(if a == operand { b } else { a })
-            }
-            Expr::Unary(UnaryOp::Neg, _) => None,
-            _ => return false,
-        };
-        let is_constant = |value| self.kernel.as_const(value).is_some();
-        let is_akin =
-            |value| other.is_some_and(|it| it == value || (is_constant(it) && is_constant(value)));
-        let subtracts = matches!(expr, Expr::Binary(BinaryOp::Sub, ..) | Expr::Unary(..));
-        let scales = matches!(expr, Expr::Binary(BinaryOp::Mul | BinaryOp::Div, ..));
-        match self.definitions[operand.index()] {
-            Some(Expr::Binary(BinaryOp::Add | BinaryOp::Sub, a, b)) if !scales => {
-                subtracts || is_akin(a) || is_akin(b)
-            }
-            Some(Expr::Binary(made @ (BinaryOp::Mul | BinaryOp::Div), a, b)) if scales => {
-                let divides =
-                    made == BinaryOp::Div || matches!(expr, Expr::Binary(BinaryOp::Div, ..));
-                [a, b]
-                    .into_iter()
-                    .any(|it| is_akin(it) && (divides || is_constant(it)))
-            }
-            Some(Expr::Unary(UnaryOp::Neg, a)) => other == Some(a),
-            _ => false,
-        }
-    }
-
     /// Whether this multiply-add would be wrong, and not just a little off, if rounded twice.
     fn must_fuse(&self, a: Value, b: Value, c: Value) -> bool {
         let definition = |value: Value| self.definitions[value.index()];
@@ -185,12 +152,12 @@ impl Body<'_, '_> {
             // A step of a polynomial.
             (Role::Function, _) => self.kernel.as_const(c).is_none(),
             // The error of a product.
-            (_, Some(Expr::Unary(UnaryOp::Neg, product))) if !self.arithmetic.exact => {
+            (_, Some(Expr::Unary(UnaryOp::Neg, product))) if self.kernel.options.fuse => {
                 [(a, b), (b, a)]
                     .into_iter()
                     .any(|(a, b)| definition(product) == Some(Expr::Binary(BinaryOp::Mul, a, b)))
             }
-            _ => self.arithmetic.exact,
+            _ => !self.kernel.options.fuse,
         }
     }
 
@@ -198,16 +165,7 @@ impl Body<'_, '_> {
     fn call(&mut self, expr: Expr, ty: Ty, arguments: &str) -> Result<String, Refusal> {
         let name = match expr {
             Expr::Fma(a, b, c) if self.must_fuse(a, b, c) => format!("fused_{ty}"),
-            Expr::Fma(a, b, _) => {
-                // WGSL refuses constants whose product overflows.
-                let are_constant = [a, b].iter().all(|&it| self.kernel.as_const(it).is_some());
-                let name = if are_constant {
-                    &format!("fused_{ty}")
-                } else {
-                    "fma"
-                };
-                return Ok(self.arithmetic.rounded(ty, format!("{name}({arguments})")));
-            }
+            Expr::Fma(..) => return Ok(format!("fma({arguments})")),
             Expr::Math(function, _) => format!("{function:?}_{ty}")
                 .replace("M1", "_m1")
                 .to_lowercase(),

@@ -106,11 +106,15 @@ impl Refusal {
 }
 
 /// The kernel in the form that [`assess`](crate::lower::assess) and [`translate`] take.
-pub(crate) fn prepare(kernel: &Kernel) -> Kernel {
+pub(crate) fn prepare(kernel: &Kernel) -> Result<Kernel> {
     with_stack_for(kernel.body.depth(), || {
         let mut kernel = kernel.clone();
+        if kernel.options.fuse {
+            kernel = passes::fuse(kernel)?;
+            passes::optimise(&mut kernel);
+        }
         passes::lower_breaks(&mut kernel);
-        kernel
+        Ok(kernel)
     })
 }
 

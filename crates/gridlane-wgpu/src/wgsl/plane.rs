@@ -9,20 +9,23 @@ use std::fmt::Write as _;
 use gridlane_ir::{PlaneOp, Reduction, Ty};
 
 use super::Module;
-use super::scalar::{Arithmetic, from_words, to_bits, type_name, wrap};
+use super::scalar::{Arithmetic, exact, from_words, to_bits, type_name, wrap};
 
 impl Module<'_> {
     /// An expression for `op` on `value`, a `ty`. `lane` is a shuffle's, as a `u32` that is no more
-    /// than the plane's width.
+    /// than the plane's width. Floats are combined in the IR's order if `in_order`.
     pub(super) fn plane(
         &mut self,
         op: PlaneOp,
         ty: Ty,
         value: &str,
         lane: &str,
-        arithmetic: Arithmetic,
+        in_order: bool,
     ) -> String {
         self.uses_planes = true;
+        let arithmetic = Arithmetic {
+            int64: self.target.int64,
+        };
         let (kind, reduction) = match op {
             PlaneOp::Ballot(_) => {
                 self.define_ballot();
@@ -36,8 +39,12 @@ impl Module<'_> {
             PlaneOp::InclusiveScan(reduction, _) => ("Inclusive", reduction),
             PlaneOp::ExclusiveScan(reduction, _) => ("Exclusive", reduction),
         };
-        if let Some(call) = self.built_in(kind, reduction, ty, value, arithmetic.exact) {
-            return call;
+        if let Some(call) = self.built_in(kind, reduction, ty, value, in_order) {
+            return if ty.is_float() {
+                exact(ty, &call)
+            } else {
+                call
+            };
         }
         let name = format!("plane_{kind}_{reduction:?}_{ty}")
             .replace("__", "_")
@@ -88,10 +95,10 @@ impl Module<'_> {
         reduction: Reduction,
         ty: Ty,
         value: &str,
-        exact: bool,
+        in_order: bool,
     ) -> Option<String> {
         let is_small_int = ty.is_int() && ty.bytes() <= 4;
-        if !self.target.plane_is_subgroup || !(is_small_int || (ty == Ty::F32 && !exact)) {
+        if !self.target.plane_is_subgroup || !(is_small_int || (ty == Ty::F32 && !in_order)) {
             return None;
         }
         Some(match reduction {

@@ -5,6 +5,14 @@
 //! | 8- and 16-bit integers | `i32` or `u32`, within the narrow type's range |
 //! | 64-bit integers, signed or not | the library's `U64` |
 //! | 16-bit floats | their bits in a `u32` |
+//!
+//! Drivers simplify floats as if they were real numbers, and wgpu cannot tell them not to. Three
+//! rules leave them nothing to simplify, whatever they inline, unroll or find to be equal:
+//!
+//! 1. Every constant and every result passes through [`exact`], so no operation can be merged with
+//!    those that made its operands. The one exception is a sum that an `fma` carries on.
+//! 2. What is subtracted or divided by is hidden in a second way, so it never equals what it meets.
+//! 3. Comparisons, negation and absolute values work on the bits.
 
 use gridlane_ir::{BinaryOp, CompareOp, Ty, UnaryOp};
 
@@ -96,10 +104,8 @@ pub(super) fn cast(from: Ty, to: Ty, x: &str) -> String {
     match (from.is_float(), to.is_float()) {
         _ if from == to || (is_long(from) && is_long(to)) => x.to_owned(),
         _ if from.is_half() || to.is_half() => format!("{from}_to_{to}({x})"),
-        // A driver may drop a conversion that is undone next.
-        (true, true) => exact(to, &format!("{to}({x})")),
-        (false, true) if is_long(from) => format!("{}_to_{to}({x})", long_name(from)),
-        (false, true) => format!("{to}({x})"),
+        (false, true) if is_long(from) => exact(to, &format!("{}_to_{to}({x})", long_name(from))),
+        (_, true) => exact(to, &format!("{to}({x})")),
         (true, false) if is_long(to) => format!("{from}_to_{}({x})", long_name(to)),
         (true, false) => match to {
             Ty::I8 | Ty::I16 => {
@@ -117,12 +123,10 @@ pub(super) fn cast(from: Ty, to: Ty, x: &str) -> String {
     }
 }
 
-/// The operations whose spelling depends on the device or the settings.
+/// The operations whose spelling depends on the device.
 #[derive(Clone, Copy)]
 pub(super) struct Arithmetic {
     pub int64: bool,
-    /// Whether every float operation must be rounded just as it is written.
-    pub exact: bool,
 }
 
 impl Arithmetic {
@@ -135,26 +139,19 @@ impl Arithmetic {
             Ty::I8 | Ty::I16 | Ty::I32 => format!("{}i", ty.sign_extend(bits)),
             Ty::U8 | Ty::U16 | Ty::U32 => format!("{bits}u"),
             Ty::F16 | Ty::BF16 => format!("{bits:#06x}u"),
-            // WGSL has no infinite literals, and drivers simplify `x * 0.0` as if on real numbers.
+            // WGSL has no infinite literals, and may flush subnormal ones.
             Ty::F32 if !single.is_normal() => format!("f32_of({bits:#x}u)"),
             Ty::F64 if !double.is_normal() => format!("f64_of({bits:#x}lu)"),
-            Ty::F32 if self.exact => exact(ty, &format!("{single:?}f")),
-            Ty::F64 if self.exact => exact(ty, &format!("{double:?}lf")),
-            Ty::F32 => format!("{single:?}f"),
-            Ty::F64 => format!("{double:?}lf"),
+            Ty::F32 => exact(ty, &format!("{single:?}f")),
+            Ty::F64 => exact(ty, &format!("{double:?}lf")),
             _ if self.int64 => format!("{bits}lu"),
             _ => format!("U64({}u, {}u)", bits as u32, bits >> 32),
         }
     }
 
-    /// The result of a float operation that rounds.
-    pub(super) fn rounded(self, ty: Ty, x: String) -> String {
-        if self.exact { exact(ty, &x) } else { x }
-    }
-
     pub(super) fn unary(self, op: UnaryOp, ty: Ty, a: &str) -> String {
         if ty.is_float() {
-            return self.float_unary(op, ty, a);
+            return Self::float_unary(op, ty, a);
         }
         let count = |name: &str| format!("from_words({name}_u64({a}), 0u)");
         let unused = 32_u32.saturating_sub(ty.bits());
@@ -180,7 +177,7 @@ impl Arithmetic {
         }
     }
 
-    fn float_unary(self, op: UnaryOp, ty: Ty, a: &str) -> String {
+    fn float_unary(op: UnaryOp, ty: Ty, a: &str) -> String {
         let name = match op {
             UnaryOp::Neg if ty.is_half() => return infix(a, "^", "0x8000u"),
             UnaryOp::Abs if ty.is_half() => return infix(a, "&", "0x7fffu"),
@@ -188,30 +185,23 @@ impl Arithmetic {
                 return cast(
                     Ty::F32,
                     ty,
-                    &self.float_unary(op, Ty::F32, &cast(ty, Ty::F32, a)),
+                    &Self::float_unary(op, Ty::F32, &cast(ty, Ty::F32, a)),
                 );
             }
-            UnaryOp::Neg if self.exact => {
-                return format!(
-                    "times_sign_{ty}({a}, {})",
-                    self.literal(ty, ty.encode_float(-1.0))
-                );
-            }
-            UnaryOp::Abs if self.exact => return format!("times_sign_{ty}({a}, {a})"),
-            UnaryOp::Neg => return format!("-{}", tight(a)),
-            UnaryOp::Round => return format!("round_{ty}({a})"),
+            UnaryOp::Neg => return format!("neg_{ty}({a})"),
+            UnaryOp::Abs => return format!("abs_{ty}({a})"),
+            UnaryOp::Round => &format!("round_{ty}"),
             UnaryOp::Floor if ty == Ty::F64 => "floor_f64",
             UnaryOp::Ceil if ty == Ty::F64 => "ceil_f64",
             UnaryOp::Trunc if ty == Ty::F64 => "trunc_f64",
             UnaryOp::RoundEven if ty == Ty::F64 => "round_even_f64",
-            UnaryOp::Abs => "abs",
             UnaryOp::Sqrt => "sqrt",
             UnaryOp::Floor => "floor",
             UnaryOp::Ceil => "ceil",
             UnaryOp::Trunc => "trunc",
             _ => "round",
         };
-        self.rounded(ty, format!("{name}({a})"))
+        exact(ty, &format!("{name}({a})"))
     }
 
     /// Any binary operation but a shift.
@@ -244,7 +234,10 @@ impl Arithmetic {
                 format!("select({a}, {b}, {})", self.compare(order, ty, b, a))
             }
             BinaryOp::Min | BinaryOp::Max => format!("{name}({a}, {b})"),
-            _ if ty.is_float() => self.rounded(ty, infix(a, operator, b)),
+            BinaryOp::Sub | BinaryOp::Div if ty.is_float() => {
+                exact(ty, &infix(a, operator, &format!("apart_{ty}({b})")))
+            }
+            _ if ty.is_float() => exact(ty, &infix(a, operator, b)),
             // WGSL refuses a literal zero here, and otherwise has the IR's results.
             BinaryOp::Div if b == self.literal(ty, 0) => a.to_owned(),
             BinaryOp::Rem if b == self.literal(ty, 0) => b.to_owned(),
@@ -277,11 +270,14 @@ impl Arithmetic {
                 self.compare(op, Ty::F32, &cast(ty, Ty::F32, a), &cast(ty, Ty::F32, b))
             }
             CompareOp::Ne if ty.is_float() && a == b => format!("is_nan_{ty}({a})"),
-            CompareOp::Eq | CompareOp::Le | CompareOp::Ge if ty.is_float() && a == b => {
-                format!("!is_nan_{ty}({a})")
-            }
-            // WGSL's `!=` is false for a NaN on Vulkan.
-            CompareOp::Ne if ty.is_float() => not(CompareOp::Eq, a, b),
+            _ if ty.is_float() => match op {
+                CompareOp::Eq => format!("eq_{ty}({a}, {b})"),
+                CompareOp::Ne => not(CompareOp::Eq, a, b),
+                CompareOp::Lt => format!("lt_{ty}({a}, {b})"),
+                CompareOp::Le => format!("le_{ty}({a}, {b})"),
+                CompareOp::Gt => self.compare(CompareOp::Lt, ty, b, a),
+                CompareOp::Ge => self.compare(CompareOp::Le, ty, b, a),
+            },
             _ if ty == Ty::Bool && !matches!(op, CompareOp::Eq | CompareOp::Ne) => {
                 self.compare(op, Ty::U32, &to_bits(ty, a), &to_bits(ty, b))
             }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use gridlane_ir::{BinaryOp, Builder, CompareOp, Options, Ty};
 use gridlane_random::Case;
 use naga::back::{hlsl, msl};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
@@ -81,7 +82,7 @@ fn to_hlsl(text: &str, shader_model: hlsl::ShaderModel, capabilities: Capabiliti
 fn check(target: &Target, write: impl Fn(&str) -> Written) {
     let mut count = 0;
     for seed in 0.. {
-        let kernel = prepare(&Case::new(seed).generate().builder.finish().unwrap());
+        let kernel = prepare(&Case::new(seed).generate().builder.finish().unwrap()).unwrap();
         match translate(&kernel, &assess(&kernel, target.plane_dim, None), target) {
             Ok(shader) => write(&shader.text).unwrap_or_else(|it| panic!("seed {seed}: {it}")),
             Err(error) => {
@@ -126,4 +127,46 @@ fn shaders_become_hlsl_for_the_old_compiler() {
     check(&FXC, |it| {
         to_hlsl(it, hlsl::ShaderModel::V5_1, capabilities)
     });
+}
+
+/// Metal's fast maths lets its compiler answer any comparison of floats as if there were no NaNs.
+#[test]
+fn no_comparison_of_floats_is_left_to_the_driver() {
+    use CompareOp::{Eq, Ge, Gt, Le, Lt, Ne};
+    use naga::BinaryOperator::{Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual};
+
+    let options = Options {
+        cube_dim: [1; 3],
+        checked: true,
+        fuse: true,
+    };
+    let mut b = Builder::new("compare", options);
+    let (out, mut results) = (b.buffer_arg("out", 4, 4, true), Vec::new());
+    for ty in [Ty::F16, Ty::BF16, Ty::F32, Ty::F64] {
+        let [x, y] = [(); 2].map(|()| b.scalar_arg(ty));
+        results.extend([Eq, Ne, Lt, Le, Gt, Ge].map(|op| b.compare(op, x, y)));
+        results.extend([BinaryOp::Min, BinaryOp::Max].map(|op| b.binary(op, x, y)));
+        results.extend([Ty::I32, Ty::I64, Ty::U64].map(|to| b.cast(x, to)));
+    }
+    for (at, result) in (0..).zip(results) {
+        let (at, word) = (b.usize(at), b.cast(result, Ty::U32));
+        b.store(out, at, word);
+    }
+    let text = crate::emit(&b.finish().unwrap()).unwrap();
+    let (module, info) = checked(&text, Capabilities::all()).unwrap();
+
+    let helpers = module.functions.iter().map(|(at, it)| (it, &info[at]));
+    let main = (&module.entry_points[0].function, info.get_entry_point(0));
+    let mut kinds = Vec::new();
+    for (function, info) in helpers.chain([main]) {
+        for (_, expression) in function.expressions.iter() {
+            if let naga::Expression::Binary { op, left, .. } = *expression
+                && [Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual].contains(&op)
+            {
+                kinds.extend(info[left].ty.inner_with(&module.types).scalar_kind());
+            }
+        }
+    }
+    assert!(kinds.contains(&naga::ScalarKind::Sint), "{text}");
+    assert!(!kinds.contains(&naga::ScalarKind::Float), "{text}");
 }

@@ -30,11 +30,9 @@ fn check<F: Float + Outcome>(client: &Client, ulps: u64) {
     let mut exact = exact::group::<F>();
     exact.is_tolerable = tolerances::of_arithmetic;
     if client.properties().id.starts_with("wgpu") {
-        // WGSL lets a driver assume finite values as it simplifies, and round inside `fma`.
-        exact.is_unspecified = |name, [a, b, _]| match name {
-            "minus_itself" => !a.is_finite(),
-            "mul_add" => a != F::ZERO && b != F::ZERO && (a * b).abs() < F::MIN_POSITIVE,
-            _ => false,
+        // The product inside `mul_add` may count as zero if it is subnormal.
+        exact.is_unspecified = |name, [a, b, _]| {
+            name == "mul_add" && a != F::ZERO && b != F::ZERO && (a * b).abs() < F::MIN_POSITIVE
         };
     }
     exact.check(client, &pairs(&edges()), 0);
@@ -77,7 +75,7 @@ fn of_bf16(client: &Client) {
 }
 
 #[device]
-fn flags<F: Float, const N: usize>(flags: [bool; N]) -> F {
+pub fn flags<F: Float, const N: usize>(flags: [bool; N]) -> F {
     F::from_u32(flags.iter().fold(0, |all, &flag| all * 2 + flag as u32))
 }
 

@@ -20,6 +20,7 @@ mod casts;
 mod closures;
 mod control;
 mod floats;
+mod identities;
 mod integers;
 mod iterators;
 mod patterns;

@@ -1,6 +1,22 @@
-fn min_FLOAT(a: FLOAT, b: FLOAT) -> FLOAT { return select(a, b, (b < a) | is_nan_FLOAT(a)); }
+fn abs_FLOAT(x: FLOAT) -> FLOAT { return bitcast<FLOAT>(size_FLOAT(x)); }
 
-fn max_FLOAT(a: FLOAT, b: FLOAT) -> FLOAT { return select(a, b, (b > a) | is_nan_FLOAT(a)); }
+fn is_nan_FLOAT(x: FLOAT) -> bool { return size_FLOAT(x) > infinite_FLOAT; }
+
+fn is_finite_FLOAT(x: FLOAT) -> bool { return size_FLOAT(x) < infinite_FLOAT; }
+
+fn are_ordered_FLOAT(a: FLOAT, b: FLOAT) -> bool {
+    return max(size_FLOAT(a), size_FLOAT(b)) <= infinite_FLOAT;
+}
+
+fn eq_FLOAT(a: FLOAT, b: FLOAT) -> bool { return (order_FLOAT(a) == order_FLOAT(b)) & !is_nan_FLOAT(a); }
+
+fn lt_FLOAT(a: FLOAT, b: FLOAT) -> bool { return (order_FLOAT(a) < order_FLOAT(b)) & are_ordered_FLOAT(a, b); }
+
+fn le_FLOAT(a: FLOAT, b: FLOAT) -> bool { return (order_FLOAT(a) <= order_FLOAT(b)) & are_ordered_FLOAT(a, b); }
+
+fn min_FLOAT(a: FLOAT, b: FLOAT) -> FLOAT { return select(a, b, lt_FLOAT(b, a) | is_nan_FLOAT(a)); }
+
+fn max_FLOAT(a: FLOAT, b: FLOAT) -> FLOAT { return select(a, b, lt_FLOAT(a, b) | is_nan_FLOAT(a)); }
 
 // Ties go away from zero.
 fn round_FLOAT(x: FLOAT) -> FLOAT {
@@ -9,23 +25,23 @@ fn round_FLOAT(x: FLOAT) -> FLOAT {
 }
 
 fn FLOAT_to_i32(x: FLOAT) -> i32 {
-    return select(select(i32(x), 0x7fffffff, x >= 2147483648.0), 0, is_nan_FLOAT(x));
+    return select(select(i32(x), 0x7fffffff, le_FLOAT(2147483648.0, x)), 0, is_nan_FLOAT(x));
 }
 
 fn FLOAT_to_u32(x: FLOAT) -> u32 {
-    return select(select(u32(x), 0xffffffffu, x >= 4294967296.0), 0u, is_nan_FLOAT(x));
+    return select(select(u32(x), 0xffffffffu, le_FLOAT(4294967296.0, x)), 0u, is_nan_FLOAT(x));
 }
 
 fn FLOAT_to_u64(x: FLOAT) -> U64 {
     let upper = trunc_FLOAT(x * 0x1p-32);
-    let lower = select(FLOAT_to_u32(x - upper * 0x1p32), 0xffffffffu, x >= 0x1p64);
-    return from_words(select(0u, lower, x > 0.0), FLOAT_to_u32(upper));
+    let lower = select(FLOAT_to_u32(x - upper * 0x1p32), 0xffffffffu, le_FLOAT(0x1p64, x));
+    return from_words(select(0u, lower, lt_FLOAT(0.0, x)), FLOAT_to_u32(upper));
 }
 
 fn FLOAT_to_i64(x: FLOAT) -> U64 {
-    let size = select(FLOAT_to_u64(abs(x)), from_words(0xffffffffu, 0x7fffffffu), x >= 0x1p63);
-    let limited = select(size, from_words(0u, 0x80000000u), x <= -0x1p63);
-    return negate_if(limited, sign_extend(-i32(x < 0.0)));
+    let size = select(FLOAT_to_u64(abs(x)), from_words(0xffffffffu, 0x7fffffffu), le_FLOAT(0x1p63, x));
+    let limited = select(size, from_words(0u, 0x80000000u), le_FLOAT(x, -0x1p63));
+    return negate_if(limited, sign_extend(-i32(lt_FLOAT(x, 0.0))));
 }
 
 fn i64_to_FLOAT(a: U64) -> FLOAT {

@@ -1,7 +1,8 @@
-// The driver cannot see through `params.zero`, so it assumes nothing about this number.
-fn f32_of(bits: u32) -> f32 { return bitcast<f32>(bits ^ params.zero); }
+// The driver cannot see through `params.zero`, so it assumes nothing about this number. It is added,
+// since two exclusive ors would cancel.
+fn f32_of(bits: u32) -> f32 { return bitcast<f32>(bits + params.zero); }
 
-fn f64_of(bits: u64) -> f64 { return bitcast<f64>(bits ^ u64(params.zero)); }
+fn f64_of(bits: u64) -> f64 { return bitcast<f64>(bits + u64(params.zero)); }
 
 // Keeps the driver from merging the operation that made `x` with those that use it.
 fn exact_f32(x: f32) -> f32 { return f32_of(bitcast<u32>(x)); }
@@ -9,15 +10,35 @@ fn exact_f32(x: f32) -> f32 { return f32_of(bitcast<u32>(x)); }
 // Keeps the driver from merging the operation that made `x` with those that use it.
 fn exact_f64(x: f64) -> f64 { return f64_of(bitcast<u64>(x)); }
 
-fn is_nan_f32(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }
+// Keeps the driver from finding that `x` is the other operand, as in `x - x`.
+fn apart_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ params.zero); }
 
-fn is_nan_f64(x: f64) -> bool {
-    return (bitcast<u64>(x) & 0x7ffffffffffffffflu) > 0x7ff0000000000000lu;
+// Keeps the driver from finding that `x` is the other operand, as in `x - x`.
+fn apart_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) ^ u64(params.zero)); }
+
+fn neg_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ (params.zero + 0x80000000u)); }
+
+fn neg_f64(x: f64) -> f64 {
+    return bitcast<f64>(bitcast<u64>(x) ^ (u64(params.zero) + 0x8000000000000000lu));
 }
 
-fn is_finite_f32(x: f32) -> bool { return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u; }
+// The bits without the sign. The mask is hidden, or a test of them could become one of the float.
+fn size_f32(x: f32) -> i32 { return i32(bitcast<u32>(x) & (params.zero + 0x7fffffffu)); }
 
-fn is_finite_f64(x: f64) -> bool { return (high(bitcast<u64>(x)) & 0x7ff00000u) != 0x7ff00000u; }
+// The bits without the sign. The mask is hidden, or a test of them could become one of the float.
+fn size_f64(x: f64) -> i64 {
+    return i64(bitcast<u64>(x) & (u64(params.zero) + 0x7ffffffffffffffflu));
+}
+
+// An integer that is ordered as the float is. Both zeros are 0, and NaNs lie beyond the infinities.
+fn order_f32(x: f32) -> i32 { return select(size_f32(x), 0 - size_f32(x), bitcast<i32>(x) < 0); }
+
+// An integer that is ordered as the float is. Both zeros are 0, and NaNs lie beyond the infinities.
+fn order_f64(x: f64) -> i64 { return select(size_f64(x), 0 - size_f64(x), bitcast<i64>(x) < 0); }
+
+const infinite_f32 = 0x7f800000i;
+
+const infinite_f64 = 0x7ff0000000000000li;
 
 fn times_sign_f32(x: f32, other: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) ^ (bitcast<u32>(other) & 0x80000000u));

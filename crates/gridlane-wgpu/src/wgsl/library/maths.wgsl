@@ -20,7 +20,7 @@ fn exp_m1_f32(x: f32) -> f32 {
     let e = exponential(clamp(x, -18.0, 89.0));
     let halved = power_of_two(e.twos - 1);
     let far = exact_f32(e.excess * halved + exact_f32(halved - 0.5)) * 2.0;
-    return select(select(far, e.excess, e.twos == 0), x, is_nan_f32(x) | (x == 0.0));
+    return select(select(far, e.excess, e.twos == 0), x, is_nan_f32(x) | (size_f32(x) == 0));
 }
 
 fn tanh_f32(x: f32) -> f32 {

@@ -1,11 +1,15 @@
 //! Fuses a float multiply into the one add that uses it.
 //!
-//! Done here and not by LLVM, so that every copy of a piece of code rounds alike, and the inlined
-//! maths functions, which depend on each rounding, are left alone.
+//! Done here and not by a device's compiler, so that every copy of a piece of code rounds alike, and
+//! the inlined maths functions, which depend on each rounding, are left alone.
 
-use gridlane_ir::{BinaryOp, Expr, Kernel, KernelError, Op, Region, Ty, UnaryOp, Value};
+use crate::{BinaryOp, Expr, Kernel, KernelError, Op, Region, Ty, UnaryOp, Value};
 
-pub(super) fn fuse(kernel: Kernel) -> Result<Kernel, KernelError> {
+/// Follow it with [`optimise`](super::optimise).
+///
+/// # Errors
+/// If the kernel grows too large.
+pub fn fuse(kernel: Kernel) -> Result<Kernel, KernelError> {
     let mut uses = vec![0u32; kernel.values().len()];
     let mut products: Vec<Option<(Value, Value)>> = vec![None; uses.len()];
     for inst in kernel.body.walk() {
