@@ -4,7 +4,7 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 
-use gridlane_ir::Format;
+use gridlane_ir::{Fault, Format, Kernel, MAX_FAULT_VALUES};
 use gridlane_runtime::host::HostSlice;
 
 /// The symbol of every compiled kernel's [`Entry`].
@@ -31,18 +31,29 @@ pub(crate) struct FaultRecord {
     pub(crate) site: u64,
     pub(crate) details: [u64; 2],
     /// If not zero, the details are lane 0's index and a length, and the lanes' indices rise by
-    /// this much.
+    /// this much. The unit is then lane 0's too.
     pub(crate) stride: u64,
+    pub(crate) unit: u64,
+    pub(crate) cube: [u64; 3],
+    pub(crate) values: [u64; MAX_FAULT_VALUES],
 }
 
 impl FaultRecord {
-    /// The details of the first lane that faulted.
-    pub(crate) fn first_details(&self) -> [u64; 2] {
+    /// The fault of the first lane that faulted.
+    #[cold]
+    pub(crate) fn fault(&self, kernel: &Kernel) -> Option<Fault> {
         let [index, len] = self.details;
-        match len.checked_sub(index).filter(|_| self.stride != 0) {
-            Some(room) => [index.wrapping_add(room.next_multiple_of(self.stride)), len],
-            None => self.details,
-        }
+        let lane = match self.stride {
+            0 => 0,
+            stride => len.saturating_sub(index).div_ceil(stride),
+        };
+        Some(kernel.fault_in(
+            kernel.site(self.site as usize)?,
+            [index.wrapping_add(lane.wrapping_mul(self.stride)), len],
+            &self.values,
+            (self.unit + lane) as u32,
+            self.cube.map(|at| at as u32),
+        ))
     }
 }
 

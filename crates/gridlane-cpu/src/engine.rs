@@ -105,15 +105,8 @@ unsafe impl Program for CpuProgram {
             let entry = std::mem::transmute::<*const (), Entry>(self.code.entry());
             entry(&raw mut context, cubes.start, cubes.end)
         };
-        match self
-            .kernel
-            .site(context.fault.site as usize)
-            .filter(|_| faulted)
-        {
-            Some(site) => Err(self
-                .kernel
-                .fault(site, context.fault.first_details())
-                .into()),
+        match faulted.then(|| context.fault.fault(&self.kernel)).flatten() {
+            Some(fault) => Err(fault.into()),
             None => Ok(()),
         }
     }

@@ -99,6 +99,7 @@ pub(crate) enum Step {
         site: Site,
         cond: Slot,
         details: [Slot; 2],
+        values: Box<[Slot]>,
     },
     Print {
         format: FormatId,
@@ -444,12 +445,14 @@ impl<'a> Layout<'a> {
                     site,
                     cond,
                     details,
+                    ref values,
                 },
                 _,
             ) => Step::Require {
                 site,
                 cond: self.slot(cond),
                 details: details.map(|value| self.slot(value)),
+                values: self.slots(values).into(),
             },
             (Op::Barrier, _) => Step::Barrier { loc: inst.loc },
             (&Op::Plane(op), _) => Step::Plane {

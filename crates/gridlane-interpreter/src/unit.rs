@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gridlane_ir::{Builtin, Ty};
+use gridlane_ir::{Builtin, Site, Ty};
 use gridlane_runtime::host::Call;
 use gridlane_runtime::{Error, Result};
 
@@ -115,24 +115,23 @@ impl<W: Watcher> World<'_, W> {
                         }
                     }
                 }
-                Step::CheckIndex { site, index, len } => {
-                    if slots[at(index)] >= slots[at(len)] {
-                        return Err(code
-                            .kernel
-                            .fault(site, [slots[at(index)], slots[at(len)]])
-                            .into());
+                Step::CheckIndex {
+                    site,
+                    index: checked,
+                    len,
+                } => {
+                    if slots[at(checked)] >= slots[at(len)] {
+                        return Err(self.fault(site, index, slots, [checked, len], &[]));
                     }
                 }
                 Step::Require {
                     site,
                     cond,
                     details,
+                    ref values,
                 } => {
                     if slots[at(cond)] == 0 {
-                        return Err(code
-                            .kernel
-                            .fault(site, details.map(|detail| slots[at(detail)]))
-                            .into());
+                        return Err(self.fault(site, index, slots, details, values));
                     }
                 }
                 Step::Print { format, ref args } => {
@@ -177,6 +176,24 @@ impl<W: Watcher> World<'_, W> {
         };
         unit.next = next;
         Ok(())
+    }
+
+    #[cold]
+    fn fault(
+        &self,
+        site: Site,
+        unit: usize,
+        slots: &[u64],
+        details: [Slot; 2],
+        values: &[Slot],
+    ) -> Error {
+        let read = |slot: Slot| slots[slot as usize];
+        let values = Vec::from_iter(values.iter().copied().map(read));
+        let cube = self.cube.map(|at| at as u32);
+        self.code
+            .kernel
+            .fault_in(site, details.map(read), &values, unit as u32, cube)
+            .into()
     }
 
     fn builtin(&self, builtin: Builtin, unit: u64) -> u64 {

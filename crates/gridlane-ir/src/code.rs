@@ -1,5 +1,8 @@
 //! The tree of regions and instructions.
 
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+
 use crate::{Access, AtomicOp, Expr, FormatId, Label, Loc, Memory, PlaneOp, Site, Value, Values};
 
 /// Instructions that run in order, and where control goes after them.
@@ -54,6 +57,27 @@ pub struct Inst {
     pub loc: Loc,
 }
 
+/// The values in an assertion's message: at most [`MAX_FAULT_VALUES`](crate::MAX_FAULT_VALUES), of any
+/// types. A device needs them only once the assertion has failed, and may ignore them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FaultValues(pub(crate) Values);
+
+impl Deref for FaultValues {
+    type Target = [Value];
+    fn deref(&self) -> &[Value] {
+        &self.0
+    }
+}
+
+/// Adds nothing if there are none. Stored tuning results are keyed by a kernel's hash.
+impl Hash for FaultValues {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if !self.is_empty() {
+            self.0.hash(state);
+        }
+    }
+}
+
 /// An operation. An `index` is a `Usize` that counts in units of the type accessed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
@@ -89,11 +113,12 @@ pub enum Op {
         index: Value,
         len: Value,
     },
-    /// Faults, with these `Usize` details, unless `cond` is true.
+    /// Faults, with these `Usize` details and these values, unless `cond` is true.
     Require {
         site: Site,
         cond: Value,
         details: [Value; 2],
+        values: FaultValues,
     },
     /// Waits for every unit of the cube, and orders their accesses to shared memory and buffers.
     Barrier,
@@ -194,8 +219,9 @@ impl Op {
             Self::Require {
                 cond,
                 details: [a, b],
+                values,
                 ..
-            } => [cond, a, b].into_iter().for_each(each),
+            } => [cond, a, b].into_iter().chain(&mut values.0).for_each(each),
             Self::Plane(PlaneOp::Shuffle { value, lane }) => {
                 [value, lane].into_iter().for_each(each);
             }

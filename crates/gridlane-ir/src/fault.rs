@@ -1,6 +1,6 @@
 //! Faults: what a running kernel reports, and where in the user's source.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, panic::Location, sync::Arc};
 
 /// A place in the user's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,12 @@ impl SourceLoc {
     /// Where the enclosing `#[track_caller]` function was called.
     #[track_caller]
     pub const fn caller() -> Self {
-        let place = std::panic::Location::caller();
+        Self::of(Location::caller())
+    }
+
+    /// The same place.
+    #[doc(hidden)]
+    pub const fn of(place: &'static Location<'static>) -> Self {
         Self {
             file: place.file(),
             line: place.line(),
@@ -53,14 +58,18 @@ pub enum FaultKind {
     DivisionByZero,
     /// The least value of a signed type was divided by -1.
     DivisionOverflow,
-    /// An `assert!` failed or a `panic!` was reached. Unchecked launches keep these.
+    /// An `assert!` failed or a `panic!` was reached. The text has its values filled in.
+    /// Unchecked launches keep these.
     Assertion(Arc<str>),
     /// The driver ended one of the kernel's loops early. The place is that of its first loop.
     LoopCutShort,
 }
 
 /// A fault in a launch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// Two are equal if their `kernel`, `location`, `kind` and `details` are, whichever launch and unit
+/// met them.
+#[derive(Clone, Debug, Eq)]
 #[non_exhaustive]
 pub struct Fault {
     /// The kernel's name.
@@ -73,6 +82,36 @@ pub struct Fault {
     pub details: [u64; 2],
     /// Whether it is left over from earlier work, and the work just before the read met none.
     pub is_old: bool,
+    /// The calls that led to `location`, innermost first. The last is in the kernel's own function.
+    pub callers: Vec<SourceLoc>,
+    /// The line that launched the kernel, or that called the library which did.
+    pub launch: Option<SourceLoc>,
+    /// The faulting unit's X, Y and Z in its cube, if the device tells.
+    pub unit: Option<[u32; 3]>,
+    /// That cube's X, Y and Z in the grid, if the device tells.
+    pub cube: Option<[u32; 3]>,
+    /// The name of the buffer, tensor or array that was indexed.
+    pub indexed: Option<Arc<str>>,
+}
+
+impl PartialEq for Fault {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.kernel, self.location, &self.kind, self.details)
+            == (&other.kernel, other.location, &other.kind, other.details)
+    }
+}
+
+/// Coordinates, without the zeros at their end.
+struct Coordinates([u32; 3]);
+
+impl fmt::Display for Coordinates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            [x, 0, 0] => write!(f, "{x}"),
+            [x, y, 0] => write!(f, "({x}, {y})"),
+            [x, y, z] => write!(f, "({x}, {y}, {z})"),
+        }
+    }
 }
 
 impl fmt::Display for Fault {
@@ -108,7 +147,19 @@ impl Fault {
                 "the driver cut a loop short, as older versions of lavapipe do after 65535 rounds \
                  of all a unit's loops together; give each unit less work, or update the driver",
             ),
+        }?;
+        if let Some(name) = &self.indexed {
+            write!(f, ", in `{name}`")?;
         }
+        if let Some((unit, cube)) = self.unit.zip(self.cube) {
+            let (unit, cube) = (Coordinates(unit), Coordinates(cube));
+            write!(f, "\n  in unit {unit} of cube {cube}")?;
+        }
+        for caller in &self.callers {
+            write!(f, "\n  called from {caller}")?;
+        }
+        self.launch
+            .map_or(Ok(()), |launch| write!(f, "\n  launched from {launch}"))
     }
 }
 

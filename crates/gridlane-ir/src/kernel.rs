@@ -30,12 +30,34 @@ table_index! {
     Memory,
     /// Names an `If`, `Loop` or `Scope`. Only the last two can be broken out of.
     Label,
-    /// A place in the source.
-    Loc,
     /// A check that can fault.
     Site,
     /// The text of a `println!`.
     FormatId
+}
+
+/// A place in the source, and the calls that led there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Loc {
+    pub(crate) place: u32,
+    /// The innermost call, counted from 1 in the kernel's table of them; 0 for none.
+    pub(crate) call: u32,
+}
+
+impl Loc {
+    pub(crate) const UNKNOWN: Self = Self { place: 0, call: 0 };
+
+    /// Its place in its kernel's table, for indexing side tables.
+    pub const fn index(self) -> usize {
+        self.place as usize
+    }
+}
+
+/// Leaves out the calls, which decide no code. Stored tuning results are keyed by a kernel's hash.
+impl Hash for Loc {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.place.hash(state);
+    }
 }
 
 /// A short list of values. Only that it derefs to a slice of them is promised.
@@ -133,6 +155,15 @@ pub struct SiteInfo {
     pub location: SourceLoc,
 }
 
+/// What only the host needs to know of a check, to describe its fault.
+#[derive(Clone)]
+pub(crate) struct SiteNotes {
+    pub(crate) loc: Loc,
+    pub(crate) indexed: Option<Arc<str>>,
+    /// An assertion's text, given the bits of so many values.
+    pub(crate) message: Option<(Format, usize)>,
+}
+
 /// The types of a kernel's values, and the bits of those that are constants.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ValueTable {
@@ -181,7 +212,11 @@ pub struct Kernel {
     pub(crate) scalars: Vec<Ty>,
     pub(crate) memories: Vec<MemoryInfo>,
     pub(crate) sites: Vec<SiteInfo>,
+    /// One for each site.
+    pub(crate) notes: Vec<SiteNotes>,
     pub(crate) locations: Vec<SourceLoc>,
+    /// Where each inlined call was made.
+    pub(crate) calls: Vec<Loc>,
     pub(crate) formats: Vec<Format>,
 }
 
@@ -196,7 +231,9 @@ impl Kernel {
             scalars: Vec::new(),
             memories: Vec::new(),
             sites: Vec::new(),
+            notes: Vec::new(),
             locations: vec![SourceLoc::UNKNOWN],
+            calls: Vec::new(),
             formats: Vec::new(),
         }
     }
@@ -282,15 +319,54 @@ impl Kernel {
         (index < self.sites.len()).then_some(Site(index as u32))
     }
 
-    /// The fault that a failed check stands for.
+    /// The calls that led to a place, innermost first.
+    pub fn callers(&self, loc: Loc) -> impl Iterator<Item = SourceLoc> {
+        let caller = |loc: &Loc| Some(self.calls[loc.call.checked_sub(1)? as usize]);
+        std::iter::successors(caller(&loc), caller).map(|call| self[call])
+    }
+
+    /// The fault that a failed check stands for, on a device that knows only its details.
     pub fn fault(&self, site: Site, details: [u64; 2]) -> Fault {
-        let SiteInfo { kind, location } = self[site].clone();
+        self.describe(site, details, &[])
+    }
+
+    /// The fault of the unit with this [`UnitIndex`](crate::Builtin::UnitIndex) in this cube. `values`
+    /// starts with the bits of those of a [`Require`](crate::Op::Require); any more are ignored.
+    pub fn fault_in(
+        &self,
+        site: Site,
+        details: [u64; 2],
+        values: &[u64],
+        unit: u32,
+        cube: [u32; 3],
+    ) -> Fault {
+        let [x, y, _] = self.options.cube_dim.map(|dim| dim.max(1));
+        Fault {
+            unit: Some([unit % x, unit / x % y, unit / x / y]),
+            cube: Some(cube),
+            ..self.describe(site, details, values)
+        }
+    }
+
+    fn describe(&self, site: Site, details: [u64; 2], values: &[u64]) -> Fault {
+        let (SiteInfo { mut kind, location }, notes) =
+            (self[site].clone(), &self.notes[site.index()]);
+        if let Some((format, count)) = &notes.message
+            && let Some(values) = values.get(..*count)
+        {
+            kind = FaultKind::Assertion(format(values).into());
+        }
         Fault {
             kernel: self.name.clone(),
             location,
             kind,
             details,
             is_old: false,
+            callers: self.callers(notes.loc).collect(),
+            launch: None,
+            unit: None,
+            cube: None,
+            indexed: notes.indexed.clone(),
         }
     }
 
@@ -320,7 +396,21 @@ impl Kernel {
 
     /// A check that no instruction makes, for a fault that a device finds by itself.
     pub fn new_site(&mut self, kind: FaultKind, location: SourceLoc) -> Site {
+        let site = self.new_site_at(kind, Loc::UNKNOWN);
+        self.sites[site.index()].location = location;
+        site
+    }
+
+    /// As [`new_site`](Self::new_site), at an instruction's place and with the calls that led there.
+    #[doc(hidden)]
+    pub fn new_site_at(&mut self, kind: FaultKind, loc: Loc) -> Site {
+        let location = self[loc];
         self.sites.push(SiteInfo { kind, location });
+        self.notes.push(SiteNotes {
+            loc,
+            indexed: None,
+            message: None,
+        });
         Site(self.sites.len() as u32 - 1)
     }
 
@@ -352,7 +442,7 @@ impl Kernel {
     }
 }
 
-/// Covers all that decides the code made for it. Source locations and the text of prints do not:
+/// Covers all that decides the code made for it. Source locations, calls and the text of prints do not:
 /// a device reports their numbers. It recurses, so deep kernels need [`with_stack_for`](crate::with_stack_for).
 impl Hash for Kernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
@@ -365,7 +455,9 @@ impl Hash for Kernel {
             scalars,
             memories,
             sites,
+            notes: _,
             locations: _,
+            calls: _,
             formats,
         } = self;
         (name, options, body, &values.entries, labels).hash(state);

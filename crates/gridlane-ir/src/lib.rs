@@ -49,8 +49,8 @@ mod types;
 mod verify;
 
 #[doc(hidden)]
-pub use builder::{Builder, Depth, Position, Variable};
-pub use code::{Exit, Inst, Op, Region};
+pub use builder::{Attempt, Builder, Depth, Position, Variable};
+pub use code::{Exit, FaultValues, Inst, Op, Region};
 pub use error::KernelError;
 pub use fault::{Fault, FaultKind, SourceLoc};
 pub use kernel::{
@@ -72,5 +72,7 @@ pub const MAX_DEPTH: usize = 1024;
 /// The most instructions that a front end may emit for one kernel.
 #[doc(hidden)]
 pub const MAX_INSTRUCTIONS: usize = 2_000_000;
+/// The most values that a device reports for one assertion.
+pub const MAX_FAULT_VALUES: usize = 16;
 /// The most bytes of local arrays that one unit may have.
 pub const MAX_LOCAL_BYTES: u64 = 512 << 10;

@@ -27,7 +27,7 @@ impl Kernel {
             declared: vec![false; self.memories.len()],
             labelled: vec![false; self.label_count()],
             open: Vec::new(),
-            loc: Loc(0),
+            loc: Loc::UNKNOWN,
         };
         with_stack_for(self.body.depth(), || verifier.region(&self.body, &[], &[])).map_err(
             |message| KernelError::Malformed {
@@ -198,8 +198,18 @@ impl<'a> Verifier<'a> {
                 allowed && typed && self.atomic(*memory, result)
             }
             (Op::CheckIndex { index, len, .. }, None) => [ty(*index), ty(*len)] == [Ty::Usize; 2],
-            (Op::Require { cond, details, .. }, None) => {
-                ty(*cond) == Ty::Bool && details.map(ty) == [Ty::Usize; 2]
+            (
+                Op::Require {
+                    cond,
+                    details,
+                    values,
+                    ..
+                },
+                None,
+            ) => {
+                ty(*cond) == Ty::Bool
+                    && details.map(ty) == [Ty::Usize; 2]
+                    && values.len() <= crate::MAX_FAULT_VALUES
             }
             (Op::Plane(PlaneOp::Ballot(value)), Some(Ty::U64)) => ty(*value) == Ty::Bool,
             (Op::Plane(PlaneOp::Ballot(_)), _) => false,

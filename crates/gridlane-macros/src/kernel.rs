@@ -211,6 +211,7 @@ fn launchers(signature: &Signature, attributes: &[syn::Attribute]) -> syn::Resul
         ///
         /// Queues the kernel, with every index and division checked.
         #[inline]
+        #[track_caller]
         pub fn launch #generics(#inputs) -> ::gridlane::Result<()> #clause {
             unsafe { Self::__launch::<#arguments>(true, #client, #grid, #(#names),*) }
         }
@@ -221,6 +222,7 @@ fn launchers(signature: &Signature, attributes: &[syn::Attribute]) -> syn::Resul
         ///
         /// No unit may index out of range, divide an integer by zero, or divide `MIN` by -1.
         #[inline]
+        #[track_caller]
         pub unsafe fn launch_unchecked #generics(#inputs) -> ::gridlane::Result<()> #clause {
             unsafe { Self::__launch::<#arguments>(false, #client, #grid, #(#names),*) }
         }
@@ -236,6 +238,7 @@ fn launchers(signature: &Signature, attributes: &[syn::Attribute]) -> syn::Resul
         }
 
         #[inline]
+        #[track_caller]
         unsafe fn __launch #generics(#checked: bool, #inputs) -> ::gridlane::Result<()> #clause {
             let mut #launch = ::gridlane::__private::Launch::new(#client, #grid, #checked);
             #(#binds)*

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use gridlane_ir::{Fault, KernelError};
+use gridlane_ir::{Fault, KernelError, SourceLoc};
 
 use crate::memory::MemoryError;
 use crate::size::Size;
@@ -297,6 +297,25 @@ impl From<MemoryError> for Error {
             MemoryError::Device(cause) => Self::Device(format!(
                 "{cause}; it was making room, and every buffer keeps its contents, so try again"
             )),
+        }
+    }
+}
+
+impl Error {
+    /// Adds the line of the launch to what a kernel did wrong.
+    #[cold]
+    pub(crate) fn launched_from(self, caller: &'static std::panic::Location<'static>) -> Self {
+        let caller = SourceLoc::of(caller);
+        match self {
+            Self::Fault(mut fault) => {
+                Arc::make_mut(&mut fault).launch = Some(caller);
+                Self::Fault(fault)
+            }
+            // A report that points into the caller's file has shown the user's own line already.
+            Self::Sanitizer(report) if !report.contains(caller.file) => {
+                Self::Sanitizer(format!("{report}\n  launched from {caller}").into())
+            }
+            other => other,
         }
     }
 }

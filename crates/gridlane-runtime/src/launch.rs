@@ -2,6 +2,7 @@
 //! it has more than 16 buffers or 32 scalars.
 
 use std::hash::Hash;
+use std::panic::Location;
 use std::sync::Arc;
 
 use gridlane_ir::{Builder, Kernel, Options};
@@ -26,18 +27,21 @@ pub struct Launch<'a> {
     client: &'a Client,
     grid: Grid,
     checked: bool,
+    caller: &'static Location<'static>,
     bindings: SmallVec<[Binding<'a>; 16]>,
     scalars: SmallVec<[u64; 32]>,
 }
 
 impl<'a> Launch<'a> {
-    /// Starts a launch with no arguments.
+    /// Starts a launch with no arguments. A fault names the caller's line.
     #[inline]
+    #[track_caller]
     pub fn new(client: &'a Client, grid: Grid, checked: bool) -> Self {
         Self {
             client,
             grid,
             checked,
+            caller: Location::caller(),
             bindings: SmallVec::new(),
             scalars: SmallVec::new(),
         }
@@ -150,6 +154,7 @@ impl<'a> Launch<'a> {
             kernel: Arc::clone(&program.name),
             code: program.code,
             program: Arc::clone(&program.compiled),
+            caller: self.caller,
             cubes,
             empty: (0..self.bindings.len()).filter(is_empty).collect(),
             scalars: self.scalars[..].into(),
@@ -218,7 +223,7 @@ impl<'a> Launch<'a> {
                     spans.insert(index, Span::empty());
                 }
             }
-            batch.push_launch(&program.compiled, cubes, spans, &self.scalars);
+            batch.push_launch(&program.compiled, cubes, spans, &self.scalars, self.caller);
         };
         let (stream, effect) = (self.client.stream_id(), Effect::Compute);
         device.enqueue(

@@ -40,6 +40,8 @@ record! {
     Function {
         name: String,
         files: Vec<String>,
+        /// Those of the variables that may be arrays, by rising number.
+        names: Vec<(Local, String)>,
         receiver: Receiver,
         parameters: Vec<Pattern>,
         body: Expr,
@@ -84,7 +86,8 @@ choice! {
         Range { start: Option<Expr>, end: Option<Expr>, inclusive: bool },
         Construct { slot: Slot, variant: String, fields: Vec<(String, Expr)>, rest: Option<Expr> },
         Field { base: Expr, name: String },
-        Index { base: Expr, index: Expr },
+        /// `name` is the variable or constant that `base` starts with, if it does.
+        Index { base: Expr, index: Expr, name: String },
         Borrow { place: Expr, mutable: bool },
         /// The slot says how many references the operand's type starts with; without one, one.
         Deref { operand: Expr, slot: Option<Slot> },
@@ -108,8 +111,9 @@ choice! {
         Loop { label: Label, body: Expr },
         For { label: Label, pattern: Pattern, items: Expr, unroll: Option<Expr>, body: Expr },
         Break { label: Label, value: Option<Expr> },
-        Assert { condition: Expr, message: String },
-        Panic { message: String },
+        /// With `compares`, the message also shows the two sides of the condition.
+        Assert { condition: Expr, compares: bool, message: Message },
+        Panic { message: Message },
         /// Each of `types` names an argument's type.
         Print { pieces: Vec<Piece>, arguments: Vec<Expr>, types: Vec<Slot> },
     }
@@ -195,6 +199,29 @@ choice! {
     }
 }
 
+record! {
+    /// What an assertion or a panic says.
+    Message {
+        /// With its holes as they are written.
+        plain: String,
+        /// Empty if it has no holes to fill.
+        pieces: Vec<Piece>,
+        /// Each with the text that stands in for it if it cannot be shown.
+        arguments: Vec<(String, Option<Expr>)>,
+    }
+}
+
+impl From<String> for Message {
+    fn from(plain: String) -> Self {
+        let (pieces, arguments) = Default::default();
+        Self {
+            plain,
+            pieces,
+            arguments,
+        }
+    }
+}
+
 impl Operator {
     /// Whether the result is a `bool`, whatever the operands.
     pub fn compares(self) -> bool {
@@ -253,6 +280,7 @@ mod tests {
         Function {
             name: "größe".into(),
             files: vec!["src/lib.rs".into()],
+            names: vec![(0, "x".into())],
             receiver: Receiver::Mutable,
             parameters: vec![Pattern::Bind {
                 local: 0,

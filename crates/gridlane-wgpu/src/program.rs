@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use gridlane_ir::analysis::Steering;
-use gridlane_ir::{FaultKind, Kernel, Op, Site, SourceLoc, with_stack_for};
+use gridlane_ir::{FaultKind, Kernel, MAX_FAULT_VALUES, Op, Site, SourceLoc, with_stack_for};
 use gridlane_runtime::backend::{Compiled, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
 use parking_lot::Mutex;
@@ -53,10 +53,10 @@ impl Program {
             .body
             .walk()
             .find(|inst| matches!(inst.op, Op::Loop { .. }));
-        let place = first_loop
-            .or(kernel.body.insts.last())
-            .map_or(SourceLoc::UNKNOWN, |it| kernel[it.loc]);
-        let cut_short = kernel.new_site(FaultKind::LoopCutShort, place);
+        let cut_short = match first_loop.or(kernel.body.insts.last()).map(|it| it.loc) {
+            Some(loc) => kernel.new_site_at(FaultKind::LoopCutShort, loc),
+            None => kernel.new_site(FaultKind::LoopCutShort, SourceLoc::UNKNOWN),
+        };
         let general = with_stack_for(kernel.body.depth(), || {
             assess(&kernel, target.plane_dim, None)
         });
@@ -155,19 +155,19 @@ impl Program {
                 .rev()
                 .fold(0, |word, &byte| word << 8 | u64::from(byte))
         };
-        let (site, is_cut_short) = (word(4) as usize, word(7) != 0);
         // Whatever else went wrong may have come of the cut.
-        let site = if is_cut_short {
-            self.cut_short
-        } else {
-            self.kernel.site(site.checked_sub(1)?)?
-        };
-        let details = if is_cut_short {
-            [0; 2]
-        } else {
-            [0, 2].map(|low| word(low) | word(low + 1) << 32)
-        };
-        Some(self.kernel.fault(site, details).into())
+        if word(7) != 0 {
+            return Some(self.kernel.fault(self.cut_short, [0; 2]).into());
+        }
+        let site = self.kernel.site((word(4) as usize).checked_sub(1)?)?;
+        let long = |low: usize| word(low) | word(low + 1) << 32;
+        let [x, y, z, unit] = [8, 9, 10, 11].map(|nth| word(nth) as u32);
+        let values: [_; MAX_FAULT_VALUES] = std::array::from_fn(|nth| long(12 + 2 * nth));
+        Some(
+            self.kernel
+                .fault_in(site, [0, 2].map(long), &values, unit, [x, y, z])
+                .into(),
+        )
     }
 }
 

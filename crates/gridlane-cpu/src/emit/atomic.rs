@@ -168,7 +168,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn bits_of(&mut self, value: Reg) -> Reg {
+    pub(super) fn bits_of(&mut self, value: Reg) -> Reg {
         self.text
             .convert("bitcast", value, Elem::Int(value.ty.elem.bits()))
     }

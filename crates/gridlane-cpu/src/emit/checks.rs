@@ -1,14 +1,46 @@
 //! Checks that fault.
 
-use gridlane_ir::{Expr, Site, Space, Value};
+use gridlane_ir::{Builtin, Expr, Site, Space, Value};
 
 use super::Emitter;
-use super::text::{I32, Odds, Reg, TRUE, int64};
+use super::text::{I32, I64, Odds, Reg, TRUE, int64};
 use super::values::Form;
 
+/// What a check reports if it fails.
+#[derive(Clone, Copy)]
+struct Report<'a> {
+    site: Site,
+    details: [Value; 2],
+    values: &'a [Value],
+}
+
 impl Emitter<'_> {
-    fn fault(&mut self, site: Site, [a, b]: [Reg; 2], stride: u64) {
-        let fields = [int64(site.index() as u64), a, b, int64(stride)];
+    fn in_lane(&mut self, value: Value, lane: Reg) -> Reg {
+        match self.compact(value) {
+            scalar if scalar.ty.lanes == 0 => scalar,
+            lanes => self.text.extract(lanes, lane),
+        }
+    }
+
+    fn fault(&mut self, report: Report<'_>, [a, b]: [Reg; 2], stride: u64, lane: Reg) {
+        for (nth, &value) in report.values.iter().enumerate() {
+            let value = self.in_lane(value, lane);
+            let bits = self.bits_of(value);
+            let bits = self.text.resize(bits, I64, false);
+            self.frame.report_value(&mut self.text, nth, bits);
+        }
+        let first = self.builtin(Builtin::UnitIndex);
+        let (unit, [x, y, z]) = (self.text.op("add", first, lane), self.cube_pos);
+        let fields = [
+            int64(report.site.index() as u64),
+            a,
+            b,
+            int64(stride),
+            unit,
+            x,
+            y,
+            z,
+        ];
         for (cell, field) in self.frame.fault.into_iter().zip(fields) {
             self.text.set(cell, field);
         }
@@ -24,64 +56,67 @@ impl Emitter<'_> {
         self.text.start(next);
     }
 
-    fn fault_unless(&mut self, passed: Reg, site: Site, details: [Value; 2], stride: u64) {
+    fn fault_unless(&mut self, passed: Reg, report: Report<'_>, stride: u64) {
         self.unless(passed, |this, _| {
-            let details = details.map(|detail| this.base(detail));
-            this.fault(site, details, stride);
+            let details = report.details.map(|detail| this.base(detail));
+            let lane = this.mask.map_or(int64(0), |mask| this.first_lane(mask));
+            this.fault(report, details, stride, lane);
         });
     }
 
     /// Faults for the first active lane of `failed`, unless the scalar `quick` says there is none.
     fn check_lanes(
         &mut self,
-        site: Site,
-        details: [Value; 2],
+        report: Report<'_>,
         quick: Option<Reg>,
         failed: impl FnOnce(&mut Self) -> Reg,
     ) {
         if let Some(quick) = quick {
             return self.unless(quick, |this, next| {
-                this.check_lanes_now(site, details, failed);
+                this.check_lanes_now(report, failed);
                 this.text.jump(next);
             });
         }
-        self.check_lanes_now(site, details, failed);
+        self.check_lanes_now(report, failed);
     }
 
-    fn check_lanes_now(
-        &mut self,
-        site: Site,
-        details: [Value; 2],
-        failed: impl FnOnce(&mut Self) -> Reg,
-    ) {
+    fn check_lanes_now(&mut self, report: Report<'_>, failed: impl FnOnce(&mut Self) -> Reg) {
         let failed = failed(self);
         let failed = self.among_active(failed);
         let any = self.text.any(failed);
         let none = self.text.not(any);
         self.unless(none, |this, _| {
             let lane = this.first_lane(failed);
-            let details = details.map(|detail| match this.compact(detail) {
-                scalar if scalar.ty.lanes == 0 => scalar,
-                lanes => this.text.extract(lanes, lane),
-            });
-            this.fault(site, details, 0);
+            let details = report.details.map(|detail| this.in_lane(detail, lane));
+            this.fault(report, details, 0, lane);
         });
     }
 
-    pub(super) fn require(&mut self, site: Site, cond: Value, details: [Value; 2]) {
+    pub(super) fn require(
+        &mut self,
+        site: Site,
+        cond: Value,
+        details: [Value; 2],
+        values: &[Value],
+    ) {
         if !self.kernel.enforces(site) {
             return;
         }
+        let report = Report {
+            site,
+            details,
+            values,
+        };
         if details
             .iter()
             .chain([&cond])
             .all(|&value| self.is_uniform(value))
         {
             let passed = self.base(cond);
-            return self.fault_unless(passed, site, details, 0);
+            return self.fault_unless(passed, report, 0);
         }
         let quick = self.surely(cond, true);
-        self.check_lanes(site, details, quick, |this| {
+        self.check_lanes(report, quick, |this| {
             let passed = this.lanes(cond);
             this.text.not(passed)
         });
@@ -136,6 +171,11 @@ impl Emitter<'_> {
     }
 
     fn check_range(&mut self, site: Site, index: Value, len: Value) {
+        let report = Report {
+            site,
+            details: [index, len],
+            values: &[],
+        };
         let mut quick = None;
         if let Some(stride) = self
             .facts
@@ -148,14 +188,12 @@ impl Emitter<'_> {
             let inside = self.reaches(least, int64(span.unsigned_abs()), len_now);
             let holds = self.get(index, Form::Holds);
             if holds == TRUE && (stride == 0 || stride > 0 && self.mask.is_none()) {
-                return self.fault_unless(inside, site, [index, len], stride as u64);
+                return self.fault_unless(inside, report, stride as u64);
             }
             let on_line = self.text.op("and", holds, inside);
             quick = self.off_line_test(index, first, len_now).or(Some(on_line));
         }
-        self.check_lanes(site, [index, len], quick, |this| {
-            this.out_of_range(index, len)
-        });
+        self.check_lanes(report, quick, |this| this.out_of_range(index, len));
     }
 
     fn out_of_range(&mut self, index: Value, len: Value) -> Reg {

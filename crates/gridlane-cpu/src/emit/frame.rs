@@ -30,8 +30,8 @@ pub(super) struct Frame {
     pub(super) print: Reg,
     /// Scratch memory for saved values and for work on single lanes.
     pub(super) spare: Reg,
-    /// The fields of a `FaultRecord`, which `fault_exit` writes.
-    pub(super) fault: [Cell; 4],
+    /// The fields of a `FaultRecord` before its values, which `fault_exit` writes.
+    pub(super) fault: [Cell; 8],
     pub(super) fault_exit: Label,
     pub(super) exit: Label,
     context: Reg,
@@ -175,7 +175,7 @@ impl Frame {
             spare_start: entry.scratch_bytes,
             spare: entry.array(body, 0, 0),
             spare_bytes: 0,
-            fault: [(); 4].map(|()| body.cell(I64.scalar())),
+            fault: [(); 8].map(|()| body.cell(I64.scalar())),
             fault_exit: body.label(),
             exit: body.label(),
             first_cube,
@@ -187,6 +187,13 @@ impl Frame {
             entry,
             tables,
         }
+    }
+
+    /// Writes the bits of one of an assertion's values to the `FaultRecord`.
+    pub(super) fn report_value(&self, body: &mut Text, nth: usize, bits: Reg) {
+        let offset = int64((offset_of!(Context, fault.values) + nth * 8) as u64);
+        let address = body.element(I8, self.context, offset);
+        body.store(bits, address);
     }
 
     /// Sets aside bytes of `spare`, and gives their offset.

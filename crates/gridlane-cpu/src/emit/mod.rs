@@ -169,9 +169,10 @@ impl<'a> Emitter<'a> {
                     site,
                     cond,
                     details,
+                    values,
                 },
                 _,
-            ) => self.require(*site, *cond, *details),
+            ) => self.require(*site, *cond, *details, values),
             (Op::Plane(op), Some(result)) => self.plane_op(result, *op),
             (Op::Print { format, args }, _) => self.print(*format, args),
             (

@@ -42,13 +42,18 @@ impl<'a> Function<'a> {
                 Op::CheckIndex { site, index, len } => self.check(
                     site,
                     format!("{} >= {}", self.name(index), self.name(len)),
-                    [index, len],
+                    &[index, len],
                 ),
                 Op::Require {
                     site,
                     cond,
                     details,
-                } => self.check(site, format!("!{}", self.name(cond)), details),
+                    ref values,
+                } => self.check(
+                    site,
+                    format!("!{}", self.name(cond)),
+                    &[&details[..], values].concat(),
+                ),
                 Op::Barrier => self.line("__syncthreads();"),
                 Op::Plane(op) => self.plane(inst.results[0], op, &active),
                 Op::Print { format, ref args } => {
@@ -78,14 +83,13 @@ impl<'a> Function<'a> {
         active
     }
 
-    fn check(&mut self, site: Site, failed: String, details: [Value; 2]) {
+    /// `reported` is the two details, and then any values.
+    fn check(&mut self, site: Site, failed: String, reported: &[Value]) {
         if self.checks(site) {
-            let ([a, b], line) = (
-                details.map(|detail| self.name(detail)),
-                self.kernel[site].location.line,
-            );
+            let names = Vec::from_iter(reported.iter().map(|&value| self.name(value)));
+            let (reported, line) = (names.join(", "), self.kernel[site].location.line);
             self.line(format_args!(
-                "if ({failed}) gl::fault(launch, {}, {a}, {b});  // line {line}",
+                "if ({failed}) gl::fault(launch, {}, {reported});  // line {line}",
                 site.index()
             ));
         }

@@ -144,17 +144,23 @@ struct Launch {
     u32 cubes[3];
     u64 serial;    // Different for each launch on a stream.
     u64* state;    // The serial of the last launch that faulted, and the words of `log` taken.
-    u64* fault;    // The site plus one, and two details.
+    u64* fault;    // The site plus one, two details, the unit and its cube in two words, and any values.
     u64* log;      // In host memory: whether lines were dropped, and then the lines.
 };
 
 // A unit that faults exits. From compute capability 7.0, barriers and warp intrinsics wait only for
 // threads that have not exited, so it holds nobody up.
-[[noreturn]] GL_FN void fault(const Launch& launch, u32 site, u64 a, u64 b) {
+template <class... T> [[noreturn]] GL_FN void fault(const Launch& launch, u32 site, u64 a, u64 b, T... values) {
     if (atomicExch(launch.state, launch.serial) != launch.serial) {
-        launch.fault[0] = site + 1;
-        launch.fault[1] = a;
-        launch.fault[2] = b;
+        const u32 unit = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+        const u64 x = launch.first[0] + blockIdx.x, y = launch.first[1] + blockIdx.y, z = launch.first[2] + blockIdx.z;
+        u64* word = launch.fault;
+        *word++ = site + 1;
+        *word++ = a;
+        *word++ = b;
+        *word++ = x << 32 | unit;
+        *word++ = z << 32 | y;
+        ((*word++ = bits(values)), ...);
     }
     ptx::exit();
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use gridlane_ir::Kernel;
+use gridlane_ir::{Kernel, MAX_FAULT_VALUES};
 use gridlane_runtime::Error;
 use gridlane_runtime::backend::Batch;
 
@@ -12,7 +12,7 @@ use super::replay::{Checks, RECORD_BYTES};
 use super::ring::Piece;
 use crate::driver::Event;
 
-pub(super) const FAULT_BYTES: usize = 24;
+pub(super) const FAULT_BYTES: usize = 8 * (5 + MAX_FAULT_VALUES);
 
 /// `command` is a place in the batch.
 pub(super) enum Note {
@@ -92,9 +92,12 @@ impl Note {
 
 /// Fails the command if `gl::fault` has written this record.
 fn report(batch: &Batch, command: usize, kernel: &Kernel, record: &[u64]) {
-    if let &[site @ (1..), a, b] = record {
+    if let &[site @ (1..), a, b, unit_and_x, y_and_z, ref values @ ..] = record {
+        let cube = [unit_and_x >> 32, y_and_z, y_and_z >> 32].map(|at| at as u32);
         let error = match kernel.site(site as usize - 1) {
-            Some(site) => kernel.fault(site, [a, b]).into(),
+            Some(site) => kernel
+                .fault_in(site, [a, b], values, unit_and_x as u32, cube)
+                .into(),
             None => Error::Device(format!(
                 "something overwrote the fault record of kernel `{}`",
                 kernel.name

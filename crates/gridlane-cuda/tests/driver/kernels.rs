@@ -20,6 +20,31 @@ fn checks_are_left_out_only_where_the_host_has_proved_them() -> Result<()> {
 }
 
 #[kernel]
+fn insist(x: &[u32], limit: usize) {
+    assert!(UNIT_POS < limit, "{UNIT_POS} holds {}", x[UNIT_POS]);
+}
+
+#[test]
+fn an_assertion_that_shows_values_is_proved_like_any_other() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let gpu = Double::sm_90();
+    let client = Client::open_with(&settings(gpu).with_dump(folder.path()))?;
+    let x = client.create(&[5, 6, 7, 8])?;
+    insist::launch(&client, Grid::new(1, 4), &x, 4)?;
+    client.sync()?;
+    insist::launch(&client, Grid::new(1, 4), &x, 3)?;
+    assert_fails(client.sync(), &["3 holds 8", "unit 3 of cube 0"]);
+    let entries = ["insist_proven", "insist_general"];
+    assert_eq!(entries.map(|name| gpu.calls(name)), [1, 1]);
+    let mut files = folder.path().read_dir().unwrap().flatten();
+    let source = files.find(|file| file.path().extension().is_some_and(|end| end == "cu"));
+    let source = std::fs::read_to_string(source.unwrap().path()).unwrap();
+    let (_, proven) = source.split_once("insist_proven").unwrap();
+    assert!(!proven.contains("gl::fault"), "{proven}");
+    Ok(())
+}
+
+#[kernel]
 fn gather(x: &[u32], out: &mut [u32], first: usize, step: usize, end: usize) {
     let mut i = first + UNIT_POS;
     while i < end {

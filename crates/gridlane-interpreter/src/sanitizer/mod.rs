@@ -12,7 +12,7 @@ use gridlane_runtime::host::{Call, Contents};
 use gridlane_runtime::{Error, Result};
 
 use self::history::{Actor, History, Mark};
-use self::report::report;
+use self::report::{Note, report};
 pub(crate) use self::unwritten::Unwritten;
 use crate::memory::{Access, Kind, Watcher};
 use crate::unit::coordinates;
@@ -116,11 +116,12 @@ impl<'a> Sanitizer<'a> {
                     && !matches!(fault.kind, FaultKind::Assertion(_)) =>
             {
                 report(
-                    &fault.to_string(),
-                    &[(
-                        fault.location,
-                        format!("{} does this", self.who(self.actor)),
-                    )],
+                    fault.to_string().lines().next().unwrap_or_default(),
+                    &[Note {
+                        place: fault.location,
+                        callers: fault.callers.clone(),
+                        text: format!("{} does this", self.who(self.actor)),
+                    }],
                     "`launch_unchecked` makes this undefined behaviour; guard it, or use `launch`",
                 )
             }
@@ -155,7 +156,7 @@ impl<'a> Sanitizer<'a> {
         }
     }
 
-    fn note(&self, mark: Mark) -> (gridlane_ir::SourceLoc, String) {
+    fn note(&self, mark: Mark) -> Note {
         let verb = match mark.kind {
             Kind::Read => "reads it",
             Kind::Write => "writes it",
@@ -163,10 +164,11 @@ impl<'a> Sanitizer<'a> {
             Kind::AtomicWrite => "writes it atomically",
             Kind::AtomicUpdate => "updates it atomically",
         };
-        (
-            self.kernel[mark.loc],
-            format!("{} {verb}", self.who(mark.actor)),
-        )
+        Note {
+            place: self.kernel[mark.loc],
+            callers: self.kernel.callers(mark.loc).collect(),
+            text: format!("{} {verb}", self.who(mark.actor)),
+        }
     }
 
     #[cold]

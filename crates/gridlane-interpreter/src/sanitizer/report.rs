@@ -6,25 +6,41 @@ use std::path::{Path, PathBuf};
 use gridlane_ir::SourceLoc;
 use gridlane_runtime::Error;
 
+/// What happened at one place.
+pub(super) struct Note {
+    pub(super) place: SourceLoc,
+    /// The calls that led there, innermost first.
+    pub(super) callers: Vec<SourceLoc>,
+    pub(super) text: String,
+}
+
 /// `notes` says what happened at each place; the last is the one that the finding is about.
-pub(super) fn report(title: &str, notes: &[(SourceLoc, String)], help: &str) -> Error {
+pub(super) fn report(title: &str, notes: &[Note], help: &str) -> Error {
     Error::Sanitizer(render(title, notes, help, source_line).into())
 }
 
 fn render(
     title: &str,
-    notes: &[(SourceLoc, String)],
+    notes: &[Note],
     help: &str,
     line_of: impl Fn(SourceLoc) -> Option<String>,
 ) -> String {
     let width = notes
         .iter()
-        .map(|(place, _)| place.line.to_string().len())
+        .map(|note| note.place.line.to_string().len())
         .max()
         .unwrap_or(1);
     let gutter = " ".repeat(width);
     let mut text = title.to_owned();
-    for (at, (place, note)) in notes.iter().rev().enumerate() {
+    for (
+        at,
+        Note {
+            place,
+            callers,
+            text: note,
+        },
+    ) in notes.iter().rev().enumerate()
+    {
         let (arrow, underline) = if at == 0 { ("-->", "^") } else { (":::", "-") };
         let _ = write!(text, "\n{gutter}{arrow} {place}\n{gutter} |\n");
         let _ = match line_of(*place) {
@@ -37,12 +53,16 @@ fn render(
                 let (number, underline) = (place.line, underline.repeat(expression_len(rest)));
                 write!(
                     text,
-                    "{number:>width$} | {}\n{gutter} | {indent}{underline} {note}\n{gutter} |",
+                    "{number:>width$} | {}\n{gutter} | {indent}{underline} {note}",
                     printable(&line)
                 )
             }
-            None => write!(text, "{gutter} | {note}\n{gutter} |"),
+            None => write!(text, "{gutter} | {note}"),
         };
+        for caller in callers {
+            let _ = write!(text, "\n{gutter} | called from {caller}");
+        }
+        let _ = write!(text, "\n{gutter} |");
     }
     let _ = write!(text, "\n{gutter} = help: {help}");
     text
@@ -103,11 +123,20 @@ mod tests {
         }
     }
 
+    fn note(place: SourceLoc, callers: &[SourceLoc], text: &str) -> Note {
+        let (callers, text) = (callers.to_vec(), text.to_owned());
+        Note {
+            place,
+            callers,
+            text,
+        }
+    }
+
     #[test]
     fn underlines_the_expression_past_tabs_and_wide_bytes() {
         let notes = [
-            (place(9, 2), "first".to_owned()),
-            (place(10, 10), "second".to_owned()),
+            note(place(9, 2), &[place(20, 5), place(31, 9)], "first"),
+            note(place(10, 10), &[], "second"),
         ];
         let line_of = |place: SourceLoc| {
             Some(
@@ -130,6 +159,8 @@ title
    |
  9 |     a[b[i] + 1] = 0;
    |     ----------- first
+   | called from src/k.rs:20:5
+   | called from src/k.rs:31:9
    |
    = help: mend it";
         assert_eq!(render("title", &notes, "mend it", line_of), expected);
@@ -137,7 +168,7 @@ title
 
     #[test]
     fn a_missing_or_changed_file_still_gives_the_place() {
-        let notes = [(place(3, 400), "here".to_owned())];
+        let notes = [note(place(3, 400), &[], "here")];
         assert_eq!(
             render("t", &notes, "h", |_| None),
             "t\n --> src/k.rs:3:400\n  |\n  | here\n  |\n  = help: h"

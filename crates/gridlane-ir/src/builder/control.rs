@@ -31,7 +31,7 @@ pub(super) struct Frame {
 
 impl Frame {
     pub(super) fn root() -> Self {
-        Self::new(Kind::Root, Label(u32::MAX), Loc(0), true)
+        Self::new(Kind::Root, Label(u32::MAX), Loc::UNKNOWN, true)
     }
 
     fn new(kind: Kind, label: Label, loc: Loc, entered: bool) -> Self {

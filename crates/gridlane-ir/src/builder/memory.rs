@@ -1,10 +1,9 @@
-//! Arguments, arrays, variables, and the checks that guard them.
+//! Arguments, arrays and variables.
+
+use std::sync::Arc;
 
 use super::{Builder, Depth};
-use crate::{
-    AtomicOp, Expr, FaultKind, Format, FormatId, Inst, Memory, Op, Site, SiteInfo, Space, Ty,
-    Value, Values,
-};
+use crate::{AtomicOp, Expr, Format, FormatId, Inst, Memory, Op, Space, Ty, Value, Values};
 
 /// A mutable scalar: a local array of one element, which `finish` turns into values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +69,12 @@ impl Builder {
     /// What kind of memory this is.
     pub fn space(&self, memory: Memory) -> Space {
         self.kernel[memory].space
+    }
+
+    /// The user's name for a buffer.
+    pub fn buffer_name(&self, memory: Memory) -> Option<Arc<str>> {
+        let info = &self.kernel[memory];
+        matches!(info.space, Space::Buffer { .. }).then(|| info.name.clone())
     }
 
     fn array_len(&mut self, len: u64) -> u32 {
@@ -171,35 +176,6 @@ impl Builder {
             return value;
         }
         self.define(Op::Atomic { memory, index, op }, ty)
-    }
-
-    fn site(&mut self, kind: FaultKind) -> Site {
-        self.kernel.sites.push(SiteInfo {
-            kind,
-            location: self.location(),
-        });
-        Site(self.kernel.sites.len() as u32 - 1)
-    }
-
-    /// Faults unless `index < len`.
-    pub fn check_index(&mut self, index: Value, len: Value) {
-        if !matches!((self.as_const(index), self.as_const(len)), (Some(i), Some(n)) if i < n) {
-            let site = self.site(FaultKind::IndexOutOfRange);
-            self.effect(Op::CheckIndex { site, index, len });
-        }
-    }
-
-    /// Faults unless `cond` is true, reporting the `Usize` details if there are any.
-    pub fn require(&mut self, cond: Value, kind: FaultKind, details: Option<[Value; 2]>) {
-        if self.as_const(cond) != Some(1) {
-            let details = details.unwrap_or_else(|| [self.usize(0); 2]);
-            let site = self.site(kind);
-            self.effect(Op::Require {
-                site,
-                cond,
-                details,
-            });
-        }
     }
 
     /// Writes what `format` makes of the bits of `args` to standard output.

@@ -3,6 +3,7 @@
 //! No call fails: the first error is kept for [`Builder::finish`], and from then on, as in code
 //! that control cannot reach, instructions are dropped but still give typed values.
 
+mod checks;
 mod control;
 mod memory;
 mod position;
@@ -16,6 +17,7 @@ use crate::{
     Exit, Expr, Inst, Kernel, KernelError, Loc, MAX_INSTRUCTIONS, MAX_LOCAL_BYTES, Op, Options,
     Region, SourceLoc, Space, Ty, Value, Values, analysis, passes, with_stack_for,
 };
+pub use checks::Attempt;
 pub use control::Depth;
 use control::Frame;
 pub use memory::Variable;
@@ -30,7 +32,8 @@ pub struct Builder {
     /// The open regions, outermost first. Never empty.
     frames: Vec<Frame>,
     loc: Loc,
-    locations: FxHashMap<(usize, u32, u32), Loc>,
+    locations: FxHashMap<(usize, u32, u32), u32>,
+    calls: FxHashMap<(u32, u32), u32>,
     everywhere: FxHashMap<Expr, Value>,
     emitted: usize,
     error: Option<KernelError>,
@@ -46,8 +49,9 @@ impl Builder {
         Self {
             kernel,
             frames: vec![Frame::root()],
-            loc: Loc(0),
+            loc: Loc::UNKNOWN,
             locations: FxHashMap::default(),
+            calls: FxHashMap::default(),
             everywhere: FxHashMap::default(),
             emitted: 0,
             error: None,
@@ -67,10 +71,29 @@ impl Builder {
             location.line,
             location.column,
         );
-        self.loc = *self.locations.entry(key).or_insert_with(|| {
+        self.loc.place = *self.locations.entry(key).or_insert_with(|| {
             all.push(location);
-            Loc(all.len() as u32 - 1)
+            all.len() as u32 - 1
         });
+    }
+
+    /// Makes the instructions that follow part of a call from the current location.
+    pub fn enter_call(&mut self) {
+        let (all, from) = (&mut self.kernel.calls, self.loc);
+        self.loc.call = *self
+            .calls
+            .entry((from.place, from.call))
+            .or_insert_with(|| {
+                all.push(from);
+                all.len() as u32
+            });
+    }
+
+    /// Goes back to where the innermost call was made.
+    pub fn leave_call(&mut self) {
+        if let Some(call) = self.loc.call.checked_sub(1) {
+            self.loc = self.kernel.calls[call as usize];
+        }
     }
 
     /// The place last given to [`set_location`](Self::set_location).

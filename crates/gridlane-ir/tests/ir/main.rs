@@ -1,6 +1,7 @@
 //! The builder, the verifier, the passes and the uniformity analysis, through their public API.
 
 mod barriers;
+mod faults;
 mod passes;
 mod verifier;
 

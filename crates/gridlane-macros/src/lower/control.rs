@@ -315,7 +315,7 @@ impl Lowerer {
             tail = sequence(at, None, vec![bind], Some(body));
         } else if !arms.is_empty() {
             *tail.kind = Kind::Panic {
-                message: "no arm matches".into(),
+                message: "no arm matches".to_owned().into(),
             };
         }
         if arms.len() < MAX_NESTED_ARMS && arms.iter().all(|(_, guards, _)| guards.is_empty()) {

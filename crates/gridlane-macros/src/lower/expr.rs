@@ -242,6 +242,7 @@ impl Lowerer {
     }
 
     fn index(&mut self, index: &mut syn::ExprIndex) -> (Kind, Hint) {
+        let name = super::message::indexed_name(&index.expr);
         let (base, list) = self.expr(&mut index.expr);
         let (position, hint) = match as_literal(&index.index) {
             Some(_) => self.literal(
@@ -261,6 +262,7 @@ impl Lowerer {
             Kind::Index {
                 base,
                 index: position,
+                name,
             },
             hint,
         )
@@ -536,6 +538,7 @@ fn has_effects(expr: &Expr) -> bool {
         | Kind::Index {
             base: left,
             index: right,
+            ..
         } => has_effects(left) || has_effects(right),
         _ => true,
     }

@@ -78,22 +78,32 @@ impl Lowerer {
                         ));
                     }
                 };
-                let message = message(rest).unwrap_or_else(|| format!("{name}!({})", call.tokens));
+                let written = condition.clone();
                 let lowered = self.expr(&mut condition).0;
+                let usual = || format!("{name}!({})", call.tokens);
+                let (message, copy) = self.message(rest, Some(&written), usual);
                 (
                     Kind::Assert {
                         condition: lowered,
+                        compares: name != "assert",
                         message,
                     },
-                    quote!(({ let _: bool = #condition; })),
+                    quote!(({ let _: bool = #condition; #copy })),
                 )
             }
             "panic" | "unreachable" | "todo" | "unimplemented" => {
-                let message = message(&arguments(call)?).unwrap_or_else(|| format!("{name}!()"));
-                (Kind::Panic { message }, quote!((loop {})))
+                let (message, copy) =
+                    self.message(&arguments(call)?, None, || format!("{name}!()"));
+                (Kind::Panic { message }, quote!((loop { #copy })))
             }
             "println" | "print" => {
-                let (mut pieces, mut arguments) = format_pieces(call)?;
+                let (mut pieces, mut arguments) = format_pieces(&arguments(call)?)?;
+                if pieces.iter().any(|piece| matches!(piece, Piece::Argument { spec, .. } if spec.contains(['$', '*']))) {
+                    return Err(syn::Error::new_spanned(
+                        self::arguments(call)?.first(),
+                        "a kernel prints with a fixed width and precision; write them as numbers",
+                    ));
+                }
                 if name == "println" {
                     pieces.push(Piece::Text { text: "\n".into() });
                 }
@@ -146,8 +156,8 @@ fn as_text(source: &Source) -> Option<&LitStr> {
     }
 }
 
-/// A fault's text is fixed when the kernel is compiled, so its holes stay as they are written.
-fn message(arguments: &[Source]) -> Option<String> {
+/// The format string that `arguments` start with, its holes left as they are written.
+pub(super) fn plain_text(arguments: &[Source]) -> Option<String> {
     let format = arguments.first().and_then(as_text)?.value();
     let parts = split(&format).into_iter().map(|part| match part {
         Ok(text) => text,
@@ -201,8 +211,8 @@ pub(super) fn inline_names(format: &LitStr) -> Vec<Ident> {
         .collect()
 }
 
-fn format_pieces(call: &syn::Macro) -> syn::Result<(Vec<Piece>, Vec<Source>)> {
-    let given = arguments(call)?;
+/// The pieces of the format string that `given` starts with, and the values for its holes.
+pub(super) fn format_pieces(given: &[Source]) -> syn::Result<(Vec<Piece>, Vec<Source>)> {
     let Some((first, given)) = given.split_first() else {
         return Ok(Default::default());
     };
@@ -224,11 +234,8 @@ fn format_pieces(call: &syn::Macro) -> syn::Result<(Vec<Piece>, Vec<Source>)> {
             }
             Err(hole) => hole,
         };
-        if spec.contains(['$', '*']) {
-            return Err(syn::Error::new_spanned(
-                format,
-                "a kernel prints with a fixed width and precision; write them as numbers",
-            ));
+        if spec.contains(".*") {
+            positions.next();
         }
         let index = match identifier(argument.trim(), format.span()) {
             Some(name) => names

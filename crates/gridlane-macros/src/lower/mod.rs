@@ -10,6 +10,7 @@ mod control;
 mod expr;
 mod hint;
 mod macros;
+mod message;
 mod pattern;
 mod slots;
 
@@ -83,6 +84,7 @@ pub(crate) struct Lowerer {
     /// In `device_fn!`: the host's variables that the closure has used.
     host_captures: Option<Vec<Variable>>,
     files: Vec<String>,
+    names: Vec<(Local, String)>,
     error: Option<syn::Error>,
 }
 
@@ -161,6 +163,7 @@ impl Lowerer {
         let function = Function {
             name,
             files: self.files,
+            names: self.names,
             receiver,
             parameters,
             body,
@@ -213,6 +216,9 @@ impl Lowerer {
 
     fn declare(&mut self, name: &Ident, hint: Hint, comptime: bool) -> Local {
         let local = self.temporary();
+        if !hint.is_number() {
+            self.names.push((local, name_of(name)));
+        }
         let positions = self.positions.entry(name_of(name)).or_default();
         positions.push(self.scope.len());
         self.scope.push(Variable {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -106,6 +107,7 @@ enum Entry {
         cubes: Cubes,
         buffers: Range<usize>,
         scalars: Range<usize>,
+        caller: &'static Location<'static>,
     },
     Timestamp,
 }
@@ -223,6 +225,7 @@ impl Batch {
                 cubes,
                 ref buffers,
                 ref scalars,
+                ..
             } => Command::Launch(Dispatch {
                 program: &self.programs[program],
                 cubes,
@@ -240,6 +243,10 @@ impl Batch {
 
     /// Reports that the command at `index` failed. The first report for a command counts.
     pub fn fail(&self, index: usize, error: Error) {
+        let error = match self.tables().entries.get(index) {
+            Some(Entry::Launch { caller, .. }) => error.launched_from(caller),
+            _ => error,
+        };
         self.outcome.lock().failures.push((index, error));
         self.failed.store(true, Ordering::Release);
         if let Some(ledger) = &self.ledger {
@@ -347,6 +354,7 @@ impl Batch {
         cubes: Cubes,
         buffers: &[Span],
         scalars: &[u64],
+        caller: &'static Location<'static>,
     ) {
         // Launches mostly repeat a few kernels, and finding one again saves two atomic operations.
         let recent = self.programs.len().saturating_sub(4)..self.programs.len();
@@ -365,6 +373,7 @@ impl Batch {
             cubes,
             buffers: first_buffer..self.buffers.len(),
             scalars: first_scalar..self.scalars.len(),
+            caller,
         });
     }
 

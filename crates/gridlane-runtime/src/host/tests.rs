@@ -107,7 +107,13 @@ fn run(backend: &HostBackend, record: impl FnOnce(&mut Batch)) -> Vec<(usize, St
 }
 
 fn launch(batch: &mut Batch, program: &Arc<dyn Compiled>, cubes: [u32; 3]) {
-    batch.push_launch(program, Cubes::Direct(cubes), &[], &[]);
+    batch.push_launch(
+        program,
+        Cubes::Direct(cubes),
+        &[],
+        &[],
+        std::panic::Location::caller(),
+    );
 }
 
 #[test]
@@ -274,7 +280,13 @@ fn an_indirect_grid_is_read_when_its_launch_starts() {
     let failures = run(&backend, |batch| {
         for cubes in [[2, 3, 4], [u32::MAX, u32::MAX, 0], [u32::MAX; 3]] {
             batch.push_write_inline(bytemuck::cast_slice::<u32, u8>(&cubes), grid);
-            batch.push_launch(&program, Cubes::Indirect(grid), &[], &[]);
+            batch.push_launch(
+                &program,
+                Cubes::Indirect(grid),
+                &[],
+                &[],
+                std::panic::Location::caller(),
+            );
         }
     });
     assert!(

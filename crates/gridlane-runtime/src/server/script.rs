@@ -1,5 +1,6 @@
 //! Commands that are kept to be run later, and how the server runs many of them as one batch.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ pub(crate) enum Action {
         /// A digest of its IR or source.
         code: u128,
         program: Arc<dyn Compiled>,
+        caller: &'static Location<'static>,
         /// With none, they are in the last access.
         cubes: Option<Cubes>,
         /// The kernel's buffers that have no access, by rising number.
@@ -80,6 +82,7 @@ impl Step {
         match &self.action {
             Action::Launch {
                 program,
+                caller,
                 cubes,
                 empty,
                 scalars,
@@ -87,7 +90,7 @@ impl Step {
             } => {
                 let cubes = cubes.unwrap_or_else(|| Cubes::Indirect(spans.remove(spans.len() - 1)));
                 (empty.iter()).for_each(|&index| spans.insert(index, Span::empty()));
-                batch.push_launch(program, cubes, spans, scalars);
+                batch.push_launch(program, cubes, spans, scalars, caller);
             }
             Action::Write { data, .. } => {
                 assert_eq!(data.len() as u64, spans[0].bytes);

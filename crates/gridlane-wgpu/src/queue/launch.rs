@@ -18,7 +18,7 @@ use crate::source::SourceProgram;
 use crate::wgsl::{Binding, Param};
 
 /// The size of the library's `Report`, and how many a submission may have.
-pub(super) const REPORT_BYTES: u64 = 32;
+pub(super) const REPORT_BYTES: u64 = 48 + 8 * gridlane_ir::MAX_FAULT_VALUES as u64;
 pub(super) const MAX_REPORTS: usize = 256;
 /// Room for the parameters of a submission's dispatches, where they are not immediates.
 pub(super) const PARAMS_BYTES: usize = 128 << 10;

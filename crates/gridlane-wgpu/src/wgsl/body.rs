@@ -3,7 +3,8 @@
 use std::mem;
 
 use gridlane_ir::{
-    AtomicOp, Exit, Expr, Inst, Kernel, Memory, Op, PlaneOp, Region, Site, Space, Ty, Value,
+    AtomicOp, Axis, Builtin, Exit, Expr, Inst, Kernel, Memory, Op, PlaneOp, Region, Site, Space,
+    Ty, Value,
 };
 
 use super::arrays::{Array, Cells};
@@ -102,11 +103,42 @@ impl<'a, 'm> Body<'a, 'm> {
         {
             self.line("open_votes(unit);");
         }
+        let count = |inst: &Inst| match &inst.op {
+            Op::Require { values, .. } => values.len(),
+            _ => 0,
+        };
+        let values = kernel.body.walk().map(count).max().unwrap_or(0);
+        (0..values).for_each(|nth| self.line(&format!("var fault_value_{nth}: vec2<u32>;")));
         self.region(&kernel.body, &[])?;
         if signals.is_some() {
-            self.line("report_fault();");
+            self.report_fault(values);
         }
         Ok(())
+    }
+
+    fn report_fault(&mut self, values: usize) {
+        let [x, y, z] = Axis::ALL.map(|axis| self.builtin(Builtin::CubePos(axis)));
+        let call = format!("report_fault(vec4({x}, {y}, {z}, unit))");
+        if values == 0 {
+            return self.line(&format!("{call};"));
+        }
+        self.line(&format!("if {call} {{"));
+        for nth in 0..values {
+            self.line(&format!(
+                "    reports[params.report].values[{nth}] = fault_value_{nth};"
+            ));
+        }
+        self.line("}");
+    }
+
+    /// Keeps an assertion's values, if it is the first check that the unit fails.
+    fn keep_values(&mut self, cond: Value, values: &[Value]) {
+        self.line(&format!("if !{} & !faulted {{", tight(&self.whole(cond))));
+        for (nth, &value) in values.iter().enumerate() {
+            let words = to_words(self.kernel.ty(value), &self.whole(value));
+            self.line(&format!("    fault_value_{nth} = {words};"));
+        }
+        self.line("}");
     }
 
     fn is_signal(&self, inst: &Inst, which: fn(Signals) -> Memory) -> bool {
@@ -294,7 +326,11 @@ impl<'a, 'm> Body<'a, 'm> {
                 site,
                 cond,
                 details,
+                ref values,
             } => {
+                if !values.is_empty() {
+                    self.keep_values(cond, values);
+                }
                 let [a, b] = details.map(|it| {
                     let ty = if self.widths.fits_a_word(it) {
                         Ty::U32

@@ -97,7 +97,7 @@ impl Body<'_, '_> {
         Ok(cast(made, held, &text))
     }
 
-    fn builtin(&mut self, builtin: Builtin) -> String {
+    pub(super) fn builtin(&mut self, builtin: Builtin) -> String {
         let (width, [dim_x, dim_y, _]) =
             (self.module.target.plane_dim, self.kernel.options.cube_dim);
         let letter = |axis| ["x", "y", "z"][axis as usize];

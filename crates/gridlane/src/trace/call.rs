@@ -107,6 +107,9 @@ impl Tracer {
             ));
         }
         let caller = self.ir.location();
+        if !self.frames.is_empty() {
+            self.ir.enter_call();
+        }
         self.frames.push(frame);
         let bound = parameters
             .iter()
@@ -114,6 +117,7 @@ impl Tracer {
             .try_for_each(|(pattern, value)| self.destructure(pattern, &value.into(), false));
         let result = bound.and_then(|()| self.expr(body));
         self.frames.pop();
+        self.ir.leave_call();
         self.ir.set_location(caller);
         result
     }

@@ -149,13 +149,12 @@ impl Tracer {
                 let value = self.optional(value, Value::unit())?;
                 self.leave(*label, value)
             }
-            Kind::Assert { condition, message } => {
-                let condition = self.number(condition)?;
-                self.locate(at);
-                self.assert(condition, &format!("assertion failed: {message}"));
-                Ok(Value::unit())
-            }
-            Kind::Panic { message } => self.panic(&format!("panicked: {message}")),
+            Kind::Assert {
+                condition,
+                compares,
+                message,
+            } => self.assertion(at, condition, *compares, message),
+            Kind::Panic { message } => self.panic_expression(at, message),
             Kind::Print {
                 pieces,
                 arguments,
@@ -210,10 +209,10 @@ impl Tracer {
                 let base = self.place(base, mutable)?;
                 self.field(base, name)
             }
-            Kind::Index { base, index } => {
+            Kind::Index { base, index, name } => {
                 let (base, index) = (self.place(base, mutable)?, self.expr(index)?);
                 self.locate(expr.at);
-                self.index(base, index)
+                self.named_index(base, index, name)
             }
             Kind::Deref { operand, slot } => {
                 let operand = self.place(operand, false)?;

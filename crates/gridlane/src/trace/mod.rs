@@ -15,6 +15,7 @@
 mod call;
 mod control;
 mod expr;
+mod faults;
 mod gather;
 mod host;
 mod iterate;
@@ -32,7 +33,7 @@ mod value;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use gridlane_ir::{self as ir, Builder, SourceLoc};
 use gridlane_syntax::{At, Function, Label, Local, Slot};
@@ -92,6 +93,8 @@ struct Tracer {
     /// By the address of the function that describes each.
     units: FxHashMap<usize, Rc<Unit>>,
     tables: FxHashMap<(ir::Ty, Vec<u64>), ir::Memory>,
+    /// For each array in memory, the first variable that held it.
+    array_names: FxHashMap<ir::Memory, Arc<str>>,
     targets: Vec<Target>,
     /// The open loops of the IR, each with a number of its own.
     loops: Vec<Label>,
@@ -150,6 +153,7 @@ fn run(
         frames: Vec::new(),
         units: FxHashMap::default(),
         tables: FxHashMap::default(),
+        array_names: FxHashMap::default(),
         targets: Vec::new(),
         loops: Vec::new(),
         stale: FxHashSet::default(),
@@ -267,6 +271,7 @@ impl Tracer {
     }
 
     fn bind(&mut self, local: Local, place: Place) {
+        self.name_array(local, &place);
         if let Some(frame) = self.frames.last_mut() {
             frame.locals.insert(local, place);
         }

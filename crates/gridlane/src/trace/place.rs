@@ -323,8 +323,19 @@ impl Tracer {
 
     /// `place[index]`, for a number, a range or a tensor's coordinates, with its checks.
     pub(super) fn index(&mut self, place: Place, index: Value) -> Flow<Place> {
-        let sequence = self.sequence(place.clone())?;
-        let length = self.length(&sequence)?;
+        self.named_index(place, index, "")
+    }
+
+    /// As [`index`](Self::index). A fault names it as `written`, if it has no name of its own.
+    pub(super) fn named_index(&mut self, place: Place, index: Value, written: &str) -> Flow<Place> {
+        let (sequence, first) = (self.sequence(place.clone())?, self.ir.check_count());
+        let item = self.checked_item(place, &sequence, index);
+        self.name_indexed(first, &sequence, written);
+        item
+    }
+
+    fn checked_item(&mut self, place: Place, sequence: &Place, index: Value) -> Flow<Place> {
+        let length = self.length(sequence)?;
         let index = match index {
             Value::Group(Form::Range { inclusive }, ends) => {
                 let (start, end) = self.checked_range(&ends, inclusive, length)?;
@@ -333,17 +344,17 @@ impl Tracer {
                 if count != end {
                     self.modest.insert(count);
                 }
-                return self.window(&sequence, start, count);
+                return self.window(sequence, start, count);
             }
             // A `TensorBuffer` holds every element of its shape, so the offset needs no check.
             Value::Group(Form::Array, coordinates) => {
                 let offset = self.tensor_offset(place, &coordinates)?;
-                return self.item_at(&sequence, offset);
+                return self.item_at(sequence, offset);
             }
             other => self.scalar(other)?,
         };
         self.ir.check_index(index, length);
-        let item = self.item_at(&sequence, index)?;
+        let item = self.item_at(sequence, index)?;
         if self.ir.as_const(length) == Some(0) && item.is_absent() {
             return Err(Stop::Diverged);
         }

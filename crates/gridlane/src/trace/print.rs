@@ -13,7 +13,7 @@ use super::{Flow, Id, Tracer};
 use crate::support::Item;
 
 /// Text with holes for a print's arguments.
-enum Shown {
+pub(super) enum Shown {
     Text(String),
     Number(Ty, usize, Spec),
     Row(Vec<Shown>),
@@ -23,7 +23,7 @@ enum Shown {
 
 /// What follows the colon in `{:>+8.3}`.
 #[derive(Clone, Copy)]
-struct Spec {
+pub(super) struct Spec {
     fill: char,
     align: Option<char>,
     plus: bool,
@@ -35,7 +35,7 @@ struct Spec {
 }
 
 impl Spec {
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let is_align = |mark: &char| "<^>".contains(*mark);
         let (fill, align, skip) = match (text.chars().next(), text.chars().nth(1).filter(is_align))
         {
@@ -150,7 +150,7 @@ impl Spec {
 }
 
 impl Shown {
-    fn write(&self, bits: &[u64], out: &mut String) {
+    pub(super) fn write(&self, bits: &[u64], out: &mut String) {
         let argument = |index: usize| bits.get(index).copied().unwrap_or(0);
         match self {
             Self::Text(text) => out.push_str(text),
@@ -206,7 +206,7 @@ impl Tracer {
     }
 
     /// `held` is false inside an enum, where a reference may point nowhere.
-    fn show(
+    pub(super) fn show(
         &mut self,
         value: &Value,
         spec: Spec,

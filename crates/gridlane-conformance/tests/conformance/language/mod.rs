@@ -18,6 +18,7 @@ mod limits;
 mod output;
 mod overwritten;
 mod planes;
+mod reports;
 mod shapes;
 mod tensors;
 

@@ -249,6 +249,51 @@ fn a_race_in_a_helper_is_at_the_helpers_line() -> Result<()> {
     assert_reported(&client, SOURCE, "in a helper", &["unit 0 of", "unit 1 of"])
 }
 
+#[device]
+fn put_next(cells: &mut [u32], at: usize) {
+    put(cells, at + 1);
+}
+
+#[kernel]
+fn neighbours(out: &mut [u32]) {
+    put(out, UNIT_POS);
+    put_next(out, UNIT_POS);
+}
+
+/// The number of the first line of this file that is `code`.
+fn line_of(code: &str) -> usize {
+    1 + SOURCE.lines().position(|line| line.trim() == code).unwrap()
+}
+
+#[test]
+fn each_side_of_a_race_has_its_calls() -> Result<()> {
+    let client = sanitizer();
+    neighbours::launch(&client, Grid::new(1, 2), &mut client.empty(3)?)?;
+    let report = client.sync().unwrap_err().to_string();
+    let calls = report
+        .lines()
+        .filter_map(|line| line.split_once("called from "));
+    let lines = Vec::from_iter(
+        calls.map(|(_, place)| place.split(':').nth(1).unwrap().parse::<usize>().unwrap()),
+    );
+    let expected = [
+        "put(out, UNIT_POS);",
+        "put(cells, at + 1);",
+        "put_next(out, UNIT_POS);",
+    ];
+    assert_eq!(lines, expected.map(line_of), "{report}");
+
+    // SAFETY: the sanitizer makes every check.
+    unsafe { neighbours::launch_unchecked(&client, Grid::new(1, 1), &mut client.empty(1)?)? };
+    let report = client.sync().unwrap_err().to_string();
+    let call = format!("called from {}:{}:", file!(), line_of(expected[2]));
+    assert!(
+        report.contains(&call) && report.contains("in `out`"),
+        "{report}"
+    );
+    Ok(())
+}
+
 #[kernel]
 fn after_a_plane_sum(out: &mut [u32]) {
     out[UNIT_POS] = 1; // plane is no barrier

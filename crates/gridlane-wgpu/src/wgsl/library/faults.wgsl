@@ -5,6 +5,8 @@ struct Report {
     claimed: atomic<u32>,
     raised: atomic<u32>,
     cut_short: atomic<u32>,
+    cube_and_unit: vec4<u32>,
+    values: array<vec2<u32>, 16>,
 }
 
 // Once this is set, the unit writes no memory and its values mean nothing.
@@ -39,11 +41,15 @@ fn notice_raised_faults() {
     faulted |= atomicLoad(&reports[params.report].raised) != 0u;
 }
 
-fn report_fault() {
-    if fault_site != 0u && atomicExchange(&reports[params.report].claimed, 1u) == 0u {
+// Says whether this unit's fault is the one that the launch reports.
+fn report_fault(cube_and_unit: vec4<u32>) -> bool {
+    let is_first = fault_site != 0u && atomicExchange(&reports[params.report].claimed, 1u) == 0u;
+    if is_first {
         reports[params.report].site = fault_site;
         reports[params.report].details = fault_details;
+        reports[params.report].cube_and_unit = cube_and_unit;
     }
+    return is_first;
 }
 
 var<workgroup> votes: atomic<u32>;

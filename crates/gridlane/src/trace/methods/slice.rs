@@ -41,7 +41,9 @@ impl Tracer {
             }
             ("split_at", &[Value::Scalar(middle)]) => {
                 let fits = self.ir.compare(CompareOp::Le, middle, length);
+                let first = self.ir.check_count();
                 self.ir.require(fits, FaultKind::RangeEndOutOfRange, Some([middle, length]));
+                self.name_indexed(first, &sequence, "");
                 let rest = self.ir.binary(BinaryOp::Sub, length, middle);
                 Ok(Value::tuple([self.window(&sequence, zero, middle)?, self.window(&sequence, middle, rest)?].map(Value::Reference)))
             }
