@@ -31,9 +31,13 @@ pub(crate) struct FaultRecord {
     pub(crate) site: u64,
     pub(crate) details: [u64; 2],
     /// If not zero, the details are lane 0's index and a length, and the lanes' indices rise by
-    /// this much. The unit is then lane 0's too.
+    /// this much.
     pub(crate) stride: u64,
-    pub(crate) unit: u64,
+    /// The host works out the unit, or the loop over planes would keep a counter for it.
+    pub(crate) plane: u64,
+    pub(crate) lane: u64,
+    /// The layout's `row_len`, and its `width` in the upper half.
+    pub(crate) layout: u64,
     pub(crate) cube: [u64; 3],
     pub(crate) values: [u64; MAX_FAULT_VALUES],
 }
@@ -47,11 +51,14 @@ impl FaultRecord {
             0 => 0,
             stride => len.saturating_sub(index).div_ceil(stride),
         };
+        let (row_len, width) = (self.layout & u64::from(u32::MAX), self.layout >> 32);
+        let in_row = row_len.div_ceil(width);
+        let first = self.plane / in_row * row_len + self.plane % in_row * width;
         Some(kernel.fault_in(
             kernel.site(self.site as usize)?,
             [index.wrapping_add(lane.wrapping_mul(self.stride)), len],
             &self.values,
-            (self.unit + lane) as u32,
+            (first + self.lane + lane) as u32,
             self.cube.map(|at| at as u32),
         ))
     }

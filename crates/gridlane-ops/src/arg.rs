@@ -1,7 +1,7 @@
 //! Where along an axis the least or the greatest element is.
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result};
+use gridlane::{CallSite, Error, Result};
 
 use crate::Number;
 use crate::reduce::{occupied, without_axis};
@@ -132,19 +132,23 @@ fn find<T: Number>(
 
 /// The index of the first greatest element along an axis, which must not be empty and which the
 /// result lacks. NaNs are skipped; a line of nothing else gives 0.
+#[track_caller]
 pub fn argmax<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<u32>> {
+    let _call = CallSite::enter();
     find(client, x, axis, true)
 }
 
 /// As [`argmax`], for the first least element.
+#[track_caller]
 pub fn argmin<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<u32>> {
+    let _call = CallSite::enter();
     find(client, x, axis, false)
 }

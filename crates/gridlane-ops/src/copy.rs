@@ -1,7 +1,7 @@
 //! Copies between layouts, transposition among them.
 
-use gridlane::Result;
 use gridlane::prelude::*;
+use gridlane::{CallSite, Result};
 
 use crate::map::map_in_order;
 use crate::team::is_cpu;
@@ -48,11 +48,13 @@ fn dense_axis<T>(x: &TensorBuffer<T>) -> Option<usize> {
 /// of a larger tensor, whose other elements are left alone. The two must not share bytes.
 ///
 /// The elements of `to` are then good if `from` is, whatever failure had spoiled them.
+#[track_caller]
 pub fn copy<T: Element + DeviceType>(
     client: &Client,
     from: &TensorBuffer<T>,
     to: &mut TensorBuffer<T>,
 ) -> Result<()> {
+    let _call = CallSite::enter();
     check_distinct(to)?;
     let from = broadcast(from, to.shape())?;
     client.overwrite_tensor(to, |to| copy_alike(client, &from, to))
@@ -80,22 +82,26 @@ fn copy_alike<T: Element + DeviceType>(
 }
 
 /// A dense copy.
+#[track_caller]
 pub fn to_dense<T: Element + DeviceType>(
     client: &Client,
     x: &TensorBuffer<T>,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     let out = empty(client, x.shape())?;
     copy_alike(client, x, &out)?;
     Ok(out)
 }
 
 /// A dense copy with two axes exchanged. `TensorBuffer::permute` gives the same as a view.
+#[track_caller]
 pub fn transpose<T: Element + DeviceType>(
     client: &Client,
     x: &TensorBuffer<T>,
     first: usize,
     second: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     size_of_axis(x, first.max(second))?;
     let mut axes: Vec<usize> = (0..x.shape().len()).collect();
     axes.swap(first, second);

@@ -1,7 +1,7 @@
 //! Picks elements by their indices along an axis.
 
-use gridlane::Result;
 use gridlane::prelude::*;
+use gridlane::{CallSite, Result};
 
 use crate::view::{empty, lines, merged, size_of_axis, start};
 
@@ -32,7 +32,8 @@ fn gather_runs<T: Copy>(
         );
         assert!(
             index < x.shape(axis),
-            "an index given to `gather` is beyond the end of its axis"
+            "an index given to `gather` is beyond the end of its axis: {index} is not below {}",
+            x.shape(axis)
         );
         out[at] = x[start(x, nth_run / count * run + within, 1) + index * x.stride(axis)];
     }
@@ -42,12 +43,14 @@ fn gather_runs<T: Copy>(
 /// place of that one, so `gather(table, 0, ids)` looks up rows.
 ///
 /// An index beyond the axis is a fault, which reading the result reports.
+#[track_caller]
 pub fn gather<T: Element + DeviceType>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
     indices: &TensorBuffer<u32>,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     size_of_axis(x, axis)?;
     let (before, after) = (&x.shape()[..axis], &x.shape()[axis + 1..]);
     let out = empty(client, &[before, indices.shape(), after].concat())?;

@@ -1,7 +1,7 @@
 //! Element-wise maps, with broadcasting.
 
-use gridlane::Result;
 use gridlane::prelude::*;
+use gridlane::{CallSite, Result};
 
 use crate::Number;
 use crate::view::{broadcast, common_shape, empty, last_axis, merged, start};
@@ -88,17 +88,20 @@ pub(crate) fn map_in_order<A: Element + DeviceType, O: Element + DeviceType>(
 
 /// `function` of each element. Write the function with [`device_fn!`]; the numbers that it captures
 /// may change from call to call without a new compile.
+#[track_caller]
 pub fn map<A: Element + DeviceType, O: Element + DeviceType>(
     client: &Client,
     a: &TensorBuffer<A>,
     function: DeviceFn<fn(A) -> O>,
 ) -> Result<TensorBuffer<O>> {
+    let _call = CallSite::enter();
     let out = empty(client, a.shape())?;
     map_in_order(client, a, &out, function)?;
     Ok(out)
 }
 
 /// `function` of each pair of elements, after both tensors are [broadcast] to one shape.
+#[track_caller]
 pub fn map2<A, B, O>(
     client: &Client,
     a: &TensorBuffer<A>,
@@ -110,6 +113,7 @@ where
     B: Element + DeviceType,
     O: Element + DeviceType,
 {
+    let _call = CallSite::enter();
     let shape = common_shape(&[a.shape(), b.shape()])?;
     let out = empty(client, &shape)?;
     if !out.is_empty() {
@@ -121,6 +125,7 @@ where
 }
 
 /// As [`map2`], for three tensors.
+#[track_caller]
 pub fn map3<A, B, C, O>(
     client: &Client,
     a: &TensorBuffer<A>,
@@ -134,6 +139,7 @@ where
     C: Element + DeviceType,
     O: Element + DeviceType,
 {
+    let _call = CallSite::enter();
     let shape = common_shape(&[a.shape(), b.shape(), c.shape()])?;
     let out = empty(client, &shape)?;
     if !out.is_empty() {
@@ -154,7 +160,9 @@ pub(crate) fn cast_into<A: Number, O: Number>(
 }
 
 /// Each element `as O`.
+#[track_caller]
 pub fn cast<A: Number, O: Number>(client: &Client, a: &TensorBuffer<A>) -> Result<TensorBuffer<O>> {
+    let _call = CallSite::enter();
     let out = empty(client, a.shape())?;
     cast_into(client, a, &out)?;
     Ok(out)

@@ -4,7 +4,7 @@
 //! pieces, and each pass is then a launch, with a reduction of the pieces' results after it.
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result};
+use gridlane::{CallSite, Error, Result};
 
 use crate::Real;
 use crate::reduce::{Reduction, greater};
@@ -101,11 +101,13 @@ fn softmax_lines<T: Float, A: Float>(
 
 /// `exp(x)` divided by its sum along an axis, computed so that large values do not overflow. An
 /// element of -∞ gives 0. A line with a NaN, with ∞, or with nothing but -∞ gives NaNs.
+#[track_caller]
 pub fn softmax<T: Real>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     size_of_axis(x, axis)?;
     let out = empty(client, x.shape())?;
     if !out.is_empty() {
@@ -209,6 +211,7 @@ fn layer_norm_lines<T: Float, A: Float>(
 
 /// `(x - mean) / sqrt(variance + epsilon) * weight + bias`, with the mean and the biased variance
 /// taken along the last axis. `weight` and `bias` have that one axis.
+#[track_caller]
 pub fn layer_norm<T: Real>(
     client: &Client,
     x: &TensorBuffer<T>,
@@ -216,6 +219,7 @@ pub fn layer_norm<T: Real>(
     bias: &TensorBuffer<T>,
     epsilon: f64,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     let axis = x.shape().len().saturating_sub(1);
     let len = size_of_axis(x, axis)?;
     if weight.shape() != [len] || bias.shape() != [len] {

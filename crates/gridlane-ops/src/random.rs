@@ -2,8 +2,8 @@
 //! "Parallel random numbers: as easy as 1, 2, 3". It needs only 32-bit adds, rotations and xors,
 //! which every device has in every lane.
 
-use gridlane::Result;
 use gridlane::prelude::*;
+use gridlane::{CallSite, Result};
 
 use crate::Real;
 use crate::view::empty;
@@ -84,23 +84,29 @@ impl Random {
     }
 
     /// Words in which every bit is random.
+    #[track_caller]
     pub fn bits(&mut self, client: &Client, shape: &[usize]) -> Result<TensorBuffer<u32>> {
+        let _call = CallSite::enter();
         self.fill(client, shape, device_fn!(|a: u32, _b: u32| a))
     }
 
     /// Floats spread evenly over `[0, 1)`.
+    #[track_caller]
     pub fn uniform<T: Real>(
         &mut self,
         client: &Client,
         shape: &[usize],
     ) -> Result<TensorBuffer<T>> {
+        let _call = CallSite::enter();
         let convert = device_fn!(|a: u32, b: u32| fraction::<T::Wide>(a, b, T::DIGITS).cast::<T>());
         self.fill(client, shape, convert)
     }
 
     /// Normally distributed floats with mean 0 and variance 1, by the Box-Muller transform. Devices
     /// may differ in the last bits of these.
+    #[track_caller]
     pub fn normal<T: Real>(&mut self, client: &Client, shape: &[usize]) -> Result<TensorBuffer<T>> {
+        let _call = CallSite::enter();
         let convert = device_fn!(|a: u32, b: u32| normal::<T::Wide>(a, b).cast::<T>());
         self.fill(client, shape, convert)
     }

@@ -1,7 +1,7 @@
 //! Reductions along an axis.
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result};
+use gridlane::{CallSite, Error, Result};
 
 use crate::team::{Cut, Plan, Sharing};
 use crate::view::{empty, lines, size_of_axis, start, with_axis};
@@ -175,6 +175,7 @@ pub(crate) fn occupied<T>(operation: &str, x: &TensorBuffer<T>, axis: usize) -> 
 
 /// Combines the elements along an axis, which the result lacks. They are taken in any order and
 /// grouping, so `combine` should be associative and commutative, and `identity` change nothing.
+#[track_caller]
 pub fn reduce<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
@@ -182,25 +183,30 @@ pub fn reduce<T: Number>(
     identity: T,
     combine: DeviceFn<fn(T, T) -> T>,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     Reduction::new(identity, combine).axis(client, x, axis)
 }
 
 /// The sums along an axis, which the result lacks. Integers wrap.
+#[track_caller]
 pub fn sum<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     Reduction::<T, T::Wide, T>::sum().axis(client, x, axis)
 }
 
 /// The products along an axis, which the result lacks. Integers wrap. Floats overflow or underflow
 /// only if the whole product does.
+#[track_caller]
 pub fn product<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     if T::DIGITS > 0 {
         return scaled::product().axis(client, x, axis);
     }
@@ -210,7 +216,9 @@ pub fn product<T: Number>(
 }
 
 /// The means along an axis, which the result lacks. That of no elements is NaN.
+#[track_caller]
 pub fn mean<T: Real>(client: &Client, x: &TensorBuffer<T>, axis: usize) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     let count = T::Wide::from_usize(size_of_axis(x, axis)?);
     let leave = device_fn!(|sum: T::Wide| (sum / count).cast::<T>());
     Reduction {
@@ -222,11 +230,13 @@ pub fn mean<T: Real>(client: &Client, x: &TensorBuffer<T>, axis: usize) -> Resul
 
 /// The least elements along an axis, which must not be empty and which the result lacks. NaNs are
 /// skipped; a line of nothing else gives ∞.
+#[track_caller]
 pub fn min<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     occupied("min", x, axis)?;
     let identity = T::Wide::GREATEST;
     let combine =
@@ -236,11 +246,13 @@ pub fn min<T: Number>(
 
 /// The greatest elements along an axis, which must not be empty and which the result lacks. NaNs
 /// are skipped; a line of nothing else gives -∞.
+#[track_caller]
 pub fn max<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     occupied("max", x, axis)?;
     let identity = T::Wide::LEAST;
     let combine = device_fn!(|most: T::Wide, next: T::Wide| greater(most, next));

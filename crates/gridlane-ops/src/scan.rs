@@ -3,8 +3,8 @@
 //! A long line is cut into pieces. Their sums are scanned first, and each piece then starts from
 //! the sum of those before it. No cube waits for another, which not every device allows.
 
-use gridlane::Result;
 use gridlane::prelude::*;
+use gridlane::{CallSite, Result};
 
 use crate::Number;
 use crate::reduce::Reduction;
@@ -109,19 +109,23 @@ fn scan<T: Number>(
 }
 
 /// For each element, the sum along an axis up to and including it. Integers wrap.
+#[track_caller]
 pub fn prefix_sum<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     scan(client, x, axis, false)
 }
 
 /// For each element, the sum along an axis of those before it. Integers wrap.
+#[track_caller]
 pub fn exclusive_prefix_sum<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     scan(client, x, axis, true)
 }

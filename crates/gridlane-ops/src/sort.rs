@@ -5,8 +5,8 @@
 //! The network merges runs of 2, 4, 8... entries, each by comparing at halving distances: through
 //! buffers while they are longer than a cube's block, then in shared memory, then within a plane.
 
-use gridlane::Result;
 use gridlane::prelude::*;
+use gridlane::{CallSite, Result};
 
 use crate::Number;
 use crate::arg::check_indexable;
@@ -332,12 +332,14 @@ fn sort_lines<T: Number, E: Number, O: Number>(
 
 /// Sorts each line along an axis, which has fewer than 2³² - 1 elements. A NaN may come out as
 /// another NaN.
+#[track_caller]
 pub fn sort<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
     order: Order,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     sort_lines("sort", client, (x, axis), order, false, |sorted| {
         let flip = sorted.flip;
         let element = device_fn!(|key: T::Key| element_of::<T, T::Key>(key, flip));
@@ -347,12 +349,14 @@ pub fn sort<T: Number>(
 
 /// For each element that [`sort`] would give, its index along the axis of `x`. Equal elements keep
 /// their order.
+#[track_caller]
 pub fn argsort<T: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     axis: usize,
     order: Order,
 ) -> Result<TensorBuffer<u32>> {
+    let _call = CallSite::enter();
     sort_lines("argsort", client, (x, axis), order, true, |sorted| {
         (sorted.indices, device_fn!(|index: u32| index))
     })

@@ -14,7 +14,7 @@ use crate::device::{self, Entry, Program};
 use crate::graph::recorder::{self, Purpose};
 use crate::grid::Count;
 use crate::server::{Access, Action, Confined, Effect, Region, Spans, Step, Work};
-use crate::{Buffer, Client, Element, Error, Grid, Result};
+use crate::{Buffer, CallSite, Client, Element, Error, Grid, Result};
 
 #[derive(Clone, Copy)]
 struct Binding<'a> {
@@ -41,7 +41,7 @@ impl<'a> Launch<'a> {
             client,
             grid,
             checked,
-            caller: Location::caller(),
+            caller: CallSite::current(),
             bindings: SmallVec::new(),
             scalars: SmallVec::new(),
         }

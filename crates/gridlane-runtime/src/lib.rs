@@ -9,6 +9,7 @@
 pub mod backend;
 mod buffer;
 mod cache;
+mod call_site;
 mod client;
 mod device;
 mod digest;
@@ -38,6 +39,7 @@ pub use buffer::Buffer;
 pub use cache::CacheStats;
 #[doc(hidden)]
 pub use cache::{CacheFolder, CacheUsage, files::open_private_log};
+pub use call_site::CallSite;
 pub use client::{Client, HostData, Pending, Readable, Resource};
 pub use element::Element;
 pub use error::{Error, Result};

@@ -8,6 +8,8 @@ pub mod backend;
 mod buffer;
 #[path = "../../gridlane-runtime/src/cache/mod.rs"]
 mod cache;
+#[path = "../../gridlane-runtime/src/call_site.rs"]
+mod call_site;
 #[path = "../../gridlane-runtime/src/client/mod.rs"]
 mod client;
 #[path = "../../gridlane-runtime/src/device/mod.rs"]
@@ -48,6 +50,7 @@ mod tune;
 
 pub use buffer::Buffer;
 pub use cache::{CacheFolder, CacheStats, CacheUsage};
+pub use call_site::CallSite;
 pub use client::{Client, HostData, Pending, Readable, Resource};
 pub use element::Element;
 pub use error::{Error, Result};

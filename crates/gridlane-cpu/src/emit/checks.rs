@@ -1,6 +1,6 @@
 //! Checks that fault.
 
-use gridlane_ir::{Builtin, Expr, Site, Space, Value};
+use gridlane_ir::{Expr, Site, Space, Value};
 
 use super::Emitter;
 use super::text::{I32, I64, Odds, Reg, TRUE, int64};
@@ -29,18 +29,14 @@ impl Emitter<'_> {
             let bits = self.text.resize(bits, I64, false);
             self.frame.report_value(&mut self.text, nth, bits);
         }
-        let first = self.builtin(Builtin::UnitIndex);
-        let (unit, [x, y, z]) = (self.text.op("add", first, lane), self.cube_pos);
-        let fields = [
-            int64(report.site.index() as u64),
-            a,
-            b,
-            int64(stride),
-            unit,
-            x,
-            y,
-            z,
-        ];
+        let (layout, [x, y, z]) = (self.facts.layout, self.cube_pos);
+        let [site, stride, layout] = [
+            report.site.index() as u64,
+            stride,
+            u64::from(layout.width) << 32 | u64::from(layout.row_len),
+        ]
+        .map(int64);
+        let fields = [site, a, b, stride, self.plane.index, lane, layout, x, y, z];
         for (cell, field) in self.frame.fault.into_iter().zip(fields) {
             self.text.set(cell, field);
         }

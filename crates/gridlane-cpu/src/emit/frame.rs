@@ -31,7 +31,7 @@ pub(super) struct Frame {
     /// Scratch memory for saved values and for work on single lanes.
     pub(super) spare: Reg,
     /// The fields of a `FaultRecord` before its values, which `fault_exit` writes.
-    pub(super) fault: [Cell; 8],
+    pub(super) fault: [Cell; 10],
     pub(super) fault_exit: Label,
     pub(super) exit: Label,
     context: Reg,
@@ -175,7 +175,7 @@ impl Frame {
             spare_start: entry.scratch_bytes,
             spare: entry.array(body, 0, 0),
             spare_bytes: 0,
-            fault: [(); 8].map(|()| body.cell(I64.scalar())),
+            fault: [(); 10].map(|()| body.cell(I64.scalar())),
             fault_exit: body.label(),
             exit: body.label(),
             first_cube,

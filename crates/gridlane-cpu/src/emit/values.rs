@@ -273,7 +273,7 @@ impl Emitter<'_> {
     }
 
     /// In the form that its shape has.
-    pub(super) fn builtin(&mut self, builtin: Builtin) -> Reg {
+    fn builtin(&mut self, builtin: Builtin) -> Reg {
         let (layout, plane) = (self.facts.layout, self.plane);
         let [dim_x, dim_y, _] = self.kernel.options.cube_dim.map(u64::from);
         let (axis, line) = match builtin {

@@ -183,7 +183,7 @@ impl<'a> Sanitizer<'a> {
                 "nothing orders the cubes of a launch; give each unit of the whole grid its own elements, use an atomic, or split the launch"
             }
             (true, false) => {
-                "nothing orders the cubes of a launch; read from one buffer and write to another, or split the launch"
+                "nothing orders the cubes of a launch; read from one buffer and write to another, update in one atomic step, or split the launch"
             }
             (false, _) if earlier.loc == later.loc => {
                 "give each unit its own element, or use an atomic"

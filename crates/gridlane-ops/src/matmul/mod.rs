@@ -8,7 +8,7 @@ mod thin;
 mod tiles;
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result, Tuner, bucket};
+use gridlane::{CallSite, Error, Result, Tuner, bucket};
 
 use crate::Number;
 use crate::team::{is_cpu, plane_dim};
@@ -211,11 +211,13 @@ pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 /// axes before them are [broadcast] together.
 ///
 /// `f16` and `bf16` are summed in `f32` and rounded once. Integers wrap.
+#[track_caller]
 pub fn matmul<T: Number>(
     client: &Client,
     a: &TensorBuffer<T>,
     b: &TensorBuffer<T>,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     let mut out = empty(client, &product_shape(a.shape(), b.shape())?)?;
     matmul_into(client, a, b, &mut out)?;
     Ok(out)
@@ -225,12 +227,14 @@ pub fn matmul<T: Number>(
 /// larger one, and must not share bytes with `a` or `b`.
 ///
 /// The elements of `out` are then good if `a` and `b` are, whatever failure had spoiled them.
+#[track_caller]
 pub fn matmul_into<T: Number>(
     client: &Client,
     a: &TensorBuffer<T>,
     b: &TensorBuffer<T>,
     out: &mut TensorBuffer<T>,
 ) -> Result<()> {
+    let _call = CallSite::enter();
     let shape = product_shape(a.shape(), b.shape())?;
     if shape != out.shape() {
         return Err(Error::Invalid(format!(
@@ -261,11 +265,13 @@ pub fn matmul_into<T: Number>(
 }
 
 /// Matrices times vectors: `[.., m, k]` times `[.., k]` gives `[.., m]`. See [`matmul`].
+#[track_caller]
 pub fn matvec<T: Number>(
     client: &Client,
     a: &TensorBuffer<T>,
     x: &TensorBuffer<T>,
 ) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
     if a.shape().len() < 2 || a.shape().last() != x.shape().last() {
         return Err(Error::Invalid(format!(
             "`matvec` takes shapes [.., m, k] and [.., k], not {:?} and {:?}",

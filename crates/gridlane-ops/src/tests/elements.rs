@@ -160,7 +160,12 @@ fn gathers_pick_along_an_axis(client: &Client) -> Result<()> {
     let x = Host::<f32>::random(&[2, 4], 9, 8).upload(client, Dense)?;
     let x = TensorBuffer::new(x.into_buffer(), &[2, 3], &[4, 1])?;
     let got = ops::gather(client, &x, 1, &client.create_tensor(&[2], &[0, 3])?)?;
-    assert_refused(client.read_tensor(&got), "beyond the end of its axis");
+    let called_at = format!("launched from {}:{}:", file!(), line!() - 1);
+    assert_refused(
+        client.read_tensor(&got),
+        "beyond the end of its axis: 3 is not below 3",
+    );
+    assert_refused(client.read_tensor(&got), &called_at);
     Ok(())
 }
 

@@ -268,7 +268,14 @@ fn memory_of(place: &Place) -> Option<ir::Memory> {
     }
     match place {
         Place::Array(array) => first(&array.first),
-        Place::Cell(cell) => memory_of(&cell.borrow().data()?),
+        Place::Cell(cell) => {
+            let cell = cell.borrow();
+            memory_of(
+                &cell
+                    .data()
+                    .or_else(|| cell.first_handle().map(Place::from))?,
+            )
+        }
         Place::Value(value) => match &**value {
             Value::Shared(array) => memory_of(array),
             Value::Stored(array) => first(&array.first),

@@ -53,6 +53,14 @@ impl Cell {
         }
     }
 
+    /// The reference or `Shared` that it was first given.
+    pub(super) fn first_handle(&self) -> Option<Value> {
+        match &self.held {
+            Held::Handles(_, handles) => Some(handles.first()?.value.clone()),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         matches!(self.held, Held::Nothing)
     }

@@ -1,7 +1,7 @@
 //! A fault tells how the code got there, which unit it was, what it indexed and an assertion's values.
 
 use gridlane::prelude::*;
-use gridlane::{Fault, FaultKind, Result};
+use gridlane::{CallSite, Fault, FaultKind, Result};
 use gridlane_conformance::on_every_device;
 
 use super::{assert_mentions, fault_of, text_at};
@@ -71,6 +71,30 @@ fn a_fault_has_the_calls_that_led_to_it(client: &Client) -> Result<()> {
     let fault = fault_of(client.sync());
     assert!(text_at(fault.launch.unwrap()).starts_with("calls::launch("));
     assert_eq!((fault.callers.len(), fault.unit), (2, Some([0; 3])));
+    Ok(())
+}
+
+/// Launches from a closure, `depth` calls further in.
+#[track_caller]
+fn library(client: &Client, depth: u32) -> Result<()> {
+    let _call = CallSite::enter();
+    if depth > 0 {
+        drop(CallSite::enter());
+        return Some(depth - 1).map_or(Ok(()), |depth| library(client, depth));
+    }
+    let (x, mut out) = (client.zeros(1)?, client.zeros(2)?);
+    (0..1)
+        .try_for_each(|way| one_unit_faults::launch(client, Grid::new(1, 2), &x, &mut out, 0, way))
+}
+
+#[test]
+fn a_fault_in_a_library_names_the_line_that_called_it() -> Result<()> {
+    let client = gridlane_conformance::open("interpreter");
+    let launch = || text_at(fault_of(client.sync()).launch.unwrap());
+    library(&client, 2)?;
+    assert_eq!(launch(), "library(&client, 2)?;");
+    library(&client, 0)?;
+    assert_eq!(launch(), "library(&client, 0)?;");
     Ok(())
 }
 
@@ -145,7 +169,7 @@ fn a_fault_names_what_was_indexed(client: &Client) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, DeviceType)]
+#[derive(Clone, Copy, Debug, DeviceEq, DeviceType)]
 struct Point {
     x: f32,
     y: i8,
