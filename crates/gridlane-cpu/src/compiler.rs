@@ -2,13 +2,14 @@
 
 use gridlane_ir::{Kernel, with_stack_for};
 use gridlane_runtime::backend::BinaryCache;
+use gridlane_runtime::process::room;
 use gridlane_runtime::{Error, Result, Settings};
 
 use crate::emit::{Module, emit};
-use crate::llvm::{Llvm, Target};
+use crate::llvm::{Llvm, LlvmError, Target};
 use crate::object;
 use crate::plan::Machine;
-use crate::prepare::prepare;
+use crate::prepare::{prepare, room_to_prepare};
 
 /// Compiles for one processor with one LLVM.
 #[derive(Clone)]
@@ -25,12 +26,13 @@ impl Compiler {
         let llvm = Llvm::load(settings.llvm.as_deref())
             .map_err(|error| Error::unavailable("cpu", error))?;
         let name = settings.cpu_target.as_deref();
-        let target = llvm.target(name).map_err(|_| {
-            Error::setting(
+        let target = llvm.target(name).map_err(|error| match error {
+            LlvmError::Target { .. } => Error::setting(
                 "GRIDLANE_CPU_TARGET",
                 name.unwrap_or("native"),
                 "native, sse2, avx2, avx512 or neon",
-            )
+            ),
+            other => Error::unavailable("cpu", other),
         })?;
         let machine = Machine::new(
             target.vector_bits(),
@@ -62,13 +64,13 @@ impl Compiler {
     pub(crate) fn object(&self, kernel: &Kernel, text: &str) -> Result<Vec<u8>> {
         self.llvm
             .compile(text, self.passes(), &self.target)
-            .map_err(|error| Error::compile(&*kernel.name, error))
+            .map_err(|error| error.in_compiling(&kernel.name))
     }
 
     pub(crate) fn assembly(&self, kernel: &Kernel, text: &str) -> Result<String> {
         self.llvm
             .assembly(text, self.passes(), &self.target)
-            .map_err(|error| Error::compile(&*kernel.name, error))
+            .map_err(|error| error.in_compiling(&kernel.name))
     }
 }
 
@@ -77,8 +79,9 @@ pub(crate) fn lower(kernel: &Kernel, machine: &Machine) -> Result<Module> {
     // Straightening early exits adds some levels of its own.
     let depth = kernel.body.depth() * 2;
     with_stack_for(depth, || {
+        room::require(room_to_prepare(kernel))?;
         let prepared = prepare(kernel, kernel.options.fuse && machine.fma)
             .map_err(|error| Error::compile(&*kernel.name, error))?;
-        Ok(emit(&prepared, machine))
+        emit(&prepared, machine)
     })
 }

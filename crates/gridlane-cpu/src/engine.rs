@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gridlane_ir::Kernel;
 use gridlane_runtime::Result;
@@ -17,6 +18,8 @@ use crate::perf;
 /// It lives in a core's own cache, which holds about this much.
 const MAX_SHARED_BYTES: u64 = 1 << 20;
 const CYCLES_A_NANOSECOND: f64 = 3.0;
+/// The most cubes between two looks at whether the launch has been stopped.
+const CUBES_AT_ONCE: u64 = 1 << 14;
 
 impl Engine for Compiler {
     fn properties(&self) -> DeviceProperties {
@@ -103,7 +106,15 @@ unsafe impl Program for CpuProgram {
         // caller vouches for the buffers, the scalars, the cubes and the scratch memory.
         let faulted = unsafe {
             let entry = std::mem::transmute::<*const (), Entry>(self.code.entry());
-            entry(&raw mut context, cubes.start, cubes.end)
+            let mut first = cubes.start;
+            loop {
+                let end = cubes.end.min(first + CUBES_AT_ONCE);
+                let faulted = entry(&raw mut context, first, end);
+                if faulted || end == cubes.end || call.faulted.load(Relaxed) {
+                    break faulted;
+                }
+                first = end;
+            }
         };
         match faulted.then(|| context.fault.fault(&self.kernel)).flatten() {
             Some(fault) => Err(fault.into()),

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use gridlane_ir::{Kernel, with_stack_for};
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::host::HostSlice;
-use gridlane_runtime::{Error, Result, Settings};
+use gridlane_runtime::{Result, Settings};
 
 use crate::abi;
 use crate::compiler::{Compiler, lower};
@@ -84,7 +84,7 @@ impl Compiler {
             scratch_bytes: module.scratch_bytes,
             cycles_per_cube: module.cycles_per_cube,
         };
-        let linked = link(object, false).map_err(|error| Error::compile(&*kernel.name, error))?;
+        let linked = link(object, false).map_err(|error| error.in_compiling(&kernel.name))?;
         entry.store(&linked.object.encode());
         Ok(linked)
     }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::MAX_GRID_DIM;
-use crate::driver::{Context, Function, Geometry, Module};
+use crate::driver::{self, Context, Function, Geometry, Module};
 use crate::emit::{self, Emitted, Entry};
 use crate::nvrtc::{Binary, Nvrtc, Target};
 use crate::proof::Facts;
@@ -219,7 +219,10 @@ impl Compiled for Program {
 impl Drop for Program {
     /// Unloading may wait for the device, and programs are dropped under the server's lock.
     fn drop(&mut self) {
-        self.unloading.lock().extend(self.module.take());
+        // A forked child unloads nothing, and may find the list locked.
+        if driver::GATE.check().is_ok() {
+            self.unloading.lock().extend(self.module.take());
+        }
     }
 }
 
@@ -330,7 +333,10 @@ impl Compiler {
     fn compile(&self, name: &str, source: &str) -> Result<Binary> {
         self.nvrtc
             .compile(source, self.target)
-            .map_err(|log| Error::compile(name, log))
+            .map_err(|log| match Nvrtc::is_shortage(&log) {
+                true => Error::compile_later(name, log),
+                false => Error::compile(name, log),
+            })
     }
 
     fn load(&self, image: &[u8]) -> Result<Module> {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use gridlane_ir::{Fault, KernelError, SourceLoc};
@@ -47,7 +48,7 @@ pub enum Error {
         message: String,
     },
 
-    /// The host has no room for data on its way to or from the device.
+    /// The host has no room for data on its way to or from the device, or for compiling a kernel.
     #[error("out of host memory: cannot allocate {}; free some, or move the data in smaller parts", Size(*requested))]
     #[non_exhaustive]
     OutOfHostMemory { requested: u64 },
@@ -151,6 +152,19 @@ pub enum Error {
     #[error(transparent)]
     Fault(Arc<Fault>),
 
+    /// A launch was stopped by [`cancel`](crate::Client::cancel), or had not started by then.
+    #[error("kernel `{kernel}` was cancelled")]
+    #[non_exhaustive]
+    Cancelled { kernel: String },
+
+    /// A launch ran for longer than [`Settings::time_limit`](crate::Settings::time_limit).
+    #[error(
+        "kernel `{kernel}` was stopped at the time limit of {limit:?}; look for a loop that never \
+         ends, or raise GRIDLANE_TIME_LIMIT"
+    )]
+    #[non_exhaustive]
+    TimeLimit { kernel: String, limit: Duration },
+
     /// The sanitizer found a race, or a read of memory that was never written.
     #[error("{0}")]
     Sanitizer(Arc<str>),
@@ -212,6 +226,15 @@ impl Error {
         }
     }
 
+    /// For a compile that failed for lack of something that may be there later, and so is tried again
+    /// at the next launch.
+    #[doc(hidden)]
+    pub fn compile_later(kernel: &str, reason: impl fmt::Display) -> Self {
+        Self::Device(format!(
+            "kernel `{kernel}` cannot be compiled now: {reason}"
+        ))
+    }
+
     /// An [`Error::OutOfHostMemory`].
     #[doc(hidden)]
     pub fn out_of_host_memory(requested: u64) -> Self {
@@ -259,6 +282,14 @@ impl Error {
             other => *other = Self::Invalid(format!("{what}: {other}")),
         }
         self
+    }
+
+    /// An [`Error::Cancelled`].
+    #[doc(hidden)]
+    pub fn cancelled(kernel: &str) -> Self {
+        Self::Cancelled {
+            kernel: kernel.to_owned(),
+        }
     }
 
     pub(crate) fn file(variable: &'static str, path: &Path, reason: &io::Error) -> Self {

@@ -15,7 +15,6 @@ mod device;
 mod digest;
 mod element;
 mod error;
-mod exit;
 mod graph;
 mod grid;
 #[doc(hidden)]
@@ -24,6 +23,8 @@ mod json;
 #[doc(hidden)]
 pub mod launch;
 mod memory;
+#[doc(hidden)]
+pub mod process;
 mod profile;
 mod server;
 mod settings;
@@ -43,8 +44,6 @@ pub use call_site::CallSite;
 pub use client::{Client, HostData, Pending, Readable, Resource};
 pub use element::Element;
 pub use error::{Error, Result};
-#[doc(hidden)]
-pub use exit::ExitHandler;
 pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;

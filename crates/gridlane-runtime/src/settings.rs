@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::size::{SIZE_SYNTAX, parse_size};
 use crate::{Error, Result};
@@ -9,6 +10,7 @@ use crate::{Error, Result};
 const MAX_THREADS: usize = 4096;
 const MAX_PLANE_DIM: u32 = 64;
 const CACHE_LIMIT: u64 = 512 << 20;
+const TIME_SYNTAX: &str = "a time above 0, such as `30s`, `500ms`, `2min` or `1h`";
 
 /// How buffers are placed in the device's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,6 +51,9 @@ pub struct Settings {
     pub cpu_target: Option<String>,
     /// `GRIDLANE_CPU_THREADS`: how many threads run kernels. By default, one for each usable core.
     pub cpu_threads: Option<usize>,
+    /// `GRIDLANE_TIME_LIMIT`: how long one launch may run, on the CPU and the interpreter. By default,
+    /// for ever.
+    pub time_limit: Option<Duration>,
     /// `GRIDLANE_PLANE_DIM`: the units in a plane, on the CPU and the interpreter.
     pub plane_dim: Option<u32>,
     /// `GRIDLANE_FUSE`: whether a multiply and an add may fuse. On by default.
@@ -87,6 +92,7 @@ impl Default for Settings {
             nvrtc: None,
             cpu_target: None,
             cpu_threads: None,
+            time_limit: None,
             plane_dim: None,
             fuse: true,
             sanitize: false,
@@ -137,6 +143,7 @@ impl Settings {
         with_spill_limit => spill_limit: u64;
         with_placement => placement: Placement;
         with_cpu_threads => cpu_threads: usize;
+        with_time_limit => time_limit: Duration;
         with_plane_dim => plane_dim: u32;
         with_fuse => fuse: bool;
         with_sanitize => sanitize: bool;
@@ -230,6 +237,9 @@ impl Settings {
         {
             return Err(Error::setting("GRIDLANE_PLANE_DIM", units, plane_syntax()));
         }
+        if self.time_limit == Some(Duration::ZERO) {
+            return Err(Error::setting("GRIDLANE_TIME_LIMIT", 0, TIME_SYNTAX));
+        }
         Ok(())
     }
 
@@ -257,6 +267,7 @@ impl Settings {
             cpu_threads: variables.parse("GRIDLANE_CPU_THREADS", &threads_syntax(), |text| {
                 text.parse().ok()
             })?,
+            time_limit: variables.parse("GRIDLANE_TIME_LIMIT", TIME_SYNTAX, parse_time)?,
             plane_dim: variables.parse("GRIDLANE_PLANE_DIM", &plane_syntax(), |text| {
                 text.parse().ok()
             })?,
@@ -354,6 +365,19 @@ impl Variables<'_> {
     }
 }
 
+/// A number with no unit counts seconds.
+fn parse_time(text: &str) -> Option<Duration> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let seconds = match unit.to_ascii_lowercase().as_str() {
+        "ms" => 0.001,
+        "" | "s" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        _ => return None,
+    };
+    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds).ok()
+}
+
 fn parse_switch(text: &str) -> Option<bool> {
     match text.trim().to_ascii_lowercase().as_str() {
         "1" | "on" | "true" | "yes" => Some(true),
@@ -388,6 +412,7 @@ mod tests {
             ("GRIDLANE_NVRTC", "libnvrtc.so"),
             ("GRIDLANE_CPU_TARGET", "avx2"),
             ("GRIDLANE_CPU_THREADS", " 3 "),
+            ("GRIDLANE_TIME_LIMIT", "1.5 min"),
             ("GRIDLANE_PLANE_DIM", "16"),
             ("GRIDLANE_FUSE", "0"),
             ("GRIDLANE_SANITIZE", "1"),
@@ -410,6 +435,7 @@ mod tests {
             .with_nvrtc("libnvrtc.so")
             .with_cpu_target("avx2")
             .with_cpu_threads(3)
+            .with_time_limit(Duration::from_secs(90))
             .with_plane_dim(16)
             .with_fuse(false)
             .with_sanitize(true)
@@ -459,6 +485,9 @@ mod tests {
             ("GRIDLANE_PLACEMENT", "tidy", "`separate`"),
             ("GRIDLANE_CPU_THREADS", "0", "from 1 to"),
             ("GRIDLANE_CPU_THREADS", "many", "from 1 to"),
+            ("GRIDLANE_TIME_LIMIT", "0", "500ms"),
+            ("GRIDLANE_TIME_LIMIT", "-1s", "500ms"),
+            ("GRIDLANE_TIME_LIMIT", "soon", "500ms"),
             ("GRIDLANE_PLANE_DIM", "12", "power of two"),
             ("GRIDLANE_PLANE_DIM", "128", "power of two"),
         ];

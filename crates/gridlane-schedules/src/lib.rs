@@ -30,6 +30,7 @@ mod json;
 pub mod launch;
 #[path = "../../gridlane-runtime/src/memory/mod.rs"]
 pub mod memory;
+pub mod process;
 #[path = "../../gridlane-runtime/src/profile/mod.rs"]
 mod profile;
 #[path = "../../gridlane-runtime/src/server/mod.rs"]

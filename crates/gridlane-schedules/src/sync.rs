@@ -13,6 +13,11 @@ impl<T> Mutex<T> {
         Self(shuttle::sync::Mutex::new(value))
     }
 
+    /// The same, since nothing forks here.
+    pub fn lasting(value: T) -> Self {
+        Self::new(value)
+    }
+
     /// Waits for the lock.
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0

@@ -44,7 +44,7 @@ static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
 
 /// How many adapters there are.
 pub fn adapter_count() -> usize {
-    ADAPTERS.len()
+    Visit::start_loading().map_or(0, |_visit| ADAPTERS.len())
 }
 
 /// The adapters of the best one's type and driver. A software adapter beside a card is not among
@@ -65,9 +65,8 @@ pub fn adapters_like_the_best() -> Vec<usize> {
 
 /// Whether the best adapter is more than a program on the CPU.
 pub fn has_hardware() -> bool {
-    ADAPTERS
-        .first()
-        .is_some_and(|adapter| adapter.get_info().device_type != DeviceType::Cpu)
+    let is_hardware = |adapter: &wgpu::Adapter| adapter.get_info().device_type != DeviceType::Cpu;
+    Visit::start_loading().is_ok_and(|_visit| ADAPTERS.first().is_some_and(is_hardware))
 }
 
 /// How much to ask of an adapter.
@@ -81,8 +80,8 @@ pub enum Demands {
 
 /// Opens a device on the adapter with this index.
 pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, wgpu::Queue)> {
-    let _visit = Visit::start();
     let id = format!("wgpu:{index}");
+    let _visit = Visit::start_loading().map_err(|refusal| Error::unavailable(&id, refusal))?;
     let adapter = ADAPTERS.get(index).ok_or_else(|| match ADAPTERS.len() {
         0 => Error::unavailable(
             &id,

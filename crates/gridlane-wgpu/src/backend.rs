@@ -6,11 +6,12 @@ use gridlane_ir::Kernel;
 use gridlane_runtime::backend::{
     Backend, Batch, Compiled, Fence, Native, QueueId, Span, Storage, Waiting,
 };
-use gridlane_runtime::{DeviceProperties, Language, Result, Settings, Source};
+use gridlane_runtime::process::exit;
+use gridlane_runtime::{DeviceProperties, Error, Language, Result, Settings, Source};
 
 use crate::adapter::{self, Demands};
-use crate::exit::{self, Visit};
-use crate::gpu::Gpu;
+use crate::exit::Visit;
+use crate::gpu::{Failure, Gpu};
 use crate::pages::Pages;
 use crate::program::Program;
 use crate::queue::Queue;
@@ -36,8 +37,10 @@ pub struct WgpuBackend {
 impl WgpuBackend {
     /// Opens a device of its own on the adapter with this index.
     pub fn open(index: usize, settings: &Settings) -> Result<Self> {
+        let id = format!("wgpu:{index}");
+        let _visit = Visit::start_loading().map_err(|refusal| Error::unavailable(&id, refusal))?;
         let (device, queue) = adapter::request_device(index, Demands::Most)?;
-        let backend = Self::new(format!("wgpu:{index}"), device, queue, settings)?;
+        let backend = Self::new(id, device, queue, settings)?;
         backend.gpu.listen_for_loss();
         Ok(backend)
     }
@@ -68,9 +71,7 @@ impl WgpuBackend {
         settings: &Settings,
     ) -> Result<Self> {
         settings.validate()?;
-        exit::AT_EXIT.renew();
-        gridlane_runtime::ExitHandler::watch_this_thread();
-        let _visit = Visit::start();
+        let _visit = Visit::start_loading().map_err(|refusal| Error::unavailable(&id, refusal))?;
         let target = adapter::target(&device, settings)?;
         let properties = adapter::properties(id, &device, &target);
         let gpu = Arc::new(Gpu::new(device, queue, target));
@@ -113,12 +114,12 @@ unsafe impl Backend for WgpuBackend {
         if source.language != Language::Wgsl {
             return Err(source.wrong_device(&self.properties));
         }
-        let _visit = Visit::start();
+        let _visit = Visit::start().map_err(Failure::from)?;
         Ok(Arc::new(SourceProgram::new(&self.gpu, source)?))
     }
 
     unsafe fn submit(&self, batch: Arc<Batch>) {
-        gridlane_runtime::ExitHandler::watch_this_thread();
+        exit::watch_this_thread();
         self.queue.submit(batch);
     }
 
@@ -127,8 +128,7 @@ unsafe impl Backend for WgpuBackend {
     }
 
     fn wait(&self, fence: Fence, _: Waiting) -> Result<()> {
-        exit::reopen_if_exiting();
-        self.queue.timeline().wait(fence.tick);
+        exit::while_drivers_run(|| self.queue.timeline().wait(fence.tick));
         Ok(())
     }
 

@@ -1,78 +1,53 @@
-//! Keeps threads out of the driver while the process exits.
+//! Keeps threads out of the driver while the process exits, and in a forked child.
 //!
 //! `exit` runs the destructors of drivers and their layers while other threads go on, and a thread
-//! that is in a driver then crashes. So every use of wgpu is a [`Visit`]. At exit, a handler that runs
-//! before those destructors waits for the visits to end, and later ones never start.
+//! that is in a driver then crashes. So every use of wgpu is a [`Visit`], and `exit` waits for those.
 
-use std::time::Duration;
+use gridlane_runtime::process::{Gate, Pass, Refusal};
 
-use gridlane_runtime::ExitHandler;
-use parking_lot::{Condvar, Mutex};
+use crate::gpu::Failure;
 
-/// A kernel that runs for longer does not hold the exit up.
-const PATIENCE: Duration = Duration::from_secs(5);
+static DRIVER: Gate = Gate::for_driver();
+/// Loading libraries is not safe to fork, or to give up on, halfway.
+static LOADER: Gate = Gate::for_compiler();
 
-struct Gate {
-    visits: usize,
-    is_closed: bool,
+pub(crate) struct Visit {
+    _passes: (Option<Pass>, Pass),
 }
-
-static GATE: Mutex<Gate> = Mutex::new(Gate {
-    visits: 0,
-    is_closed: false,
-});
-static CHANGED: Condvar = Condvar::new();
-
-pub(crate) static AT_EXIT: ExitHandler = ExitHandler::new(close);
-
-fn close() {
-    let mut gate = GATE.lock();
-    gate.is_closed = true;
-    CHANGED.wait_while_for(&mut gate, |gate| gate.visits > 0, PATIENCE);
-}
-
-/// Call it before waiting for the queue's threads, so that a later exit handler that still uses a
-/// device does not hang.
-pub(crate) fn reopen_if_exiting() {
-    if ExitHandler::is_this_thread_exiting() {
-        GATE.lock().is_closed = false;
-        CHANGED.notify_all();
-    }
-}
-
-pub(crate) struct Visit(());
 
 impl Visit {
     /// For what may be a part of another visit.
-    pub(crate) fn start() -> Self {
-        Self::unless(|gate| gate.is_closed && gate.visits == 0)
+    pub(crate) fn start() -> Result<Self, Refusal> {
+        DRIVER.join().map(Self::of)
     }
 
-    /// For what no other visit waits for.
-    pub(crate) fn start_anew() -> Self {
-        Self::unless(|gate| gate.is_closed)
+    /// For what no other visit waits for. It may end on another thread.
+    pub(crate) fn start_anew() -> Result<Self, Refusal> {
+        DRIVER.enter().map(Pass::detached).map(Self::of)
     }
 
-    fn unless(must_wait: fn(&mut Gate) -> bool) -> Self {
-        reopen_if_exiting();
-        let mut gate = GATE.lock();
-        CHANGED.wait_while(&mut gate, must_wait);
-        gate.visits += 1;
-        Self(())
+    /// For finding adapters and opening devices.
+    pub(crate) fn start_loading() -> Result<Self, Refusal> {
+        let loader = LOADER.enter()?;
+        Ok(Self {
+            _passes: (Some(loader), DRIVER.enter()?),
+        })
     }
-}
 
-impl Drop for Visit {
-    fn drop(&mut self) {
-        let mut gate = GATE.lock();
-        gate.visits -= 1;
-        if gate.is_closed {
-            CHANGED.notify_all();
+    fn of(pass: Pass) -> Self {
+        Self {
+            _passes: (None, pass),
         }
     }
 }
 
-/// One of wgpu's objects, whose drop is a visit.
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Lost(refusal.to_string())
+    }
+}
+
+/// One of wgpu's objects, whose drop is a visit. If there can be none, the object is leaked.
 pub(crate) struct Guarded<T>(Option<T>);
 
 impl<T> Guarded<T> {
@@ -91,7 +66,9 @@ impl<T> std::ops::Deref for Guarded<T> {
 
 impl<T> Drop for Guarded<T> {
     fn drop(&mut self) {
-        let _visit = Visit::start();
-        self.0 = None;
+        match Visit::start() {
+            Ok(_visit) => self.0 = None,
+            Err(_) => std::mem::forget(self.0.take()),
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 use gridlane_runtime::Error;
+use gridlane_runtime::process::{Refusal, exit};
 use wgpu::ErrorFilter;
 
 use crate::exit::{Guarded, Visit};
@@ -104,7 +105,7 @@ impl Gpu {
     /// Calls wgpu, catching what it would otherwise panic over or hand to the application.
     /// `call` gives `None` if it sees a failure for itself.
     pub(crate) fn attempt<T>(&self, call: impl FnOnce() -> Option<T>) -> Result<T, Failure> {
-        let _visit = Visit::start();
+        let _visit = Visit::start()?;
         self.check()?;
         let failure = match self.scoped(call) {
             Ok(Some(output)) => return Ok(output),
@@ -173,6 +174,9 @@ impl Gpu {
         name: &str,
         source: wgpu::ShaderSource,
     ) -> Result<wgpu::ShaderModule, Failure> {
+        if exit::is_destroying() {
+            return Err(Refusal::Exiting.into());
+        }
         let mut checks = wgpu::ShaderRuntimeChecks::checked();
         checks.force_loop_bounding = self.device.adapter_info().backend != wgpu::Backend::Vulkan;
         let (label, mut messages) = (Some(name), Vec::new());

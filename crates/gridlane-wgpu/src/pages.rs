@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gridlane_runtime::backend::{Page, Span, Storage, StorageError, StorageLimits};
+use gridlane_runtime::process::room::Share;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -41,6 +42,7 @@ struct Table {
 pub(crate) struct Pages {
     gpu: Arc<Gpu>,
     table: Guarded<Mutex<Table>>,
+    share: Share,
 }
 
 impl Pages {
@@ -48,6 +50,7 @@ impl Pages {
         Self {
             gpu,
             table: Guarded::new(Mutex::default()),
+            share: Share::default(),
         }
     }
 
@@ -69,6 +72,10 @@ impl Pages {
 
     /// Others take memory too, so only holding the headroom meanwhile shows that it is there.
     fn add_with_headroom(&self, bytes: u64) -> Result<Span, Failure> {
+        // A software adapter's memory is the process's own, and so is its compiler's.
+        if self.gpu.target.is_software && !self.share.admits(bytes) {
+            return Err(Failure::OutOfMemory);
+        }
         // With no usage for drawing, wgpu frees it as soon as it is dropped.
         let headroom = self
             .gpu
@@ -115,7 +122,8 @@ impl Pages {
 
 impl Storage for Pages {
     fn limits(&self) -> StorageLimits {
-        let mut limits = StorageLimits::new(adapter::capacity(&self.gpu.device));
+        let capacity = Visit::start().map_or(0, |_visit| adapter::capacity(&self.gpu.device));
+        let mut limits = StorageLimits::new(capacity);
         limits.max_page = self.gpu.max_buffer_bytes();
         limits.page_granularity = 64 << 10;
         limits
@@ -125,15 +133,15 @@ impl Storage for Pages {
         let mut added = self.add_with_headroom(bytes);
         if matches!(added, Err(Failure::OutOfMemory)) {
             // wgpu holds every page, even one that was freed unused, until a later submission has
-            // ended. The refusal has just made one.
-            let _visit = Visit::start();
-            added = self
-                .gpu
-                .wait(None)
+            // ended.
+            let _ = self.gpu.attempt(|| self.gpu.queue.submit([]));
+            added = (Visit::start().map_err(Failure::from))
+                .and_then(|_visit| self.gpu.wait(None))
                 .and_then(|()| self.add_with_headroom(bytes));
         }
         added
             .map(|span| span.page)
+            .inspect(|_| self.share.add(bytes))
             .map_err(|failure| match failure {
                 Failure::OutOfMemory => StorageError::OutOfMemory,
                 Failure::Refused(reason) => StorageError::Failed(reason),
@@ -142,6 +150,7 @@ impl Storage for Pages {
     }
 
     unsafe fn free(&self, page: Page) {
+        self.share.remove(page.bytes());
         self.remove(page);
     }
 }

@@ -64,6 +64,8 @@ impl Pipeline {
             ))
         });
         let (raw, layout) = built.map_err(|failure| failure.in_compiling(name))?;
+        // The driver's compiler may have added destructors.
+        gridlane_runtime::process::exit::renew();
         static NUMBERED: AtomicU64 = AtomicU64::new(0);
         let number = NUMBERED.fetch_add(1, Ordering::Relaxed);
         Ok(Self {

@@ -120,19 +120,20 @@ impl Program {
                 assess(&self.kernel, gpu.target.plane_dim, Some(sizes))
             })
         });
-        let place = self.shader_for(gpu, &mut shaders, special.as_ref().unwrap_or(&self.general));
+        let place =
+            self.shader_for(gpu, &mut shaders, special.as_ref().unwrap_or(&self.general))?;
         if has_room {
             shaders.chosen.insert(key.as_slice().into(), place);
         }
         shaders.made[place].1.clone()
     }
 
-    fn shader_for(&self, gpu: &Gpu, shaders: &mut Shaders, risks: &Risks) -> usize {
+    fn shader_for(&self, gpu: &Gpu, shaders: &mut Shaders, risks: &Risks) -> Result<usize> {
         let made = &mut shaders.made;
         // The general shader is right for a launch even if the analysis of that one did less well.
         let suits =
             |(allowed, _): &(Risks, _)| allowed.includes(risks) || allowed.includes(&self.general);
-        made.iter().position(suits).unwrap_or_else(|| {
+        made.iter().position(suits).map(Ok).unwrap_or_else(|| {
             let mut risks = risks.clone();
             // It changes nothing in a GPU's shader, so it must not call for another.
             risks.long_loops |= !gpu.target.is_software;
@@ -142,8 +143,13 @@ impl Program {
             }
             let pipeline = wgsl::translate(&self.kernel, &risks, &gpu.target)
                 .and_then(|shader| Pipeline::new(gpu, self.name(), shader, Author::Gridlane));
+            // Only an error that follows from the shader's code is sure to come again.
+            let pipeline = match pipeline {
+                Err(error @ (Error::Device(_) | Error::DeviceLost(_))) => return Err(error),
+                lasting => lasting,
+            };
             made.push((risks, pipeline.map(Arc::new)));
-            made.len() - 1
+            Ok(made.len() - 1)
         })
     }
 

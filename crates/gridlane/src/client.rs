@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Mutex, PoisonError};
 
 use gridlane_runtime::backend::Backend;
+use gridlane_runtime::process::Mutex;
 use gridlane_runtime::{Result, Settings};
 
 use crate::devices::{self, DeviceId};
@@ -73,8 +73,10 @@ impl Client {
 
 fn open_shared(id: DeviceId, settings: &Settings) -> Result<Opened> {
     // An entry is added only when it is whole, so a panic in a driver leaves the table sound.
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, opened)) = shared.iter().find(|(known, _)| *known == id) {
+    let mut shared = SHARED.lock();
+    let serves =
+        |(known, opened): &&(DeviceId, Opened)| *known == id && !opened.is_lost_to_a_fork();
+    if let Some((_, opened)) = shared.iter().find(serves) {
         return Ok(opened.stream());
     }
     let opened = id.start(settings)?;

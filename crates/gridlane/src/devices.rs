@@ -182,6 +182,8 @@ pub(crate) fn open(
     settings: &Settings,
     open_exactly: &dyn Fn(DeviceId, &Settings) -> Result<Client>,
 ) -> Result<Client> {
+    gridlane_runtime::process::check_threads()
+        .map_err(|refusal| Error::unavailable(id.unwrap_or(CPU).to_string(), refusal))?;
     if settings.sanitize {
         return open_exactly(INTERPRETER, settings);
     }
@@ -219,6 +221,7 @@ pub fn devices() -> Result<Vec<DeviceProperties>> {
     let mut settings = Settings::from_env()?;
     // Looking at a device must not overwrite a trace.
     (settings.memory_trace, settings.profile, settings.dump) = (None, None, None);
+    settings.time_limit = None;
     let mut found = Vec::new();
     for (family, Family { count, .. }) in FAMILIES.iter().enumerate() {
         for id in (0..count(&settings)).map(|index| DeviceId { family, index }) {

@@ -84,8 +84,16 @@ impl<'a> Emitter<'a> {
             self.text.op("sub", count_x, x),
         );
         let mut cubes = self.text.call("umin", &[in_run, in_line]);
+        let is_loop = |inst: &Inst| matches!(inst.op, Op::Loop { .. });
+        // Short loops do not look whether to stop, and a run may have very many cubes.
+        let polls = self.kernel.body.walk().any(is_loop);
         let strip = |this: &mut Self, cubes| {
             this.count_to(cubes, |this, nth| {
+                if polls {
+                    let start = this.text.label();
+                    this.unless_stopped(start);
+                    this.text.start(start);
+                }
                 this.cube_pos = [this.text.op("add", x, nth), y, z];
                 let after = this.text.label();
                 this.block(block, |this, _| this.text.jump(after));

@@ -95,17 +95,24 @@ impl<'a> Emitter<'a> {
         self.next_round(rounds.label, rounds.head);
     }
 
-    /// Jumps to `head`, unless the loop may be waiting for a cube that has faulted.
+    /// Jumps to `head`, unless the loop may be long and the launch has been stopped.
     pub(super) fn next_round(&mut self, label: ir::Label, head: Label) {
-        if !self.facts.contents[label].polls {
-            return self.text.jump(head);
+        if self.facts.polls(label) {
+            self.unless_stopped(head);
+        } else {
+            self.text.jump(head);
         }
+    }
+
+    /// Jumps to `next`, or ends the run.
+    pub(super) fn unless_stopped(&mut self, next: Label) {
+        // Not atomic, which would keep LLVM from moving other loads out of the loop.
         let flag = self.text.define(
             I8.scalar(),
-            format_args!("load atomic i8, {} monotonic, align 1", self.frame.faulted),
+            format_args!("load volatile i8, {}, align 1", self.frame.faulted),
         );
         let well = self.text.compare("eq", flag, flag.like(0));
-        self.text.branch(well, head, self.frame.exit, Odds::Likely);
+        self.text.branch(well, next, self.frame.exit, Odds::Likely);
     }
 
     fn parting_guard(&self, inst: &'a Inst, label: ir::Label) -> Option<Guard<'a>> {

@@ -23,6 +23,7 @@ mod values;
 mod window;
 
 use gridlane_ir::{Inst, Kernel, Op, Value};
+use gridlane_runtime::{Error, Result};
 use rustc_hash::FxHashMap;
 
 use crate::plan::{self, Facts, Home, Machine, Place, Strand, Weaves};
@@ -88,7 +89,7 @@ struct Emitter<'a> {
 const COPY_BUDGET: usize = 1500;
 const LANE_BUDGET: u32 = 96;
 
-pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
+pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Result<Module> {
     let facts = Facts::of(kernel, machine);
     let (block, homes) = plan::split(&facts);
     let places = plan::places(&facts);
@@ -120,15 +121,18 @@ pub(crate) fn emit(kernel: &Kernel, machine: &Machine) -> Module {
     };
     emitter.run_of_cubes(&block);
     let Emitter { frame, text, .. } = emitter;
+    if let Some(bytes) = text.lacked {
+        return Err(Error::out_of_host_memory(bytes));
+    }
     let loops = kernel
         .body
         .walk()
         .any(|inst| matches!(inst.op, Op::Loop { .. }));
-    Module {
+    Ok(Module {
         scratch_bytes: frame.scratch_bytes(),
         text: format!("; {:?}\n{}", facts.layout, frame.finish(text)),
         cycles_per_cube: (!loops).then_some(facts.cycles_per_cube),
-    }
+    })
 }
 
 impl Plane {

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Write};
 
 use gridlane_ir::Ty;
+use gridlane_runtime::process::room;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,8 +250,17 @@ pub(crate) struct Text {
     pub(super) widened: FxHashMap<Name, Reg>,
     /// A mask of 64 lanes, all set, that LLVM cannot see through. It is made on first use.
     pub(super) hidden_ones: Option<Reg>,
+    /// The memory that was found lacking, after which no more is written.
+    pub(super) lacked: Option<u64>,
+    /// The length up to which there is known to be room.
+    room_to: usize,
     names: u32,
 }
+
+/// Shorter text fits in what the runtime has made room for.
+const LONG_TEXT: usize = 256 << 10;
+/// Enough to grow the text and to copy it. LLVM will need far more.
+const ROOM_A_BYTE: u64 = 16;
 
 /// The metadata that [`Odds::Likely`] refers to.
 pub(crate) const METADATA: &str = "!0 = !{!\"branch_weights\", i32 1000, i32 1}\n";
@@ -267,7 +277,14 @@ impl Text {
 
     #[inline(never)]
     pub(crate) fn line(&mut self, line: fmt::Arguments<'_>) {
-        let _ = writeln!(self.body, "  {line}");
+        if self.body.len() > self.room_to.max(LONG_TEXT) {
+            self.room_to = 2 * self.body.len();
+            let bytes = self.body.len() as u64 * ROOM_A_BYTE;
+            self.lacked = self.lacked.or((!room::has(bytes)).then_some(bytes));
+        }
+        if self.lacked.is_none() {
+            let _ = writeln!(self.body, "  {line}");
+        }
     }
 
     #[inline(never)]

@@ -8,6 +8,10 @@ use std::rc::Rc;
 use super::api::{Api, Ref, c_string};
 use super::{Llvm, LlvmError, Result, Target, guard};
 
+/// Ample memory for a compile, and for each byte of its text.
+const LEAST_ROOM: u64 = 8 << 20;
+const ROOM_A_BYTE: u64 = 128;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Output {
     Object,
@@ -45,7 +49,7 @@ impl Llvm {
         output: Output,
     ) -> Result<Vec<u8>> {
         let (text, passes, target) = (text.to_owned(), passes.to_owned(), target.clone());
-        guard::isolated(move || {
+        guard::isolated(LEAST_ROOM + text.len() as u64 * ROOM_A_BYTE, move || {
             let machine = self.machine(target).map_err(at("set up the target"))?;
             let result = Module::parse(&self.api, &text, &machine).and_then(|module| {
                 module.verify().map_err(at("verify the module"))?;

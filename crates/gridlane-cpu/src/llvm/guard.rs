@@ -1,23 +1,23 @@
 //! Keeps LLVM from taking the process down: by a fatal error, by deep recursion on a caller's small
-//! stack, or by working on while `exit` destroys its globals.
+//! stack, by running out of memory, or by working on while `exit` destroys its globals.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
-use gridlane_runtime::ExitHandler;
-use parking_lot::{Condvar, Mutex};
+use gridlane_runtime::process::room::{self, Claim};
+use gridlane_runtime::process::{Gate, Pass};
 
 use super::api::Api;
 use super::{LlvmError, Result};
 
 const STACK_BYTES: usize = 32 << 20;
-/// How long `exit` waits for work in progress, and how long later work waits for the process to end.
-pub(super) const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Stands before every call of LLVM.
+pub(super) static GATE: Gate = Gate::for_compiler();
 
 type Reporter = Box<dyn FnOnce(String)>;
 
@@ -26,42 +26,58 @@ thread_local! {
     static REPORTER: Cell<Option<Reporter>> = const { Cell::new(None) };
 }
 
-/// Runs `work` on a thread of its own. If LLVM meets a fatal error there, the thread is abandoned,
-/// with whatever it owns, and the error is returned.
+pub(super) fn enter() -> Result<Pass> {
+    GATE.enter().map_err(LlvmError::shortage)
+}
+
+/// Keeps room for LLVM, which aborts if an allocation or a mapping fails.
+pub(super) fn claim(bytes: u64) -> Result<Claim> {
+    let claim = Claim::new(bytes).map_err(|_| LlvmError::NoRoom(bytes))?;
+    let lack = "the process has used up its memory mappings; free some, or raise vm.max_map_count";
+    (room::has_mappings().then_some(claim)).ok_or_else(|| LlvmError::shortage(lack))
+}
+
+/// Runs `work`, which allocates up to `bytes`, on a thread of its own. If LLVM meets a fatal error
+/// there, the thread is abandoned, with whatever it owns, and the error is returned.
 pub(super) fn isolated<T: Send + 'static>(
+    bytes: u64,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let _busy = enter()?;
-    let result = Arc::new(Mutex::new(None));
-    let filled = Arc::clone(&result);
-    run_apart(Box::new(move || {
-        let done = work();
-        AT_EXIT.renew();
-        *filled.lock() = Some(done);
-    }))?;
-    let done = result.lock().take();
-    done.unwrap_or_else(|| Err(LlvmError::failed("finish", "its thread panicked")))
+    let (tell, hear) = mpsc::channel();
+    let work = move || {
+        // The heap that a new thread gets may have taken the room.
+        let has_room = room::has_heap() && room::has_beside_claims(bytes);
+        let no_room = || Err(LlvmError::NoRoom(bytes + room::HEAP_BYTES));
+        let _ = tell.send(if has_room { work() } else { no_room() });
+    };
+    run_apart(bytes, Box::new(work))?;
+    (hear.try_recv()).unwrap_or_else(|_| Err(LlvmError::failed("finish", "its thread panicked")))
 }
 
 /// Returns when `work` has ended or panicked, or LLVM has met a fatal error in it.
-fn run_apart(work: Box<dyn FnOnce() + Send>) -> Result<()> {
-    let fatal_error = Arc::new(OnceLock::new());
-    let (on_end, on_fatal_error) = (Arc::clone(&fatal_error), Arc::clone(&fatal_error));
-    thread::Builder::new()
+fn run_apart(bytes: u64, work: Box<dyn FnOnce() + Send>) -> Result<()> {
+    // The pass goes with the work, so that a signal handler on this thread can wait for it.
+    let pass = enter()?.detached();
+    let _room = claim(STACK_BYTES as u64 + bytes)?;
+    let (tell, fatal_error) = mpsc::channel();
+    let thread = thread::Builder::new()
         .name("gridlane-llvm".to_owned())
         .stack_size(STACK_BYTES)
         .spawn(move || {
             REPORTER.set(Some(Box::new(move |message| {
-                let _ = on_fatal_error.set(Some(message));
+                drop(pass);
+                let _ = tell.send(message);
             })));
             let _ = catch_unwind(AssertUnwindSafe(work));
-            let _ = on_end.set(None);
+            REPORTER.take();
         })
-        .map_err(|error| LlvmError::failed("get a thread", error.to_string()))?;
-    match fatal_error.wait() {
-        Some(message) => Err(LlvmError::failed("generate code", message.clone())),
-        None => Ok(()),
+        .map_err(|error| LlvmError::shortage(format!("cannot start a thread: {error}")))?;
+    if let Ok(message) = fatal_error.recv() {
+        return Err(LlvmError::failed("generate code", message));
     }
+    // The next thread can then have its stack and its heap.
+    let _ = thread.join();
+    Ok(())
 }
 
 pub(super) fn catch_fatal_errors(api: &Api) {
@@ -81,55 +97,4 @@ pub(super) fn catch_fatal_errors(api: &Api) {
     }
     // SAFETY: the handler is a plain function that lives as long as the process.
     unsafe { (api.LLVMInstallFatalErrorHandler)(handler) };
-}
-
-struct Activity {
-    calls: usize,
-    exiting: bool,
-}
-
-static ACTIVITY: Mutex<Activity> = Mutex::new(Activity {
-    calls: 0,
-    exiting: false,
-});
-static IDLE: Condvar = Condvar::new();
-
-/// Holds back `exit` while it lives.
-pub(super) struct Busy(());
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        ACTIVITY.lock().calls -= 1;
-        IDLE.notify_all();
-    }
-}
-
-/// Permission to call LLVM, unless the process is exiting.
-pub(super) fn try_enter() -> Option<Busy> {
-    let mut activity = ACTIVITY.lock();
-    if activity.exiting {
-        return None;
-    }
-    activity.calls += 1;
-    Some(Busy(()))
-}
-
-/// As [`try_enter`], but lets the process end first, since nobody is left to act on the error.
-pub(super) fn enter() -> Result<Busy> {
-    ExitHandler::watch_this_thread();
-    try_enter().ok_or_else(|| {
-        if !ExitHandler::is_this_thread_exiting() {
-            thread::sleep(EXIT_PATIENCE);
-        }
-        LlvmError::failed("start", "the process is exiting")
-    })
-}
-
-/// Makes `exit` wait for calls in progress before it runs LLVM's destructors.
-pub(super) static AT_EXIT: ExitHandler = ExitHandler::new(wait_for_calls);
-
-fn wait_for_calls() {
-    let mut activity = ACTIVITY.lock();
-    activity.exiting = true;
-    IDLE.wait_while_for(&mut activity, |now| now.calls > 0, EXIT_PATIENCE);
 }

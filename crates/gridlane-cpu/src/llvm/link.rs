@@ -7,10 +7,14 @@
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use gridlane_runtime::process::Mutex;
 
 use super::api::{Api, Flagged, Ref, SymbolDefinition, c_string};
 use super::{Llvm, LlvmError, Result, guard, helpers};
+
+/// Ample memory for linking, and for each byte of the object.
+const LEAST_ROOM: u64 = 1 << 20;
+const ROOM_A_BYTE: u64 = 16;
 
 /// Executable code, unmapped when this is dropped.
 pub(crate) struct Code {
@@ -28,8 +32,9 @@ impl Code {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        if let Some(_busy) = guard::try_enter() {
-            self.llvm.linker.lock().release(&self.llvm.api, self.slot);
+        match guard::GATE.try_enter() {
+            Some(_inside) => self.llvm.linker.lock().release(&self.llvm.api, self.slot),
+            None => self.llvm.unreleased.lock().push(self.slot),
         }
     }
 }
@@ -38,11 +43,15 @@ impl Llvm {
     /// Maps an object that [`Self::compile`] made for a target that runs here, and finds `symbol`.
     /// The object may call the C library's memory and rounding functions, and nothing else.
     pub(crate) fn link(&'static self, object: &[u8], symbol: &str) -> Result<Code> {
-        let _busy = guard::enter()?;
+        let _inside = guard::enter()?;
+        let _room = guard::claim(LEAST_ROOM + object.len() as u64 * ROOM_A_BYTE)?;
         let failed = |message| LlvmError::failed("link the code", message);
         let symbol = c_string(symbol).map_err(failed)?;
         let mut linker = self.linker.lock();
-        let slot = linker.claim(&self.api).map_err(failed)?;
+        for slot in std::mem::take(&mut *self.unreleased.lock()) {
+            linker.release(&self.api, slot);
+        }
+        let slot = linker.claim(&self.api).map_err(LlvmError::Shortage)?;
         match linker.load(&self.api, slot, object, &symbol) {
             Ok(address) => Ok(Code {
                 llvm: self,
@@ -51,7 +60,12 @@ impl Llvm {
             }),
             Err(message) => {
                 linker.release(&self.api, slot);
-                Err(failed(message))
+                // It is `mmap` or `mprotect` that says so, at a limit on memory or on mappings.
+                let is_shortage = message.to_lowercase().contains("allocate");
+                Err(match failed(message) {
+                    error if is_shortage => LlvmError::shortage(error),
+                    error => error,
+                })
             }
         }
     }
@@ -59,7 +73,7 @@ impl Llvm {
 
 /// A dylib, and the tracker that owns the one object in it.
 #[derive(Clone, Copy)]
-struct Slot {
+pub(super) struct Slot {
     dylib: Ref,
     tracker: Ref,
 }

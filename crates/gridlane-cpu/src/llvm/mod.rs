@@ -13,15 +13,20 @@ mod target;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use gridlane_runtime::Error;
+use gridlane_runtime::process::{Mutex, room};
 
 pub(crate) use link::Code;
 pub(crate) use target::Target;
 
 /// The oldest release that reads the text we emit.
 const OLDEST: u32 = 15;
+const LOAD: &str = "load";
+/// What loading takes beside the file: other libraries, and tables.
+const ROOM_TO_LOAD: u64 = 32 << 20;
 
 /// Why LLVM could not be loaded or could not do its work.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,12 +37,29 @@ pub(crate) enum LlvmError {
     Target { name: String, reason: String },
     #[error("LLVM failed to {step}: {message}")]
     Failed { step: &'static str, message: String },
+    #[error("there is no room for the {} MiB that LLVM may need; free some memory, or raise the limit", .0 >> 20)]
+    NoRoom(u64),
+    /// Something else is lacking that may be there later.
+    #[error("{0}")]
+    Shortage(String),
 }
 
 impl LlvmError {
     fn failed(step: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         Self::Failed { step, message }
+    }
+
+    fn shortage(reason: impl ToString) -> Self {
+        Self::Shortage(reason.to_string())
+    }
+
+    pub(crate) fn in_compiling(self, kernel: &str) -> Error {
+        match self {
+            Self::NoRoom(bytes) => Error::out_of_host_memory(bytes),
+            Self::Shortage(reason) => Error::compile_later(kernel, reason),
+            other => Error::compile(kernel, other),
+        }
     }
 }
 
@@ -48,24 +70,44 @@ pub(crate) struct Llvm {
     api: api::Api,
     path: PathBuf,
     idle_machines: Mutex<Vec<compile::Machine>>,
+    /// Locked only inside the gate, so a child that may enter that finds it free.
     linker: Mutex<link::Linker>,
+    /// Code that was dropped while the gate was closed.
+    unreleased: Mutex<Vec<link::Slot>>,
 }
 
 impl Llvm {
     /// Loads the library (or the best one in the folder) at `explicit`. Without one, takes the first
-    /// that works from the Rust toolchains and the system's usual places. The outcome is remembered.
+    /// that works from the Rust toolchains and the system's usual places. The outcome is remembered,
+    /// unless it may be due to a shortage.
     pub(crate) fn load(explicit: Option<&Path>) -> Result<&'static Self> {
         type Outcomes = Vec<(Option<PathBuf>, Result<&'static Llvm>)>;
         static OUTCOMES: Mutex<Outcomes> = Mutex::new(Vec::new());
 
-        gridlane_runtime::ExitHandler::watch_this_thread();
+        let _inside = guard::enter()?;
         let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
         let mut outcomes = OUTCOMES.lock();
         if let Some((_, known)) = outcomes.iter().find(|(at, _)| at.as_deref() == explicit) {
             return known.clone();
         }
-        let outcome = search::first_usable(explicit, Self::open);
-        outcomes.push((explicit.map(Path::to_path_buf), outcome.clone()));
+        // The system's loader does not say whether it was memory that it lacked.
+        let was_short = Cell::new(room::is_limited());
+        let outcome = search::first_usable(explicit, |path| {
+            Self::open(path).map_err(|error| match error {
+                LlvmError::Failed {
+                    step: LOAD,
+                    message,
+                } => message,
+                LlvmError::NoRoom(_) | LlvmError::Shortage(_) => {
+                    was_short.set(true);
+                    error.to_string()
+                }
+                _ => error.to_string(),
+            })
+        });
+        if outcome.is_ok() || !was_short.get() {
+            outcomes.push((explicit.map(Path::to_path_buf), outcome.clone()));
+        }
         outcome
     }
 
@@ -79,22 +121,23 @@ impl Llvm {
         &self.path
     }
 
-    fn open(path: &Path) -> Result<&'static Self, String> {
-        let _busy = guard::enter().map_err(|error| error.to_string())?;
-        let api = api::Api::open(path)?;
+    fn open(path: &Path) -> Result<&'static Self> {
+        let unusable = |message| LlvmError::failed(LOAD, message);
+        let file_bytes = path.metadata().map_or(0, |file| file.len());
+        if !room::has_to_load(file_bytes, ROOM_TO_LOAD) {
+            return Err(LlvmError::NoRoom(file_bytes + ROOM_TO_LOAD));
+        }
+        let api = api::Api::open(path).map_err(unusable)?;
         guard::catch_fatal_errors(&api);
-        guard::AT_EXIT.renew();
-        let linker = Mutex::new(link::Linker::new(&api)?);
+        let linker = Mutex::lasting(link::Linker::new(&api).map_err(unusable)?);
         let llvm: &'static Self = Box::leak(Box::new(Self {
             api,
             path: path.to_path_buf(),
             idle_machines: Mutex::default(),
             linker,
+            unreleased: Mutex::default(),
         }));
-        llvm.probe().map_err(|error| error.to_string())?;
-        // The probe's link made LLVM add destructors.
-        guard::AT_EXIT.renew();
-        Ok(llvm)
+        llvm.probe().map(|()| llvm)
     }
 
     /// Compiles, links and runs one function. This turns away a release that no longer reads our

@@ -3,7 +3,7 @@
 use std::env::consts::ARCH;
 
 use super::api::{Ref, c_string};
-use super::{Llvm, LlvmError, Result};
+use super::{Llvm, LlvmError, Result, guard};
 
 const SSE2: &str = "+sse,+sse2";
 const AVX2: &str = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt";
@@ -53,6 +53,7 @@ impl Target {
 impl Llvm {
     /// This machine's own processor, or a baseline by name.
     pub(crate) fn target(&self, name: Option<&str>) -> Result<Target> {
+        let _inside = guard::enter()?;
         let host = self.host();
         let name = name.filter(|name| !name.is_empty()).unwrap_or("native");
         let refuse = |reason| LlvmError::Target {

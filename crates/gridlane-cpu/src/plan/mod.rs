@@ -4,6 +4,7 @@ mod contents;
 mod cost;
 mod definitions;
 mod layout;
+mod rounds;
 mod segments;
 mod shape;
 mod storage;
@@ -11,7 +12,7 @@ mod weave;
 mod window;
 
 use gridlane_ir::analysis::{Flow, Interval, Uniformity};
-use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Op, Region, Space, Ty, UnaryOp, Value};
+use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Op, Region, Space, Ty, UnaryOp, Value};
 
 pub(crate) use contents::Contents;
 use definitions::Definitions;
@@ -75,6 +76,7 @@ pub(crate) struct Facts<'k> {
     pub(crate) contents: Contents,
     pub(crate) cycles_per_cube: f64,
     pub(crate) windows: Vec<Window>,
+    short_loops: Vec<Label>,
     ranges: Vec<Interval>,
     definitions: Definitions<'k>,
     /// How many instructions recompute each value; 0 if it is not to be recomputed.
@@ -127,6 +129,7 @@ impl<'k> Facts<'k> {
             shapes,
             contents,
             cycles_per_cube,
+            short_loops: rounds::short_loops(kernel, &definitions, &ranges),
             ranges,
             windows,
             definitions,
@@ -226,6 +229,12 @@ impl<'k> Facts<'k> {
     pub(crate) fn is_steered(&self, inst: &Inst) -> bool {
         let inside = inst.op.label().map(|label| self.contents[label]);
         inst.op.is_barrier() || inside.is_some_and(|inside| inside.barrier || inside.escapes)
+    }
+
+    /// Whether a loop must look in each round whether its launch has been stopped. One with atomics
+    /// may be waiting for a cube that has faulted.
+    pub(crate) fn polls(&self, label: Label) -> bool {
+        self.contents[label].polls || !self.short_loops.contains(&label)
     }
 
     pub(crate) fn is_used(&self, value: Value) -> bool {

@@ -39,6 +39,12 @@ pub(crate) fn prepare(kernel: &Kernel, fuse: bool) -> Result<Kernel, KernelError
     Ok(kernel)
 }
 
+/// Ample memory for preparing a kernel and planning it.
+pub(crate) fn room_to_prepare(kernel: &Kernel) -> u64 {
+    let size: usize = kernel.body.walk().map(|inst| weight(&inst.op)).sum();
+    (size + UNROLLED_KERNEL) as u64 * (1 << 10)
+}
+
 /// About how much machine code an operation becomes.
 const fn weight(op: &Op) -> usize {
     match op {

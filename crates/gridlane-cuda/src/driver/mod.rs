@@ -10,6 +10,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{self, CUresult};
+use gridlane_runtime::process::Gate;
 use gridlane_runtime::{Error, Result};
 
 pub(crate) use sys::CUdevice_attribute as Attribute;
@@ -125,13 +126,19 @@ impl Driver {
     }
 }
 
+/// Only ever checked: the driver answers a call during `exit` with an error of its own.
+pub(crate) static GATE: Gate = Gate::for_driver();
+
 /// Loads the driver, or says why not.
 pub(crate) fn load() -> std::result::Result<Driver, String> {
     static LOADED: OnceLock<Driver> = OnceLock::new();
+    static LOADER: Gate = Gate::for_compiler();
+    let _inside = LOADER.enter().map_err(|refusal| refusal.to_string())?;
     let load = || {
         // SAFETY: loading NVIDIA's driver runs only its own initialisers.
         let library = unsafe { sys::is_culib_present().then(|| sys::culib()) }
             .ok_or("NVIDIA's driver (libcuda.so.1, or nvcuda.dll) was not found; install it, or use another device")?;
+        GATE.check().map_err(|refusal| refusal.to_string())?;
         for &name in FUNCTIONS.iter().chain(&["cuGetErrorString"]) {
             // SAFETY: the symbol is only looked up.
             if unsafe { library.get::<*const c_void>(name) }.is_err() {
@@ -157,7 +164,7 @@ pub(crate) fn load() -> std::result::Result<Driver, String> {
         })
     };
     match LOADED.get() {
-        Some(&driver) => Ok(driver),
+        Some(&driver) => (GATE.check().map(|()| driver)).map_err(|refusal| refusal.to_string()),
         None => load().map(|driver| *LOADED.get_or_init(|| driver)),
     }
 }
@@ -262,6 +269,9 @@ impl Context {
 
     /// Frees an object. Nothing can be done if that fails, as it does while the process exits.
     pub(crate) fn release(self: &Arc<Self>, free: impl FnOnce(&Bound<'_>) -> Outcome) {
+        if GATE.check().is_err() {
+            return;
+        }
         let freed = self.bind().and_then(|bound| {
             // The fences of a device that we gave up passed without waiting for its work.
             if self.lost().is_some() {
@@ -276,6 +286,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if GATE.check().is_err() {
+            return;
+        }
         // SAFETY: this undoes our one retain, and each object of ours has held us until now.
         let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
     }

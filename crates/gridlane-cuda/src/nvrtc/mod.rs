@@ -1,6 +1,5 @@
 //! NVRTC, loaded from a path of our choosing, which `cudarc` cannot do.
 
-mod exit;
 mod search;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -8,7 +7,14 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
+use gridlane_runtime::process::{Gate, room};
 use libloading::Library;
+
+/// Stands before every call of NVRTC, so that `exit` does not destroy its globals under one.
+static GATE: Gate = Gate::for_compiler();
+/// How the errors start that may not come again: for lack of memory, or of a thread.
+const SHORTAGES: [&str; 2] = ["NVRTC_ERROR_OUT_OF_MEMORY", NO_THREAD];
+const NO_THREAD: &str = "cannot start a thread";
 
 /// Faults rely on barriers that do not wait for threads which have exited.
 pub(crate) const OLDEST_ARCHITECTURE: u32 = 70;
@@ -99,7 +105,7 @@ impl Nvrtc {
         named: Option<&Path>,
         accept: impl Fn(&Self) -> Result<T, String>,
     ) -> Result<(Self, T), String> {
-        gridlane_runtime::ExitHandler::watch_this_thread();
+        let _inside = GATE.enter().map_err(|refusal| refusal.to_string())?;
         let mut refused = Vec::new();
         for path in search::candidates(named) {
             // SAFETY: the user named this library, or it is installed under NVRTC's name.
@@ -189,20 +195,33 @@ impl Nvrtc {
     /// The compiler's messages.
     pub fn compile(&self, source: &str, target: Target) -> Result<Binary, String> {
         let source = CString::new(source).map_err(|_| "the source has a zero byte")?;
-        let run = || self.run(&source, target);
-        exit::holding_back(|| {
-            std::thread::scope(|scope| {
-                let thread = std::thread::Builder::new()
-                    .name("gridlane-nvrtc".into())
-                    .stack_size(STACK_BYTES);
-                match thread.spawn_scoped(scope, run) {
-                    Ok(running) => running
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                    Err(_) => run(),
-                }
-            })
+        // The pass goes with the work, so that a signal handler on this thread can wait for it.
+        let pass = GATE.enter().map_err(|refusal| refusal.to_string())?;
+        let pass = pass.detached();
+        let run = || {
+            let _inside = pass;
+            self.run(&source, target)
+        };
+        let is_tight = !room::has(STACK_BYTES as u64 + 2 * room::HEAP_BYTES);
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new()
+                .name("gridlane-nvrtc".into())
+                .stack_size(if is_tight {
+                    STACK_BYTES / 8
+                } else {
+                    STACK_BYTES
+                });
+            let running = thread.spawn_scoped(scope, run);
+            (running
+                .map_err(|error| format!("{NO_THREAD}: {error}"))?
+                .join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
+    }
+
+    /// Whether a compile that failed with this log may succeed later.
+    pub(crate) fn is_shortage(log: &str) -> bool {
+        SHORTAGES.iter().any(|start| log.starts_with(start))
     }
 
     fn run(&self, source: &CStr, target: Target) -> Result<Binary, String> {

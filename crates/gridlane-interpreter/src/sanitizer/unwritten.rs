@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::MutexGuard;
+
+use gridlane_runtime::process::Mutex;
 
 use gridlane_runtime::host::Contents;
 
@@ -48,7 +50,7 @@ pub(crate) struct Unwritten(Mutex<Ranges>);
 
 impl Unwritten {
     fn lock(&self) -> MutexGuard<'_, Ranges> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(super) fn any(&self, address: usize, bytes: usize) -> bool {

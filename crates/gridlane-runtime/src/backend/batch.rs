@@ -7,10 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::{Compiled, Fence, Span};
 use crate::Error;
+use crate::process::Mutex;
 use crate::server::Ledger;
 use crate::sort::sort_by_number;
 
@@ -117,6 +116,8 @@ enum Entry {
 struct Outcome {
     failures: Vec<(usize, Error)>,
     times: Vec<(usize, Duration)>,
+    /// Whether each command has been cancelled. Empty if none has.
+    cancelled: Vec<bool>,
 }
 
 /// The commands of a [graph](crate::Graph), for as long as its buffers stay where they are.
@@ -156,6 +157,7 @@ pub struct Batch {
     scalars: Vec<u64>,
     inline: Vec<u8>,
     failed: AtomicBool,
+    has_cancelled: AtomicBool,
     outcome: Mutex<Outcome>,
     /// Its device's, from when it is first closed.
     ledger: Option<Arc<Ledger>>,
@@ -265,6 +267,14 @@ impl Batch {
         ledger.is_some_and(|ledger| ledger.has_failed_input(self.fence, index))
     }
 
+    /// Whether the launch at `index` has been cancelled.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_cancelled(&self, index: usize) -> bool {
+        self.has_cancelled.load(Ordering::Acquire)
+            && self.outcome.lock().cancelled.get(index) == Some(&true)
+    }
+
     /// Reports that every command failed, as when the device is lost.
     pub fn fail_all(&self, error: &Error) {
         (0..self.len()).for_each(|index| self.fail(index, error.clone()));
@@ -282,6 +292,16 @@ impl Batch {
     pub(crate) fn close(&mut self, fence: Fence, ledger: &Arc<Ledger>) {
         self.fence = fence;
         self.ledger.get_or_insert_with(|| Arc::clone(ledger));
+    }
+
+    /// Marks some commands of a submitted batch as cancelled. It matters only for launches.
+    pub(crate) fn cancel(&self, is_meant: impl Fn(usize) -> bool) {
+        let cancelled = &mut self.outcome.lock().cancelled;
+        cancelled.resize(self.len(), false);
+        for (index, is_cancelled) in cancelled.iter_mut().enumerate() {
+            *is_cancelled |= is_meant(index);
+        }
+        self.has_cancelled.store(true, Ordering::Release);
     }
 
     /// Fills an empty batch, which takes no further commands.
@@ -417,6 +437,7 @@ impl Batch {
         self.scalars.clear();
         self.inline.clear();
         *self.failed.get_mut() = false;
+        *self.has_cancelled.get_mut() = false;
         *self.outcome.get_mut() = Outcome::default();
     }
 }

@@ -156,6 +156,28 @@ pub trait PeerLink {
     unsafe fn copy(&self, from: Span, to: Span) -> Result<()>;
 }
 
+/// Locks that are held until this is dropped.
+#[doc(hidden)]
+pub type Held<'a> = Box<dyn Guards + 'a>;
+
+#[doc(hidden)]
+pub trait Guards {}
+
+impl<T> Guards for T {}
+
+/// What a device can do that is able to stop a running kernel.
+#[doc(hidden)]
+pub trait Brake {
+    /// Some launches of this submitted batch have been marked as cancelled. Never blocks.
+    fn interrupt(&self, batch: &Batch);
+
+    /// Whether the queue has been on one launch for long.
+    fn is_stalled(&self, queue: QueueId) -> bool;
+
+    /// Waits for all submitted work, whose results nobody can read, and stops what takes too long.
+    fn run_out(&self);
+}
+
 /// A device.
 ///
 /// [`submit`](Self::submit) and [`completed`](Self::completed) are called under the server's lock and
@@ -220,4 +242,22 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Where `span`, which is not empty, is. If [`DeviceProperties::host_addressable`], the answer
     /// is [`Native::Host`].
     fn native(&self, span: Span) -> Native;
+
+    /// `None` if a kernel that has started cannot be stopped.
+    #[doc(hidden)]
+    fn brake(&self) -> Option<&dyn Brake> {
+        None
+    }
+
+    /// Takes the locks that a forked child needs, after the server's.
+    #[doc(hidden)]
+    fn hold_for_fork(&self) -> Held<'_> {
+        Box::new(())
+    }
+
+    /// Makes the device work in a forked child, if it can, and starts no thread to do so.
+    #[doc(hidden)]
+    fn resume_after_fork(&self) -> bool {
+        false
+    }
 }

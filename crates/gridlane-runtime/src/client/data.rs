@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::memory::headroom::{self, Need};
+use crate::process::room;
 use crate::{Element, Error, Result};
 
 /// Elements that can be written to a buffer: a reference to a slice, array or `Vec`, which may have
@@ -14,7 +15,11 @@ pub type Owned<T> = Box<dyn AsRef<[T]> + Send + Sync>;
 mod sealed {
     pub trait Sealed<T> {
         fn elements(&self) -> &[T];
-        fn into_owned(self) -> crate::Result<super::Owned<T>>;
+        /// `room` gives an empty vector for so many elements.
+        fn into_owned(
+            self,
+            room: &dyn Fn(usize) -> crate::Result<Vec<T>>,
+        ) -> crate::Result<super::Owned<T>>;
     }
 }
 
@@ -25,9 +30,9 @@ impl<T: Element, S: AsRef<[T]> + ?Sized> sealed::Sealed<T> for &S {
         (**self).as_ref()
     }
 
-    fn into_owned(self) -> Result<Owned<T>> {
+    fn into_owned(self, room: &dyn Fn(usize) -> Result<Vec<T>>) -> Result<Owned<T>> {
         let elements = self.as_ref();
-        let mut copy = with_room(elements.len())?;
+        let mut copy = room(elements.len())?;
         copy.extend_from_slice(elements);
         Ok(Box::new(copy))
     }
@@ -42,7 +47,7 @@ macro_rules! owned {
                 self
             }
 
-            fn into_owned(self) -> Result<Owned<T>> {
+            fn into_owned(self, _: &dyn Fn(usize) -> Result<Vec<T>>) -> Result<Owned<T>> {
                 Ok(Box::new(self))
             }
         }
@@ -63,6 +68,7 @@ impl<T> Room<T> {
     pub(super) fn new(len: usize) -> Result<Self> {
         let mut vector = Vec::<T>::new();
         let requested = (len as u64).saturating_mul(size_of::<T>() as u64);
+        room::require_for_data(requested)?;
         let mut reserve = || match vector.try_reserve_exact(len) {
             Ok(()) => vector.as_mut_ptr().cast::<u8>(),
             Err(_) => std::ptr::null_mut(),

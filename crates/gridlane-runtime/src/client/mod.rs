@@ -23,8 +23,9 @@ use crate::backend::{Backend, DeviceProperties};
 use crate::device::Device;
 use crate::graph::recorder;
 use crate::memory::MemoryUsage;
+use crate::process::fork;
 use crate::server::{Effect, Server, StreamId, SyncId, Syncs, Work};
-use crate::{Result, Settings};
+use crate::{Error, Result, Settings};
 
 struct Stream {
     device: Arc<Device>,
@@ -75,7 +76,9 @@ pub struct Client {
 impl Client {
     /// Starts a server for a device of your own. It closes when the last client and buffer are gone.
     pub fn from_backend(backend: impl Backend, settings: &Settings) -> Result<Self> {
-        let client = Self::on(Arc::new(Device::new(Arc::new(backend), settings.clone())?));
+        let device = Arc::new(Device::new(Arc::new(backend), settings.clone())?);
+        fork::watch(Arc::<Device>::downgrade(&device));
+        let client = Self::on(device);
         if settings.profile.is_some() {
             recorder::suspend(|_| client.align_clocks());
         }
@@ -148,6 +151,30 @@ impl Client {
             id: Some(id),
         };
         Pending::new(Arc::clone(device), fence, Ok(Box::new(|| sync.answer())))
+    }
+
+    /// Stops the launches that have been queued on this stream and have not ended, and returns without
+    /// waiting for them. Each fails with [`Error::Cancelled`], and spoils its outputs as a fault does.
+    /// Reads, writes, copies, later launches and other streams go on.
+    ///
+    /// Only the CPU and the interpreter can do this. On other devices it is an error, and does nothing.
+    pub fn cancel(&self) -> Result<()> {
+        let device = self.device();
+        device.channel.check()?;
+        let Some(brake) = device.backend.brake() else {
+            return Err(Error::Invalid(format!(
+                "the device `{}` cannot stop a kernel; only `cpu` and `interpreter` can",
+                device.properties.id
+            )));
+        };
+        (device.channel).call(|server| server.cancel(self.stream.id, brake));
+        Ok(())
+    }
+
+    /// Whether this is a forked child in which the device cannot be used.
+    #[doc(hidden)]
+    pub fn is_lost_to_a_fork(&self) -> bool {
+        self.device().channel.check().is_err()
     }
 
     /// What the device's memory pool holds, and has done.

@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::data::Room;
 use super::pending::Finish;
 use super::{Client, Pending};
+use crate::process::Mutex;
 use crate::server::{Effect, Receipt, Work};
 use crate::{Buffer, Element, Result, TensorBuffer};
 
@@ -29,6 +28,12 @@ mod sealed {
 use sealed::Sealed;
 
 impl Client {
+    /// Host memory for a read of `len` elements.
+    pub(super) fn destination<T: Element>(&self, len: usize) -> Result<Destination<T>> {
+        let room = self.device().with_host_room(|| Room::new(len))?;
+        Ok(Receipt::new(Mutex::lasting(room)))
+    }
+
     /// Waits for the work that writes `buffer`, and gives its elements. If that work failed, or work
     /// that it was computed from, this gives the root cause.
     pub fn read<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
@@ -94,7 +99,7 @@ impl<T: Element> Readable for &Buffer<T> {
 impl<T: Element> Sealed<Vec<T>> for &Buffer<T> {
     fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
         self.view.region_on(client.device())?;
-        let receipt = Receipt::new(Mutex::new(Room::<T>::new(self.len())?));
+        let receipt = client.destination::<T>(self.len())?;
         let to = receipt.payload.lock().as_mut_ptr();
         // SAFETY: the vector has room for the buffer, which fills it.
         unsafe {

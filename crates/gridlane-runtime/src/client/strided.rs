@@ -6,16 +6,14 @@
 use std::sync::Arc;
 
 use gridlane_ir::{BinaryOp, Builder, CompareOp, Position, Ty};
-use parking_lot::Mutex;
 
 use super::Client;
-use super::data::Room;
 use super::pending::Finish;
-use super::read::{Destination, delivery};
+use super::read::delivery;
 use crate::backend::Span;
 use crate::graph::recorder;
 use crate::launch::Launch;
-use crate::server::{Bytes, Confined, Effect, Footprint, Receipt, Region, Work};
+use crate::server::{Bytes, Confined, Effect, Footprint, Region, Work};
 use crate::tensor::{Layout, Parts};
 use crate::{Buffer, Element, Grid, Result, TensorBuffer};
 
@@ -43,7 +41,7 @@ impl Client {
 
     fn copy_parts<T: Element>(&self, parts: &Parts, region: Region) -> Result<Finish<Vec<T>>> {
         let (size, len) = (size_of::<T>() as u64, parts.copied.span());
-        let receipt: Destination<T> = Receipt::new(Mutex::new(Room::new(len)?));
+        let receipt = self.destination::<T>(len)?;
         let mut to = receipt.payload.lock().as_mut_ptr().cast::<u8>();
         let footprint = Footprint::new(0, size, parts.inner.shape(), parts.inner.strides());
         let bytes = footprint.span();
@@ -94,7 +92,7 @@ impl Client {
         let (layout, size) = (tensor.layout(), size_of::<T>());
         let packed = layout.closed_up(layout.moving_axes().rev(), 1)?;
         let len = packed.span();
-        let receipt: Destination<T> = Receipt::new(Mutex::new(Room::new(len)?));
+        let receipt = self.destination::<T>(len)?;
         let to = receipt.payload.lock().as_mut_ptr();
 
         let mut source = tensor.buffer().slice(..layout.span())?;

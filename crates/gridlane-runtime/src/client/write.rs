@@ -96,7 +96,8 @@ impl Client {
         if self.write_borrowed(&mut buffer.view, region, bytes_of(elements))? {
             return Ok(());
         }
-        let receipt = Receipt::new(data.into_owned()?);
+        let room = |len| self.device().with_host_room(|| with_room(len));
+        let receipt = Receipt::new(data.into_owned(&room)?);
         let elements = (*receipt.payload).as_ref();
         // The user's `AsRef` need not answer the same twice.
         check_lengths(elements.len(), buffer.len())?;

@@ -15,8 +15,9 @@ use std::task::{Poll, Waker};
 
 use rustc_hash::FxHashMap;
 
-use crate::backend::{Backend, Fence, MAX_QUEUES, QueueId, Waiting};
-use crate::server::{Server, Ticks};
+use super::fork::Heritage;
+use crate::backend::{Backend, Fence, Held, MAX_QUEUES, QueueId, Waiting};
+use crate::server::{Ledger, Server, Ticks};
 use crate::sync::{Mutex, MutexGuard, thread};
 use crate::{Error, Result};
 
@@ -41,6 +42,9 @@ struct Locked {
 pub(crate) struct Channel {
     backend: Arc<dyn Backend>,
     locked: Mutex<Locked>,
+    /// The server's, which has a lock of its own.
+    ledger: Arc<Ledger>,
+    pub(super) heritage: Heritage,
 }
 
 #[inline(never)]
@@ -55,7 +59,9 @@ impl Channel {
         let (watches, failed_waits) = Default::default();
         Self {
             backend,
-            locked: Mutex::new(Locked {
+            ledger: Arc::clone(&server.ledger),
+            heritage: Heritage::default(),
+            locked: Mutex::lasting(Locked {
                 server,
                 watches,
                 failed_waits,
@@ -80,8 +86,26 @@ impl Channel {
         self.lock(|locked| operation(&mut locked.server))
     }
 
+    /// Refuses in a forked child that cannot use the device. It comes before any use of the back end.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.heritage.check()
+    }
+
+    /// Holds the server across a fork.
+    pub(super) fn hold(&self) -> Held<'_> {
+        Box::new((self.locked.lock(), self.ledger.hold()))
+    }
+
+    /// In a forked child, the watchers are gone, and so are the executors that the wakers would wake.
+    /// A future that is polled again leaves a new one.
+    pub(super) fn forget_its_threads(&self) {
+        mem::forget(mem::take(&mut self.locked.lock().watches));
+    }
+
     /// Blocks until a submitted fence has settled.
     pub(crate) fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
+        self.check()?;
         if fence.tick > 0 && self.backend.completed(fence.queue) < fence.tick {
             self.backend.wait(fence, waiting)?;
         }
@@ -102,6 +126,7 @@ impl Channel {
         ticket: &mut Option<Ticket>,
         waker: &Waker,
     ) -> Poll<Result<()>> {
+        self.check()?;
         // In the end this holds the waker that is not needed, to be dropped unlocked.
         let mut spare = Some(waker.clone());
         let mut needs_watcher = false;

@@ -19,6 +19,7 @@ use super::Device;
 use super::dump::Dump;
 use crate::backend::{Compiled, ScratchNeed};
 use crate::digest::Digest;
+use crate::process::room;
 use crate::size::Size;
 use crate::sort::sort_by_number;
 use crate::sync::{Mutex, RwLock};
@@ -27,6 +28,11 @@ use crate::{Error, Result};
 /// Beyond this, the half that was launched least recently is dropped. Each compiled kernel takes
 /// memory mappings or driver objects, of which a process has a limited number.
 const MAX_KERNELS: usize = 4096;
+
+/// Ample for tracing or compiling a small kernel, before a back end's own compiler takes over,
+const LEAST_ROOM: u64 = 4 << 20;
+/// and for each further instruction.
+const ROOM_AN_INSTRUCTION: u64 = 2 << 10;
 
 /// A compiled kernel, and what a launch needs to know of it.
 #[derive(Clone)]
@@ -154,9 +160,14 @@ impl Entry {
         if let Some((_, code)) = *building {
             return Ok(code);
         }
+        device.make_room_to_compile(LEAST_ROOM)?;
         let span = tracing::debug_span!("trace", kernel = name);
         let start = Instant::now();
         let traced = span.in_scope(|| trace(name, self.options, body));
+        let traced = match (traced, room::take_shortage()) {
+            (Err(refusal @ Error::Kernel(_)), true) => return Err(refusal),
+            (traced, _) => traced,
+        };
         let kernel = traced
             .and_then(|kernel| admit(device, kernel))
             .inspect_err(|cause| self.remember(cause))?;
@@ -221,6 +232,8 @@ fn admit(device: &Device, kernel: Kernel) -> Result<Kernel> {
 }
 
 fn compile(device: &Device, kernel: &Arc<Kernel>, code: u128) -> Result<Program> {
+    let size = with_stack_for(kernel.body.depth(), || kernel.body.walk().count());
+    device.make_room_to_compile(LEAST_ROOM + size as u64 * ROOM_AN_INSTRUCTION)?;
     let dump = (device.settings.dump.as_deref()).map(|folder| Dump::start(folder, kernel));
     let compiled = device.compiling(&kernel.name, || device.backend.compile(kernel))?;
     if let Some(dump) = dump {
@@ -248,9 +261,11 @@ impl Device {
         compile: impl Fn() -> Result<Arc<dyn Compiled>>,
     ) -> Result<Arc<dyn Compiled>> {
         let start = Instant::now();
+        self.channel.check()?;
         let (mut to_spill, _busy) = (0, crate::graph::recorder::busy());
         let compiled = loop {
-            match tracing::info_span!("compile", kernel).in_scope(&compile) {
+            match tracing::info_span!("compile", kernel).in_scope(|| self.with_host_room(&compile))
+            {
                 Err(Error::OutOfMemory { .. })
                     if (self.loans).recall(|| self.manager.give_back(self, &mut to_spill))? => {}
                 outcome => break outcome?,

@@ -103,6 +103,11 @@ impl Loans {
         work()
     }
 
+    /// Whether a tuner is trying a candidate on some of the program's own buffers.
+    pub(super) fn has_taken_over(&self) -> bool {
+        self.has_taken.load(Ordering::Relaxed)
+    }
+
     /// Whether another thread has taken over one of these buffers. Asked under the server's lock, so
     /// a command is queued either before all of that thread's or after them.
     #[inline]

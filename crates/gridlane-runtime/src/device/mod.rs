@@ -3,8 +3,10 @@
 mod channel;
 mod copies;
 mod dump;
+mod fork;
 mod kernels;
 pub(crate) mod loans;
+mod room;
 mod timer;
 mod trace_file;
 
@@ -49,6 +51,14 @@ pub(crate) struct Device {
 impl Device {
     pub(crate) fn new(backend: Arc<dyn Backend>, settings: Settings) -> Result<Self> {
         settings.validate()?;
+        if let (Some(limit), None) = (settings.time_limit, backend.brake()) {
+            let id = &backend.properties().id;
+            let expected = format!(
+                "no value on `{id}`, which cannot stop a kernel; only `cpu` and `interpreter` can"
+            );
+            let limit = format_args!("{limit:?}");
+            return Err(Error::setting("GRIDLANE_TIME_LIMIT", limit, expected));
+        }
         let limits = backend.storage().limits();
         let mut properties = backend.properties().clone();
         properties.memory_bytes = limits.capacity;
@@ -108,7 +118,7 @@ impl Device {
         let (result, due) = self
             .channel
             .call(|it| (operation(it), it.pool.needs_collect()));
-        if due {
+        if due && self.channel.check().is_ok() {
             self.manager.collect(self);
         }
         self.profiler.collect(&self.channel);
@@ -117,6 +127,7 @@ impl Device {
 
     /// Allocates `bytes`, never 0, with one holder.
     pub(crate) fn allocate(&self, bytes: u64, stream: StreamId) -> Result<BufferId> {
+        self.channel.check()?;
         let queue = stream.queue.0.into();
         let quick = |server: &mut Server| {
             let allocation = server.pool.try_allocate(bytes, queue)?;
@@ -174,6 +185,7 @@ impl Device {
         operation: impl FnOnce(&mut Server, &mut Spans) -> R,
     ) -> Result<R> {
         recorder::forbid()?;
+        self.channel.check()?;
         self.watches.admit(self, stream, accesses);
         let mut operation = Some(operation);
         let mut spans = Spans::new();
@@ -240,6 +252,9 @@ impl Device {
         if !self.properties.host_addressable || self.properties.tracks_contents {
             return false;
         }
+        if self.channel.check().is_err() {
+            return false;
+        }
         self.watches.admit(self, stream, &[region.written()]);
         let _writing = self.direct_writes.read();
         let span = self.channel.call(|server| server.claim_idle(region));
@@ -254,6 +269,7 @@ impl Device {
     }
 
     pub(crate) fn cleanup(&self) -> Result<()> {
+        self.channel.check()?;
         let cleaned = self.manager.cleanup(self);
         self.profiler.save(&self.channel);
         Ok(cleaned?)
@@ -261,6 +277,7 @@ impl Device {
 
     /// Blocks until all work that has been given a buffer's place has ended.
     fn drain(&self) -> Result<()> {
+        self.channel.check()?;
         drop(self.direct_writes.write());
         self.channel
             .wait_all(self.channel.call(Server::flush_all), Waiting::Asleep)?;
@@ -310,6 +327,10 @@ impl memory::Device for Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        if let (Ok(()), Some(brake)) = (self.channel.check(), self.backend.brake()) {
+            self.channel.call(Server::flush_all);
+            brake.run_out();
+        }
         // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
         if self.drain().or_else(|_| self.drain()).is_ok() {
             self.profiler.save(&self.channel);

@@ -23,6 +23,11 @@ pub(super) struct Timer {
 }
 
 impl Timer {
+    /// For a forked child, which does not have it.
+    pub(super) fn forget_its_thread(&self) {
+        std::mem::forget(self.thread.lock().take());
+    }
+
     #[cold]
     pub(super) fn arm(&self, channel: &Arc<Channel>) {
         let mut thread = self.thread.lock();

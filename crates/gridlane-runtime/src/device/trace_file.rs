@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use crate::process::Mutex;
 
 static TAKEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 

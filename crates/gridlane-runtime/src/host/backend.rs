@@ -1,6 +1,7 @@
 //! The [`Backend`] that joins an engine to the host's storage and thread pool.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use gridlane_ir::Kernel;
@@ -10,10 +11,12 @@ use super::engine::Engine;
 use super::machine::usable_cores;
 use super::pool::{Point, Pool};
 use super::storage::{HostStorage, MoveQueue, address};
+use super::watch::Watches;
 use crate::backend::{
-    Backend, Batch, Clock, Compiled, CopyQueue, DeviceProperties, Fence, MAX_QUEUES, Native,
-    QueueId, Span, Storage, Waiting,
+    Backend, Batch, Brake, Clock, Compiled, CopyQueue, DeviceProperties, Fence, Held, MAX_QUEUES,
+    Native, QueueId, Span, Storage, Waiting,
 };
+use crate::process::{Mutex, check_threads};
 use crate::{Error, Result, Settings};
 
 /// A device made of the host's memory and cores.
@@ -22,6 +25,9 @@ pub struct HostBackend {
     pool: Pool<Commands>,
     storage: HostStorage,
     engine: Box<dyn Engine>,
+    /// Set in a forked child, until it has started workers of its own.
+    lacks_workers: AtomicBool,
+    hiring: Mutex<()>,
 }
 
 impl HostBackend {
@@ -45,10 +51,12 @@ impl HostBackend {
             ..engine.properties()
         };
         let id = properties.id.clone();
+        check_threads().map_err(|refusal| Error::unavailable(&id, refusal))?;
         let commands = Commands {
             properties,
             contents: contents.clone(),
             opened: Instant::now(),
+            watches: Watches::new(settings.time_limit),
         };
         let pool = Pool::new(commands, threads, MAX_QUEUES).map_err(|error| {
             Error::unavailable(
@@ -60,7 +68,47 @@ impl HostBackend {
             pool,
             storage: HostStorage::new(contents, settings),
             engine,
+            lacks_workers: AtomicBool::new(false),
+            hiring: Mutex::default(),
         })
+    }
+
+    /// False only in a forked child that cannot start any.
+    #[inline]
+    fn has_workers(&self) -> bool {
+        !self.lacks_workers.load(Relaxed) || self.hire()
+    }
+
+    #[cold]
+    fn hire(&self) -> bool {
+        let _hiring = self.hiring.lock();
+        let is_staffed = !self.lacks_workers.load(Relaxed) || self.pool.start_workers().is_ok();
+        self.lacks_workers.store(!is_staffed, Relaxed);
+        is_staffed
+    }
+}
+
+impl Drop for HostBackend {
+    fn drop(&mut self) {
+        self.pool.work().watches.give_up();
+    }
+}
+
+impl Brake for HostBackend {
+    fn interrupt(&self, batch: &Batch) {
+        self.pool.work().watches.interrupt(batch);
+    }
+
+    fn is_stalled(&self, queue: QueueId) -> bool {
+        self.pool.work().watches.is_stalled(queue)
+    }
+
+    fn run_out(&self) {
+        let watches = &self.pool.work().watches;
+        match self.pool.is_idle() || self.has_workers() {
+            true => watches.close(|| self.pool.is_idle()),
+            false => watches.give_up(),
+        }
     }
 }
 
@@ -94,6 +142,7 @@ unsafe impl Backend for HostBackend {
     }
 
     unsafe fn submit(&self, batch: Arc<Batch>) {
+        self.has_workers();
         let (fence, cost) = (batch.fence(), batch_cost(&batch));
         let after = self.pool.pending(batch.after().iter().copied().map(point));
         let tick = self.pool.submit(fence.queue.index(), batch, cost, after);
@@ -105,9 +154,9 @@ unsafe impl Backend for HostBackend {
     }
 
     fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
-        match waiting {
-            Waiting::MayWork => self.pool.wait(point(fence)),
-            Waiting::Asleep => self.pool.sleep_until(point(fence)),
+        match (waiting, self.has_workers()) {
+            (Waiting::Asleep, true) => self.pool.sleep_until(point(fence)),
+            _ => self.pool.wait(point(fence)),
         }
         Ok(())
     }
@@ -119,5 +168,23 @@ unsafe impl Backend for HostBackend {
             contents.define(start.addr(), span.bytes as usize);
         }
         Native::Host(start)
+    }
+
+    fn brake(&self) -> Option<&dyn Brake> {
+        Some(self)
+    }
+
+    fn hold_for_fork(&self) -> Held<'_> {
+        Box::new(self.pool.hold())
+    }
+
+    fn resume_after_fork(&self) -> bool {
+        self.lacks_workers.store(true, Relaxed);
+        self.pool.work().watches.inherit();
+        let cause = "the process was forked while this work was running, and it stayed in the parent; `sync` before forking";
+        for batch in self.pool.forget_its_threads() {
+            batch.fail_all(&Error::Device(cause.into()));
+        }
+        true
     }
 }

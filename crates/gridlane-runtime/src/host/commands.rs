@@ -14,6 +14,7 @@ use super::engine::{Call, Contents, HostSlice, Program};
 use super::pool::{Cost, WORTH_WAKING, Work};
 use super::scratch::{MAX_SEAT_BYTES, Scratch, Shares};
 use super::storage::address;
+use super::watch::Watches;
 use crate::backend::{
     Batch, Command, Compiled, Cubes, DeviceProperties, Dispatch, ScratchNeed, Span,
 };
@@ -24,6 +25,9 @@ const BLOCK_BYTES: u64 = 16 << 10;
 const BYTES_PER_NANO: u64 = 8;
 /// What the smallest command costs.
 const COMMAND_NANOS: u64 = 10;
+
+/// A launch that is sure to take less is left to end, once it has started.
+const WORTH_WATCHING: u64 = 100_000;
 
 /// Where empty buffers point.
 #[repr(align(64))]
@@ -167,6 +171,8 @@ pub(super) struct Step {
     cube_count: [u32; 3],
     /// For a launch whose last buffer is its scratch.
     shares: Option<Box<Shares>>,
+    /// Whether it is a launch that can be stopped while it runs.
+    is_watched: bool,
 }
 
 pub(super) struct Commands {
@@ -174,9 +180,22 @@ pub(super) struct Commands {
     pub(super) contents: Option<Arc<dyn Contents>>,
     /// What timestamps count from.
     pub(super) opened: Instant,
+    pub(super) watches: Watches,
 }
 
 impl Commands {
+    /// Lets a launch start unless it has been cancelled, and says whether it is watched.
+    #[inline]
+    fn admit(&self, batch: &Batch, index: usize, host: &HostProgram, cost: Cost) -> Result<bool> {
+        if cost.guessed || cost.nanos >= WORTH_WATCHING {
+            return self.watches.enter(batch, index, &host.name).map(|()| true);
+        }
+        match batch.is_cancelled(index) {
+            true => Err(Error::cancelled(&host.name)),
+            false => Ok(false),
+        }
+    }
+
     fn cube_count(&self, cubes: Cubes) -> Result<[u32; 3]> {
         match cubes {
             Cubes::Direct(count) => Ok(count),
@@ -292,15 +311,23 @@ impl Work for Commands {
             let items = if host.splits { cubes } else { cubes.min(1) };
             let scratch = host.scratch().zip(dispatch.buffers.last());
             let shares = scratch.map(|(need, last)| Shares::new(last.bytes, need.bytes));
-            return (
-                Step {
-                    index,
-                    cube_count,
-                    shares,
-                },
-                items,
-                host.cost(cubes),
-            );
+            let cost = host.cost(cubes);
+            let (items, is_watched) =
+                match (items > 0).then(|| self.admit(batch, index, host, cost)) {
+                    None => (0, false),
+                    Some(Ok(is_watched)) => (items, is_watched),
+                    Some(Err(error)) => {
+                        batch.fail(index, error);
+                        (0, false)
+                    }
+                };
+            let step = Step {
+                index,
+                cube_count,
+                shares,
+                is_watched,
+            };
+            return (step, items, cost);
         }
         if let Command::Timestamp = command {
             batch.stamp(index, self.opened.elapsed());
@@ -311,6 +338,7 @@ impl Work for Commands {
                 index,
                 cube_count: [0; 3],
                 shares: None,
+                is_watched: false,
             },
             bytes.div_ceil(BLOCK_BYTES),
             cost_of_moving(bytes),
@@ -335,9 +363,16 @@ impl Work for Commands {
         let command = batch.command(step.index);
         let (from, to) = match command {
             Command::Launch(dispatch) => {
-                if let Err(error) = self.launch(&dispatch, step, items, stop, scratch) {
+                let flag = match step.is_watched {
+                    true => self.watches.flag(batch),
+                    false => stop,
+                };
+                if let Err(error) = self.launch(&dispatch, step, items, flag, scratch) {
                     // Report first, so that the root cause precedes whatever stopping other runs may cause.
                     batch.fail(step.index, error);
+                    flag.store(true, Relaxed);
+                }
+                if flag.load(Relaxed) {
                     stop.store(true, Relaxed);
                 }
                 return;
@@ -362,6 +397,12 @@ impl Work for Commands {
 
     #[inline]
     fn end(&self, batch: &Batch, step: &Step) {
+        if step.is_watched
+            && let Command::Launch(dispatch) = batch.command(step.index)
+            && let Err(error) = self.watches.leave(batch, &HostProgram::of(&dispatch).name)
+        {
+            batch.fail(step.index, error);
+        }
         let Some(contents) = &self.contents else {
             return;
         };

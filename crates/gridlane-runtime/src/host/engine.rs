@@ -83,7 +83,8 @@ pub struct Call<'a> {
     pub scalars: &'a [u64],
     /// The cubes on each axis of the grid.
     pub cube_count: [u32; 3],
-    /// Set when another run of this launch has failed. Loops that might never end should watch it.
+    /// Set when another run of this launch has failed, or the launch is being stopped. A run that might be long must
+    /// watch it.
     pub faulted: &'a AtomicBool,
 }
 

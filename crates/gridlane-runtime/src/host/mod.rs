@@ -12,6 +12,7 @@ mod storage;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 pub use backend::HostBackend;
 pub use engine::{Call, Contents, Engine, HostSlice, Program};

@@ -21,6 +21,7 @@ impl Pages {
             .ok()?
             .checked_next_multiple_of(system::page_bytes())?;
         isize::try_from(bytes).ok()?;
+        crate::process::room::require_for_data(bytes as u64).ok()?;
         Some(Pages {
             start: system::map(bytes)?,
             bytes,

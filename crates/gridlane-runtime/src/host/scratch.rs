@@ -3,9 +3,8 @@
 //! A little goes with each seat. A program that needs more gets it from the memory pool, as the last
 //! buffer of each launch, so that the budget counts it.
 
-use parking_lot::Mutex;
-
 use super::pages::Pages;
+use crate::process::Mutex;
 use crate::{Error, Result};
 
 /// The most that a seat keeps, outside the budget.

@@ -11,6 +11,7 @@ use crate::backend::{
     CopyQueue, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };
 use crate::memory::headroom::{self, Need};
+use crate::process::room::Share;
 
 /// A multiple of every system's page size, and small enough for small budgets.
 const PAGE_GRANULARITY: u64 = 64 << 10;
@@ -34,6 +35,7 @@ fn exact_layout(bytes: u64) -> Result<Option<Layout>, StorageError> {
 pub(super) struct HostStorage {
     pub(super) contents: Option<Arc<dyn Contents>>,
     page: Need,
+    share: Share,
 }
 
 impl HostStorage {
@@ -42,7 +44,11 @@ impl HostStorage {
             Some(_) => Need::BudgetedPage,
             None => Need::Page,
         };
-        Self { contents, page }
+        Self {
+            contents,
+            page,
+            share: Share::default(),
+        }
     }
 }
 
@@ -69,10 +75,23 @@ impl Storage for HostStorage {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Page, StorageError> {
-        allocate(self.page, bytes)
+        if !self.share.admits(bytes) {
+            return Err(StorageError::OutOfMemory);
+        }
+        allocate(self.page, bytes).inspect(|_| self.share.add(bytes))
     }
 
     unsafe fn free(&self, page: Page) {
+        self.share.remove(page.bytes());
+        // SAFETY: `allocate` gets its memory as `allocate_host` does, and the caller's promises are the same.
+        unsafe { self.free_host(page) }
+    }
+
+    fn allocate_host(&self, bytes: u64) -> Result<Page, StorageError> {
+        allocate(Need::Copy, bytes)
+    }
+
+    unsafe fn free_host(&self, page: Page) {
         let start = address(page, 0);
         headroom::release(start);
         if let Some(contents) = &self.contents {
@@ -85,15 +104,6 @@ impl Storage for HostStorage {
                 _ => drop(Pages::from_raw(start, page.bytes())),
             }
         }
-    }
-
-    fn allocate_host(&self, bytes: u64) -> Result<Page, StorageError> {
-        allocate(Need::Copy, bytes)
-    }
-
-    unsafe fn free_host(&self, page: Page) {
-        // SAFETY: `allocate_host` gets its memory as `allocate` does, and the caller's promises are the same.
-        unsafe { self.free(page) }
     }
 }
 

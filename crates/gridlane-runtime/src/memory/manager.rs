@@ -153,6 +153,11 @@ impl Manager {
         result
     }
 
+    /// Keeps pages and buffers as they are, unless another thread is changing them.
+    pub(crate) fn try_hold(&self) -> Option<Resident<'_>> {
+        self.turn.try_lock().map(|_turn| Resident { _turn })
+    }
+
     /// Frees memory that nothing needs any more, and writes the trace. Never waits for the device.
     pub fn collect(&self, device: &impl Device) {
         // Whoever has the turn frees the garbage at its end.

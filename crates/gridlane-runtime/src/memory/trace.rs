@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Write};
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use crate::process::Mutex;
 
 /// With the version after it, a comment that readers of plain traces skip.
 const HEADER: &str = "gridlane-trace";
@@ -255,6 +255,7 @@ fn quote(text: &[u8]) -> String {
 }
 
 /// Writes events as they come, unbuffered, so that the file is whole however the program ends.
+#[derive(Default)]
 pub(super) struct Recorder {
     /// `None` once a write has failed.
     file: Option<File>,

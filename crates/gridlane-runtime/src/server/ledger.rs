@@ -15,13 +15,12 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
-
 use super::follow::Verdict;
 use super::queue::Flight;
 use super::spoiled::Spoiled;
-use super::{Bytes, Cause};
-use crate::backend::{Fence, MAX_QUEUES};
+use super::{Bytes, Cause, StreamId};
+use crate::backend::{Brake, Fence, Held, MAX_QUEUES};
+use crate::process::Mutex;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -193,6 +192,20 @@ impl Ledger {
             }
             self.calm_down(books);
         }
+    }
+
+    /// Cancels a stream's submitted launches.
+    pub(super) fn cancel(&self, stream: StreamId, brake: &dyn Brake) {
+        // Newest first, so that a launch that is stopped is followed by none that escapes.
+        for Flight { batch, log } in self.books.lock().flights[stream.queue.index()].iter().rev() {
+            batch.cancel(|index| log.command(index).stream == stream.serial);
+            brake.interrupt(batch);
+        }
+    }
+
+    /// Holds it across a fork.
+    pub(crate) fn hold(&self) -> Held<'_> {
+        Box::new(self.books.lock())
     }
 
     /// Leaks what the device may still be using.

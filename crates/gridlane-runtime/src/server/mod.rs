@@ -43,7 +43,7 @@ pub(crate) use syncs::{SyncId, Syncs};
 pub(crate) use thread::Thread;
 pub(crate) use timing::{Activity, Timed};
 
-use crate::backend::{Backend, Batch, Fence, MAX_QUEUES, QueueId, Span};
+use crate::backend::{Backend, Batch, Brake, Fence, MAX_QUEUES, QueueId, Span};
 use crate::memory::Pool;
 
 /// Where a command's accesses are, in their order.
@@ -72,11 +72,13 @@ pub(crate) struct Server {
     /// Whether the timer will come for work that is due, and whether any was since it last came.
     armed: bool,
     held_back: bool,
+    /// Set in a forked child that cannot use the back end. Nothing is submitted or settled then.
+    is_cut_off: bool,
     settled: Ticks,
     spares: Spares,
     /// By slot.
     records: Vec<Record>,
-    ledger: Arc<Ledger>,
+    pub(crate) ledger: Arc<Ledger>,
     /// Dropped buffers with spoiled bytes, and the ticks after which no command can read them.
     orphans: FxHashMap<u64, Ticks>,
     /// Each open stream, with the failures that no `sync` has reported yet.
@@ -96,6 +98,7 @@ impl Server {
             submit_interval: backend.properties().submit_interval,
             armed: false,
             held_back: false,
+            is_cut_off: false,
             backend,
             pool,
             queues: (0..queues).map(|id| Queue::new(QueueId(id))).collect(),
@@ -120,7 +123,12 @@ impl Server {
     /// Opens a stream on the queue that the fewest streams use.
     pub(crate) fn open_stream(&mut self) -> StreamId {
         self.poll();
-        let queue = self.queue_with_least(|queue| (queue.streams, queue.load() > 0));
+        let brake = self.backend.brake().filter(|_| !self.is_cut_off);
+        let queue = self.queue_with_least(|queue| {
+            let is_stalled = |brake: &dyn Brake| brake.is_stalled(queue.last_fence().queue);
+            let is_stalled = queue.is_flying() && brake.is_some_and(is_stalled);
+            (is_stalled, queue.streams, queue.load() > 0)
+        });
         self.queues[queue.index()].streams += 1;
         self.pool.set_open(queue.0.into(), true);
         self.next_stream += 1;
@@ -288,7 +296,7 @@ impl Server {
 
     /// Submits a queue's open batch, and gives the fence after all of the queue's work.
     pub(crate) fn flush(&mut self, id: QueueId) -> Fence {
-        if !self.queues[id.index()].batch.is_empty() {
+        if !self.queues[id.index()].batch.is_empty() && !self.is_cut_off {
             // Settling first frees a batch to reuse.
             self.poll();
             let flight = self.queues[id.index()].close(&mut self.spares, &self.ledger);
@@ -339,6 +347,17 @@ impl Server {
     #[inline]
     pub(crate) fn backlog(&self, id: QueueId) -> Option<Fence> {
         self.queues[id.index()].backlog()
+    }
+
+    /// Cancels the launches of a stream that have not ended.
+    pub(crate) fn cancel(&mut self, stream: StreamId, brake: &dyn Brake) {
+        self.flush(stream.queue);
+        self.ledger.cancel(stream, brake);
+    }
+
+    /// In a forked child, which has no timer.
+    pub(crate) fn inherit(&mut self, has_back_end: bool) {
+        (self.armed, self.is_cut_off) = (false, !has_back_end);
     }
 
     /// Leaks the host memory of unsettled commands, when the device cannot be waited for.

@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::process::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -10,7 +10,7 @@ impl Server {
     /// Settles all that the device has finished. Never blocks.
     pub(crate) fn poll(&mut self) {
         for queue in (0..self.queues.len() as u8).map(QueueId) {
-            if self.queues[queue.index()].is_flying() {
+            if self.queues[queue.index()].is_flying() && !self.is_cut_off {
                 self.settle(Fence {
                     queue,
                     tick: self.backend.completed(queue),

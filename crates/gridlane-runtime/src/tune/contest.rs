@@ -9,7 +9,7 @@ use super::check::Agreement;
 use super::results::{Outcome, Reason, Standing};
 use super::trial::{Setback, Track, Trial, blame_inputs};
 use super::{Field, Work};
-use crate::Result;
+use crate::{Error, Result};
 
 const MAX_ROUNDS: usize = 15;
 /// After two rounds, no further one starts once tuning has taken this long.
@@ -64,7 +64,11 @@ pub(super) fn hold(
                     continue;
                 }
                 Err(Setback::Fatal(cause)) => return Err(cause),
-                Err(Setback::Refused(cause)) => (cause, Outcome::Refused),
+                Err(Setback::Refused(cause)) => {
+                    // A compile that lacked memory, a thread or a mapping says nothing of the candidate.
+                    had_room &= !matches!(cause, Error::OutOfHostMemory { .. } | Error::Device(_));
+                    (cause, Outcome::Refused)
+                }
                 Err(Setback::Failed(cause)) => (cause, Outcome::Failed),
             };
             *outcome = excuse(Reason::of(&cause));

@@ -4,6 +4,7 @@
 #[path = "."]
 mod host {
     #[path = "../../../gridlane-runtime/src/host/pool/mod.rs"]
+    #[allow(dead_code, reason = "nothing forks here")]
     pub(crate) mod pool;
     mod sync;
 }
@@ -14,11 +15,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use host::pool::{Cost, Point, Pool, WORTH_WAKING, Work};
 use shuttle::rand::{Rng, thread_rng};
-use shuttle::sync::{Barrier, mpsc};
+use shuttle::sync::{Barrier, Condvar, Mutex, mpsc};
 use shuttle::thread;
 
 const QUEUES: usize = 3;
 const SCHEDULES: usize = 400;
+
+/// Opens once its flag is set.
+type Gate = (Mutex<bool>, Condvar);
 
 struct Step {
     items: u64,
@@ -27,6 +31,8 @@ struct Step {
     fails: bool,
     /// Each item waits here for all the others.
     rendezvous: Option<Arc<Barrier>>,
+    /// Each item waits here.
+    gate: Option<Arc<Gate>>,
     /// A bit for each item that has run.
     ran: AtomicU64,
     ended: AtomicBool,
@@ -39,6 +45,7 @@ impl Step {
             cost: Cost { nanos, guessed },
             fails: false,
             rendezvous: None,
+            gate: None,
             ran: 0.into(),
             ended: false.into(),
         }
@@ -60,6 +67,8 @@ struct Batch {
     after: Vec<Arc<Batch>>,
     /// Told of the end of each step.
     listener: Option<mpsc::Sender<()>>,
+    /// Whether a relief thread is running some of it.
+    is_relieved: AtomicBool,
 }
 
 impl Batch {
@@ -68,6 +77,7 @@ impl Batch {
             steps,
             after: Vec::new(),
             listener: None,
+            is_relieved: false.into(),
         }
     }
 
@@ -127,17 +137,24 @@ impl Work for Checker {
         (): &mut (),
     ) {
         let (step, cost) = (&batch.steps[index], batch.cost());
-        let seated = usize::from(cost.guessed || cost.nanos >= WORTH_WAKING);
+        let is_relief = thread::current().name() == Some("gridlane-relief");
+        let seated = usize::from(!is_relief && (cost.guessed || cost.nanos >= WORTH_WAKING));
+        // One relief thread to a queue, and so to a batch.
+        assert!(!is_relief || !batch.is_relieved.swap(true, SeqCst));
         assert!(self.running.fetch_add(seated, SeqCst) + seated <= self.seats);
         for item in items {
             if let Some(barrier) = &step.rendezvous {
                 barrier.wait();
+            }
+            if let Some((is_open, opened)) = step.gate.as_deref() {
+                drop(opened.wait_while(is_open.lock().unwrap(), |is_open| !*is_open));
             }
             stop.fetch_or(step.fails && item == 0, SeqCst);
             assert!(item < step.items && !step.ended.load(SeqCst));
             assert_eq!(step.ran.fetch_or(1 << item, SeqCst) & 1 << item, 0);
         }
         self.running.fetch_sub(seated, SeqCst);
+        batch.is_relieved.fetch_and(!is_relief, SeqCst);
     }
 
     fn end(&self, batch: &Batch, &index: &usize) {
@@ -294,6 +311,29 @@ fn brief_work_does_not_wait_for_a_seat() {
         pool.wait(submit(&pool, 1, Batch::new(vec![Step::new(3, 10, false)]), None).0);
         barrier.wait();
         finish(&pool, long);
+    });
+}
+
+#[test]
+fn runs_that_hold_every_seat_hold_up_no_other_queue() {
+    explore(|| {
+        let pool = pool(1..3);
+        let stuck = [(0, pool.work().seats), (1, 1)].map(|(queue, items)| {
+            let gate = Arc::new(Gate::default());
+            let step = Step {
+                gate: Some(Arc::clone(&gate)),
+                ..Step::new(items as u64, WORTH_WAKING * 4, true)
+            };
+            (submit(&pool, queue, Batch::new(vec![step]), None).0, gate)
+        });
+        for _ in 0..2 {
+            finish(&pool, submit(&pool, 2, Batch::random(), None).0);
+        }
+        for (point, gate) in stuck.into_iter().rev() {
+            *gate.0.lock().unwrap() = true;
+            gate.1.notify_all();
+            finish(&pool, point);
+        }
     });
 }
 

@@ -20,10 +20,10 @@ use std::sync::mpsc::{Sender, channel};
 use std::thread::{Builder, JoinHandle};
 
 use gridlane_runtime::backend::Batch;
+use gridlane_runtime::process::exit;
 use gridlane_runtime::{DeviceProperties, Error, Result};
 use parking_lot::{Condvar, Mutex};
 
-use crate::exit::{self, Guarded};
 use crate::gpu::Gpu;
 use crate::pages::Pages;
 pub(crate) use clock::FEATURES as CLOCK_FEATURES;
@@ -94,7 +94,7 @@ impl Queue {
             .stack_size(RECORDER_STACK_BYTES);
         let recording = thread.spawn(move || {
             to_record.iter().for_each(|batch| recorder.run(batch));
-            drop(Guarded::new(recorder));
+            recorder.end();
         });
         queue.threads.push(recording.map_err(no_thread)?);
         let thread = Builder::new().name("gridlane-finish".into());
@@ -117,12 +117,13 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        exit::reopen_if_exiting();
         self.batches = None;
-        for thread in self.threads.drain(..) {
-            let _ = thread.join();
-        }
+        exit::while_drivers_run(|| {
+            for thread in self.threads.drain(..) {
+                let _ = thread.join();
+            }
+        });
         // This may be one of an exiting thread's last destructors.
-        exit::AT_EXIT.renew();
+        exit::renew();
     }
 }

@@ -15,8 +15,8 @@ use super::confirm::Marks;
 use super::finish::{Sequel, Submission};
 use super::launch::{Bound, MAX_REPORTS, PARAMS_BYTES, REPORT_BYTES};
 use super::staging::{MARKS_START, STAMPS_START, Staging};
-use crate::exit::Visit;
-use crate::gpu::{Gpu, describe};
+use crate::exit::{Guarded, Visit};
+use crate::gpu::{Failure, Gpu, describe};
 use crate::pages::Pages;
 use crate::pipeline::Pipeline;
 
@@ -96,7 +96,10 @@ impl Recorder {
     }
 
     pub(super) fn run(&mut self, batch: Arc<Batch>) {
-        let visit = Visit::start_anew();
+        let visit = match Visit::start_anew() {
+            Ok(visit) => visit,
+            Err(refusal) => return self.refuse(batch, Failure::from(refusal).into()),
+        };
         let idle = mem::replace(&mut self.batch, Arc::clone(&batch));
         self.open.commands = 0..0;
         for (index, command) in batch.commands().enumerate() {
@@ -113,6 +116,20 @@ impl Recorder {
         let mut last = self.close(Sequel::PassFence);
         (last.batch, last.visit) = (Some(batch), Some(visit));
         self.batch = idle;
+        let _ = self.finisher.send(last);
+    }
+
+    /// Lets the finisher end too, even if wgpu's objects must be leaked.
+    pub(super) fn end(mut self) {
+        self.finisher = channel().0;
+        drop(Guarded::new(self));
+    }
+
+    /// Fails a batch with no use of wgpu.
+    fn refuse(&self, batch: Arc<Batch>, cause: Error) {
+        batch.fail_all(&cause);
+        let mut last = Submission::default();
+        (last.batch, last.sequel) = (Some(batch), Sequel::PassFence);
         let _ = self.finisher.send(last);
     }
 

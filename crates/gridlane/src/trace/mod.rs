@@ -33,9 +33,10 @@ mod value;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use gridlane_ir::{self as ir, Builder, SourceLoc};
+use gridlane_runtime::process::{Mutex, room};
 use gridlane_syntax::{At, Function, Label, Local, Slot};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -53,6 +54,8 @@ type Id = ir::Value;
 
 /// The tracer's own stack, which is reserved but hardly touched. It recurses as the source nests.
 const STACK_BYTES: usize = 128 << 20;
+/// For a process that is near its limit on memory.
+const MODEST_STACK_BYTES: usize = 16 << 20;
 /// What it may use of the caller's stack, if it cannot have a thread.
 const BORROWED_STACK_BYTES: usize = 512 << 10;
 /// Expressions evaluated for one kernel, each round of an unrolled loop and each call counted anew.
@@ -123,17 +126,23 @@ pub fn trace(
             .take()
             .map(|builder| run(builder, properties, declare, stack_bytes))
     };
-    let traced = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .name("gridlane-trace".into())
-            .stack_size(STACK_BYTES);
-        thread
-            .spawn_scoped(scope, || work(STACK_BYTES - (8 << 20)))
-            .ok()?
-            .join()
-            .ok()?
-    });
-    traced
+    let mut apart = |stack_bytes: usize, spare: u64| {
+        if !room::has(stack_bytes as u64 + spare) {
+            return None;
+        }
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new()
+                .name("gridlane-trace".into())
+                .stack_size(stack_bytes);
+            let work = || room::has_heap().then(|| work(stack_bytes - (8 << 20)))?;
+            thread.spawn_scoped(scope, work).ok()?.join().ok()?
+        })
+    };
+    apart(STACK_BYTES, room::HEAP_BYTES)
+        .or_else(|| {
+            room::note_shortage();
+            apart(MODEST_STACK_BYTES, 0)
+        })
         .or_else(|| work(BORROWED_STACK_BYTES))
         .unwrap_or_else(|| {
             let mut failed = Builder::new("unknown", options);
@@ -194,7 +203,7 @@ fn stack_address() -> usize {
 /// A file's name, kept for good. There is one for each source file with device code.
 fn intern(file: &str) -> &'static str {
     static FILES: Mutex<Vec<&str>> = Mutex::new(Vec::new());
-    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut files = FILES.lock();
     files
         .iter()
         .copied()

@@ -2,8 +2,14 @@
 
 mod buffers;
 mod caching;
+#[cfg(unix)]
+mod exiting;
 mod failures;
+#[cfg(target_os = "linux")]
+mod forking;
 mod kernels;
+#[cfg(target_os = "linux")]
+mod limits;
 mod memory;
 mod model;
 mod opening;
@@ -13,6 +19,7 @@ mod recovery;
 mod scheduling;
 mod scratch;
 pub mod shuffled;
+mod stopping;
 mod strided;
 mod threads;
 mod transfers;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
-use gridlane_runtime::ExitHandler;
+use gridlane_runtime::process::exit;
 
 use super::{build, host, in_child, llvm, scale_by};
 use crate::llvm::guard;
@@ -45,7 +45,7 @@ fn add_a_destructor() {
 fn exit_during_work_that_begins_with(begin: fn()) -> ! {
     let (started, wait) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
-        guard::isolated(move || {
+        guard::isolated(0, move || {
             begin();
             IS_WORKING.store(true, SeqCst);
             started.send(()).unwrap();
@@ -76,7 +76,7 @@ fn exit_from_any_thread_waits_before_earlier_destructors() {
         1,
     ) {
         llvm();
-        guard::isolated(|| {
+        guard::isolated(0, || {
             add_a_destructor();
             Ok(())
         })
@@ -91,48 +91,56 @@ fn exit_from_an_unwatched_thread() {
 }
 
 #[test]
-fn exit_waits_before_destructors_added_while_another_back_end_closes() {
-    static OTHER: ExitHandler = ExitHandler::new(add_a_destructor);
+fn exit_from_any_thread_waits_before_destructors_of_the_compile_in_progress() {
     if in_child(
-        "exit::exit_waits_before_destructors_added_while_another_back_end_closes",
+        "exit::exit_from_any_thread_waits_before_destructors_of_the_compile_in_progress",
         1,
     ) {
-        OTHER.renew();
-        llvm();
-        OTHER.renew();
-        exit_from_an_unwatched_thread();
+        let (started, wait) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            guard::isolated(0, move || {
+                add_a_destructor();
+                IS_WORKING.store(true, SeqCst);
+                started.send(()).unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                IS_WORKING.store(false, SeqCst);
+                Ok(())
+            })
+        });
+        wait.recv().unwrap();
+        std::process::exit(0);
     }
 }
 
 #[test]
 fn short_threads_do_not_use_up_the_renewals() {
+    extern "C" fn check() {
+        assert!(exit::is_destroying());
+    }
     if in_child("exit::short_threads_do_not_use_up_the_renewals", 1) {
-        llvm();
         for _ in 0..17_000 {
-            std::thread::spawn(ExitHandler::watch_this_thread)
-                .join()
-                .unwrap();
+            std::thread::spawn(exit::watch_this_thread).join().unwrap();
         }
-        add_a_destructor();
-        guard::AT_EXIT.renew();
-        exit_from_an_unwatched_thread();
+        atexit(check);
+        exit::renew();
+        std::process::exit(0);
     }
 }
 
 #[test]
-fn a_compile_in_an_exit_handler_is_refused_without_a_wait() {
+fn a_compile_after_the_destructors_is_refused_without_a_wait() {
     extern "C" fn compile() {
         let start = Instant::now();
-        let refusal = guard::isolated(|| Ok(())).unwrap_err().to_string();
+        let refusal = guard::isolated(0, || Ok(())).unwrap_err().to_string();
         assert!(refusal.contains("the process is exiting"), "{refusal}");
-        assert!(start.elapsed() < guard::EXIT_PATIENCE);
+        assert!(start.elapsed() < std::time::Duration::from_secs(5));
     }
     if in_child(
-        "exit::a_compile_in_an_exit_handler_is_refused_without_a_wait",
+        "exit::a_compile_after_the_destructors_is_refused_without_a_wait",
         1,
     ) {
-        llvm();
         atexit(compile);
+        llvm();
         std::process::exit(0);
     }
 }

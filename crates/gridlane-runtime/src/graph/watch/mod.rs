@@ -22,6 +22,7 @@ use super::recorder::{self, Purpose};
 use crate::Client;
 use crate::buffer::View;
 use crate::device::{Device, loans};
+use crate::process;
 use crate::server::{Access, BufferId, Step, StreamId, Thread};
 
 const TICK: Duration = Duration::from_millis(10);
@@ -61,10 +62,18 @@ struct Shared {
 #[derive(Default)]
 pub(crate) struct Watches {
     count: AtomicUsize,
-    open: Mutex<Vec<Arc<Shared>>>,
+    open: process::Mutex<Vec<Arc<Shared>>>,
 }
 
 impl Watches {
+    /// For a forked child, in which other threads' closures never end.
+    pub(crate) fn forget_other_threads(&self) {
+        let mut open = self.open.lock();
+        let others = open.extract_if(.., |it| it.thread != Thread::current());
+        others.for_each(std::mem::forget);
+        self.count.store(open.len(), Relaxed);
+    }
+
     /// Shows a command that is about to be queued to other threads' recordings, which may hold it
     /// back if it writes. Whatever hands work to this thread also shows it the count.
     #[inline]

@@ -3,7 +3,8 @@
 //! A queue runs its batches in order, and a batch its steps. One thread *drives* a queue and runs small steps by
 //! itself. It opens a large step as a *job* that others join, and whoever leaves the job last drives on, so no thread
 //! ever waits for another inside a batch. To drive or to join, a thread takes one of N *seats*. Workers and callers
-//! blocked in [`Pool::wait`] compete for the same seats, so N cores run N threads.
+//! blocked in [`Pool::wait`] compete for the same seats, so N cores run N threads. Only if all seats are stuck in
+//! runs that do not end do further threads come to the [`relief`] of the other queues.
 //!
 //! # Why no wake is lost
 //!
@@ -25,6 +26,7 @@
 //! the mutex, so a missed hint costs time, never progress. The mutex also orders the memory accesses of successive
 //! steps; `completed` is stored with release order for those who poll it without the mutex.
 
+mod relief;
 mod run;
 mod split;
 mod state;
@@ -32,7 +34,7 @@ mod threads;
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, PoisonError, Weak};
 
 use self::state::{Entry, State};
 use crate::host::sync::{AtomicBool, AtomicU64, Condvar, Mutex, MutexGuard, Ordering, thread};
@@ -105,6 +107,7 @@ struct Hints {
 }
 
 struct Shared<W: Work> {
+    own: Weak<Self>,
     work: W,
     seats: usize,
     state: Apart<Mutex<State<W>>>,
@@ -115,6 +118,8 @@ struct Shared<W: Work> {
     landed: Box<[Condvar]>,
     /// Where workers sleep.
     wanted: Condvar,
+    /// For each queue, where its relief thread sleeps.
+    starved: Box<[Condvar]>,
     /// Where a pool that is being dropped waits for its seats to empty.
     quiet: Condvar,
 }
@@ -126,15 +131,24 @@ impl<W: Work> Shared<W> {
         self.state.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Gives the number of workers to signal.
+    #[inline]
+    fn dispatch(&self, state: &mut State<W>) -> usize {
+        if state.may_starve() {
+            self.call_relief(state);
+        }
+        state.dispatch(&self.hints.0)
+    }
+
     /// The only way to release the mutex after a change, other than `sleep`.
     fn unlock(&self, mut state: Locked<'_, W>) {
-        let signals = state.dispatch(&self.hints.0);
+        let signals = self.dispatch(&mut state);
         drop(state);
         self.signal(signals);
     }
 
     fn sleep<'a>(&self, mut state: Locked<'a, W>, until: &Condvar) -> Locked<'a, W> {
-        self.signal(state.dispatch(&self.hints.0));
+        self.signal(self.dispatch(&mut state));
         until.wait(state).unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -156,7 +170,8 @@ impl<W: Work> Pool<W> {
     /// Starts a worker for each seat. Fails only if the system allows none at all.
     pub(crate) fn new(work: W, seats: usize, queues: usize) -> io::Result<Pool<W>> {
         let seats = seats.max(1);
-        let pool = Pool(Arc::new(Shared {
+        let pool = Pool(Arc::new_cyclic(|own| Shared {
+            own: own.clone(),
             work,
             seats,
             state: Apart(Mutex::new(State::new(seats, queues))),
@@ -164,10 +179,16 @@ impl<W: Work> Pool<W> {
             completed: (0..queues).map(|_| Apart::default()).collect(),
             landed: (0..queues).map(|_| Condvar::new()).collect(),
             wanted: Condvar::new(),
+            starved: (0..queues).map(|_| Condvar::new()).collect(),
             quiet: Condvar::new(),
         }));
-        for index in 0..seats {
-            let shared = Arc::clone(&pool.0);
+        pool.start_workers().map(|()| pool)
+    }
+
+    /// For a pool that has none.
+    pub(crate) fn start_workers(&self) -> io::Result<()> {
+        for index in 0..self.0.seats {
+            let shared = Arc::clone(&self.0);
             match thread::Builder::new()
                 .name(format!("gridlane-{index}"))
                 .spawn(move || shared.serve())
@@ -177,7 +198,29 @@ impl<W: Work> Pool<W> {
                 Err(_) => break,
             }
         }
-        Ok(pool)
+        Ok(())
+    }
+
+    /// Keeps every other thread from changing the pool, for as long as the result lives.
+    pub(crate) fn hold(&self) -> impl Sized {
+        self.0.lock()
+    }
+
+    /// For a forked child, which has none of them. Ends the batches that they were running, and gives those.
+    pub(crate) fn forget_its_threads(&self) -> Vec<Arc<W::Batch>> {
+        let mut state = self.0.lock();
+        let ended = state.forget_its_threads().into_iter();
+        let end = |(queue, batch)| {
+            let (tick, _) = state.pop(queue);
+            self.0.completed[queue].0.store(tick, Ordering::Release);
+            batch
+        };
+        ended.map(end).collect()
+    }
+
+    /// Whether every batch has ended.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.0.lock().is_idle()
     }
 
     pub(crate) fn work(&self) -> &W {
@@ -231,6 +274,7 @@ impl<W: Work> Drop for Pool<W> {
         let mut state = self.0.lock();
         state.close();
         self.0.wanted.notify_all();
+        self.0.starved.iter().for_each(Condvar::notify_all);
         while state.is_running() {
             state = self.0.sleep(state, &self.0.quiet);
         }

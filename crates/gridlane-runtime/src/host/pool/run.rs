@@ -121,7 +121,7 @@ impl<W: Work> Shared<W> {
         for index in first..self.work.steps(batch) {
             let (step, items, Cost { nanos, guessed }) = self.work.begin(batch, index);
             let stop = AtomicBool::new(false);
-            if items > 1 && seat.index < self.seats && (guessed || nanos >= 2 * WORTH_SHARING) {
+            if items > 1 && seat.index <= self.seats && (guessed || nanos >= 2 * WORTH_SHARING) {
                 let most = items.min(self.seats.min(self.work.most_at_once(&step)) as u64);
                 let job = Job {
                     step,

@@ -36,12 +36,13 @@ pub(super) struct Split {
 }
 
 impl Split {
-    /// Deals `0..items` evenly to `seats` shares.
+    /// Deals `0..items` evenly to `seats` shares. One more starts empty, for a thread that has no seat.
     pub(super) fn new(items: u64, seats: usize) -> Split {
         let grain = items.div_ceil(u64::from(u32::MAX)).max(1);
         let grains = items.div_ceil(grain);
-        let edge = |seat: usize| (grains * seat as u64).div_ceil(seats as u64);
-        let shares = (0..seats).map(|seat| Share(AtomicU64::new(pack(edge(seat)..edge(seat + 1)))));
+        let edge = |seat: usize| (grains * seat.min(seats) as u64).div_ceil(seats as u64);
+        let shares =
+            (0..=seats).map(|seat| Share(AtomicU64::new(pack(edge(seat)..edge(seat + 1)))));
         Split {
             shares: shares.collect(),
             items,

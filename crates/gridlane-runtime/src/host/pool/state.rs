@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::relief::Relief;
 use super::run::Job;
 use super::{Cost, Hints, Point, WORTH_WAKING, Work};
 use crate::host::sync::Ordering::Relaxed;
@@ -56,10 +57,12 @@ pub(super) struct Queue<W: Work> {
     turn: u64,
     /// The least tick that a sleeping caller waits for.
     awaited: Option<u64>,
+    pub(super) relief: Relief,
 }
 
 /// The right to run work.
 pub(super) struct Seat<W: Work> {
+    /// The number of seats for a relief thread, and more for a caller that only runs brief work.
     pub(super) index: usize,
     pub(super) scratch: Box<W::Scratch>,
 }
@@ -71,6 +74,9 @@ pub(super) struct State<W: Work> {
     /// `None` while taken.
     seats: Box<[Option<Box<W::Scratch>>]>,
     seated: usize,
+    /// How often a seat has been taken, and how often it had been when the seats were last found stuck.
+    pub(super) sittings: u64,
+    pub(super) stuck_at: Option<u64>,
     /// Callers inside `wait` that are neither seated nor asleep.
     pub(super) callers: usize,
     /// Workers that are neither seated nor waiting for a signal. Each looks for work before it sleeps.
@@ -98,12 +104,15 @@ impl<W: Work> State<W> {
             backlog: 0,
             turn: 0,
             awaited: None,
+            relief: Relief::Unstarted,
         };
         State {
             queues: (0..queues).map(queue).collect(),
             active: Vec::with_capacity(queues),
             seats: (0..seats).map(|_| Some(Box::default())).collect(),
             seated: 0,
+            sittings: 0,
+            stuck_at: None,
             callers: 0,
             looking: 0,
             sleeping: 0,
@@ -154,6 +163,38 @@ impl<W: Work> State<W> {
         for offer in self.queues.iter().filter_map(|queue| queue.offer.as_ref()) {
             offer.job.stop.store(true, Relaxed);
         }
+    }
+
+    /// Leaves only the work. Gives the queues that had threads, each with the batch that those were running.
+    pub(super) fn forget_its_threads(&mut self) -> Vec<(usize, Arc<W::Batch>)> {
+        let mut running = Vec::new();
+        for (index, queue) in self.queues.iter_mut().enumerate() {
+            (queue.awaited, queue.relief) = (None, Relief::Unstarted);
+            if std::mem::take(&mut queue.members) > 0 {
+                queue.offer = None;
+                running.push((index, Arc::clone(&queue.entries[0].batch)));
+            }
+        }
+        *self = State {
+            queues: std::mem::take(&mut self.queues),
+            active: std::mem::take(&mut self.active),
+            turns: self.turns,
+            ..State::new(self.seats.len(), 0)
+        };
+        running
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.active.is_empty()
+    }
+
+    /// True if any queue is starved, and seldom otherwise.
+    pub(super) fn may_starve(&self) -> bool {
+        self.active.len() > 1 && self.seated == self.seats.len() && !self.closed
+    }
+
+    pub(super) fn is_starved(&self, index: usize) -> bool {
+        self.may_starve() && self.queues[index].members == 0 && self.is_open(index)
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -239,6 +280,7 @@ impl<W: Work> State<W> {
             .filter(free)
             .or_else(|| (0..self.seats.len()).rfind(free))?;
         self.seated += 1;
+        self.sittings += 1;
         Some(Seat {
             index,
             scratch: self.seats[index].take()?,

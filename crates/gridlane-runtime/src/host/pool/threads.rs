@@ -67,7 +67,7 @@ impl<W: Work> Shared<W> {
         if state.naps_left > 0 && !state.watching && state.looking == 0 && state.room() > 0 {
             state.naps_left -= 1;
             state.watching = true;
-            self.signal(state.dispatch(&self.hints.0));
+            self.signal(self.dispatch(&mut state));
             state = nap(&self.wanted, &self.state.0, state, NAP);
             state.watching = false;
         } else {
@@ -91,7 +91,7 @@ impl<W: Work> Shared<W> {
             if let Some(queue) = queue.filter(|&queue| seat.is_some() || state.is_brief(queue)) {
                 // Brief work needs no seat: it must not wait for a long kernel of another stream to end.
                 let mut seat = seat.unwrap_or_else(|| Seat {
-                    index: self.seats,
+                    index: usize::MAX,
                     scratch: Box::default(),
                 });
                 state.callers -= 1;

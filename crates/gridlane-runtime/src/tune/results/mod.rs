@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
+use crate::process::Mutex;
 use file::{append, objects, read_end};
-use parking_lot::Mutex;
 
 use crate::cache::{CacheFolder, files};
 use crate::digest::Digest;
