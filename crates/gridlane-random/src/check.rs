@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicBool;
 use std::{fs, io};
 
 use gridlane_ir::{Expr, FaultKind, Kernel, MathFn2, maths};
-use gridlane_runtime::host::{Call, Engine};
+use gridlane_runtime::host::{Call, Engine, Program};
 use gridlane_runtime::{Error, Settings};
 
 use crate::guarded::Guarded;
-use crate::{Case, Data, Sample};
+use crate::{Case, Data, Sample, Strain};
 
 /// What is compared with the interpreter's run of the kernel as built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,61 +26,84 @@ pub enum Subject {
 /// The buffers after a launch, or its fault.
 pub type Outcome = Result<Vec<Data>, Error>;
 
-/// Says how a subject differs from the interpreter on this case, if one does.
+/// Says how a subject differs from the interpreter on this case, if one does. A refusal is such a difference.
 pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
-    let expected = reference(case)?;
     let finished = Arc::new(
         case.generate()
             .builder
             .finish()
             .map_err(|error| format!("the kernel is refused: {error}"))?,
     );
-    let sample = case.generate();
+    if subjects.is_empty() {
+        return Ok(());
+    }
+    let (samples, expected) = reference(case)?;
     for &subject in subjects {
-        let settings = settings(&sample)?.with_sanitize(subject == Subject::Sanitizer);
-        let outcome = match subject {
+        let settings = settings(&samples[0])?.with_sanitize(subject == Subject::Sanitizer);
+        let outcomes = match subject {
             Subject::Cpu if case.seed % 5 == 3 && settings.cpu_target.is_none() => run(
                 gridlane_cpu::rehearsal(&settings, ["avx512", "neon"][case.seed as usize % 2]),
                 &finished,
-                &sample,
+                &samples,
                 case.seed,
             ),
             Subject::Cpu => run(
                 gridlane_cpu::engine(&with_target_for(case.seed, settings)),
                 &finished,
-                &sample,
+                &samples,
                 case.seed,
             ),
             _ => run(
                 gridlane_interpreter::engine(&settings),
                 &with_maths_expanded(Kernel::clone(&finished))?,
-                &sample,
+                &samples,
                 case.seed,
             ),
         };
-        outcome
-            .and_then(|outcome| compare(&expected, &outcome))
+        outcomes
+            .and_then(|outcomes| compare_all(&samples[0].strains, &expected, &outcomes))
             .map_err(|difference| format!("{subject:?}: {difference}"))?;
     }
     Ok(())
 }
 
-pub(crate) fn reference(case: &Case) -> Result<Outcome, String> {
+/// The launch as generated and then under each strain, and what the interpreter makes of each.
+pub(crate) fn reference(case: &Case) -> Result<(Vec<Sample>, Vec<Outcome>), String> {
     let (built, sample) = (case.generate().builder.finish_as_built(), case.generate());
     let kernel =
         with_maths_expanded(built.map_err(|error| format!("the generator is wrong: {error}"))?)?;
-    let outcome = run(
-        gridlane_interpreter::engine(&settings(&sample)?),
-        &kernel,
-        &sample,
-        0,
-    )?;
-    match &outcome {
-        Err(error) if !(matches!(error, Error::Fault(_)) && kernel.options.checked) => {
-            Err(format!("the generator is wrong: {error}"))
-        }
-        _ => Ok(outcome),
+    let strained = (sample.strains.clone().into_iter()).map(|it| it.apply(case.generate()));
+    let samples = Vec::from_iter([sample].into_iter().chain(strained));
+    let engine = gridlane_interpreter::engine(&settings(&samples[0])?);
+    let outcomes = run(engine, &kernel, &samples, 0)?;
+    let is_foreseen = |error: &&Error| matches!(error, Error::Fault(_)) && kernel.options.checked;
+    let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    match errors.find(|error| !is_foreseen(error)) {
+        Some(error) => Err(format!("the generator is wrong: {error}")),
+        None => Ok((samples, outcomes)),
     }
+}
+
+fn compare_all(
+    strains: &[Strain],
+    expected: &[Outcome],
+    outcomes: &[Outcome],
+) -> Result<(), String> {
+    compare(&expected[0], &outcomes[0])?;
+    for (strain, pair) in strains.iter().zip(expected.iter().zip(outcomes).skip(1)) {
+        match pair {
+            (Err(Error::Fault(right)), Err(Error::Fault(found)))
+                if expected[0].is_ok()
+                    && strain.has_one_fault()
+                    && right.details != found.details =>
+            {
+                Err(format!("{found}, not {:?}", right.details))
+            }
+            (expected, outcome) => compare(expected, outcome),
+        }
+        .map_err(|difference| format!("with {strain:?}: {difference}"))?;
+    }
+    Ok(())
 }
 
 pub(crate) fn settings(sample: &Sample) -> Result<Settings, String> {
@@ -99,7 +122,7 @@ fn with_target_for(seed: u64, mut settings: Settings) -> Settings {
         "native"
     };
     #[cfg(target_arch = "x86_64")]
-    let targets = ["native", avx2, "native", "native", "sse2"];
+    let targets = ["native", avx2, avx2, "native", "sse2"];
     #[cfg(not(target_arch = "x86_64"))]
     let targets = ["native"];
     settings
@@ -168,16 +191,28 @@ fn dump(folder: &Path, listings: Vec<(&str, String)>) -> io::Result<()> {
 pub(crate) fn run(
     engine: Result<impl Engine, Error>,
     kernel: &Arc<Kernel>,
-    sample: &Sample,
+    samples: &[Sample],
     seed: u64,
-) -> Result<Outcome, String> {
+) -> Result<Vec<Outcome>, String> {
     let program = engine
         .and_then(|engine| engine.compile(kernel))
         .map_err(|error| error.to_string())?;
-    if let Some(folder) = settings(sample)?.dump {
+    if let Some(folder) = settings(&samples[0])?.dump {
         dump(&folder, program.listings()).map_err(|error| format!("GRIDLANE_DUMP: {error}"))?;
     }
     let mut rng = fastrand::Rng::with_seed(seed);
+    (samples
+        .iter()
+        .map(|sample| launch(&*program, kernel, sample, rng.fork())))
+    .collect()
+}
+
+fn launch(
+    program: &dyn Program,
+    kernel: &Kernel,
+    sample: &Sample,
+    mut rng: fastrand::Rng,
+) -> Result<Outcome, String> {
     let place = |data: &Data| Guarded::new(&data.to_bytes(), data.ty.bytes() as usize, &mut rng);
     let mut buffers: Vec<_> = sample.buffers.iter().map(place).collect();
     let mut scratch = Guarded::new(&vec![rng.u8(..); program.scratch_bytes()], 64, &mut rng);

@@ -2,7 +2,8 @@
 //!
 //! A [`Case`] stands for a kernel, its grid and its arguments. Every kernel ends, has no race, reads nothing unwritten,
 //! and has one right result, up to the bits of a NaN. [`check`] runs it, as built, on the interpreter, and compares each
-//! [`Subject`] with that. [`shrink`] cuts a failing case down.
+//! [`Subject`] with that, also with arguments that are just too small.
+//! [`shrink`] cuts a failing case down.
 
 mod check;
 mod generate;
@@ -83,6 +84,35 @@ pub struct Sample {
     pub scalars: Vec<u64>,
     /// What could be pruned, each before its own parts.
     pub parts: Vec<u32>,
+    strains: Vec<Strain>,
+}
+
+/// A change to the arguments of a checked kernel that may put an access out of range. Trying one costs no compilation.
+#[derive(Clone, Copy, Debug)]
+enum Strain {
+    /// Cuts a buffer short. If `by_one`, only its one index beyond the new end can fault.
+    Buffer {
+        binding: usize,
+        len: usize,
+        by_one: bool,
+    },
+    /// Moves an access down, so that only an index of -1 can fault.
+    Scalar { nth: usize, bits: u64 },
+}
+
+impl Strain {
+    fn apply(self, mut sample: Sample) -> Sample {
+        match self {
+            Self::Buffer { binding, len, .. } => sample.buffers[binding].elements.truncate(len),
+            Self::Scalar { nth, bits } => sample.scalars[nth] = bits,
+        }
+        sample
+    }
+
+    /// Whether all units that fault do so with the same details.
+    fn has_one_fault(self) -> bool {
+        !matches!(self, Self::Buffer { by_one: false, .. })
+    }
 }
 
 /// The contents of a buffer.

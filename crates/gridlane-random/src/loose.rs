@@ -45,7 +45,8 @@ pub fn bears_loose_floats(case: &Case, plane_dim: u32) -> bool {
     let kernel = case.generate().builder.finish().expect("it is valid");
     let outcome = |kernel: Kernel| {
         let engine = gridlane_interpreter::engine(&settings(&sample)?);
-        run(engine, &Arc::new(kernel), &sample, 0)
+        run(engine, &Arc::new(kernel), std::slice::from_ref(&sample), 0)
+            .map(|mut all| all.remove(0))
     };
     let exact = outcome(kernel.clone()).expect("the interpreter runs it");
     [-1.0, 0.0, 1.0].into_iter().all(|error| {

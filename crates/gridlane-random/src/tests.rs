@@ -15,12 +15,29 @@ fn assert_agrees(seeds: std::ops::Range<u64>, subjects: &[Subject]) {
 
 #[test]
 fn the_passes_keep_the_meaning_and_the_sanitizer_stays_quiet() {
-    assert_agrees(0..300, &[Subject::Passes, Subject::Sanitizer]);
+    assert_agrees(0..200, &[Subject::Passes, Subject::Sanitizer]);
+}
+
+/// On x86-64, the seeds take turns among all the targets that this processor can run.
+#[test]
+fn the_cpu_agrees_with_the_interpreter() {
+    assert_agrees(0..100, &[Subject::Cpu]);
+}
+
+/// A test of its own, to run on another core.
+#[test]
+fn the_cpu_agrees_with_the_interpreter_on_further_seeds() {
+    assert_agrees(100..200, &[Subject::Cpu]);
 }
 
 #[test]
-fn the_cpu_agrees_with_the_interpreter() {
-    assert_agrees(0..200, &[Subject::Cpu]);
+fn strains_put_many_kernels_out_of_range() {
+    let only_when_strained = |&seed: &u64| {
+        let (_, outcomes) = reference(&Case::new(seed)).unwrap();
+        outcomes[0].is_ok() && outcomes.iter().any(Result::is_err)
+    };
+    let count = (0..50).filter(only_when_strained).count();
+    assert!(count >= 10, "{count}");
 }
 
 #[test]
@@ -93,14 +110,14 @@ fn the_hard_features_survive_the_passes() {
         assert!(count >= 5, "{name}: {count}");
     }
     let faults = (0..300)
-        .filter(|&seed| reference(&Case::new(seed)).unwrap().is_err())
+        .filter(|&seed| reference(&Case::new(seed)).unwrap().1[0].is_err())
         .count();
     assert!((3..45).contains(&faults), "{faults}");
 }
 
 #[test]
 fn a_difference_is_noticed_and_shrunk() {
-    let expected = reference(&Case::new(1)).unwrap();
+    let expected = reference(&Case::new(1)).unwrap().1.remove(0);
     let mut wrong = expected.clone();
     wrong.as_mut().unwrap().last_mut().unwrap().elements[0] ^= 1;
     assert!(

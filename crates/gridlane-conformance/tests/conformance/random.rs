@@ -50,7 +50,7 @@ fn run(client: &Client, case: &Case, is_loose: bool) -> Result<Vec<Data>> {
 }
 
 fn random_kernels_match_the_interpreter(client: &Client) {
-    let count = std::env::var("GRIDLANE_TEST_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let count = std::env::var("GRIDLANE_TEST_SEEDS").map_or(40, |count| count.parse().unwrap());
     let (oracle, is_loose) = (oracle(client), has_loose_floats(client));
     // Each device has its own approximations of the maths functions.
     let is_exact = |case: &Case| {

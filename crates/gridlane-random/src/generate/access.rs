@@ -5,6 +5,7 @@ use gridlane_ir::{AtomicOp, BinaryOp, CompareOp, Memory, Ty, Value};
 use super::index::Index;
 use super::memory::{Area, COMMUTATIVE, Input, Local, Reach, Tally};
 use super::modes::Mode;
+use super::replace::Element;
 use super::{Generator, Spread};
 
 /// An element that a unit may touch, if `when` holds.
@@ -222,6 +223,27 @@ impl Generator<'_> {
         })
     }
 
+    /// Replaces an element that only this unit may touch here, and gives what it held as a `ty`.
+    pub(super) fn replace_any(&mut self, ty: Ty) -> Value {
+        let own = self.pick_area(|area| matches!(area.mode, Mode::Own { .. } | Mode::Leader(_)));
+        let local = self.pick_local().filter(|_| self.chance(40));
+        let wish = self.some_spread();
+        let (memory, held, permit) = match (local, own) {
+            (Some(it), _) => (it.memory, it.ty, self.any_of(it.memory, wish, 0, it.len)),
+            (_, Some(it)) => (it.memory, it.ty, self.permit(it, wish, 0)),
+            _ => return self.load(ty, Spread::Any, 0),
+        };
+        let element = Element {
+            memory,
+            index: permit.index,
+            ty: held,
+            takes_atomics: local.is_none(),
+        };
+        let new = self.value(held, Spread::Any, 0);
+        let old = self.if_permitted(permit, held, |this| this.replace(element, new));
+        self.convert(old, ty)
+    }
+
     /// Observes the long input at `index`, if that is in range.
     pub(super) fn observe_input(&mut self, index: Value) {
         let Input { memory, ty, .. } = self.inputs[1];
@@ -372,7 +394,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn observe_local(&mut self, local: Local) {
-        for at in 0..local.len.min(3) {
+        for at in 0..local.len {
             let index = self.b.usize(at);
             let value = self.b.load(local.memory, index, local.ty);
             self.observe(value);
@@ -419,6 +441,6 @@ impl Generator<'_> {
     }
 }
 
-fn is_atomic(ty: Ty) -> bool {
+pub(super) fn is_atomic(ty: Ty) -> bool {
     ty != Ty::Bool && !ty.is_half()
 }

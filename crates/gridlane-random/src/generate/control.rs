@@ -1,6 +1,6 @@
 //! Statements: branches, loops, scopes and the ways out of them.
 
-use gridlane_ir::{Axis, BinaryOp, CompareOp, FaultKind, Label, Position};
+use gridlane_ir::{Axis, BinaryOp, CompareOp, FaultKind, Label, Position, Ty};
 
 use super::modes::Mode;
 use super::{Generator, Held, Spread};
@@ -28,14 +28,12 @@ enum Statement {
     Store,
     StoreLocal,
     Tally,
-    Tickets,
     Plane,
     Assert,
     Break,
     Barrier,
     Tree,
-    Rows,
-    Butterflies,
+    Idiom,
     If,
     Loop,
     Steered,
@@ -99,19 +97,37 @@ impl Generator<'_> {
             (9, Statement::Store),
             (2, Statement::StoreLocal),
             (5 * atomics, Statement::Tally),
-            (atomics, Statement::Tickets),
             (5 * planes, Statement::Plane),
             (faults, Statement::Assert),
             (if self.loops > 0 { 7 } else { 3 }, Statement::Break),
             (12 * collective, Statement::Barrier),
             (collective, Statement::Tree),
-            (collective, Statement::Butterflies),
-            (
-                2 * u32::from(self.loops == 0 && self.all_units() < 600),
-                Statement::Rows,
-            ),
+            (7, Statement::Idiom),
         ]);
         self.statement(statement, 0);
+    }
+
+    /// One of the patterns that statements drawn one by one would hardly ever form.
+    pub(super) fn idiom(&mut self) {
+        let [collective, planes, atomics] =
+            [self.collective, self.features.planes, self.features.atomics].map(u32::from);
+        let has_room = u32::from(self.loops == 0 && self.all_units() < 600);
+        let choices: [(u32, fn(&mut Self)); _] = [
+            (6, Self::take_element),
+            (8, Self::touch_both_ends),
+            (6, Self::compute_at_edges),
+            (1 + collective, Self::rotate_variables),
+            (2, Self::store_structs),
+            (1, Self::report_for_the_cube),
+            (2, Self::tick_until_the_end),
+            (3 * collective, Self::tick_in_first_units),
+            (4 * has_room, Self::walk_rows),
+            (6 * atomics, Self::draw_tickets),
+            (5 * planes, Self::thin_plane),
+            (2 * collective, Self::butterflies),
+            (2 * collective, Self::steer_after_parting),
+        ];
+        self.weighted(&choices)(self);
     }
 
     fn compound(&mut self, size: usize) {
@@ -141,7 +157,6 @@ impl Generator<'_> {
             Statement::Store => self.assign(),
             Statement::StoreLocal => self.store_local(),
             Statement::Tally => self.update_tally(),
-            Statement::Tickets => self.draw_tickets(),
             Statement::Plane => {
                 let ty = self.any_type();
                 let value = self.plane(ty, 1);
@@ -159,8 +174,7 @@ impl Generator<'_> {
                 let total = self.reduce_in_a_tree();
                 self.name(Held::Value(total), Spread::Uniform, None);
             }
-            Statement::Rows => self.walk_rows(),
-            Statement::Butterflies => self.butterflies(),
+            Statement::Idiom => self.idiom(),
             Statement::If => self.branches(size),
             Statement::Loop => self.counted_loop(size),
             Statement::FirstUnits => self.first_units(size),
@@ -304,14 +318,41 @@ impl Generator<'_> {
         }
     }
 
+    /// A variable changes just before units leave a scope one by one, and then steers a barrier.
+    fn steer_after_parting(&mut self) {
+        let ty = self.any_type();
+        let first = self.value(ty, Spread::Uniform, 0);
+        let variable = self.b.variable_from(first);
+        self.name(Held::Variable(variable), Spread::Uniform, None);
+        let label = self.b.begin_scope();
+        self.enter(label, true);
+        self.part(|this| this.last_barriers(this.targets.len() - 1, 1));
+        self.targets.pop();
+        self.nested(false, |this| {
+            let unit = this.unit_pos().value;
+            this.observe(unit);
+        });
+        self.b.end_scope();
+        let last = self.b.get(variable);
+        let cond = self.convert(last, Ty::Bool);
+        self.b.begin_if(cond);
+        self.nested(true, Self::exchange);
+        self.b.end_if();
+    }
+
     /// A branch or scope that holds the last barrier of the targets from `first` on. After it, still inside, units
     /// leave any of those one by one.
     fn last_barriers(&mut self, first: usize, depth: u32) {
         let arm = |this: &mut Self| {
             let (targets, modes) = (this.targets.clone(), this.modes());
             this.block(|this| {
-                this.part(Self::exchange);
+                if this.chance(75) {
+                    this.part(Self::exchange);
+                }
                 this.restore(&modes);
+                if this.chance(75) {
+                    this.part(Self::assign_steering);
+                }
                 if depth > 0 && this.chance(50) {
                     this.part(|this| this.last_barriers(first, depth - 1));
                 }

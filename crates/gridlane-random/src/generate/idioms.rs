@@ -3,42 +3,57 @@
 use gridlane_ir::{AtomicOp, BinaryOp, CompareOp, Ty, Value};
 
 use super::index::Index;
-use super::memory::{Area, Input, Reach};
-use super::modes::Mode;
+use super::memory::{Area, COMMUTATIVE, Input, Reach};
+use super::modes::{Mode, Order};
 use super::{Generator, Spread};
 
 impl Generator<'_> {
-    /// Units draw numbers from a counter. Who gets which is open, but the sum of their squares is not.
+    /// Units update a few counters. Who gets which old value is open, but their steps join up: the sum over all of
+    /// them of how a hash changed is the difference between the hashes of the last value and the first.
     pub(super) fn draw_tickets(&mut self) {
-        let counts = self.buffer("tickets", Ty::U32, 2, true, |_| 0);
-        let (first, second, one) = (
-            self.b.usize(0),
-            self.b.usize(1),
-            self.b.constant(Ty::U32, 1),
-        );
-        let mut counter = counts;
-        if self.collective && self.chance(60) {
-            counter = self.b.shared("counter", Ty::U32, 1);
+        let (any, len) = (self.int_type(), self.one_of(&[1, 1, 2, 4]));
+        let ty = self.one_of(&[Ty::U32, Ty::I32, any]);
+        let sum = self.output("sum", Ty::U32, 1);
+        let counters = if self.collective && self.chance(60) {
+            let (counters, start) = (self.b.shared("counters", ty, len), self.constant(ty));
             self.b.barrier();
-            self.by_unit_0(|this| this.b.store(counter, first, one));
+            self.by_unit_0(|this| {
+                for at in 0..len {
+                    let index = this.b.usize(at);
+                    this.b.store(counters, index, start);
+                }
+            });
             self.b.barrier();
-        }
-        let wanted = self.condition(Spread::Any);
-        self.b.begin_if(wanted);
-        let ticket = self.checked_atomic(
-            counter,
-            first,
-            Ty::U32,
-            AtomicOp::Update(BinaryOp::Add, one),
-        );
-        let square = self.b.binary(BinaryOp::Mul, ticket, ticket);
-        self.checked_atomic(
-            counts,
-            second,
-            Ty::U32,
-            AtomicOp::Update(BinaryOp::Add, square),
-        );
-        self.b.end_if();
+            counters
+        } else {
+            self.output("counters", ty, len)
+        };
+        let ops = self.one_of(&[3, 5, COMMUTATIVE.len()]);
+        let (op, wish) = (self.one_of(&COMMUTATIVE[..ops]), self.some_spread());
+        let index = self.small(wish, len - 1);
+        let step = self.value(ty, Spread::Any, 0);
+        self.maybe_if(|this| {
+            let old = this.checked_atomic(counters, index, ty, AtomicOp::Update(op, step));
+            let new = this.b.binary(op, old, step);
+            let [old, new] = [old, new].map(|value| {
+                let low = this.b.cast(value, Ty::U32);
+                let odd = this.with_constant(BinaryOp::Xor, low, 0x9e37_79b9);
+                this.b.binary(BinaryOp::Mul, low, odd)
+            });
+            let (change, first) = (this.b.binary(BinaryOp::Sub, new, old), this.b.usize(0));
+            this.checked_atomic(sum, first, Ty::U32, AtomicOp::Update(BinaryOp::Add, change));
+        });
+    }
+
+    /// Fills a buffer of structs.
+    pub(super) fn store_structs(&mut self) {
+        let (ty, slots) = (self.number_type(), self.one_of(&[2, 2, 3, 4, 5, 8]));
+        let mut area = self.area(Reach::Grid { short: false }, ty, slots);
+        area.mode = Mode::Own {
+            order: Order::Same,
+            in_rows: false,
+        };
+        self.maybe_if(|this| this.store_fields(area));
     }
 
     /// Stores all of a unit's elements in any order, as for a struct, or just fails to.

@@ -165,4 +165,34 @@ impl Generator<'_> {
         self.targets.pop();
         self.b.end_loop();
     }
+
+    /// Variables take each other's values in each round, across a barrier if there may be one.
+    pub(super) fn rotate_variables(&mut self) {
+        let ty = self.number_type();
+        let variables = Vec::from_iter((0..self.rng.u64(2..=3)).map(|nth| {
+            let (own, nth) = (self.own_value(ty), self.b.usize(nth));
+            let nth = self.b.cast(nth, ty);
+            let first = self.b.binary(BinaryOp::Add, own, nth);
+            self.b.variable_from(first)
+        }));
+        let (together, count) = (self.collective, self.rng.u64(1..=3));
+        let rounds = match together {
+            true => self.argument(Ty::Usize, count),
+            false => self.small(Spread::Any, 3),
+        };
+        self.count_to(rounds, |this, _| {
+            if together {
+                this.b.barrier();
+            }
+            let mut values = Vec::from_iter(variables.iter().map(|&it| this.b.get(it)));
+            values.rotate_left(1);
+            for (&variable, value) in variables.iter().zip(values) {
+                this.b.set(variable, value);
+            }
+        });
+        for variable in variables {
+            let last = self.b.get(variable);
+            self.observe(last);
+        }
+    }
 }

@@ -7,7 +7,7 @@ use gridlane_ir::{BinaryOp, Memory, Ty};
 
 use super::modes::Mode;
 use super::{Generator, Spread};
-use crate::Data;
+use crate::{Data, Strain};
 
 pub(super) const COMMUTATIVE: [BinaryOp; 8] = [
     BinaryOp::Add,
@@ -85,6 +85,15 @@ impl Generator<'_> {
             elements,
         });
         self.b.buffer_arg(name, ty.bytes(), ty.bytes(), writable)
+    }
+
+    /// Has the kernel run again with only `len` elements there. Every access to them must be checked.
+    pub(super) fn strain_last_buffer(&mut self, len: u64, by_one: bool) {
+        self.strains.push(Strain::Buffer {
+            binding: self.buffers.len() - 1,
+            len: len as usize,
+            by_one,
+        });
     }
 
     pub(super) fn output(&mut self, name: &str, ty: Ty, len: u64) -> Memory {
@@ -187,6 +196,12 @@ impl Generator<'_> {
             self.one_of(&[5, 6, 8, 16, 17])
         };
         let slots = self.one_of(&[1, 1, 1, 1, 2, 2, 3, 4, wide]);
+        let area = self.area(reach, ty, slots);
+        self.areas.push(area);
+    }
+
+    /// A new area. Unless it joins the others, each unit keeps its elements for good.
+    pub(super) fn area(&mut self, reach: Reach, ty: Ty, slots: u64) -> Area {
         let missing = if reach == (Reach::Grid { short: true }) {
             self.rng.u64(..=self.units())
         } else {
@@ -212,26 +227,28 @@ impl Generator<'_> {
                 self.checked_store(memory, index, value);
             }
         }
-        self.areas.push(area);
+        area
     }
 
     pub(super) fn declare_local(&mut self) {
-        let (ty, len, spread) = (
-            self.any_type(),
-            self.one_of(&[1, 2, 2, 3, 4, 5]),
-            self.some_spread(),
-        );
+        let ty = self.any_type();
+        let local = self.local(ty);
+        self.locals.push(local);
+    }
+
+    pub(super) fn local(&mut self, ty: Ty) -> Local {
+        let (len, spread) = (self.one_of(&[1, 2, 2, 3, 4, 5]), self.some_spread());
         let values = [self.value(ty, spread, 0), self.constant(ty)];
         let memory = self.b.local("local", ty, len);
         for at in 0..len {
             let index = self.b.usize(at);
             self.b.store(memory, index, values[at as usize % 2]);
         }
-        self.locals.push(Local {
+        Local {
             id: self.rng.u64(..),
             memory,
             ty,
             len,
-        });
+        }
     }
 }

@@ -8,11 +8,14 @@
 
 mod access;
 mod control;
+mod edges;
 mod idioms;
 mod index;
 mod loops;
 mod memory;
 mod modes;
+mod partial;
+mod replace;
 mod rows;
 mod values;
 mod variables;
@@ -24,7 +27,7 @@ use gridlane_ir::{BinaryOp, Builder, CompareOp, Options, SourceLoc, Ty, Value, V
 
 use self::control::Target;
 use self::memory::{Area, Input, Local, Tally};
-use crate::{Case, Data, Sample};
+use crate::{Case, Data, Sample, Strain};
 
 const INTS: [Ty; 10] = [
     Ty::U32,
@@ -91,6 +94,7 @@ struct Generator<'a> {
     cube_count: [u32; 3],
     buffers: Vec<Data>,
     scalars: Vec<u64>,
+    strains: Vec<Strain>,
     names: Vec<Name>,
     inputs: Vec<Input>,
     areas: Vec<Area>,
@@ -176,6 +180,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         cube_count,
         buffers: Vec::new(),
         scalars: Vec::new(),
+        strains: Vec::new(),
         names: Vec::new(),
         inputs: Vec::new(),
         areas: Vec::new(),
@@ -192,6 +197,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         buffers,
         scalars,
         parts,
+        strains,
         ..
     } = generator;
     Sample {
@@ -201,6 +207,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         buffers,
         scalars,
         parts,
+        strains: if checked { strains } else { Vec::new() },
     }
 }
 
@@ -257,10 +264,10 @@ impl Generator<'_> {
         self.declare_memories();
         let digests = self.output("digests", Ty::U32, self.all_units());
         // A wide grid is there to try the loop over cubes, which differs for simple kernels.
-        let size = if self.cube_count[0] > 16 {
-            self.rng.usize(1..=3)
+        let (idioms, size) = if self.cube_count[0] > 16 {
+            (self.rng.usize(..=1), self.rng.usize(1..=3))
         } else {
-            self.rng.usize(4..=13)
+            (self.rng.usize(1..=5), self.rng.usize(4..=13))
         };
         if self.features.overruns && self.chance(60) {
             self.part(|this| {
@@ -280,6 +287,10 @@ impl Generator<'_> {
             this.checked_store(digests, unit, digest);
         };
         self.collective = self.features.barriers;
+        // Much of what follows is in branches that few units take. Here every unit runs them.
+        for _ in 0..idioms {
+            self.part(|this| this.nested(true, Self::idiom));
+        }
         self.scope(size, |this| {
             if stored_inside {
                 store(this)
@@ -450,9 +461,13 @@ impl Generator<'_> {
         if self.chance(65) {
             return self.with_constant(op, a, bits);
         }
-        self.scalars.push(bits & ty.mask());
-        let number = self.b.scalar_arg(ty);
+        let number = self.argument(ty, bits);
         self.b.binary(op, a, number)
+    }
+
+    fn argument(&mut self, ty: Ty, bits: u64) -> Value {
+        self.scalars.push(bits & ty.mask());
+        self.b.scalar_arg(ty)
     }
 
     fn compare_constant(&mut self, op: CompareOp, a: Value, bits: u64) -> Value {

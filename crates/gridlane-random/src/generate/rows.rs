@@ -5,7 +5,7 @@ use gridlane_ir::{BinaryOp, CompareOp, Ty, Value};
 use super::{Generator, Spread};
 
 impl Generator<'_> {
-    fn count_to(&mut self, end: Value, body: impl FnOnce(&mut Self, Value)) {
+    pub(super) fn count_to(&mut self, end: Value, body: impl FnOnce(&mut Self, Value)) {
         let zero = self.b.constant(self.b.ty(end), 0);
         let counter = self.b.variable_from(zero);
         let label = self.b.begin_loop();
@@ -18,9 +18,9 @@ impl Generator<'_> {
         self.b.end_loop();
     }
 
-    fn maybe_if(&mut self, body: impl FnOnce(&mut Self)) {
+    pub(super) fn maybe_if(&mut self, body: impl FnOnce(&mut Self)) {
         let wanted = if self.chance(40) {
-            self.condition(Spread::Any)
+            self.parting_condition()
         } else {
             self.b.bool(true)
         };
@@ -31,16 +31,26 @@ impl Generator<'_> {
 
     /// Each unit reads along a row of its own, several times and from several starts.
     pub(super) fn walk_rows(&mut self) {
-        let (ty, pitch) = (self.number_type(), self.one_of(&[1, 3, 5, 17, 35]));
+        let (ty, pitch) = (
+            self.number_type(),
+            self.one_of(&[1, 3, 5, 15, 16, 16, 16, 17, 35]),
+        );
         let len = self.units() * pitch + self.one_of(&[3, 3, 18, 40]);
         let memory = self.buffer("rows", ty, len, false, |this| this.bits(ty));
+        for slack in 0..3 {
+            self.strain_last_buffer(self.units() * pitch + slack - 1, false);
+        }
         let counter = self.one_of(&[Ty::Usize, Ty::Usize, Ty::U32, Ty::I32]);
         let (unit, zero) = (self.unit_pos().value, self.b.constant(counter, 0));
         let unit = self.b.cast(unit, counter);
         let row = self.with_number(BinaryOp::Mul, unit, pitch);
         let passes = self.with_number(BinaryOp::Add, zero, 2);
         let overrun = u64::from(self.features.overruns && self.chance(20));
-        let rounds = self.with_number(BinaryOp::Add, zero, pitch + overrun);
+        // A loop of known length is mostly unrolled.
+        let rounds = match self.chance(80) {
+            true => self.argument(counter, pitch + overrun),
+            false => self.b.constant(counter, pitch + overrun),
+        };
         let spread = self.one_of(&[Spread::Any, Spread::Uniform]);
         self.count_to(passes, |this, pass| {
             let shift = this.small(spread, 3);

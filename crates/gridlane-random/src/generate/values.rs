@@ -15,6 +15,8 @@ const COMPARISONS: [CompareOp; 8] = [
     CompareOp::Ne,
 ];
 
+type Arm<'a, G> = Box<dyn FnOnce(&mut G) -> Value + 'a>;
+
 #[derive(Clone, Copy)]
 enum Form {
     Leaf,
@@ -28,6 +30,8 @@ enum Form {
     Bitcast,
     Plane,
     Maths,
+    Replace,
+    Edge,
 }
 
 impl Generator<'_> {
@@ -58,6 +62,7 @@ impl Generator<'_> {
                 (self.rng.f64() - 0.5) * 20.0,
                 f64::from(self.rng.i32(-8..=8)) / 2.0,
             );
+            let limit = 2f64.powi(self.one_of(&[7, 8, 15, 16, 31, 32, 63, 64]));
             let edge = self.one_of(&[
                 -0.0,
                 f64::INFINITY,
@@ -71,6 +76,8 @@ impl Generator<'_> {
                 1e19,
                 1e-40,
                 0.49999997,
+                limit,
+                -limit,
             ]);
             self.weighted(&[
                 (10, ty.encode_float(plain)),
@@ -155,6 +162,24 @@ impl Generator<'_> {
 
     pub(super) fn condition(&mut self, spread: Spread) -> Value {
         self.value(Ty::Bool, spread, 1)
+    }
+
+    /// A condition on which the units of a plane mostly do differ.
+    pub(super) fn parting_condition(&mut self) -> Value {
+        let number = match self.rng.u32(..5) {
+            0 => return self.condition(Spread::Any),
+            1 | 2 => self.unit_pos().value,
+            _ => {
+                let (smalls, at) = (self.inputs[0], self.absolute_pos().value);
+                self.checked_load(smalls.memory, at, smalls.ty)
+            }
+        };
+        let (period, op) = (
+            self.one_of(&[2, 3, 5]),
+            self.one_of(&[CompareOp::Eq, CompareOp::Ne]),
+        );
+        let phase = self.with_constant(BinaryOp::Rem, number, period);
+        self.compare_constant(op, phase, 0)
     }
 
     /// An operand: now and then uniform though it need not be.
@@ -262,6 +287,8 @@ impl Generator<'_> {
             (1, Form::Bitcast),
             (8 * planes, Form::Plane),
             (5 * maths, Form::Maths),
+            (3 * u32::from(spread == Spread::Any), Form::Replace),
+            (u32::from(ty.is_int()), Form::Edge),
         ];
         match self.weighted(
             &forms[..if depth == 0 {
@@ -326,6 +353,8 @@ impl Generator<'_> {
             }
             Form::Plane => self.plane(ty, depth),
             Form::Maths => self.maths(ty, spread, depth),
+            Form::Replace => self.replace_any(ty),
+            Form::Edge => self.near_an_edge(ty, spread),
         }
     }
 
@@ -390,11 +419,20 @@ impl Generator<'_> {
         otherwise: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
         let result = self.b.variable(ty);
+        let mut arms: [Arm<'_, Self>; 2] = [Box::new(then), Box::new(otherwise)];
+        // The second arm's value is merged with the first's, so the two are not compiled alike.
+        let cond = if self.chance(50) {
+            arms.reverse();
+            self.b.unary(UnaryOp::Not, cond)
+        } else {
+            cond
+        };
+        let [first, second] = arms;
         self.b.begin_if(cond);
-        let value = then(self);
+        let value = first(self);
         self.b.set(result, value);
         self.b.begin_else();
-        let value = otherwise(self);
+        let value = second(self);
         self.b.set(result, value);
         self.b.end_if();
         self.b.get(result)

@@ -80,6 +80,20 @@ impl Generator<'_> {
         self.b.set(b, new_b);
     }
 
+    /// Changes the newest variable that barriers may depend on.
+    pub(super) fn assign_steering(&mut self) {
+        let steering = |name: &Name| match name.held {
+            Held::Variable(variable) if name.steers => Some(variable),
+            _ => None,
+        };
+        if let Some(variable) = self.names.iter().rev().find_map(steering) {
+            let (old, op) = (self.b.get(variable), self.arithmetic(variable.ty()));
+            let operand = self.value(variable.ty(), Spread::Uniform, 0);
+            let new = self.b.binary(op, old, operand);
+            self.b.set(variable, new);
+        }
+    }
+
     pub(super) fn assign(&mut self) {
         let Some((name, variable)) = self.pick_variable(|_| true) else {
             let ty = self.any_type();
