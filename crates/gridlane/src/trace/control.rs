@@ -360,13 +360,6 @@ impl Tracer {
         self.ir
             .require(condition, FaultKind::Assertion(message.into()), None);
     }
-
-    /// A faulted unit still goes on to every barrier, so this leaves no region of the IR.
-    pub(super) fn panic<T>(&mut self, message: &str) -> Flow<T> {
-        let never = self.ir.bool(false);
-        self.assert(never, message);
-        Err(Stop::Diverged)
-    }
 }
 
 /// The numbers that a loop runs through.

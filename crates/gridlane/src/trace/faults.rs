@@ -43,10 +43,35 @@ impl Tracer {
         Ok(Value::unit())
     }
 
+    /// A faulted unit still goes on to every barrier, so this leaves no region of the IR.
     pub(super) fn panic_expression(&mut self, at: At, message: &Message) -> Flow {
         let never = self.ir.bool(false);
         self.fault_unless(at, never, "panicked: ", message, None);
         Err(Stop::Diverged)
+    }
+
+    /// The check of `unwrap`, or of `expect` with this text, on a `Result` with this error or an `Option`.
+    pub(super) fn unwrap_check(
+        &mut self,
+        present: Id,
+        ty: &str,
+        text: &Value,
+        error: Option<&Value>,
+    ) {
+        let text = self.referent(text.clone()).unwrap_or(Value::Absent);
+        let plain = text.text().map_or_else(
+            || format!("`unwrap` was called on an empty or failed `{ty}`"),
+            str::to_owned,
+        );
+        match error.filter(|error| !self.is_constant(error) && self.type_of(error).is_some()) {
+            Some(error) if self.ir.as_const(present) != Some(1) => {
+                self.assert_showing(present, &plain, &mut |this, filled| {
+                    filled.text(&format!("{plain}: "));
+                    this.fill_hole(filled, Some(error), "?", "..");
+                });
+            }
+            _ => self.assert(present, &plain),
+        }
     }
 
     /// Evaluates a comparison, and gives its two sides as well, unless the host made it.

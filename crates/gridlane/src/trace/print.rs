@@ -173,6 +173,14 @@ impl Shown {
     }
 }
 
+impl Value {
+    /// The string that it is, which only the host can have.
+    pub(super) fn text(&self) -> Option<&str> {
+        let owned = || self.host::<String>().map(String::as_str);
+        self.host::<&str>().copied().or_else(owned)
+    }
+}
+
 impl Tracer {
     pub(super) fn print(&mut self, pieces: &[Piece], values: &[Value], types: &[Slot]) -> Flow {
         // The IR cannot tell one from a `u32`.
@@ -213,11 +221,7 @@ impl Tracer {
         held: bool,
         arguments: &mut Vec<Id>,
     ) -> Flow<Shown> {
-        if let Some(text) = value
-            .host::<&str>()
-            .copied()
-            .or_else(|| value.host::<String>().map(String::as_str))
-        {
+        if let Some(text) = value.text() {
             let cut: String = text
                 .chars()
                 .take(spec.precision.unwrap_or(usize::MAX))

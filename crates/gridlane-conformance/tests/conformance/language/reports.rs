@@ -217,6 +217,8 @@ fn asserts(x: &[u32], out: &mut [u32], which: u32, #[comptime] name: &str) {
     match case {
         9 => panic!("{{{mine:03}}} {:?}", (i, [far, 1])),
         10 => unreachable!("{point:?}"),
+        11 => out[i] = x.get(99).copied().expect(name),
+        12 => out[i] = (if mine < 15 { Ok(mine) } else { Err(point.y) }).unwrap(),
         _ => out[i] = mine,
     }
 }
@@ -244,6 +246,8 @@ fn an_assertion_shows_its_values(client: &Client) -> Result<()> {
         "16 3.75",
         "panicked: {015} (5, [18446744073709551610, 1])",
         "Point { x: 3.75, y: -5 }",
+        "ten",
+        "`Result`: -5",
     ];
     for (which, ending) in (1..).zip(endings) {
         launch(&mut client.zeros(10)?, which)?;

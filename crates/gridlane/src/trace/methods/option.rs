@@ -5,7 +5,7 @@ use gridlane_ir::UnaryOp;
 use crate::trace::place::Place;
 use crate::trace::ty::Shape;
 use crate::trace::value::Value;
-use crate::trace::{Flow, Tracer};
+use crate::trace::{Flow, Stop, Tracer};
 
 impl Tracer {
     pub(super) fn option_method(
@@ -47,15 +47,15 @@ impl Tracer {
                 return self.write(place, none).map(|()| whole.clone());
             }
             "unwrap" | "expect" => {
-                let message = last().host::<&str>().map_or_else(
-                    || format!("`unwrap` was called on an empty or failed `{}`", shape.name),
-                    |text| text.to_string(),
-                );
-                if matches!(held, Value::Absent) {
-                    return self.panic(&message);
-                }
-                self.assert(present, &message);
-                return Ok(held);
+                let error = shape
+                    .variant_named("Err")
+                    .map(|it| &parts[shape.parts_of(it).start]);
+                self.unwrap_check(present, shape.name, &last(), error);
+                return if matches!(held, Value::Absent) {
+                    Err(Stop::Diverged)
+                } else {
+                    Ok(held)
+                };
             }
             _ => {}
         }
