@@ -38,12 +38,16 @@ pub(crate) fn expand(input: TokenStream) -> syn::Result<TokenStream> {
     let (names, parameters): (Vec<_>, Vec<_>) = captured.into_iter().unzip();
     let signature = Ident::new("signature", Span::mixed_site());
     let copy = quote!(#(let #names = #names.never();)* __gl::#tie(#signature, #copy););
+    let audit = lowerer.audit(
+        expr.clone(),
+        |closure| quote!(#(let #names = #names.never();)* __gl::#tie(#signature, #closure)),
+    );
     let description = lowerer.finish(
         "closure".into(),
         gridlane_syntax::Receiver::Value,
         parameters,
         body,
-        copy,
+        [audit, copy],
     )?;
     let captures = names
         .iter()
@@ -52,7 +56,8 @@ pub(crate) fn expand(input: TokenStream) -> syn::Result<TokenStream> {
     let quiet = twin::quiet();
     Ok(quote! {
         ::gridlane::DeviceFn::__new(&#captures, |#signature| {
-            ::gridlane::__private::#tie(#signature, #kept);
+            #[allow(unstable_name_collisions)]
+            let () = ::gridlane::__private::#tie(#signature, #kept);
             #quiet
             let description = {
                 #(let #names = ::gridlane::__private::Slot::of(&#names);)*

@@ -5,6 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Fields, Generics, Member, Type, WherePredicate};
 
+use crate::derived::Derived;
 use crate::twin::quiet;
 use crate::types::{mentions, name_of};
 
@@ -87,7 +88,6 @@ pub(crate) fn device_type(input: &DeriveInput) -> syn::Result<TokenStream> {
     let inside =
         input.generics.lifetimes().next().is_some() || types.any(|ty| mentions(ty, "Shared"));
     let plain = (!inside).then(|| plain_data(input, &variants));
-    let predicates = clause.iter().flat_map(|clause| &clause.predicates);
     Ok(quote! {
         #quiet
         const _: () = {
@@ -95,15 +95,7 @@ pub(crate) fn device_type(input: &DeriveInput) -> syn::Result<TokenStream> {
             #shape
             #plain
 
-            // With `for`, a bound that never holds is no error.
-            impl #generics __gl::Cloner for #name #arguments
-            where #(#predicates,)* for<'__any> Self: ::core::clone::Clone
-            {
-                fn name() -> &'static str {
-                    use ::core::clone::Clone as _;
-                    ::core::any::type_name_of_val(&Self::clone)
-                }
-            }
+            impl #generics __gl::twins::__by_path::Compound for #name #arguments #clause {}
 
             // Kernels would not run these, so having one is a conflict with the blanket `impl`.
             trait DeviceTypesCannotImplementDrop {}
@@ -116,18 +108,47 @@ pub(crate) fn device_type(input: &DeriveInput) -> syn::Result<TokenStream> {
     })
 }
 
+/// The discriminant of each variant, which is what a derived order goes by.
+fn discriminants(input: &DeriveInput) -> Vec<TokenStream> {
+    let Data::Enum(data) = &input.data else {
+        return vec![quote!(0)];
+    };
+    let has_representation = |name: &&str| {
+        let mut attributes = input.attrs.iter();
+        attributes.any(|it| it.path().is_ident("repr") && mentions(it, name))
+    };
+    let integers = [
+        "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128",
+    ];
+    let ty = format_ident!(
+        "{}",
+        integers
+            .into_iter()
+            .find(has_representation)
+            .unwrap_or("isize")
+    );
+    let (mut base, mut step) = (quote!(0), -1i128);
+    let each = data.variants.iter().map(|variant| {
+        step += 1;
+        if let Some((_, value)) = &variant.discriminant {
+            (base, step) = (quote!(#value), 0);
+        }
+        quote!(::core::convert::identity::<#ty>(#base) as i128 + #step)
+    });
+    each.collect()
+}
+
 fn shape(input: &DeriveInput, variants: &[Variant]) -> TokenStream {
     let (name, text) = (&input.ident, name_of(&input.ident));
     let (generics, arguments, clause) = input.generics.split_for_impl();
     let is_enum = matches!(input.data, Data::Enum(_));
     let castable = matches!(&input.data, Data::Enum(data)
         if data.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit)));
-    let described = variants.iter().map(|Variant { name, path, members, .. }| {
+    let described = variants.iter().zip(discriminants(input)).map(|(Variant { name, members, .. }, discriminant)| {
         let fields = members.iter().map(|member| match member {
             Member::Named(name) => name_of(name),
             Member::Unnamed(index) => index.index.to_string(),
         });
-        let discriminant = if castable { quote!(#path as i128) } else { quote!(0) };
         quote!(__gl::Variant { name: #name, fields: &[#(#fields),*], discriminant: #discriminant })
     });
     let compare = if castable {
@@ -136,23 +157,31 @@ fn shape(input: &DeriveInput, variants: &[Variant]) -> TokenStream {
             use __gl::probes::*;
             let all = [#(#paths),*];
             let pair = __gl::Pair(&all[left], &all[right]);
-            ((&pair).equal(), (&pair).order())
+            __gl::Comparison { equal: (&pair).equal(), partial: (&pair).order(), total: (&pair).total() }
         })
     } else {
-        quote!(|_, _| (::core::option::Option::None, ::core::option::Option::None))
+        quote!(|_, _| __gl::Comparison::NONE)
     };
+    let derived = Derived::of(input);
+    let [equal, partial, total, clone] =
+        ["PartialEq", "PartialOrd", "Ord", "Clone"].map(|name| derived.has(name));
+    let unknown = !derived.known;
     quote! {
-        impl #generics #name #arguments #clause {
-            #[doc(hidden)]
-            pub const __DERIVED: bool = true;
-        }
+        use ::gridlane::rules::Shaped as _;
+        use __gl::probes::__NotCopy as _;
 
-        impl #generics __gl::Shaped for #name #arguments #clause {
+        impl #generics ::gridlane::rules::Shaped for #name #arguments #clause {
             const SHAPE: &'static __gl::Shape = &__gl::Shape {
                 name: #text,
                 is_enum: #is_enum,
+                is_standard: false,
                 variants: &[#(#described),*],
-                fieldwise_eq: Self::__FIELDWISE_EQ,
+                fieldwise: __gl::Fieldwise {
+                    eq: #equal || Self::__FIELDWISE_EQ,
+                    partial_cmp: #partial,
+                    cmp: #total,
+                    clone: #clone || (#unknown && __gl::Slot::<Self>::IS_COPY),
+                },
                 compare: #compare,
             };
         }

@@ -6,7 +6,7 @@ use syn::{Attribute, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, TraitItem};
 
 use crate::twin::{self, Context};
 use crate::types::{first_type_argument, last_name, mentions};
-use crate::{hiding, prepare};
+use crate::{lookup, prepare};
 
 /// Traits of the standard library that kernels reach through an operator or a conversion.
 const OVERLOADS: [&str; 24] = [
@@ -112,6 +112,12 @@ pub(crate) fn free_function(
 
 /// One method of an `impl` block that is not marked as a whole.
 fn method(mut function: ItemFn, errors: &mut Vec<syn::Error>) -> TokenStream {
+    // A trait would not know of it, so a visibility keeps it out of one.
+    let visibility = match &function.vis {
+        syn::Visibility::Inherited => quote!(pub(self)),
+        visibility => visibility.to_token_stream(),
+    };
+    let lookups = lookup::of_device_method(&[], &mut function.attrs, &function.sig, &visibility);
     let (attributes, signature, body) =
         (&mut function.attrs, &mut function.sig, &mut *function.block);
     let twin = member(
@@ -122,7 +128,7 @@ fn method(mut function: ItemFn, errors: &mut Vec<syn::Error>) -> TokenStream {
         Some(body),
         errors,
     );
-    quote!(#function #twin)
+    quote!(#function #twin #lookups)
 }
 
 /// Prepares a method in place, and gives its twin.
@@ -150,21 +156,30 @@ fn member(
     quote!(#(#conditions)* #[doc(hidden)] #quiet #visibility #twin)
 }
 
-/// An item that only `#[device]` supplies. Without it, a plain `impl` could override a provided
+/// A constant that only `#[device]` sets. Without it, a plain `impl` could override a provided
 /// method and leave kernels running the default.
 fn marker() -> Ident {
-    Ident::new("THIS_IMPL_NEEDS_THE_DEVICE_ATTRIBUTE", Span::call_site())
+    Ident::new("__IS_DEVICE", Span::call_site())
 }
 
 fn trait_definition(mut definition: ItemTrait, errors: &mut Vec<syn::Error>) -> TokenStream {
+    let (marker, name) = (marker(), &definition.ident);
+    let (_, arguments, _) = definition.generics.split_for_impl();
+    let is_device = quote!(<Self as #name #arguments>::#marker);
     let context = Context {
         generics: Some(&definition.generics),
-        ..Context::default()
+        self_type: None,
+        is_device: Some(&is_device),
     };
-    let marker = marker();
-    let mut twins = quote!(#[doc(hidden)] #[allow(dead_code)] const #marker: (););
+    let mut twins = quote!(#[doc(hidden)] #[allow(dead_code)] const #marker: bool = false;);
     for item in &mut definition.items {
         if let TraitItem::Fn(method) = item {
+            twins.extend(lookup::of_device_method(
+                &definition.attrs,
+                &mut method.attrs,
+                &method.sig,
+                &quote!(),
+            ));
             let body = method.default.as_mut();
             twins.extend(member(
                 context,
@@ -188,8 +203,10 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStr
             // Kernels evaluate these on the host, or not at all.
             "Default" | "Copy" | "Eq" => return block.into_token_stream(),
             "Clone" => Some("derive `Clone` and `Copy`, or write a method and call it"),
-            "Index" | "IndexMut" | "Deref" | "DerefMut" | "Iterator" | "IntoIterator" | "Drop"
-            | "PartialOrd" | "Ord" => Some("write a method and call it"),
+            "PartialOrd" | "Ord" => Some("derive it, or write a method and call it"),
+            "Index" | "IndexMut" | "Deref" | "DerefMut" | "Iterator" | "IntoIterator" | "Drop" => {
+                Some("write a method and call it")
+            }
             _ => None,
         };
         if let Some(remedy) = remedy {
@@ -198,16 +215,24 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStr
             return block.into_token_stream();
         }
         let marker = marker();
-        twins.extend(quote!(const #marker: () = ();));
+        twins.extend(quote!(const #marker: bool = true;));
     }
     let context = Context {
         generics: Some(&block.generics),
         self_type: Some(&block.self_ty),
-        may_be_hidden: hiding::is_left_to_twins(&block),
+        is_device: None,
     };
     for item in &mut block.items {
         match item {
             ImplItem::Fn(method) => {
+                if block.trait_.is_none() {
+                    twins.extend(lookup::of_device_method(
+                        &block.attrs,
+                        &mut method.attrs,
+                        &method.sig,
+                        &method.vis,
+                    ));
+                }
                 let body = Some(&mut method.block);
                 twins.extend(member(
                     context,
@@ -225,9 +250,8 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStr
             _ => {}
         }
     }
-    let check = hiding::check(&block);
     block.items.push(ImplItem::Verbatim(twins));
-    quote!(#block #check)
+    block.into_token_stream()
 }
 
 /// An operator's `impl`, with the `Overload` that stands in for a twin in a trait we cannot change.
@@ -235,7 +259,7 @@ fn overload(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStream {
     let context = Context {
         generics: Some(&block.generics),
         self_type: Some(&block.self_ty),
-        may_be_hidden: false,
+        is_device: None,
     };
     let (mut output, mut description) = (
         quote!(

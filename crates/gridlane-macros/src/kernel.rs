@@ -51,8 +51,9 @@ pub(crate) fn expand(item: Item) -> syn::Result<TokenStream> {
     };
     let mut errors = Vec::new();
     let launchers = launchers(&function.sig, &function.attrs).unwrap_or_else(|error| {
-        errors.push(error);
-        TokenStream::new()
+        // With the error in its type, a launch gives no error of its own.
+        let error = error.into_compile_error();
+        quote!(pub const launch: [(); #error] = loop {}; pub const launch_unchecked: [(); #error] = loop {};)
     });
     let mut function = function;
     function.attrs.push(syn::parse_quote!(#[allow(dead_code)]));
@@ -445,23 +446,23 @@ fn comptime_parameter(name: &Ident, ty: &Type, generics: &Generics) -> Parameter
         _ if is_number => (
             quote!(::gridlane::__private::Bits<#ty>),
             quote!(::gridlane::__private::Bits(#name)),
-            quote!(&#name.0),
+            quote!(&#name.0.0),
         ),
         Type::Reference(syn::TypeReference { elem, .. }) => (
             quote_spanned!(span=> <#elem as ::std::borrow::ToOwned>::Owned),
             quote!(::std::borrow::ToOwned::to_owned(#name)),
-            quote!(#name),
+            quote!(&#name.0),
         ),
-        _ => (quote!(#ty), quote!(#name), quote!(#name)),
+        _ => (quote!(#ty), quote!(#name), quote!(&#name.0)),
     };
     let borrowed = matches!(bare_type(ty), Type::Reference(_));
     Parameter {
         host_type: quote!(#ty),
-        bounds: quote_spanned!(span=> #key_type: ::gridlane::__private::ComptimeArgument,),
+        bounds: quote_spanned!(span=> #key_type: ::gridlane::rules::ComptimeArgument,),
         declare: quote!(#declared.comptime(#borrowed, &|io| { (&__gl::Slot::of(#inner)).output(#inner, io); });),
         key: Some(Key {
-            ty: key_type,
-            value,
+            ty: quote!(::gridlane::__private::Comptime<#key_type>),
+            value: quote!(::gridlane::__private::Comptime(#value)),
             traced: None,
         }),
         ..Parameter::default()

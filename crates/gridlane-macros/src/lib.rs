@@ -4,12 +4,14 @@
 //! with the same parameters. A twin is never called: the type that it returns leads the tracer to
 //! the function's syntax tree and its table of types (see `gridlane-syntax`).
 
+mod audit;
 mod builtin;
 mod closure;
 mod derive;
+mod derived;
 mod device;
-mod hiding;
 mod kernel;
+mod lookup;
 mod lower;
 mod nesting;
 mod prepare;

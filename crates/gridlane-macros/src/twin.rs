@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use syn::{Attribute, Block, FnArg, Generics, ReceiverKind, ReturnType, Signature, Type};
 
 use crate::lower::Lowerer;
-use crate::types::{bare_type, mentions, name_of};
+use crate::types::{bare_type, mentions, name_of, plain_type_name};
 
 /// The name of a free function's twin, in the empty struct that shares the function's name.
 pub(crate) fn free_name(span: Span) -> Ident {
@@ -28,7 +28,7 @@ pub(crate) fn quiet() -> TokenStream {
         #[allow(warnings, unused, nonstandard_style, overflowing_literals, missing_docs)]
         #[allow(rust_2018_idioms, let_underscore_drop, redundant_imports, single_use_lifetimes)]
         #[allow(trivial_casts, trivial_numeric_casts, unreachable_pub, unused_lifetimes)]
-        #[allow(unused_qualifications, unused_results)]
+        #[allow(unused_qualifications, unused_results, unstable_name_collisions, deprecated_in_future)]
         #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
     }
 }
@@ -82,11 +82,11 @@ pub(crate) fn signature(signature: &Signature, name: &Ident, marker: TokenStream
 pub(crate) struct Context<'a> {
     pub(crate) generics: Option<&'a Generics>,
     pub(crate) self_type: Option<&'a Type>,
-    /// Whether the twin must check that no plain method hides its function.
-    pub(crate) may_be_hidden: bool,
+    /// In a trait: an expression for whether the `impl` at hand has `#[device]`.
+    pub(crate) is_device: Option<&'a TokenStream>,
 }
 
-/// The twin of a function; one without a body is declared only. Refusals go to `errors`.
+/// The twin of a function; one without a body refuses its callers. Refusals go to `errors`.
 pub(crate) fn function(
     context: Context,
     original: &Signature,
@@ -94,17 +94,36 @@ pub(crate) fn function(
     name: &Ident,
     errors: &mut Vec<syn::Error>,
 ) -> TokenStream {
-    let signature = signature(original, name, quote!(impl ::gridlane::__private::Callee));
+    let marker = quote!(impl ::gridlane::__private::Callee);
     let Some(body) = body else {
-        return quote!(#signature;);
+        let signature = signature(&with_sized_parameters(original), name, marker);
+        return quote!(#signature { ::gridlane::__private::Twin::new(::gridlane::__private::PlainImpl) });
     };
+    let signature = signature(original, name, marker);
     let mut description = description(context, original, body, errors);
-    if context.may_be_hidden && crate::hiding::can_be_named(original) {
-        let method = &original.ident;
-        description =
-            quote!(::gridlane::__private::Unhidden::new(Self::#method, Self::#name, #description));
+    if let Some(is_device) = context.is_device {
+        description = quote!(::gridlane::__private::Provided::new(|| #is_device, #description));
     }
     quote!(#signature { ::gridlane::__private::Twin::new(#description) })
+}
+
+/// A method that is only declared may take `Self` by value without knowing its size.
+fn with_sized_parameters(signature: &Signature) -> Signature {
+    let is_self = |ty| plain_type_name(ty).is_some_and(|name| name == "Self");
+    let takes_self = signature.inputs.iter().any(|input| match input {
+        FnArg::Receiver(receiver) => match &receiver.kind {
+            ReceiverKind::Reference(..) => false,
+            ReceiverKind::Typed(_, ty) => is_self(ty),
+            _ => true,
+        },
+        FnArg::Typed(typed) => is_self(&typed.ty),
+    });
+    let mut signature = signature.clone();
+    if takes_self {
+        let predicates = &mut signature.generics.make_where_clause().predicates;
+        predicates.push(syn::parse_quote!(Self: ::core::marker::Sized));
+    }
+    signature
 }
 
 /// An expression whose type is the `Callee` that describes the function.
@@ -154,9 +173,25 @@ pub(crate) fn description(
             }
         }
     }
-    let (copy, body) = lowerer.function_body(body.clone(), result_type(signature));
+    let result = result_type(signature);
+    let original = syn::Expr::Block(syn::ExprBlock {
+        attrs: Vec::new(),
+        label: None,
+        block: body.clone(),
+    });
+    let (copy, body) = lowerer.function_body(body.clone(), &result);
     let copy = quote!(#(#declarations)* #copy);
-    match lowerer.finish(name_of(&signature.ident), passing, parameters, body, copy) {
+    let audit = lowerer.audit(
+        original,
+        |body| quote!(#(#declarations)* let _ = || -> #result { loop {}; #body }),
+    );
+    match lowerer.finish(
+        name_of(&signature.ident),
+        passing,
+        parameters,
+        body,
+        [audit, copy],
+    ) {
         Ok(description) => quote!({ #(#witnesses)* #description }),
         Err(error) => {
             errors.push(error);

@@ -1,7 +1,7 @@
 //! Questions about types and paths that can be answered from their spelling.
 
-use proc_macro2::{Ident, TokenStream, TokenTree};
-use quote::ToTokens;
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{
     Expr, GenericArgument, Generics, Path, PathArguments, Type, TypeParamBound, WherePredicate,
@@ -61,6 +61,32 @@ pub(crate) fn bare_mut(expr: &mut Expr) -> &mut Expr {
         Expr::Paren(paren) => bare_mut(&mut paren.expr),
         _ => expr,
     }
+}
+
+/// The first and the last token of an expression. Code in its place that starts and ends with these
+/// spans gets the same errors, which rustc then shows once.
+pub(crate) fn ends(expr: &Expr) -> [Span; 2] {
+    let (first, last) = match expr {
+        Expr::MethodCall(call) => (&call.receiver, call.paren_token.span.close()),
+        Expr::Call(call) => (&call.func, call.paren_token.span.close()),
+        Expr::Index(index) => (&index.expr, index.bracket_token.span.close()),
+        Expr::Paren(paren) => return [paren.paren_token.span.join(); 2],
+        _ => {
+            let mut spans = expr.to_token_stream().into_iter().map(|token| token.span());
+            let first = spans.next().unwrap_or_else(Span::call_site);
+            return [first, spans.last().unwrap_or(first)];
+        }
+    };
+    [ends(first)[0], last]
+}
+
+/// `tokens` as an expression between `ends`, which its context expects no type of.
+pub(crate) fn between([first, last]: [Span; 2], tokens: impl ToTokens) -> TokenStream {
+    let (tuple, field) = (
+        quote_spanned!(first=> (#tokens,)),
+        quote_spanned!(last=> .0),
+    );
+    quote!(#tuple #field)
 }
 
 /// The name, if the expression is nothing else.

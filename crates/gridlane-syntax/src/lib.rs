@@ -95,8 +95,8 @@ choice! {
         Unary { negate: bool, operand: Expr, overload: Option<Slot> },
         Binary { operator: Operator, left: Expr, right: Expr, overload: Option<Slot> },
         Compound { operator: Operator, place: Expr, value: Expr, overload: Option<Slot> },
-        /// `From::from` or `Into::into`.
-        Convert { value: Expr, overload: Slot },
+        /// `From::from` or `Into::into`, unless `method` finds a device method named `into`.
+        Convert { value: Expr, overload: Slot, method: Option<Slot> },
         /// `&&` or `||`. With `eager`, evaluating the right side has no effect.
         Logic { and: bool, eager: bool, left: Expr, right: Expr },
         Cast { value: Expr, to: Type },

@@ -30,6 +30,8 @@ mod client;
 mod devices;
 mod language;
 pub mod prelude;
+#[doc(hidden)]
+pub mod rules;
 mod trace;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;

@@ -13,21 +13,35 @@ use super::hint::Hint;
 use super::{Body, Lowered, Lowerer, labelled, node};
 use crate::twin;
 use crate::types::{
-    bare, bare_mut, first_type_argument, is_capitalised, is_primitive, last_name, name_of,
-    plain_name,
+    bare, bare_mut, between, ends, first_type_argument, is_capitalised, is_primitive, last_name,
+    name_of, plain_name,
 };
 
 /// Functions of the standard library that have twins in the support library.
-const STANDARD: [&str; 7] = ["min", "max", "swap", "replace", "drop", "from_fn", "zip"];
+const STANDARD: [&str; 12] = [
+    "min",
+    "max",
+    "min_by",
+    "max_by",
+    "min_by_key",
+    "max_by_key",
+    "swap",
+    "replace",
+    "take",
+    "drop",
+    "from_fn",
+    "zip",
+];
 
 /// Traits whose twins are in another trait, of the support library.
-const TRAITS: [(&str, &str); 6] = [
+const TRAITS: [(&str, &str); 7] = [
     ("Clone", "__CloneTwins"),
     ("Default", "__DefaultTwins"),
     ("IntoIterator", "__IntoIteratorTwins"),
     ("Iterator", "__IteratorTwins"),
     ("MinMax", "__MinMaxTwins"),
-    ("Ord", "__MinMaxTwins"),
+    ("Ord", "__by_path::OrdTwins"),
+    ("PartialOrd", "__PartialOrdTwins"),
 ];
 
 /// Names that an import would find twice if the user defined them: they are in our prelude, or are
@@ -92,37 +106,25 @@ impl Lowerer {
                     Kind::Convert {
                         value: arguments.remove(0),
                         overload,
+                        method: None,
                     },
                 ),
                 Hint::Unknown,
             );
         }
-        // A plain function can hide one that has a twin, except on these.
-        let is_ours = |owner: &str| {
-            ["Shared", "Vector"].contains(&owner)
-                || self.is_number_type(owner)
-                || TRAITS.iter().any(|(name, _)| *name == owner)
-        };
-        let slot = if !owner.as_deref().is_some_and(is_ours) {
-            if arguments.len() > MAX_ARGUMENTS {
-                let message = format!(
-                    "a call in device code has at most {MAX_ARGUMENTS} arguments; group some in a tuple or a struct"
-                );
-                return self.refuse(&path, message);
-            }
-            let (slot, slot_name) = self.function_slot(&path, span);
-            let (pair, twin) = (
-                format_ident!("pair{}", arguments.len(), span = span),
-                twin_of(&path),
+        if arguments.len() > MAX_ARGUMENTS {
+            let message = format!(
+                "a call in device code has at most {MAX_ARGUMENTS} arguments; group some in a tuple or a struct"
             );
-            *call.func =
-                Source::Verbatim(quote_spanned!(span=> __gl::#pair(#slot_name, #path, #twin)));
-            *source = Source::Verbatim(quote_spanned!(span=> __gl::result(#source).0));
-            slot
-        } else {
-            *call.func = Source::Verbatim(twin_of(&path));
-            self.tie_call(source, span)
-        };
+            return self.refuse(&path, message);
+        }
+        let (slot, slot_name) = self.function_slot(&path, span);
+        let (pair, twin) = (
+            format_ident!("pair{}", arguments.len(), span = span),
+            twin_of(&path),
+        );
+        let paired = quote_spanned!(span=> __gl::#pair(#slot_name, #path, #twin));
+        *call.func = Source::Verbatim(between(ends(&call.func), paired));
         let hint = match (owner.as_deref(), name.as_str()) {
             (Some("Shared"), "new") => {
                 let item = path
@@ -156,41 +158,45 @@ impl Lowerer {
     }
 
     pub(super) fn method_call(&mut self, source: &mut Source) -> Lowered {
+        let [first, last] = ends(source);
         let Source::MethodCall(call) = source else {
             return self.expr(source);
         };
         let (name, span) = (name_of(&call.method), call.method.span());
         let (receiver, hint) = self.expr(&mut call.receiver);
         let at = self.at(span);
-        if name == "into" && call.args.is_empty() {
+        let overload = (name == "into" && call.args.is_empty()).then(|| {
             let (overload, slot) = self.overload_slot(span, "From");
             observe(&mut call.receiver, span, "right", &slot);
-            observe(source, span, "left", &slot);
-            return (
-                node(
-                    at,
-                    Kind::Convert {
-                        value: receiver,
-                        overload,
-                    },
-                ),
-                Hint::Unknown,
-            );
+            (overload, slot)
+        });
+        // A block with items of its own may bring traits into scope.
+        let variable = match *receiver.kind {
+            Kind::Local { local } if self.constants.is_some() => Some(local),
+            _ => None,
+        };
+        if let Some(gate) = self.audit.note(call, variable) {
+            observe(&mut call.receiver, span, "gated", &gate);
         }
-        let arguments = [receiver]
-            .into_iter()
-            .chain(self.exprs(&mut call.args))
-            .collect();
+        let others = self.exprs(&mut call.args);
         call.method = twin::method_name(&call.method);
-        let (slot, hint) = (self.tie_call(source, span), hint.after(&name));
-        if name == "clone" {
-            self.amend(
-                slot,
-                source,
-                span,
-                |result, entry| quote!((&#result).cloner(#entry)),
-            );
+        let (slot, slot_name) = self.slot(span, |name| quote_spanned!(span=> ({ #name }).callee()));
+        let (tied, result) = (
+            quote_spanned!(first=> __gl::call(#slot_name, #source)),
+            quote_spanned!(last=> .0),
+        );
+        *source = Source::Verbatim(quote!(#tied #result));
+        let hint = hint.after(&name);
+        if let Some((overload, overload_name)) = overload {
+            observe(source, span, "left", &overload_name);
+            let kind = Kind::Convert {
+                value: receiver,
+                overload,
+                method: Some(slot),
+            };
+            return (node(at, kind), Hint::Unknown);
         }
+        let arguments = [receiver].into_iter().chain(others).collect();
         (
             node(
                 at,
@@ -203,13 +209,6 @@ impl Lowerer {
             ),
             hint,
         )
-    }
-
-    /// Ties the twin that `source` calls to a slot, and leaves the function's result.
-    fn tie_call(&mut self, source: &mut Source, span: Span) -> Slot {
-        let slot = self.tie(source, span, "call", "callee");
-        *source = Source::Verbatim(quote_spanned!(span=> #source.0));
-        slot
     }
 
     /// A slot for a function and its twin, whose entry checks that they belong together.
@@ -263,8 +262,9 @@ impl Lowerer {
             }
             _ => None,
         };
-        *source =
-            Source::Verbatim(quote_spanned!(span=> __gl::construct(#name, #source, { #pattern })));
+        *source = Source::Verbatim(
+            quote_spanned!(span=> ::gridlane::rules::value(#name, #source, { #pattern })),
+        );
         (
             node(
                 self.at(span),
@@ -373,8 +373,9 @@ fn twin_of(path: &ExprPath) -> TokenStream {
     if let Some(owner) = owner {
         let twin = twin::method_name(&last.ident);
         if let Some((_, twins)) = TRAITS.iter().find(|(name, _)| *name == owner) {
-            let (twins, arguments) = (Ident::new(twins, span), &last.arguments);
-            return quote_spanned!(span=> __gl::twins::#twins::#twin #arguments);
+            let twins = twins.split("::").map(|part| Ident::new(part, span));
+            let arguments = &last.arguments;
+            return quote_spanned!(span=> __gl::twins::#(#twins::)*#twin #arguments);
         }
         last.ident = twin;
         return path.into_token_stream();
@@ -397,7 +398,7 @@ fn twin_of(path: &ExprPath) -> TokenStream {
     quote_spanned! {span=>
         ({
             use __gl::#fallback as __callee;
-            { use #path as __callee; __callee::#twin #arguments }
+            { use #path as __callee; ::gridlane::rules::function(__gl::Named(__callee::#twin #arguments).sorted()) }
         })
     }
 }

@@ -118,7 +118,7 @@ impl Lowerer {
                 None => {}
             }
         }
-        let code = rename(code);
+        let code = rename(code, renamed);
         (
             node(
                 self.at(span),
@@ -290,7 +290,18 @@ fn renamed(name: &Ident) -> Ident {
     }
 }
 
-fn rename(code: TokenStream) -> TokenStream {
+/// Host code as the audit has it.
+pub(crate) fn rename_self(code: TokenStream) -> TokenStream {
+    rename(code, |name| {
+        if name == "self" {
+            renamed(name)
+        } else {
+            name.clone()
+        }
+    })
+}
+
+fn rename(code: TokenStream, renamed: fn(&Ident) -> Ident) -> TokenStream {
     let tokens: Vec<_> = code.into_iter().collect();
     let is_colon = |index: Option<usize>| matches!(index.and_then(|index| tokens.get(index)), Some(TokenTree::Punct(mark)) if mark.as_char() == ':');
     let each = tokens.iter().enumerate().map(|(index, token)| match token {
@@ -298,7 +309,7 @@ fn rename(code: TokenStream) -> TokenStream {
             renamed(name).into()
         }
         TokenTree::Group(group) => {
-            let mut inner = Group::new(group.delimiter(), rename(group.stream()));
+            let mut inner = Group::new(group.delimiter(), rename(group.stream(), renamed));
             inner.set_span(group.span());
             inner.into()
         }

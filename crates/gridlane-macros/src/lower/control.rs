@@ -174,12 +174,29 @@ impl Lowerer {
             }
             Source::Try(attempt) => {
                 let (span, tried) = (attempt.question_token.span, &attempt.expr);
+                if self.returns_result && self.body.first_local.is_none() {
+                    let message =
+                        "in device code `?` takes an `Option`, not a `Result`; write a `match`";
+                    return self.refuse(attempt.question_token, message);
+                }
                 let value = proc_macro2::Ident::new("value", Span::mixed_site());
                 let option = quote_spanned!(span=> ::core::option::Option);
                 let choice = quote_spanned!(span=> (match #tried { #option::Some(#value) => #value, _ => return #option::None }));
                 let lowered = self.rewritten(source, choice);
-                if let Source::Match(syn::ExprMatch { expr, .. }) = bare_mut(source) {
-                    **expr = Source::Verbatim(quote_spanned!(span=> __gl::tried(#expr)));
+                if let Source::Match(syn::ExprMatch { expr, arms, .. }) = bare_mut(source) {
+                    **expr = Source::Verbatim(
+                        quote_spanned!(span=> (::gridlane::rules::question_mark((#expr,).0).0)),
+                    );
+                    // If that is refused, `None` must not decide what a closure returns.
+                    if let Source::Return(syn::ExprReturn {
+                        expr: Some(none), ..
+                    }) = &mut *arms[1].body
+                    {
+                        **none = Source::Verbatim(
+                            quote_spanned!(span=> __gl::lookup::passed(#none, #value)),
+                        );
+                        arms[1].pat = Pat::Verbatim(quote!(#value));
+                    }
                 }
                 return lowered;
             }

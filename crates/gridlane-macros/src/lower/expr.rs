@@ -10,7 +10,8 @@ use super::hint::Hint;
 use super::{Lowered, Lowerer, node, self_name};
 use crate::prepare::is_compound;
 use crate::types::{
-    bare, bare_mut, is_capitalised, is_primitive, last_name, name_of, plain_name, plain_type_name,
+    bare, bare_mut, between, ends, is_capitalised, is_primitive, last_name, name_of, plain_name,
+    plain_type_name,
 };
 
 impl Lowerer {
@@ -199,7 +200,15 @@ impl Lowerer {
             },
             Some(known) => known,
             None => Type::Slot {
-                slot: self.tie(source, span, "same", "scalar"),
+                slot: {
+                    let (slot, name) = self.number_slot(span);
+                    // The tuple keeps a mistaken type from being reported as our function's.
+                    *source = Source::Verbatim(between(
+                        ends(source),
+                        quote_spanned!(span=> __gl::same(#name, #source)),
+                    ));
+                    slot
+                },
             },
         };
         (
@@ -285,7 +294,7 @@ impl Lowerer {
                         "device code has no raw pointers; use a slice and an index",
                     );
                 }
-                let (slot, name) = self.slot(span, |name| quote_spanned!(span=> #name.scalar()));
+                let (slot, name) = self.number_slot(span);
                 slot_name = Some(name);
                 Type::Slot { slot }
             }
@@ -420,6 +429,14 @@ impl Lowerer {
             return self.literal(source, Some(Type::Adopted));
         }
         self.expr(source)
+    }
+
+    fn number_slot(&mut self, span: Span) -> (Slot, Ident) {
+        // An error about the slot points at the braces, which have the user's span.
+        self.slot(
+            span,
+            |name| quote_spanned!(span=> ::gridlane::rules::number({ #name })),
+        )
     }
 
     pub(super) fn overload_slot(&mut self, span: Span, operator: &str) -> (Slot, Ident) {

@@ -18,8 +18,17 @@ impl Lowerer {
         let Source::Macro(syn::ExprMacro { mac: call, .. }) = source.clone() else {
             return self.expr(source);
         };
-        self.known_macro(source, &call)
-            .unwrap_or_else(|error| self.fail(error))
+        let lowered = self.known_macro(source, &call);
+        // The name is ambiguous here if a `macro_rules` of the user's has taken it.
+        if let Some(name) = call
+            .path
+            .get_ident()
+            .filter(|name| *name != "comptime" && *name != "cfg")
+        {
+            self.hoisted
+                .push(quote_spanned!(name.span()=> { use ::std::#name; use #name as _; };));
+        }
+        lowered.unwrap_or_else(|error| self.fail(error))
     }
 
     /// Lowers `tokens` in place of `source`.

@@ -22,7 +22,9 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::visit::Visit;
 
-use crate::types::name_of;
+use crate::audit::Audit;
+use crate::types::{mentions, name_of};
+pub(crate) use comptime::rename_self;
 use hint::Hint;
 pub(crate) use hint::number_parameters;
 
@@ -83,6 +85,9 @@ pub(crate) struct Lowerer {
     cast: Option<gridlane_syntax::Type>,
     /// In `device_fn!`: the host's variables that the closure has used.
     host_captures: Option<Vec<Variable>>,
+    audit: Audit,
+    /// Whether the function is spelled as returning a `Result`.
+    returns_result: bool,
     files: Vec<String>,
     names: Vec<(Local, String)>,
     error: Option<syn::Error>,
@@ -118,8 +123,9 @@ impl Lowerer {
     pub(crate) fn function_body(
         &mut self,
         mut block: syn::Block,
-        result: TokenStream,
+        result: &TokenStream,
     ) -> (TokenStream, Expr) {
+        self.returns_result = mentions(result, "Result") && !mentions(result, "Option");
         Conditional(self).visit_block(&block);
         let (body, _) = self.block(&mut block, None);
         let label = function_label();
@@ -148,6 +154,22 @@ impl Lowerer {
         )
     }
 
+    /// The statements that check the method calls of `original`, which has been lowered.
+    pub(crate) fn audit(
+        &mut self,
+        original: syn::Expr,
+        enclose: impl Fn(&syn::Expr) -> TokenStream,
+    ) -> TokenStream {
+        if self.error.is_some() {
+            return TokenStream::new();
+        }
+        let audit = std::mem::take(&mut self.audit).finish(original, enclose);
+        audit.unwrap_or_else(|error| {
+            self.fail(error);
+            TokenStream::new()
+        })
+    }
+
     /// The expression whose type describes the function.
     pub(crate) fn finish(
         self,
@@ -155,7 +177,7 @@ impl Lowerer {
         receiver: Receiver,
         parameters: Vec<Pattern>,
         body: Expr,
-        copy: TokenStream,
+        [audit, copy]: [TokenStream; 2],
     ) -> syn::Result<TokenStream> {
         if let Some(error) = self.error {
             return Err(error);
@@ -173,11 +195,15 @@ impl Lowerer {
         let unreachable = syn::Lifetime::new("'unreachable", Span::mixed_site());
         Ok(quote! {
             ::gridlane::__private::Describe::new(move || {
-                use ::gridlane::__private::{self as __gl, probes::*, twins::*};
-                #declare
-                #unreachable: { break #unreachable; #copy }
-                #unpack
-                __gl::Description::new(#syntax, &[#(#entries),*])
+                use ::gridlane::__private as __gl;
+                #audit
+                {
+                    use __gl::{probes::*, twins::*};
+                    #declare
+                    #unreachable: { break #unreachable; #copy }
+                    #unpack
+                    __gl::Description::new(#syntax, &[#(#entries),*])
+                }
             })
         })
     }
@@ -319,7 +345,7 @@ impl Lowerer {
 
 /// Tells apart two variables of one name, one of them from inside a `macro_rules`. Only a span's
 /// debug form, such as `#4 bytes(1..2)`, shows this; were that to change, the nearest would win.
-fn hygiene(name: &Ident) -> String {
+pub(crate) fn hygiene(name: &Ident) -> String {
     let text = format!("{:?}", name.span());
     text.split(' ')
         .next()
@@ -329,7 +355,7 @@ fn hygiene(name: &Ident) -> String {
 }
 
 /// Stands for `self`, which the copy cannot name.
-fn self_name(span: Span) -> Ident {
+pub(crate) fn self_name(span: Span) -> Ident {
     Ident::new("__self", Span::mixed_site().located_at(span))
 }
 

@@ -1,11 +1,13 @@
 //! Types whose values can cross between the host and a kernel.
 
+use std::cmp::{Ordering, Reverse};
 use std::mem::offset_of;
 
 use gridlane_ir as ir;
 use half::{bf16, f16};
 
-use crate::support::{Scalar, Shape, Shaped, Ty, Variant, pad, skip};
+use crate::rules::Shaped;
+use crate::support::{Comparison, Fieldwise, Scalar, Shape, Ty, Variant, pad, skip};
 
 /// A type that kernels can hold: a number, `bool`, or an array, tuple, vector, `Option`, struct or
 /// enum of those. Derive it.
@@ -183,28 +185,67 @@ const fn standard_enum(name: &'static str, variants: &'static [Variant]) -> Shap
         name,
         is_enum: true,
         variants,
-        fieldwise_eq: true,
-        compare: |_, _| (None, None),
+        is_standard: true,
+        fieldwise: Fieldwise {
+            eq: true,
+            partial_cmp: true,
+            cmp: true,
+            clone: true,
+        },
+        compare: |_, _| Comparison::NONE,
     }
 }
 
-const fn variant(name: &'static str, fields: &'static [&'static str]) -> Variant {
+const fn variant(
+    name: &'static str,
+    discriminant: i128,
+    fields: &'static [&'static str],
+) -> Variant {
     Variant {
         name,
         fields,
-        discriminant: 0,
+        discriminant,
     }
 }
 
-pub(crate) const OPTION: &Shape =
-    &standard_enum("Option", &[variant("None", &[]), variant("Some", &["0"])]);
-pub(crate) const RESULT: &Shape =
-    &standard_enum("Result", &[variant("Ok", &["0"]), variant("Err", &["0"])]);
+pub(crate) const OPTION: &Shape = &standard_enum(
+    "Option",
+    &[variant("None", 0, &[]), variant("Some", 1, &["0"])],
+);
+pub(crate) const RESULT: &Shape = &standard_enum(
+    "Result",
+    &[variant("Ok", 0, &["0"]), variant("Err", 1, &["0"])],
+);
 
+pub(crate) const ORDERING: &Shape = &standard_enum(
+    "Ordering",
+    &[
+        variant("Less", -1, &[]),
+        variant("Equal", 0, &[]),
+        variant("Greater", 1, &[]),
+    ],
+);
+pub(crate) const REVERSE: &Shape = &Shape {
+    is_enum: false,
+    ..standard_enum("Reverse", &[variant("Reverse", 0, &["0"])])
+};
+
+#[diagnostic::do_not_recommend]
+impl Shaped for Ordering {
+    const SHAPE: &'static Shape = ORDERING;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T> Shaped for Reverse<T> {
+    const SHAPE: &'static Shape = REVERSE;
+}
+
+#[diagnostic::do_not_recommend]
 impl<T> Shaped for Option<T> {
     const SHAPE: &'static Shape = OPTION;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T, E> Shaped for Result<T, E> {
     const SHAPE: &'static Shape = RESULT;
 }
@@ -264,5 +305,39 @@ unsafe impl<T: DeviceType, E: DeviceType> DeviceType for Result<T, E> {
         let value = T::__rebuild(bits)?;
         skip::<E>(bits);
         Some(Ok(value))
+    }
+}
+
+// SAFETY: not an `Element`.
+unsafe impl DeviceType for Ordering {
+    const __SCALARS: usize = 1;
+
+    fn __type() -> Ty {
+        Ty::shaped::<Self>(Vec::new())
+    }
+
+    fn __flatten(&self, out: &mut impl FnMut(u64)) {
+        out((*self as i8 + 1) as u64);
+    }
+
+    fn __rebuild(bits: &mut dyn Iterator<Item = u64>) -> Option<Self> {
+        Some(bits.next()?.cmp(&1))
+    }
+}
+
+// SAFETY: not an `Element`.
+unsafe impl<T: DeviceType> DeviceType for Reverse<T> {
+    const __SCALARS: usize = T::__SCALARS;
+
+    fn __type() -> Ty {
+        Ty::shaped::<Self>(vec![(0, T::__type())])
+    }
+
+    fn __flatten(&self, out: &mut impl FnMut(u64)) {
+        self.0.__flatten(out);
+    }
+
+    fn __rebuild(bits: &mut dyn Iterator<Item = u64>) -> Option<Self> {
+        T::__rebuild(bits).map(Self)
     }
 }

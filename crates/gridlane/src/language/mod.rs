@@ -3,6 +3,7 @@
 //! Their bodies are what plain Rust runs, as the only unit of a grid of one. In a kernel, the tracer
 //! stands in for them.
 
+pub(crate) mod built_in;
 pub(crate) mod comptime;
 pub(crate) mod device_fn;
 pub(crate) mod device_type;

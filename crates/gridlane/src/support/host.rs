@@ -52,7 +52,7 @@ impl Io {
         T::__rebuild(&mut bits.into_iter())
     }
 
-    fn host(&mut self) -> Option<Rc<dyn Any>> {
+    pub(crate) fn host(&mut self) -> Option<Rc<dyn Any>> {
         match self.inputs.next()? {
             Constant::Host(value) => Some(value),
             _ => None,
@@ -69,13 +69,14 @@ pub mod probes {
     use std::any::{Any, type_name};
     use std::borrow::Borrow;
     use std::cmp::Ordering;
-    use std::rc::Rc;
 
     use super::{Io, Output, Pair};
     use crate::DeviceType;
-    use crate::support::{Cloner, Entry, Item, Overload, Shaped, Slot};
+    pub use crate::rules::OnTheHost as _;
+    use crate::rules::Shaped;
+    use crate::support::{Entry, Item, Named, Overload, Slot};
 
-    pub struct __Owned<T>(Option<T>);
+    pub struct __Owned<T>(pub(crate) Option<T>);
 
     impl<T> __Owned<T> {
         pub fn get(&mut self) -> Option<T> {
@@ -145,32 +146,13 @@ pub mod probes {
         }
     }
 
-    #[diagnostic::on_unimplemented(
-        message = "device code cannot use a `{Self}`; a constant or comptime value must be `DeviceType` or `Clone`, and anything that changes belongs in a buffer"
-    )]
-    pub trait __HostValue: Any + Clone {}
-
-    #[diagnostic::do_not_recommend]
-    impl<T: Any + Clone> __HostValue for T {}
-
-    pub trait __Host<T>: Sized {
-        fn input(self, io: &mut Io) -> Option<__Owned<T>>
-        where
-            T: __HostValue,
-        {
-            Some(__Owned(io.host()?.downcast_ref().cloned()))
-        }
-
-        fn output(self, value: &T, io: &mut Io) -> Option<Slot<T>>
-        where
-            T: __HostValue,
-        {
-            io.output = Some(Output::Host(Rc::new(value.clone())));
-            Some(Slot::NEW)
+    pub trait __Twinned: Sized {
+        fn sorted(self) -> Self {
+            self
         }
     }
 
-    impl<T> __Host<T> for Slot<T> {}
+    impl<F> __Twinned for Named<F> {}
 
     pub trait __FullShape {
         fn shape(self) -> Entry;
@@ -225,30 +207,20 @@ pub mod probes {
         }
     }
 
-    pub trait __DerivedClone {
-        fn cloner(self, twin: Entry) -> Entry;
-    }
-
-    impl<T: Cloner> __DerivedClone for &Slot<T> {
-        fn cloner(self, twin: Entry) -> Entry {
-            match twin.0 {
-                Item::Device(_) => twin,
-                _ => twin.if_standard(T::name()),
-            }
-        }
-    }
-
     pub trait __Otherwise: Sized {
         fn copies(self) -> Entry {
             Entry(Item::Copies(false))
         }
-
-        fn cloner(self, twin: Entry) -> Entry {
-            twin
-        }
     }
 
     impl<T> __Otherwise for Slot<T> {}
+
+    /// Hidden by the constant of the same name that a slot has for what is `Copy`.
+    pub trait __NotCopy {
+        const IS_COPY: bool = false;
+    }
+
+    impl<T> __NotCopy for Slot<T> {}
 
     pub trait __Equal {
         fn equal(self) -> Option<bool>;
@@ -256,17 +228,32 @@ pub mod probes {
 
     impl<T: PartialEq> __Equal for &Pair<'_, T> {
         fn equal(self) -> Option<bool> {
-            Some(self.0 == self.1)
+            Some(self.0 == self.1).filter(|&equal| equal != (self.0 != self.1))
         }
     }
 
     pub trait __Ordered {
-        fn order(self) -> Option<Option<Ordering>>;
+        fn order(self) -> Option<Ordering>;
     }
 
     impl<T: PartialOrd> __Ordered for &Pair<'_, T> {
-        fn order(self) -> Option<Option<Ordering>> {
-            Some(self.0.partial_cmp(self.1))
+        fn order(self) -> Option<Ordering> {
+            // An `impl` may give each operator a meaning of its own.
+            let Pair(a, b) = *self;
+            let operators = [a < b, a <= b, a > b, a >= b];
+            let order = a.partial_cmp(b)?;
+            (operators == [order.is_lt(), order.is_le(), order.is_gt(), order.is_ge()])
+                .then_some(order)
+        }
+    }
+
+    pub trait __TotallyOrdered {
+        fn total(self) -> Option<Ordering>;
+    }
+
+    impl<T: Ord> __TotallyOrdered for &Pair<'_, T> {
+        fn total(self) -> Option<Ordering> {
+            Some(self.0.cmp(self.1))
         }
     }
 
@@ -275,7 +262,11 @@ pub mod probes {
             None
         }
 
-        fn order(self) -> Option<Option<Ordering>> {
+        fn order(self) -> Option<Ordering> {
+            None
+        }
+
+        fn total(self) -> Option<Ordering> {
             None
         }
     }

@@ -3,17 +3,28 @@
 use std::hash::{Hash, Hasher};
 
 use super::{Builder, Kernel, Launch, Options};
+use crate::rules::ComptimeArgument;
 use crate::{DeviceProperties, Numeric, Result};
 
-/// What a kernel can be specialised on.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a `#[comptime]` argument",
-    note = "a kernel is compiled once for each value, so add `#[derive(Clone, PartialEq, Eq, Hash)]`"
-)]
-pub trait ComptimeArgument: Hash + Eq + Clone + Send + Sync + 'static {}
+/// A `#[comptime]` argument, as a part of the key of a compiled kernel.
+#[derive(Clone)]
+pub struct Comptime<T>(pub T);
 
-#[diagnostic::do_not_recommend]
-impl<T: Hash + Eq + Clone + Send + Sync + 'static> ComptimeArgument for T {}
+impl<T: ComptimeArgument> PartialEq for Comptime<T> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is(&other.0)
+    }
+}
+
+impl<T: ComptimeArgument> Eq for Comptime<T> {}
+
+impl<T: ComptimeArgument> Hash for Comptime<T> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash_into(state);
+    }
+}
 
 /// A number that is compared by its bits.
 #[derive(Clone, Copy, Debug)]

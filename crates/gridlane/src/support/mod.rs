@@ -3,19 +3,19 @@
 #![allow(missing_docs, reason = "only generated code uses these")]
 
 mod host;
-mod lacking;
 mod launch;
+pub mod lookup;
 mod scalar;
 mod slots;
 pub mod standard;
 mod ties;
-pub mod twins;
 
 pub use gridlane_ir::{Builder, Kernel, Options};
 pub use gridlane_runtime::launch::Launch;
 pub(crate) use host::{Constant, Output};
 pub use host::{Io, Pair, probes};
-pub use launch::{Bits, ComptimeArgument, bind_layout, trace_alone};
+pub use launch::{Bits, Comptime, bind_layout, trace_alone};
+pub use lookup::gated;
 pub use scalar::Scalar;
 pub(crate) use slots::Item;
 pub use slots::*;
@@ -23,7 +23,12 @@ pub use ties::*;
 
 use crate::DeviceType;
 pub use crate::language::device_fn::Code;
-pub use crate::trace::{Parameters, Shape, Shaped, Ty, Variant, trace};
+pub use crate::trace::{Comparison, Fieldwise, Parameters, Shape, Ty, Variant, trace};
+
+/// rustc prints the paths of these in errors, and takes them from where they are defined.
+pub mod twins {
+    pub use crate::language::built_in::*;
+}
 
 /// Stands in for the fields of a variant that an enum does not hold.
 #[inline]

@@ -12,6 +12,7 @@ use half::{bf16, f16};
 
 use super::{Io, Output, Scalar, Shape, Ty};
 use crate::DeviceType;
+use crate::rules::DeviceScalar;
 
 /// One fact about a function, which its syntax tree names by number.
 #[derive(Clone, Copy)]
@@ -36,6 +37,15 @@ pub(crate) enum Item {
     Named(&'static str),
     /// A function of the standard library, with the length of the array that it makes.
     Standard(Option<usize>),
+    /// `mem::take`, with the host code that makes the default.
+    Take(fn(&mut Io) -> bool),
+    /// The conversion of a slice to an array of this length, or to a reference to one.
+    ToArray {
+        length: usize,
+        borrowed: bool,
+    },
+    /// A method of a `#[device]` trait, on a type whose `impl` lacks the attribute.
+    PlainImpl,
     /// The name of the type of what is printed.
     TypeName(&'static str),
     /// The name of a plain function that was given the twin of another.
@@ -117,6 +127,35 @@ impl<F: Fn() -> Description + Copy> Callee for Describe<F> {
     }
 }
 
+/// A trait's method, where no `#[device] impl` has replaced its twin.
+pub struct PlainImpl;
+
+impl Callee for PlainImpl {
+    fn entry() -> Entry {
+        Entry(Item::PlainImpl)
+    }
+}
+
+/// The method `C` that a trait provides. `F` tells whether the `impl` has `#[device]`; one without
+/// may have its own method.
+pub struct Provided<F, C>(Slot<(F, C)>);
+
+impl<F: Fn() -> bool + Copy, C> Provided<F, C> {
+    pub fn new(_: F, _: C) -> Self {
+        Self(Slot::NEW)
+    }
+}
+
+impl<F: Fn() -> bool + Copy, C: Callee> Callee for Provided<F, C> {
+    fn entry() -> Entry {
+        if conjure::<F>()() {
+            C::entry()
+        } else {
+            PlainImpl::entry()
+        }
+    }
+}
+
 pub struct Builtin;
 
 impl Callee for Builtin {
@@ -138,11 +177,13 @@ pub struct DefaultOf<T>(PhantomData<T>);
 
 impl<T: DeviceType + Default> Callee for DefaultOf<T> {
     fn entry() -> Entry {
-        Entry(Item::Host(|io| {
-            io.output = Some(Output::of(&T::default()));
-            true
-        }))
+        Entry(Item::Host(default::<T>))
     }
+}
+
+pub(super) fn default<T: DeviceType + Default>(io: &mut Io) -> bool {
+    io.output = Some(Output::of(&T::default()));
+    true
 }
 
 /// A closure that captures nothing but slots, made from its type alone.
@@ -197,13 +238,6 @@ impl<T> Slot<T> {
         super::never()
     }
 
-    pub fn scalar(self) -> Entry
-    where
-        T: Primitive,
-    {
-        Entry(Item::Scalar(T::TYPE))
-    }
-
     pub fn callee(self) -> Entry
     where
         T: Callee,
@@ -217,6 +251,10 @@ impl<T> Slot<T> {
     {
         Entry(Item::Host(|io| conjure::<T>()(io).is_some()))
     }
+}
+
+impl<T: Copy> Slot<T> {
+    pub const IS_COPY: bool = true;
 }
 
 impl<T, const N: usize> Slot<[T; N]> {
@@ -250,7 +288,7 @@ fn associated(function: &'static str, twin: &str, entry: Entry) -> Entry {
     let is_its_own = suffixes.any(|(end, _)| is_named(function, &twin[..end]));
     match entry.0 {
         _ if is_its_own => entry,
-        Item::Device(_) => Entry(Item::Hiding(function)),
+        Item::Device(_) | Item::PlainImpl => Entry(Item::Hiding(function)),
         _ => entry.if_standard(function),
     }
 }
@@ -261,32 +299,12 @@ fn is_named(function: &str, path: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
 }
 
-/// The trait's method `C`, with what its name and its twin's find on the type of its `impl`.
-pub struct Unhidden<F, T, C>(Slot<(F, T, C)>);
-
-impl<F, T, C> Unhidden<F, T, C> {
-    pub fn new(_: F, _: T, _: C) -> Self {
-        Self(Slot::NEW)
-    }
-}
-
-impl<F, T, C: Callee> Callee for Unhidden<F, T, C> {
-    fn entry() -> Entry {
-        Slot::<(F, T, C)>::NEW.associated()
-    }
-}
-
-/// A derived type that is `Clone`, and the function that `clone` finds on it.
-pub trait Cloner {
-    fn name() -> &'static str;
-}
-
 fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
     fn last_name(path: &str) -> Option<&str> {
         path.split('<').next()?.rsplit("::").next()
     }
     let owns_it = |(end, _)| match (entry.0, &twin[..end]) {
-        (Item::Standard(_), owner) => {
+        (Item::Standard(_) | Item::Take(_), owner) => {
             function.starts_with("core::") && last_name(function) == last_name(owner)
         }
         (_, owner) => is_named(function, owner),
@@ -299,20 +317,12 @@ fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
     }
 }
 
-/// The type of a literal or of a cast.
-#[diagnostic::on_unimplemented(
-    message = "kernels have no `{Self}`",
-    note = "use `bool`, an integer of up to 64 bits, `f32` or `f64`"
-)]
-pub trait Primitive {
-    const TYPE: ir::Ty;
-}
-
-impl Primitive for bool {
+#[diagnostic::do_not_recommend]
+impl DeviceScalar for bool {
     const TYPE: ir::Ty = ir::Ty::Bool;
 }
 
-impl Primitive for char {
+impl DeviceScalar for char {
     const TYPE: ir::Ty = ir::Ty::U32;
 }
 
@@ -346,7 +356,7 @@ macro_rules! operands {
 
 macro_rules! primitives {
     ($($type:ty)*) => {$(
-        impl Primitive for $type {
+        impl DeviceScalar for $type {
             const TYPE: ir::Ty = <$type>::__TYPE;
         }
         operands!($type &$type);

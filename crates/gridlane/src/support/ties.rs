@@ -1,6 +1,7 @@
 //! The wrappers that tie the types in a function's unreachable copy to its slots.
 
-use super::{Io, Shaped, Slot, Twin};
+use super::{Io, Slot, Twin};
+use crate::rules::PlainFunction;
 
 pub fn never<T>() -> T {
     unreachable!("a twin was called")
@@ -11,10 +12,6 @@ pub fn same<T>(_: Slot<T>, value: T) -> T {
 }
 
 pub fn array<T, const N: usize>(_: Slot<[T; N]>, value: [T; N]) -> [T; N] {
-    value
-}
-
-pub fn construct<T: Shaped>(_: Slot<T>, value: T, (): ()) -> T {
     value
 }
 
@@ -44,23 +41,6 @@ pub fn both<A: ?Sized>(_: Slot<(Slot<A>, Slot<A>)>, place: &A) -> &A {
     place
 }
 
-pub fn result<R, C>(_: Twin<R, C>) -> (R,) {
-    never()
-}
-
-#[diagnostic::on_unimplemented(
-    message = "in device code `?` takes an `Option`, not a `{Self}`",
-    note = "write a `match`, or add `.ok()`"
-)]
-pub trait Optional {}
-
-#[diagnostic::do_not_recommend]
-impl<T> Optional for Option<T> {}
-
-pub fn tried<T: Optional>(value: T) -> T {
-    value
-}
-
 /// Gives a function and its twin the same generic arguments.
 pub fn function<F, T, Arguments, C>(_: Slot<(F, T, C)>, function: F, _: T) -> F
 where
@@ -81,7 +61,16 @@ pub struct NoTwin;
 
 impl NoTwin {
     #[allow(non_upper_case_globals, reason = "it stands in for a function")]
-    pub const __twin: Self = Self;
+    pub const __twin: PlainFunction = PlainFunction;
+}
+
+/// What a free function's name led to: its twin, or the stand-in for one.
+pub struct Named<F>(pub F);
+
+impl Named<PlainFunction> {
+    pub fn sorted(self) -> PlainFunction {
+        self.0
+    }
 }
 
 macro_rules! closures {
@@ -95,7 +84,7 @@ closures! {
     closure5(A1, A2, A3, A4, A5) closure6(A1, A2, A3, A4, A5, A6)
 }
 
-/// For each number of arguments, a function like [`function`] that gives the twin. Last comes
+/// For each number of arguments, a function like [`function`] that knows how many there are. Last comes
 /// `unpack`, which opens a bundle of as many slots as the longest call has arguments.
 macro_rules! pairs {
     ([$($argument:ident)*] $pair:ident $($next:ident $($rest:ident)*)?) => {
@@ -107,11 +96,11 @@ macro_rules! pairs {
         {
         }
 
-        pub fn $pair<F, T, C, R, $($argument),*>(_: Slot<(F, T, C)>, _: F, twin: T) -> T
+        pub fn $pair<F, T, C, R, $($argument),*>(_: Slot<(F, T, C)>, function: F, _: T) -> F
         where
             T: TwinOf<F, (R, $($argument,)*), C>,
         {
-            twin
+            function
         }
 
         pairs!(@more [$($argument)*] $($next $($rest)*)?);

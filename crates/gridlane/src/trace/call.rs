@@ -54,8 +54,10 @@ impl Tracer {
 
     /// Borrows or dereferences a method's receiver, as rustc does.
     fn receiver(&mut self, callee: Item, name: &str, receiver: &Expr) -> Flow {
-        let Item::Device(describe) = callee else {
-            return self.builtin_receiver(name, receiver);
+        let describe = match callee {
+            Item::Device(describe) => describe,
+            Item::Standard(_) => return self.expr(receiver),
+            _ => return self.builtin_receiver(name, receiver),
         };
         let passing = self.unit(describe)?.function.receiver;
         let place = self.place(receiver, passing == Receiver::Mutable)?;
@@ -88,6 +90,8 @@ impl Tracer {
             Item::Method(ty) => self.method(name, ty.map(|ty| ty()), arguments),
             Item::Named(name) => self.function(name, arguments),
             Item::Standard(length) => self.standard_function(name, length, arguments),
+            Item::Take(default) => self.take(default, arguments),
+            Item::ToArray { length, borrowed } => self.as_array(length, borrowed, arguments),
             Item::Host(code) => self.run_host(&code, Vec::new()),
             _ => self.mismatched(),
         }

@@ -89,7 +89,11 @@ impl Tracer {
                 value,
                 overload,
             } => self.compound(*operator, place, value, *overload, at),
-            Kind::Convert { value, overload } => self.convert(at, value, *overload),
+            Kind::Convert {
+                value,
+                overload,
+                method,
+            } => self.convert(at, value, *overload, *method),
             Kind::Logic {
                 and,
                 eager,

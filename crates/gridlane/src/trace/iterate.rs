@@ -26,6 +26,7 @@ pub(super) enum Adaptor {
     ChunksExact,
     Windows,
     Copied,
+    Cloned,
     Rev,
     StepBy,
     Skip,
@@ -215,6 +216,10 @@ impl Tracer {
             }),
             Adaptor::Copied => self.each(&parts[0], label, unroll, &mut |this, item| {
                 this.copied(item).and_then(|item| body(this, item))
+            }),
+            Adaptor::Cloned => self.each(&parts[0], label, unroll, &mut |this, item| {
+                let copy = this.copied(item)?;
+                this.cloned(copy).and_then(|item| body(this, item))
             }),
             Adaptor::Filter => self.each(&parts[0], label, unroll, &mut |this, item| {
                 let keep = accepts(this, &item)?;
@@ -447,6 +452,10 @@ impl Tracer {
             }
             (Adaptor::Copied, inner, _) => {
                 self.nth(inner, index).and_then(|item| self.copied(item))
+            }
+            (Adaptor::Cloned, inner, _) => {
+                let copy = self.nth(inner, index).and_then(|item| self.copied(item))?;
+                self.cloned(copy)
             }
             (Adaptor::Take, inner, _) => self.nth(inner, index),
             (Adaptor::Enumerate, inner, _) => Ok(Value::tuple([

@@ -46,7 +46,7 @@ use crate::support::{Entry, Item};
 use control::Target;
 pub use parameters::Parameters;
 use place::Place;
-pub use ty::{Shape, Shaped, Ty, Variant};
+pub use ty::{Comparison, Fieldwise, Shape, Ty, Variant};
 use value::Value;
 
 /// A value of the IR.
@@ -270,6 +270,9 @@ impl Tracer {
             Some(Entry(Item::Hiding(path))) => self.refuse(format!(
                 "`{path}` is not a `#[device]` function, though it has the name of one; add `#[device]` to it, or rename it"
             )),
+            Some(Entry(Item::PlainImpl)) => self.refuse(
+                "this method belongs to a `#[device]` trait, but the type's `impl` of that trait lacks the attribute; add `#[device]` to the `impl`",
+            ),
             Some(entry) => Ok(entry.0),
             None => self.mismatched(),
         }

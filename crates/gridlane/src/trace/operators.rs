@@ -30,7 +30,7 @@ impl Tracer {
             .filter(|item| matches!(item, Item::Device(_))))
     }
 
-    fn no_operator<T>(&mut self) -> Flow<T> {
+    pub(super) fn no_operator<T>(&mut self) -> Flow<T> {
         self.refuse("device code has no such operator for this type; put `#[device]` on its `impl`, and in generic code call a method of a `#[device]` trait")
     }
 
@@ -111,6 +111,14 @@ impl Tracer {
         }
         let right = self.place(right, false)?;
         self.locate(at);
+        // A derived comparison is between values of one type, but types that differ can share a shape.
+        if let Some(Item::Plain(first, second)) =
+            overload.map(|slot| self.item(slot)).transpose()?
+            && first.replace("&mut ", "&") != second.replace("&mut ", "&")
+            && matches!(self.base(left.clone())?.form(), Some((Form::Shaped(_), _)))
+        {
+            return self.no_operator();
+        }
         let equal = match (self.overload(overload)?, operator) {
             (Some(function), _) => self
                 .call(
@@ -120,9 +128,10 @@ impl Tracer {
                 )
                 .and_then(|equal| self.scalar(equal))?,
             (None, Operator::Eq | Operator::Ne) => self.equal(&left, &right, false)?,
-            (None, _) => {
+            (None, _) if self.base(left.clone())?.form().is_none() => {
                 return self.operate(operator, Value::Reference(left), Value::Reference(right));
             }
+            (None, _) => self.order(operator, &left, &right)?,
         };
         Ok(Value::Scalar(if operator == Operator::Ne {
             self.ir.unary(UnaryOp::Not, equal)
@@ -182,9 +191,9 @@ impl Tracer {
             (&Value::Scalar(left), &Value::Scalar(right)) => {
                 Ok(Value::Scalar(self.on_scalars(operator, left, right)))
             }
-            (Value::Group(..), Value::Group(..)) if operator.compares() => {
-                self.order(operator, &left, &right).map(Value::Scalar)
-            }
+            (Value::Group(..), Value::Group(..)) if operator.compares() => self
+                .order(operator, &left.into(), &right.into())
+                .map(Value::Scalar),
             (Value::Group(Form::Vector, _), _) | (_, Value::Group(Form::Vector, _)) => self
                 .each_component(&[left, right], &mut |this, pair| match *pair {
                     [Value::Scalar(left), Value::Scalar(right)] => {
@@ -218,39 +227,6 @@ impl Tracer {
         self.ir.checked_binary(op, left, right)
     }
 
-    /// `<`, `<=`, `>` or `>=` on tuples, arrays and enums without fields.
-    fn order(&mut self, operator: Operator, left: &Value, right: &Value) -> Flow<Id> {
-        let (Value::Group(form, left), Value::Group(other, right)) = (left, right) else {
-            return self.no_operator();
-        };
-        let plain = match form {
-            Form::Tuple | Form::Array => left.len() == right.len(),
-            Form::Shaped(shape) => {
-                left.len() == 1 && agrees(shape, |a, b, (_, order)| order == Some(Some(a.cmp(&b))))
-            }
-            _ => false,
-        };
-        if !plain || form != other {
-            return self
-                .refuse("device code cannot order values of this type; compare their fields");
-        }
-        let strict = if matches!(operator, Operator::Lt | Operator::Le) {
-            Operator::Lt
-        } else {
-            Operator::Gt
-        };
-        let mut holds = self.ir.bool(strict != operator);
-        for (left, right) in left.iter().zip(&**right).rev() {
-            let decided = self
-                .operate(strict, left.clone(), right.clone())
-                .and_then(|decided| self.scalar(decided))?;
-            let tied = self.equal(&left.clone().into(), &right.clone().into(), false)?;
-            let later = self.ir.binary(BinaryOp::And, tied, holds);
-            holds = self.ir.binary(BinaryOp::Or, decided, later);
-        }
-        Ok(holds)
-    }
-
     /// `==`. With `structural`, as a pattern compares: field by field, whatever the type's `eq`.
     pub(super) fn equal(&mut self, left: &Place, right: &Place, structural: bool) -> Flow<Id> {
         let (left, right) = (self.base(left.clone())?, self.base(right.clone())?);
@@ -278,9 +254,9 @@ impl Tracer {
             Some((Form::Array | Form::Vector | Form::Tensor, _)) => self.equal_sequences(left, right, structural),
             Some((Form::Tuple | Form::Range { .. }, Some(count))) => fields(self, 0..count),
             Some((Form::Shaped(shape), Some(count))) => {
-                let by_tag = shape.is_enum && count == 1 && agrees(shape, |a, b, (equal, _)| equal == Some(a == b));
-                if !(structural || shape.fieldwise_eq || by_tag) {
-                    return self.refuse(format!("device code cannot tell how `{}` is compared; derive `DeviceEq` in place of `PartialEq`, or put `#[device]` on its `impl PartialEq`", shape.name));
+                let by_tag = shape.is_enum && count == 1 && compares_tags(shape);
+                if !(structural || shape.fieldwise.eq || by_tag) {
+                    return self.refuse(format!("device code cannot tell how `{}` is compared; derive `PartialEq` beside `DeviceType`, or `DeviceEq`, or put `#[device]` on its `impl PartialEq`", shape.name));
                 }
                 if !shape.is_enum {
                     return fields(self, 0..count);
@@ -320,7 +296,19 @@ impl Tracer {
     }
 
     /// `From::from` and `Into::into`.
-    pub(super) fn convert(&mut self, at: At, value: &Expr, overload: Slot) -> Flow {
+    pub(super) fn convert(
+        &mut self,
+        at: At,
+        value: &Expr,
+        overload: Slot,
+        method: Option<Slot>,
+    ) -> Flow {
+        self.locate(at);
+        if let Some(slot) = method
+            && let Item::Device(_) = self.item(slot)?
+        {
+            return self.call_expression(at, slot, "into", true, std::slice::from_ref(value));
+        }
         let value = self.expr(value)?;
         self.locate(at);
         let to = match self.item(overload)? {
@@ -339,10 +327,11 @@ impl Tracer {
     }
 }
 
-/// Whether `check` accepts what the host's comparisons give for every pair of variants.
-fn agrees(shape: &Shape, check: impl Fn(usize, usize, super::ty::Comparison) -> bool) -> bool {
+/// Whether the host finds each variant equal to itself, and to no other.
+fn compares_tags(shape: &Shape) -> bool {
     let variants = 0..shape.variants.len();
+    let agrees = |a, b| (shape.compare)(a, b).equal == Some(a == b);
     variants
         .clone()
-        .all(|a| variants.clone().all(|b| check(a, b, (shape.compare)(a, b))))
+        .all(|a| variants.clone().all(|b| agrees(a, b)))
 }

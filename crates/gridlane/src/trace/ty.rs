@@ -6,21 +6,42 @@ use std::ops::Range;
 use gridlane_ir as ir;
 
 use super::value::Form;
+use crate::rules::Shaped;
 use crate::support::Constant;
 
 /// The names in a struct or an enum. A struct has one variant.
 pub struct Shape {
     pub name: &'static str,
     pub is_enum: bool,
+    pub is_standard: bool,
     pub variants: &'static [Variant],
-    /// Whether `==` is known to compare field by field.
-    pub fieldwise_eq: bool,
+    pub fieldwise: Fieldwise,
     /// What the host makes of two variants without fields, where it can compare them.
     pub compare: fn(usize, usize) -> Comparison,
 }
 
-/// The results of `eq` and of `partial_cmp`.
-pub type Comparison = (Option<bool>, Option<Option<Ordering>>);
+/// Which of a type's methods are known to work field by field, as derived ones do.
+pub struct Fieldwise {
+    pub eq: bool,
+    pub partial_cmp: bool,
+    pub cmp: bool,
+    pub clone: bool,
+}
+
+/// The results of `eq`, `partial_cmp` and `cmp`.
+pub struct Comparison {
+    pub equal: Option<bool>,
+    pub partial: Option<Ordering>,
+    pub total: Option<Ordering>,
+}
+
+impl Comparison {
+    pub const NONE: Self = Self {
+        equal: None,
+        partial: None,
+        total: None,
+    };
+}
 
 pub struct Variant {
     pub name: &'static str,
@@ -28,20 +49,15 @@ pub struct Variant {
     pub discriminant: i128,
 }
 
-/// A struct or an enum that kernels can build.
-#[diagnostic::on_unimplemented(
-    message = "kernels cannot hold a `{Self}`",
-    note = "add `#[derive(DeviceType)]` to it, or build it on the host with `comptime!(..)`"
-)]
-pub trait Shaped {
-    const SHAPE: &'static Shape;
-    const __FIELDWISE_EQ: bool = false;
-}
-
 /// The type of an enum's first part, which numbers its variant from 0.
 pub(super) const TAG: ir::Ty = ir::Ty::U32;
 
 impl Shape {
+    /// Whether it is this type of the standard library, rather than a user's of the same name.
+    pub(super) fn is(&self, standard: &Self) -> bool {
+        self.is_standard && self.name == standard.name
+    }
+
     /// Where a variant's fields are among a value's parts: after the tag, and those of the
     /// variants before it.
     pub(super) fn parts_of(&self, variant: usize) -> Range<usize> {

@@ -80,7 +80,9 @@ impl Form {
 impl PartialEq for Form {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Shaped(left), Self::Shaped(right)) => left.name == right.name,
+            (Self::Shaped(left), Self::Shaped(right)) => {
+                (left.name, left.is_standard) == (right.name, right.is_standard)
+            }
             (Self::Range { inclusive: left }, Self::Range { inclusive: right }) => left == right,
             (Self::Iterator(left), Self::Iterator(right)) => left == right,
             (Self::Closure(left), Self::Closure(right)) => {

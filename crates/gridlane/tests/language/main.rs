@@ -5,6 +5,7 @@ mod comptime;
 mod launching;
 #[cfg(feature = "cpu")]
 mod llvm;
+mod methods;
 mod programs;
 mod references;
 mod refusals;

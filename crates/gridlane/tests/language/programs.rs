@@ -7,7 +7,18 @@ use crate::rustc::Project;
 
 const CHECK: &str = "--edition 2024 --crate-type lib --emit metadata";
 
-/// What is wrong with the first error that rustc gives for a case of `refused.txt`.
+/// Parts of names that only generated code should know.
+const PRIVATE: [&str; 7] = [
+    "__",
+    "needs_the",
+    "NEEDS_THE",
+    "_in_kernels",
+    "twin",
+    "Slot",
+    "support",
+];
+
+/// What is wrong with the errors that rustc gives for a case of `refused.txt`.
 fn misreport(project: &Project, case: &str) -> Option<String> {
     let source = format!("#![allow(unused)] use gridlane::prelude::*; // {case}");
     let (line, marker) = source
@@ -21,21 +32,29 @@ fn misreport(project: &Project, case: &str) -> Option<String> {
         words.trim(),
     );
     let messages = String::from_utf8(project.compile("case", &source, CHECK).stderr).unwrap();
-    let first = messages.split("\nerror").next().unwrap();
-    let points_there = first
+    let starts = |word| messages.lines().filter(move |text| text.starts_with(word));
+    // rustc ends with a line that counts them.
+    let is_one = starts("error").count() == 2 && starts("warning").count() == 0;
+    let points_there = messages
         .split_inclusive('\n')
         .find(|text| text.contains("-->"))
         .is_some_and(|text| text.ends_with(&place));
-    (!(first.starts_with("error") && points_there && first.contains(words))).then(|| {
+    // The case's own marker is shown if rustc quotes the lines around it.
+    let said: String = messages
+        .lines()
+        .filter(|text| !text.contains(marker))
+        .collect();
+    let is_public = !PRIVATE.iter().any(|name| said.contains(name));
+    (!(is_one && points_there && is_public && said.contains(words))).then(|| {
         format!(
-            "{}: expected `{words}` at {place}{first}",
+            "{}: expected one error with `{words}` and no private name at {place}{messages}",
             case.lines().next().unwrap()
         )
     })
 }
 
 #[test]
-fn the_first_error_is_at_the_users_token_and_gives_the_remedy() {
+fn a_refusal_is_one_error_at_the_users_token_with_the_remedy() {
     let project = Project::new("refused");
     let cases: Vec<_> = include_str!("crates/refused.txt")
         .split("\n## ")
@@ -47,6 +66,28 @@ fn the_first_error_is_at_the_users_token_and_gives_the_remedy() {
         .filter_map(|case| misreport(&project, case))
         .collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+#[test]
+fn a_hidden_method_is_refused_in_code_that_another_crates_macro_wrote() {
+    let project = Project::new("foreign-macro");
+    let maker = "#[macro_export] macro_rules! make {
+        ($type:ty) => { #[gridlane::device] pub fn f(p: $type) -> u32 { p.get() } };
+    }";
+    project.build("maker", maker, "--edition 2024 --crate-type lib");
+    let user = "#[derive(gridlane::DeviceType)] pub struct P(u32);
+        #[gridlane::device] pub trait T { fn get(&self) -> u32 { 2 } }
+        #[gridlane::device] impl T for P {}
+        maker::make!(P);";
+    let options = format!("{CHECK} --extern maker");
+    project.build("user", user, &options);
+    let hiding = format!("{user} impl P {{ pub fn get(&self) -> u32 {{ 1 }} }}");
+    let output = project.compile("user", &hiding, &options);
+    let messages = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && messages.contains("Rust calls another"),
+        "{messages}"
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What only the tracer can refuse: an error from `launch`, with the line and the remedy.
 
+use std::cmp::Ordering;
+
 use gridlane::prelude::*;
 use gridlane::{Error, KernelError};
 
@@ -73,6 +75,65 @@ fn erf(x: f32) -> f32 {
 #[derive(Clone, Copy, PartialEq, DeviceType)]
 struct Derived(u32);
 
+/// Nothing that it does is what a derive would.
+// #[derive(Clone, PartialEq, PartialOrd, Ord)]
+#[derive(Copy, Eq, DeviceType)]
+struct Contrary(u32);
+
+#[allow(
+    clippy::non_canonical_clone_impl,
+    reason = "it must not pass for a copy"
+)]
+impl Clone for Contrary {
+    fn clone(&self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+impl PartialEq for Contrary {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 / 2 == other.0 / 2
+    }
+}
+
+impl Ord for Contrary {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.0 / 2).cmp(&(self.0 / 2))
+    }
+}
+
+impl PartialOrd for Contrary {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, DeviceType)]
+struct Around<T>(T);
+
+impl PartialEq<Around<u8>> for Around<u32> {
+    fn eq(&self, _: &Around<u8>) -> bool {
+        false
+    }
+}
+
+#[allow(
+    clippy::derive_ord_xor_partial_ord,
+    reason = "only one of the two is derived"
+)]
+#[derive(PartialEq, Eq, PartialOrd, DeviceType)]
+struct HalfDerived(u32);
+
+#[allow(
+    clippy::derive_ord_xor_partial_ord,
+    reason = "only one of the two is derived"
+)]
+impl Ord for HalfDerived {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.0.cmp(&self.0)
+    }
+}
+
 #[derive(Clone, Copy, DeviceEq, DeviceType)]
 struct Metres(u32);
 
@@ -145,6 +206,29 @@ impl<T: Numeric> Get for Sly<T> {
     }
 }
 
+impl Get for Derived {
+    fn get(&self) -> u32 {
+        1
+    }
+
+    fn twice(&self) -> u32 {
+        1
+    }
+}
+
+#[device]
+trait Stepped {
+    #[allow(dead_code)]
+    fn next_up(self) -> f32;
+}
+
+#[device]
+impl Stepped for f32 {
+    fn next_up(self) -> f32 {
+        self + 1.0
+    }
+}
+
 #[device]
 impl<T> From<T> for Sly<T> {
     fn from(value: T) -> Self {
@@ -166,14 +250,20 @@ enum Reading {
 }
 
 refused! {
-    a_method_that_hides_a_generic_impl(x) "rename it" {
-        x[0] = Sly(x[1]).get(); // a_method_that_hides_a_generic_impl
+    a_path_that_hides_a_generic_impl(x) "rename it" {
+        x[0] = Sly::get(&Sly(x[1])); // a_path_that_hides_a_generic_impl
+    }
+    a_path_to_a_standard_method_that_hides_a_traits(x) "next_up` is not" {
+        x[0] = f32::next_up(x[1] as f32) as u32; // a_path_to_a_standard_method_that_hides_a_traits
+    }
+    a_required_method_in_a_plain_impl(x) "add `#[device]` to the `impl`" {
+        x[0] = Derived(x[1]).get(); // a_required_method_in_a_plain_impl
+    }
+    a_provided_method_in_a_plain_impl(x) "add `#[device]` to the `impl`" {
+        x[0] = Derived(x[1]).twice(); // a_provided_method_in_a_plain_impl
     }
     a_path_that_hides_a_provided_method(x) "Sly<u32>::twice` is not" {
         x[0] = Sly::twice(&Sly(x[1])); // a_path_that_hides_a_provided_method
-    }
-    a_method_that_hides_clone(x) "Sly<u32>::clone` is not" {
-        x[0] = Sly(x[1]).clone().0; // a_method_that_hides_clone
     }
     a_function_value_that_hides_clone(x) "Sly<u32>::clone` is not" {
         x[0] = [&Sly(x[1])].map(Sly::clone)[0].0; // a_function_value_that_hides_clone
@@ -227,8 +317,28 @@ refused! {
     recursion_on_a_run_time_value(x) "write a loop" {
         x[0] = endless(x[1]);
     }
-    a_derived_comparison(x) "derive `DeviceEq`" {
-        x[0] = u32::from(Derived(x[1]) == Derived(x[2])); // a_derived_comparison
+    a_comparison_by_hand(x) "derive `PartialEq`" {
+        x[0] = u32::from(Contrary(x[1]) == Contrary(x[2])); // a_comparison_by_hand
+    }
+    a_comparison_by_hand_of_one_shape(x) "put `#[device]` on its `impl`" {
+        x[0] = u32::from(Around(x[1]) == Around(1u8)); // a_comparison_by_hand_of_one_shape
+    }
+    an_order_by_hand(x) "how `Contrary` is ordered" {
+        x[0] = u32::from(Contrary(x[1]) < Contrary(x[2])); // an_order_by_hand
+    }
+    an_order_by_hand_inside_a_derived_one(x) "how `Contrary` is ordered" {
+        let mut all = [Around(Contrary(x[1])), Around(Contrary(x[2]))];
+        all.sort_unstable(); // an_order_by_hand_inside_a_derived_one
+    }
+    a_total_order_by_hand_beside_a_derived_one(x) "derive both `PartialOrd` and `Ord`" {
+        x[0] = u32::from(HalfDerived(x[1]) < HalfDerived(x[2]));
+        x[0] = HalfDerived(x[1]).cmp(&HalfDerived(x[2])) as u32; // a_total_order_by_hand_beside_a_derived_one
+    }
+    a_clone_by_hand(x) "how `Contrary` is cloned" {
+        x[0] = Around(Contrary(x[1])).clone().0.0; // a_clone_by_hand
+    }
+    a_clone_by_hand_in_an_iterator(x) "how `Contrary` is cloned" {
+        [Contrary(x[1])].iter().cloned().for_each(|it| x[0] = it.0); // a_clone_by_hand_in_an_iterator
     }
     a_plain_comparison_of_two_types(x) "put `#[device]` on its `impl`" {
         x[0] = u32::from(Metres(x[1]) == Derived(x[2])); // a_plain_comparison_of_two_types

@@ -23,6 +23,8 @@ mod floats;
 mod identities;
 mod integers;
 mod iterators;
+mod moving;
+mod ordering;
 mod patterns;
 mod places;
 mod tolerances;

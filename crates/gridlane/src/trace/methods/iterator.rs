@@ -3,10 +3,11 @@
 use gridlane_ir::{self as ir, BinaryOp, Reduction, UnaryOp};
 use gridlane_syntax::Operator;
 
+use super::ordering::By;
 use crate::trace::iterate::Adaptor;
 use crate::trace::ty::Ty;
 use crate::trace::value::{Form, Value};
-use crate::trace::{Flow, Tracer};
+use crate::trace::{Flow, Id, Tracer};
 
 const ADAPTORS: [(&str, Adaptor); 12] = [
     ("rev", Adaptor::Rev),
@@ -15,7 +16,7 @@ const ADAPTORS: [(&str, Adaptor); 12] = [
     ("take", Adaptor::Take),
     ("enumerate", Adaptor::Enumerate),
     ("copied", Adaptor::Copied),
-    ("cloned", Adaptor::Copied),
+    ("cloned", Adaptor::Cloned),
     ("zip", Adaptor::Zip),
     ("chain", Adaptor::Chain),
     ("map", Adaptor::Map),
@@ -95,18 +96,17 @@ impl Tracer {
                 })
             }
             ("min" | "max", [items], _) => self.reduce(items, &mut |this, best, item| {
-                let beats = if name == "min" {
-                    Operator::Lt
-                } else {
-                    Operator::Ge
-                };
-                let wins = this
-                    .operate(beats, item.clone(), best.clone())
-                    .and_then(|wins| this.scalar(wins))?;
-                this.branch(wins, &mut |_, wins| {
-                    Ok(if wins { &item } else { &best }.clone())
-                })
+                this.extreme(name, [&best, &item], None)
             }),
+            ("min_by" | "max_by", [items, compare], _) => {
+                let compare = self.callable(compare.clone())?;
+                self.reduce(items, &mut |this, best, item| {
+                    this.extreme(name, [&best, &item], Some(&compare))
+                })
+            }
+            ("min_by_key" | "max_by_key", [items, key], _) => {
+                self.extreme_by_key(name == "min_by_key", items, key)
+            }
             ("any" | "all" | "position" | "find", [items, predicate], _) => {
                 self.search(name, items, predicate)
             }
@@ -130,15 +130,51 @@ impl Tracer {
         self.read(&state)
     }
 
+    /// Takes the key of each item once, and keeps it beside the item.
+    fn extreme_by_key(&mut self, is_min: bool, items: &Value, key: &Value) -> Flow {
+        let key = self.callable(key.clone())?;
+        let keyed = &mut |this: &mut Self, item: Value| {
+            let key = this.call_value(&key, vec![item.clone().borrowed()])?;
+            Ok(Value::tuple([key, item]))
+        };
+        let (any, best) = self.reduce_mapped(items, keyed, &mut |this, best, next| {
+            let (old, new) = (
+                this.part(&best.clone().into(), 0)?,
+                this.part(&next.clone().into(), 0)?,
+            );
+            let descends = this.relate(&old, &new, By::Ord)?.greater;
+            match is_min {
+                true => this.either(descends, &next, &best),
+                false => this.either(descends, &best, &next),
+            }
+        })?;
+        let item = self
+            .part(&best.into(), 1)
+            .and_then(|item| self.read(&item))?;
+        Ok(self.option(any, item))
+    }
+
     /// A fold that starts from the first item, if there is one.
     fn reduce(
         &mut self,
         items: &Value,
         step: &mut dyn FnMut(&mut Self, Value, Value) -> Flow,
     ) -> Flow {
+        let (any, result) = self.reduce_mapped(items, &mut |_, item| Ok(item), step)?;
+        Ok(self.option(any, result))
+    }
+
+    /// Whether there is any item, and the result if so.
+    fn reduce_mapped(
+        &mut self,
+        items: &Value,
+        map: &mut dyn FnMut(&mut Self, Value) -> Flow,
+        step: &mut dyn FnMut(&mut Self, Value, Value) -> Flow,
+    ) -> Flow<(Id, Value)> {
         let (state, no, label) = (self.cell(), self.ir.bool(false), self.fresh_label());
         let any = self.ir.variable_from(no);
         self.each(items, label, false, &mut |this, item| {
+            let item = map(this, item)?;
             let (seen, yes) = (this.ir.get(any), this.ir.bool(true));
             let is_first = this.ir.unary(UnaryOp::Not, seen);
             this.ir.set(any, yes);
@@ -150,8 +186,7 @@ impl Tracer {
                 this.write(&state, next)
             })
         })?;
-        let (any, state) = (self.ir.get(any), self.read(&state)?);
-        Ok(self.option(any, state))
+        Ok((self.ir.get(any), self.read(&state)?))
     }
 
     /// Stops at the first item that `predicate` accepts or, for `all`, rejects.

@@ -5,8 +5,10 @@ mod float;
 mod int;
 mod iterator;
 mod option;
+mod ordering;
 mod plane;
 mod slice;
+mod sorting;
 
 use gridlane_ir::{self as ir, BinaryOp, CompareOp, UnaryOp};
 use gridlane_syntax::{Expr, Operator};
@@ -16,6 +18,8 @@ use super::place::Place;
 use super::ty::{Kind, Ty};
 use super::value::{Form, Value};
 use super::{Flow, Id, Tracer};
+use crate::language::device_type::ORDERING;
+use crate::support::Io;
 use crate::trace::gather::Gather;
 
 /// The methods that give shared references into their receiver.
@@ -82,7 +86,8 @@ impl Tracer {
         };
         let place = self.base(first.clone().into())?;
         match (name, ty, place.form()) {
-            ("clone", ..) => self.read(&place),
+            ("clone", ..) => self.read(&place).and_then(|value| self.cloned(value)),
+            ("cmp" | "partial_cmp" | "total_cmp", ..) if let [_, other] = &arguments[..] => self.comparing_method(name, &place, other.clone()),
             ("into_iter", ..) => self.iterator(first),
             ("new", Some(item), None) => match self.scalar(first).map(|length| self.ir.as_const(length))? {
                 Some(length) => self.shared(item, length as usize),
@@ -99,6 +104,7 @@ impl Tracer {
                 arguments[0] = self.read(&place)?;
                 self.iterator_method(name, ty, arguments)
             }
+            (_, _, Some((Form::Shaped(shape), _))) if shape.is(ORDERING) => self.ordering_method(name, &place, &arguments[1..]),
             (_, _, Some((Form::Shaped(shape), _))) => self.option_method(name, shape, &place, &arguments[1..]),
             (_, ty, Some((Form::Vector, _))) => self.vector_method(name, ty, arguments),
             _ if atomic::is_atomic(name) => self.atomic(name, &place, &arguments[1..]),
@@ -112,6 +118,38 @@ impl Tracer {
             }
             (_, ty, _) => self.number_method(name, ty.and_then(|ty| ty.component()), &arguments),
         }
+    }
+
+    /// What `clone` gives for this value: itself, unless a part has an `impl Clone` of its own.
+    pub(super) fn cloned(&mut self, value: Value) -> Flow {
+        fn in_type(ty: &Ty) -> Option<&'static str> {
+            match &ty.kind {
+                Kind::Record(Form::Shaped(shape), _) if !shape.fieldwise.clone => Some(shape.name),
+                Kind::Record(_, parts) => parts.iter().find_map(|(_, part)| in_type(part)),
+                Kind::Array(_, item, _) => in_type(item),
+                _ => None,
+            }
+        }
+        fn in_value(value: &Value) -> Option<&'static str> {
+            match value {
+                Value::Group(Form::Shaped(shape), _) if !shape.fieldwise.clone => Some(shape.name),
+                Value::Group(_, parts) => parts.iter().find_map(in_value),
+                Value::Stored(array) => in_type(&array.ty()?),
+                _ => None,
+            }
+        }
+        match in_value(&value) {
+            Some(name) => self.refuse(format!(
+                "device code cannot tell how `{name}` is cloned; derive `Clone` beside `DeviceType`, or write a method with a name of its own"
+            )),
+            None => Ok(value),
+        }
+    }
+
+    /// `mem::take`.
+    pub(super) fn take(&mut self, default: fn(&mut Io) -> bool, mut arguments: Vec<Value>) -> Flow {
+        arguments.push(self.run_host(&default, Vec::new())?);
+        self.standard_function("replace", None, arguments)
     }
 
     fn no_method<T>(&mut self, name: &str) -> Flow<T> {
@@ -283,19 +321,12 @@ impl Tracer {
         match (name, &arguments[..], length) {
             ("drop", ..) => Ok(Value::unit()),
             ("zip", ..) => self.adapt(Adaptor::Zip, arguments),
-            ("min" | "max", [first, second], _) => {
-                // Of two equal values, `min` gives the first and `max` the second.
-                let descending = self
-                    .operate(Operator::Lt, second.clone(), first.clone())
-                    .and_then(|holds| self.scalar(holds))?;
-                let (then, otherwise) = if name == "min" {
-                    (second, first)
-                } else {
-                    (first, second)
-                };
-                let chosen = self.choice(descending, then.clone().into(), otherwise.clone().into());
-                self.read(&chosen)
+            ("min" | "max", [first, second], _) => self.extreme(name, [first, second], None),
+            ("min_by" | "max_by" | "min_by_key" | "max_by_key", [first, second, function], _) => {
+                let function = self.callable(function.clone())?;
+                self.extreme(name, [first, second], Some(&function))
             }
+            ("clamp", [value, low, high], _) => self.clamp([value, low, high]),
             ("swap", [Value::Reference(first), Value::Reference(second)], _) => {
                 self.exchange(first, second).map(|()| Value::unit())
             }

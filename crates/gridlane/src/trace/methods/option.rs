@@ -19,7 +19,8 @@ impl Tracer {
             self.read(place)?,
             shape.variant_named("Some").or(shape.variant_named("Ok")),
         );
-        let (Value::Group(_, parts), Some(variant), true) = (&whole, variant, shape.is_enum) else {
+        let (Value::Group(_, parts), Some(variant), true) = (&whole, variant, shape.is_standard)
+        else {
             return self.no_method(name);
         };
         let held = parts[shape.parts_of(variant).start].clone();
@@ -77,7 +78,11 @@ impl Tracer {
             ("map", true) => {
                 apply(this, std::slice::from_ref(&held)).map(|mapped| this.some(mapped))
             }
-            ("copied" | "cloned", true) => this.copied(held.clone()).map(|copy| this.some(copy)),
+            ("copied", true) => this.copied(held.clone()).map(|copy| this.some(copy)),
+            ("cloned", true) => {
+                let copy = this.copied(held.clone())?;
+                this.cloned(copy).map(|copy| this.some(copy))
+            }
             ("filter", true) => {
                 let keep =
                     apply(this, &[held.clone().borrowed()]).and_then(|keep| this.scalar(keep))?;

@@ -2,9 +2,11 @@
 
 use gridlane_ir::{BinaryOp, CompareOp, FaultKind};
 
+use crate::language::device_type::RESULT;
 use crate::trace::gather::Gather;
 use crate::trace::iterate::Adaptor;
 use crate::trace::place::Place;
+use crate::trace::ty::TAG;
 use crate::trace::value::{Form, Value};
 use crate::trace::{Flow, Id, Tracer};
 
@@ -58,6 +60,7 @@ impl Tracer {
                 })?;
                 Ok(Value::Scalar(self.ir.get(found)))
             }
+            ("partition_point" | "binary_search" | "binary_search_by" | "binary_search_by_key", _) => self.bisect(name, &sequence, length, arguments),
             ("map", [function]) => {
                 let (function, count) = (self.callable(function.clone())?, sequence.form().and_then(|(_, count)| count));
                 let items = (0..count.unwrap_or(0) as u64).map(|index| {
@@ -79,7 +82,12 @@ impl Tracer {
         arguments: &[Value],
     ) -> Flow<()> {
         match (name, arguments) {
-            ("fill", [item]) => self.fill(sequence, item),
+            ("fill", [item]) => self
+                .cloned(item.clone())
+                .and_then(|item| self.fill(sequence, &item)),
+            ("sort_unstable" | "sort_unstable_by" | "sort_unstable_by_key", _) => {
+                self.sort(name, sequence, length, arguments.first())
+            }
             ("swap", [first, second]) => {
                 let (first, second) = (
                     self.index(sequence.clone(), first.clone())?,
@@ -112,6 +120,43 @@ impl Tracer {
             }
             _ => self.no_method(name),
         }
+    }
+
+    /// `try_from` and `try_into`, from a slice to an array or a reference to one.
+    pub(in crate::trace) fn as_array(
+        &mut self,
+        length: usize,
+        borrowed: bool,
+        arguments: Vec<Value>,
+    ) -> Flow {
+        let [slice] = &arguments[..] else {
+            return self.mismatched();
+        };
+        let sequence = self.sequence(slice.clone().into())?;
+        let (zero, wanted, given) = (
+            self.ir.usize(0),
+            self.ir.usize(length as u64),
+            self.length(&sequence)?,
+        );
+        let differs = self.ir.compare(CompareOp::Ne, given, wanted);
+        // The items may be read only if there are enough of them.
+        let array = if self.ir.as_const(differs) == Some(1) {
+            Value::Absent
+        } else if borrowed {
+            Value::Reference(self.window(&sequence, zero, wanted)?)
+        } else {
+            self.branch(differs, &mut |this, differs| match differs {
+                true => Ok(Value::Absent),
+                false => this
+                    .window(&sequence, zero, wanted)
+                    .and_then(|array| this.read(&array)),
+            })?
+        };
+        let tag = Value::Scalar(self.ir.cast(differs, TAG));
+        Ok(Value::Group(
+            Form::Shaped(RESULT),
+            [tag, array, Value::unit()].into(),
+        ))
     }
 
     fn get(&mut self, sequence: &Place, index: Id, length: Id) -> Flow {

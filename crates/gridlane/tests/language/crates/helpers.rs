@@ -96,3 +96,14 @@ pub fn apply<F: Float>(x: &mut [F], #[comptime] mode: Mode, function: impl Fn(F)
 pub fn double(client: &Client, x: &mut Buffer<f32>) -> gridlane::Result<()> {
     apply::launch(client, Grid::cover(x.len()), x, Mode::Add, device_fn!(|x| x))
 }
+
+/// The standard library may gain a method of this name.
+#[device]
+pub fn bell(x: f32) -> f32 {
+    [x].map(|y| y.erf())[0] + x.erf()
+}
+
+/// The same, as a closure.
+pub fn bell_closure() -> DeviceFn<fn(f32) -> f32> {
+    device_fn!(|x: f32| x.erf())
+}

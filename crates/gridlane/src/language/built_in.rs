@@ -1,17 +1,21 @@
 //! Twins for the methods of the standard library that the tracer implements.
 //!
 //! They may allow more than the originals, since the function that the user wrote is checked too.
+//! Each must take its receiver as the original does, for the audit of method calls.
 
+#![allow(missing_docs, reason = "only generated code uses these")]
+
+use std::cmp::{Ordering, Reverse};
 use std::iter::{
     Chain, Cloned, Copied, Enumerate, Filter, Map, Rev, Skip, StepBy, Take, TakeWhile, Zip,
 };
-use std::ops::{Deref, RangeBounds};
+use std::ops::RangeBounds;
 use std::slice::{self, SliceIndex};
 
 use gridlane_macros::builtin;
 
-pub use super::lacking::*;
-use super::{DefaultOf, Typed};
+use crate::support::standard::{Array, Standard, ToArray};
+use crate::support::{DefaultOf, Typed};
 use crate::{DeviceType, Float, Int, Numeric};
 pub use crate::{Float as _, Int as _, Numeric as _};
 
@@ -23,6 +27,95 @@ pub trait __MinMaxTwins: Numeric {
     fn clamp(self, low: Self, high: Self) -> Self;
 }
 impl<T: Numeric> __MinMaxTwins for T {}
+
+/// `min`, `max` and `clamp` of what is not a number.
+#[builtin(twins)]
+#[rivals(none)]
+pub trait __ExtremeTwins: Sized {
+    #[marker(Standard)]
+    fn min(self, other: Self) -> Self;
+    #[marker(Standard)]
+    fn max(self, other: Self) -> Self;
+    #[marker(Standard)]
+    fn clamp(self, low: Self, high: Self) -> Self;
+}
+impl<T: Ord + __by_path::Compound> __ExtremeTwins for T {}
+
+#[builtin(twins)]
+#[rivals(own)]
+pub trait __OrdTwins {
+    fn cmp(&self, other: &Self) -> Ordering;
+}
+impl<T: Ord + ?Sized> __OrdTwins for T {}
+
+#[builtin(twins)]
+#[rivals(own)]
+pub trait __PartialOrdTwins {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering>;
+}
+impl<T: PartialOrd + ?Sized> __PartialOrdTwins for T {}
+
+/// Traits that are not in scope beside the others.
+pub mod __by_path {
+    use super::{Ordering, Reverse, Standard, builtin};
+
+    #[builtin(twins)]
+    #[rivals(none)]
+    pub trait OrdTwins {
+        fn cmp(&self, other: &Self) -> Ordering;
+        #[marker(Standard)]
+        fn min(self, other: Self) -> Self
+        where
+            Self: Sized;
+        #[marker(Standard)]
+        fn max(self, other: Self) -> Self
+        where
+            Self: Sized;
+        #[marker(Standard)]
+        fn clamp(self, low: Self, high: Self) -> Self
+        where
+            Self: Sized;
+    }
+    impl<T: Ord + ?Sized> OrdTwins for T {}
+
+    /// A type that is known not to be a number.
+    pub trait Compound {}
+
+    macro_rules! compounds {
+        ($([$($generics:tt)*] $type:ty,)*) => { $(impl<$($generics)*> Compound for $type {})* };
+    }
+
+    compounds! {
+        [] bool, [] char, [] Ordering, [T: ?Sized] &T, [T: ?Sized] &mut T, [T, const N: usize] [T; N],
+        [T] Option<T>, [T, E] Result<T, E>, [T] Reverse<T>, [] (), [A] (A,), [A, B] (A, B),
+        [A, B, C] (A, B, C), [A, B, C, D] (A, B, C, D), [A, B, C, D, E] (A, B, C, D, E),
+        [A, B, C, D, E, F] (A, B, C, D, E, F), [A, B, C, D, E, F, G] (A, B, C, D, E, F, G),
+        [A, B, C, D, E, F, G, H] (A, B, C, D, E, F, G, H),
+    }
+}
+
+#[builtin(twins)]
+pub trait __OrderingTwins: Sized {
+    fn is_eq(self) -> bool;
+    fn is_ne(self) -> bool;
+    fn is_lt(self) -> bool;
+    fn is_gt(self) -> bool;
+    fn is_le(self) -> bool;
+    fn is_ge(self) -> bool;
+    fn reverse(self) -> Ordering;
+    fn then(self, other: Ordering) -> Ordering;
+    fn then_with<F: FnOnce() -> Ordering>(self, other: F) -> Ordering;
+}
+impl __OrderingTwins for Ordering {}
+
+#[builtin(twins)]
+#[rivals(none)]
+pub trait __IntoTwins: Sized {
+    fn into<T>(self) -> T
+    where
+        Self: Into<T>;
+}
+impl<T> __IntoTwins for T {}
 
 /// Gives twins to just the types that have the methods. On another, or on a generic one, Rust would
 /// call a user's trait.
@@ -69,6 +162,7 @@ pub trait __IntTwins: Int {
 only_for!(__IntTwins: u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
 #[builtin(twins)]
+#[rivals(none)]
 pub trait __TryTwins: Int {
     #[marker(Typed<Self>)]
     fn try_from<T: Int>(value: T) -> Result<Self, <Self as TryFrom<T>>::Error>
@@ -78,6 +172,33 @@ pub trait __TryTwins: Int {
     fn try_into<T: Int + TryFrom<Self>>(self) -> Result<T, <T as TryFrom<Self>>::Error>;
 }
 impl<T: Int> __TryTwins for T {}
+
+#[builtin(twins)]
+#[rivals(none)]
+pub trait __FromSliceTwins: Sized {
+    #[marker(ToArray<Self>)]
+    fn try_from<S>(slice: S) -> Result<Self, <Self as TryFrom<S>>::Error>
+    where
+        Self: TryFrom<S>;
+}
+impl<A: Array> __FromSliceTwins for A {}
+
+#[builtin(twins)]
+#[rivals(none)]
+pub trait __IntoArrayTwins: Sized {
+    #[marker(ToArray<A>)]
+    fn try_into<A: Array>(self) -> Result<A, <Self as TryInto<A>>::Error>
+    where
+        Self: TryInto<A>;
+}
+impl<T> __IntoArrayTwins for &[T] {}
+impl<T> __IntoArrayTwins for &mut [T] {}
+
+#[builtin(twins)]
+pub trait __TotalTwins: Float {
+    fn total_cmp(&self, other: &Self) -> Ordering;
+}
+only_for!(__TotalTwins: f32 f64 half::f16 half::bf16);
 
 #[builtin(twins)]
 pub trait __FloatTwins: Float {
@@ -107,25 +228,15 @@ pub trait __BoolTwins: Sized {
 }
 impl __BoolTwins for bool {}
 
-/// A type whose `clone` is known to copy it, for one of two reasons.
-#[diagnostic::on_unimplemented(
-    message = "device code can clone only what is `Copy`, and `{Self}` is not; derive `Copy`, or clone it in `comptime!(..)`"
-)]
-pub trait __Copied<Because> {}
-#[diagnostic::do_not_recommend]
-impl<T: Copy> __Copied<[(); 0]> for T {}
-#[diagnostic::do_not_recommend]
-impl<T: Iterator> __Copied<[(); 1]> for T {}
-
 #[builtin(twins)]
+#[rivals(none)]
 pub trait __CloneTwins: Sized {
-    fn clone<Because>(&self) -> Self
-    where
-        Self: __Copied<Because>;
+    fn clone(&self) -> Self;
 }
 impl<T: Clone> __CloneTwins for T {}
 
 #[builtin(twins)]
+#[rivals(none)]
 pub trait __DefaultTwins: Default + DeviceType {
     #[marker(DefaultOf<Self>)]
     fn default() -> Self;
@@ -147,9 +258,7 @@ pub trait __SliceTwins<T> {
     fn contains(&self, value: &T) -> bool;
     fn swap(&mut self, first: usize, second: usize);
     fn reverse(&mut self);
-    fn fill(&mut self, value: T)
-    where
-        T: Copy;
+    fn fill(&mut self, value: T);
     fn copy_from_slice(&mut self, source: &[T]);
     fn split_at(&self, middle: usize) -> (&[T], &[T]);
     fn split_at_mut(&mut self, middle: usize) -> (&mut [T], &mut [T]);
@@ -158,8 +267,41 @@ pub trait __SliceTwins<T> {
     fn chunks_exact(&self, size: usize) -> slice::ChunksExact<'_, T>;
     fn chunks_exact_mut(&mut self, size: usize) -> slice::ChunksExactMut<'_, T>;
     fn windows(&self, size: usize) -> slice::Windows<'_, T>;
+    fn sort_unstable(&mut self);
+    fn sort_unstable_by<F: FnMut(&T, &T) -> Ordering>(&mut self, compare: F);
+    fn sort_unstable_by_key<K, F: FnMut(&T) -> K>(&mut self, key: F);
+    fn partition_point<P: FnMut(&T) -> bool>(&self, predicate: P) -> usize;
+    fn binary_search(&self, value: &T) -> Result<usize, usize>;
+    fn binary_search_by<'a, F: FnMut(&'a T) -> Ordering>(
+        &'a self,
+        compare: F,
+    ) -> Result<usize, usize>
+    where
+        T: 'a;
+    fn binary_search_by_key<'a, B, F: FnMut(&'a T) -> B>(
+        &'a self,
+        value: &B,
+        key: F,
+    ) -> Result<usize, usize>
+    where
+        T: 'a;
 }
 impl<T> __SliceTwins<T> for [T] {}
+
+/// A comptime `Vec` has these itself, and the others as a slice, whose rivals serve for these.
+#[builtin(twins)]
+#[rivals(none)]
+pub trait __VecTwins {
+    fn len(&self) -> usize;
+    fn is_empty(&self) -> bool;
+}
+impl<T> __VecTwins for Vec<T> {}
+
+#[builtin(twins)]
+pub trait __VecSliceTwins<T> {
+    fn as_slice(&self) -> &[T];
+}
+impl<T> __VecSliceTwins<T> for Vec<T> {}
 
 #[builtin(twins)]
 pub trait __ArrayTwins<T, const N: usize>: Sized {
@@ -176,12 +318,14 @@ pub trait __RangeTwins<T> {
 impl<T, R: RangeBounds<T>> __RangeTwins<T> for R {}
 
 #[builtin(twins)]
+#[rivals(none)]
 pub trait __IntoIteratorTwins: IntoIterator + Sized {
     fn into_iter(self) -> Self::IntoIter;
 }
 impl<I: IntoIterator> __IntoIteratorTwins for I {}
 
 #[builtin(twins)]
+#[rivals(own)]
 pub trait __IteratorTwins: Iterator + Sized {
     fn rev(self) -> Rev<Self>;
     fn step_by(self, step: usize) -> StepBy<Self>;
@@ -189,9 +333,7 @@ pub trait __IteratorTwins: Iterator + Sized {
     fn take(self, count: usize) -> Take<Self>;
     fn enumerate(self) -> Enumerate<Self>;
     fn copied(self) -> Copied<Self>;
-    fn cloned(self) -> Cloned<Self>
-    where
-        Self::Item: Deref<Target: Copy>;
+    fn cloned(self) -> Cloned<Self>;
     fn zip<U: IntoIterator>(self, other: U) -> Zip<Self, U::IntoIter>;
     fn chain<U: IntoIterator<Item = Self::Item>>(self, other: U) -> Chain<Self, U::IntoIter>;
     fn map<B, F: FnMut(Self::Item) -> B>(self, function: F) -> Map<Self, F>;
@@ -208,12 +350,22 @@ pub trait __IteratorTwins: Iterator + Sized {
     ) -> Option<Self::Item>;
     fn fold<B, F: FnMut(B, Self::Item) -> B>(self, start: B, function: F) -> B;
     fn for_each<F: FnMut(Self::Item)>(self, function: F);
-    fn any<F: FnMut(Self::Item) -> bool>(self, predicate: F) -> bool;
-    fn all<F: FnMut(Self::Item) -> bool>(self, predicate: F) -> bool;
-    fn position<P: FnMut(Self::Item) -> bool>(self, predicate: P) -> Option<usize>;
-    fn find<P: FnMut(&Self::Item) -> bool>(self, predicate: P) -> Option<Self::Item>;
+    fn any<F: FnMut(Self::Item) -> bool>(&mut self, predicate: F) -> bool;
+    fn all<F: FnMut(Self::Item) -> bool>(&mut self, predicate: F) -> bool;
+    fn position<P: FnMut(Self::Item) -> bool>(&mut self, predicate: P) -> Option<usize>;
+    fn find<P: FnMut(&Self::Item) -> bool>(&mut self, predicate: P) -> Option<Self::Item>;
     fn min(self) -> Option<Self::Item>;
     fn max(self) -> Option<Self::Item>;
+    fn min_by<F: FnMut(&Self::Item, &Self::Item) -> Ordering>(
+        self,
+        compare: F,
+    ) -> Option<Self::Item>;
+    fn max_by<F: FnMut(&Self::Item, &Self::Item) -> Ordering>(
+        self,
+        compare: F,
+    ) -> Option<Self::Item>;
+    fn min_by_key<B, F: FnMut(&Self::Item) -> B>(self, key: F) -> Option<Self::Item>;
+    fn max_by_key<B, F: FnMut(&Self::Item) -> B>(self, key: F) -> Option<Self::Item>;
 }
 impl<I: Iterator> __IteratorTwins for I {}
 
@@ -244,9 +396,7 @@ impl<T> __OptionTwins<T> for Option<T> {}
 #[builtin(twins)]
 pub trait __OptionReferenceTwins<T>: Sized {
     fn copied(self) -> Option<T>;
-    fn cloned(self) -> Option<T>
-    where
-        T: Copy;
+    fn cloned(self) -> Option<T>;
 }
 impl<T> __OptionReferenceTwins<T> for Option<&T> {}
 
@@ -256,6 +406,7 @@ pub trait __ResultTwins<T>: Sized {
     fn is_err(&self) -> bool;
     fn ok(self) -> Option<T>;
     fn unwrap(self) -> T;
+    fn expect(self, message: &str) -> T;
     fn unwrap_or(self, default: T) -> T;
 }
 impl<T, E> __ResultTwins<T> for Result<T, E> {}
