@@ -50,12 +50,12 @@ impl<W: Work> Shared<W> {
 
     /// The life of a relief thread.
     fn relieve(&self, index: usize) {
-        let mut scratch = Box::default();
+        let mut scratch = Box::<W::Scratch>::default();
         let mut state = self.lock();
         while !state.closed {
             let sittings = state.sittings;
             if !state.is_starved(index) {
-                scratch = Box::default();
+                *scratch = W::Scratch::default();
                 state.queues[index].relief = Relief::Asleep;
                 state = self.sleep(state, &self.starved[index]);
                 state.queues[index].relief = Relief::Awake;
