@@ -7,6 +7,8 @@ use super::{Generator, Held, Spread};
 
 const MAX_LOOPS: usize = 3;
 
+type Idiom<G> = fn(&mut G);
+
 /// A loop or scope that a break may leave.
 #[derive(Clone)]
 pub(super) struct Target {
@@ -112,7 +114,7 @@ impl Generator<'_> {
         let [collective, planes, atomics] =
             [self.collective, self.features.planes, self.features.atomics].map(u32::from);
         let has_room = u32::from(self.loops == 0 && self.all_units() < 600);
-        let choices: [(u32, fn(&mut Self)); _] = [
+        let choices: [(u32, Idiom<Self>); _] = [
             (6, Self::take_element),
             (8, Self::touch_both_ends),
             (6, Self::compute_at_edges),
