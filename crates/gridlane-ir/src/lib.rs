@@ -43,8 +43,8 @@ pub mod maths;
 mod ops;
 #[doc(hidden)]
 pub mod passes;
-mod print;
 mod stack;
+mod text;
 mod types;
 mod verify;
 

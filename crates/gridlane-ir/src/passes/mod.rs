@@ -7,6 +7,8 @@ mod fuse;
 mod promote;
 mod prune;
 mod simplify;
+#[cfg(test)]
+mod tests;
 mod trips;
 
 pub use breaks::lower_breaks;

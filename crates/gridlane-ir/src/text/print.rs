@@ -1,10 +1,11 @@
 //! The listing of a kernel. Values and labels are numbered in order of appearance, so that two
 //! kernels with the same code have the same listing.
 
-use std::fmt::{self, Debug, Write};
+use std::fmt::{self, Write};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::names::word;
 use crate::{
     AtomicOp, Exit, Expr, Inst, Kernel, Label, Memory, Op, PlaneOp, Region, Space, Ty, Value,
     with_stack_for,
@@ -37,10 +38,6 @@ fn number<K: std::hash::Hash + Eq>(numbers: &mut FxHashMap<K, usize>, key: K) ->
     *numbers.entry(key).or_insert(next)
 }
 
-fn word(name: impl Debug) -> String {
-    format!("{name:?}").to_lowercase()
-}
-
 impl Printer<'_> {
     fn kernel(&mut self) -> fmt::Result {
         let kernel = self.kernel;
@@ -63,7 +60,13 @@ impl Printer<'_> {
         for (number, ty) in kernel.scalars().iter().enumerate() {
             writeln!(self.text, "  scalar {number}: {ty}")?;
         }
+        let declared = kernel.body.walk().filter_map(|inst| match inst.op {
+            Op::Declare(memory) => Some(memory),
+            _ => None,
+        });
+        let declared: FxHashSet<Memory> = declared.collect();
         for (memory, info) in kernel.memories() {
+            let is_used = info.access.is_used() || declared.contains(&memory);
             let kind = match info.space {
                 Space::Buffer {
                     binding,
@@ -74,11 +77,11 @@ impl Printer<'_> {
                     let how = if writable { "mut " } else { "" };
                     format!("{how}buffer {binding}, size {element_bytes}, align {align}")
                 }
-                Space::Shared { ty, len } if info.access.is_used() => {
+                Space::Shared { ty, len } if is_used => {
                     format!("shared [{ty}; {len}]")
                 }
-                Space::Local { ty, len } if info.access.is_used() => format!("local [{ty}; {len}]"),
-                Space::Table { ty, .. } if info.access.is_used() => {
+                Space::Local { ty, len } if is_used => format!("local [{ty}; {len}]"),
+                Space::Table { ty, .. } if is_used => {
                     format!("table of {ty} {:x?}", info.contents)
                 }
                 _ => continue,
