@@ -234,6 +234,7 @@ impl Arithmetic {
                 format!("select({a}, {b}, {})", self.compare(order, ty, b, a))
             }
             BinaryOp::Min | BinaryOp::Max => format!("{name}({a}, {b})"),
+            BinaryOp::Div if ty == Ty::F32 => format!("div_f32({a}, {b})"),
             BinaryOp::Sub | BinaryOp::Div if ty.is_float() => {
                 exact(ty, &infix(a, operator, &format!("apart_{ty}({b})")))
             }

@@ -64,7 +64,7 @@ impl<F: Float> Allowed<F> {
     }
 
     fn over(&self, divisor: &Self) -> Self {
-        let bounded = least_normal::<F>()..=least_normal::<F>().recip();
+        let bounded = least_normal::<F>()..=f64::MIN_POSITIVE.recip();
         self.combine(divisor, |a, b| {
             let is_bounded = b == F::ZERO || !b.is_finite() || bounded.contains(&b.to_f64().abs());
             is_bounded.then(|| around(a / b, QUOTIENT_ULPS))

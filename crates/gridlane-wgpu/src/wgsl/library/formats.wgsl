@@ -22,6 +22,12 @@ fn neg_f64(x: f64) -> f64 {
     return bitcast<f64>(bitcast<u64>(x) ^ (u64(params.zero) + 0x8000000000000000lu));
 }
 
+// A GPU multiplies by the reciprocal, which is flushed to zero if `b` is above 2^126.
+fn div_f32(a: f32, b: f32) -> f32 {
+    let scale = select(1.0, 0.25, size_f32(b) > 0x7e800000);
+    return exact_f32(exact_f32(a * scale) / apart_f32(b * scale));
+}
+
 // The bits without the sign. The mask is hidden, or a test of them could become one of the float.
 fn size_f32(x: f32) -> i32 { return i32(bitcast<u32>(x) & (params.zero + 0x7fffffffu)); }
 
