@@ -153,17 +153,21 @@ pub enum Error {
     Fault(Arc<Fault>),
 
     /// A launch was stopped by [`cancel`](crate::Client::cancel), or had not started by then.
-    #[error("kernel `{kernel}` was cancelled")]
+    #[error("kernel `{kernel}` was cancelled{}", note(*is_old))]
     #[non_exhaustive]
-    Cancelled { kernel: String },
+    Cancelled { kernel: String, is_old: bool },
 
     /// A launch ran for longer than [`Settings::time_limit`](crate::Settings::time_limit).
     #[error(
         "kernel `{kernel}` was stopped at the time limit of {limit:?}; look for a loop that never \
-         ends, or raise GRIDLANE_TIME_LIMIT"
+         ends, or raise GRIDLANE_TIME_LIMIT{}", note(*is_old)
     )]
     #[non_exhaustive]
-    TimeLimit { kernel: String, limit: Duration },
+    TimeLimit {
+        kernel: String,
+        limit: Duration,
+        is_old: bool,
+    },
 
     /// The sanitizer found a race, or a read of memory that was never written.
     #[error("{0}")]
@@ -185,6 +189,14 @@ pub enum Error {
         path: String,
         reason: String,
     },
+}
+
+fn note(is_old: bool) -> String {
+    if is_old {
+        format!("\n{}", Fault::OLD)
+    } else {
+        String::new()
+    }
 }
 
 /// The errors that a back end makes.
@@ -260,10 +272,11 @@ impl Error {
     pub(crate) fn aged(mut self) -> Self {
         let noted = |text: &str| match text.ends_with(Fault::OLD) {
             true => text.to_owned(),
-            false => format!("{text}\n{}", Fault::OLD),
+            false => text.to_owned() + &note(true),
         };
         match &mut self {
             Self::Fault(fault) => Arc::make_mut(fault).is_old = true,
+            Self::Cancelled { is_old, .. } | Self::TimeLimit { is_old, .. } => *is_old = true,
             Self::Sanitizer(text) => *text = noted(text).into(),
             Self::Invalid(text)
             | Self::Device(text)
@@ -289,6 +302,7 @@ impl Error {
     pub fn cancelled(kernel: &str) -> Self {
         Self::Cancelled {
             kernel: kernel.to_owned(),
+            is_old: false,
         }
     }
 

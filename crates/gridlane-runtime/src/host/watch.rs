@@ -111,6 +111,7 @@ impl Watches {
             Some(Reason::TimeLimit(limit)) => Err(Error::TimeLimit {
                 kernel: kernel.to_owned(),
                 limit,
+                is_old: false,
             }),
         }
     }

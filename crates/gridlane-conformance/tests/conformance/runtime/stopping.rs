@@ -136,6 +136,8 @@ fn cancelling_stops_a_running_launch_and_spoils_its_outputs(client: &Client) -> 
     let mut derived = client.empty(1)?;
     mix(client, [&out, &out], &mut derived)?;
     assert_fails(client.read(&derived), &["`endless` was cancelled"]);
+    super::kernels::hash(client, None, &mut derived, 1)?;
+    assert_fails(client.read(&derived), &["was cancelled", "old failure"]);
     client.write(&mut out, &[4])?;
     assert_eq!(client.read(&out)?, [4]);
     assert_works(client)
