@@ -44,7 +44,7 @@ const SPIN: Duration = Duration::from_millis(2);
 /// A queue's device memory has its `state` in `gl::Launch` on a line of its own, and then the fault
 /// records of a graph.
 const RECORDS_OFFSET: usize = 128;
-const STATE_BYTES: usize = RECORDS_OFFSET + replay::MAX_NODES * replay::RECORD_BYTES;
+const STATE_BYTES: usize = RECORDS_OFFSET + replay::MAX_RECORDS * replay::RECORD_BYTES;
 
 /// Commands that have been given to the driver.
 struct Flight {

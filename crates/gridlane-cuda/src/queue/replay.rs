@@ -19,8 +19,10 @@ use crate::program::{Kind, Program, address, fits_one_launch, needs_good_input, 
 
 /// A launch's `state`, and then its fault record.
 pub(super) const RECORD_BYTES: usize = 8 + FAULT_BYTES;
-/// The most commands in one graph, each of which may have a record.
-pub(super) const MAX_NODES: usize = 1024;
+/// The most commands in one graph,
+const MAX_NODES: usize = 1024;
+/// and the most of them that may fault. Every queue keeps room for their records, outside the budget.
+pub(super) const MAX_RECORDS: usize = 512;
 /// A shorter run is issued as quickly as a graph is.
 const MIN_NODES: usize = 3;
 
@@ -52,12 +54,12 @@ pub(super) fn plan(context: &Arc<Context>, batch: &Batch, records: u64) -> Vec<S
     let (mut steps, mut start) = (Vec::new(), 0);
     while start < batch.len() {
         let run = (start..batch.len()).take(MAX_NODES);
-        let mut may_have_faulted = false;
+        let mut checks = 0;
         let joins = |&command: &Command<'_>| {
-            let must_wait = may_have_faulted && needs_good_input(command);
+            let must_wait = checks > 0 && needs_good_input(command);
             node(command).is_some_and(|may_fault| {
-                may_have_faulted |= may_fault;
-                !must_wait
+                checks += usize::from(may_fault);
+                !must_wait && checks <= MAX_RECORDS
             })
         };
         let nodes = run
