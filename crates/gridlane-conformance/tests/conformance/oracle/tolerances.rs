@@ -151,7 +151,7 @@ fn a_gpu_may_flush_and_approximate_and_no_more() {
         assert!(!allows("sqrt", 9.0, 0.0, off(3.0, 8 * sign)));
         assert!(!allows("multiply", 3.0, 3.0, off(9.0, sign)));
     }
-    assert!(allows("divide", f32::MAX, f32::MAX, 0.0) && !allows("divide", 1.0, 0.0, 0.0));
+    assert!(!allows("divide", f32::MAX, f32::MAX, 0.0) && !allows("divide", 1.0, 0.0, 0.0));
     assert!(allows("multiply", least, 0.5, 0.0) && allows("multiply", least / 2.0, 4.0, 0.0));
     assert!(allows("product", least, 0.5, 0.0) && !allows("product", least, 1.0, 0.0));
     assert!(allows("div_euclid", 3.0, 3.0, 0.0) && !allows("div_euclid", 4.0, 3.0, 0.0));
