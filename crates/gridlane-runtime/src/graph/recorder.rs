@@ -139,7 +139,8 @@ pub(crate) fn helped() -> Error {
     Error::Invalid(
         "another thread queued work while the closure of `record`, `warm` or a tuner waited for it; \
          only the closure's own thread is recorded, so that work has run at once; queue all of it \
-         from that thread, or do it before or after the closure"
+         from that thread, or do it before or after the closure; if that thread is unrelated, move \
+         whatever keeps the closure waiting out of it"
             .into(),
     )
 }

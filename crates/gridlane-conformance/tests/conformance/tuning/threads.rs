@@ -154,6 +154,51 @@ fn new_buffers_from_other_threads_do_not_pass_for_a_graphs_work() {
 }
 
 #[test]
+fn a_graph_whose_work_was_all_done_elsewhere_is_an_error() {
+    each([true, false], |client, reads| {
+        let stream = client.stream();
+        let job = |own: &mut _| {
+            add_to(&stream, own, 1)?;
+            reads.then(|| stream.read(own)).transpose().map(drop)
+        };
+        with_worker(
+            || stream.zeros(1),
+            job,
+            |ask| {
+                assert_fails(RECORD(client, ask), HELPED);
+                Ok(())
+            },
+        )
+    });
+}
+
+#[test]
+fn a_helper_that_goes_on_with_other_tasks_is_found_out() -> Result<()> {
+    let client = &open("interpreter");
+    let (x, done, (answer, answers)) = (
+        client.create(&[1])?,
+        AtomicBool::new(false),
+        mpsc::channel(),
+    );
+    let help = || {
+        answer.send(doubled(client, &x)).unwrap();
+        while !done.load(Relaxed) {
+            doubled(&client.stream(), &x).unwrap();
+            thread::sleep(Duration::from_millis(1));
+        }
+    };
+    thread::scope(|scope| {
+        let graph = client.record(|| {
+            scope.spawn(help);
+            Ok([doubled(client, &x)?, answers.recv().unwrap()?])
+        });
+        done.store(true, Relaxed);
+        assert_fails(graph, HELPED);
+    });
+    Ok(())
+}
+
+#[test]
 fn a_closure_that_is_called_once_may_use_threads_if_the_order_is_kept() {
     each(0..3, |client, case| {
         let client = &reopen(client, |settings| settings.with_autotune(false));

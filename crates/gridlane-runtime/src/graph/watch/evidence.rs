@@ -1,7 +1,8 @@
 //! What other threads did while a closure may have been waiting for them.
 //!
 //! A buffer that one of them wrote then is a *stray*: the closure's work, unless something shows
-//! otherwise. It is forgotten if it is freed, or if its thread goes on after the closure has ended.
+//! otherwise. It is forgotten if it is freed, or if its thread goes on after the closure has ended,
+//! with that buffer or on another stream than the closure's.
 //! It is excused if its thread acts as no recorded code could, by reading results, or keeps to a
 //! stream and buffers of its own. There is no excuse for one that clashes with the recorded steps.
 
@@ -47,6 +48,7 @@ pub(super) struct Stray {
     writer: Thread,
     /// Whether the writer allocated it.
     is_own: bool,
+    is_on_closures_stream: bool,
     /// The strays that it was computed from.
     sources: Vec<u64>,
     was_read: bool,
@@ -88,6 +90,11 @@ impl Evidence {
         }
     }
 
+    /// Whether other threads have written, and the closure has recorded nothing at all.
+    pub(super) fn is_all_elsewhere(&self) -> bool {
+        !self.strays.is_empty() && self.recorded.values().all(|it| it.used.is_none())
+    }
+
     pub(super) fn note_created(&mut self, buffer: BufferId) {
         self.created.push(buffer.serial);
     }
@@ -124,12 +131,14 @@ impl Evidence {
                 bytes,
                 writer: command.thread,
                 is_own,
+                is_on_closures_stream: false,
                 sources: Vec::new(),
                 was_read: false,
             });
             stray.is_excused =
                 keeps_apart || stray.was_read || (is_own && self.readers.contains(&command.thread));
             stray.clashes |= clashes;
+            stray.is_on_closures_stream |= command.stream == closures_stream;
             stray.bytes = stray.bytes.hull(bytes);
             for source in &sources {
                 if !stray.sources.contains(source) {
@@ -163,7 +172,9 @@ impl Evidence {
     pub(super) fn note_going_on(&mut self, command: &Command<'_>) {
         self.strays.retain(|_, stray| {
             let is_rewritten = command.written().any(|(it, _)| it.buffer == stray.buffer);
-            stray.writer != command.thread || !(is_rewritten || (stray.is_own && !stray.clashes))
+            // A pool's worker goes on with other tasks, whomever it did this one for.
+            let is_apart = stray.is_own && !stray.clashes && !stray.is_on_closures_stream;
+            stray.writer != command.thread || !(is_rewritten || is_apart)
         });
     }
 

@@ -222,7 +222,8 @@ impl Watch {
         let mut state = self.shared.state.lock();
         state.phase = Phase::Ended;
         self.shared.changed.notify_all();
-        if state.evidence.is_misused() {
+        let is_graph = self.shared.purpose == Purpose::Graph && !has_failed;
+        if state.evidence.is_misused() || (is_graph && state.evidence.is_all_elsewhere()) {
             return Help::Harmful;
         }
         let runs_once = matches!(self.shared.purpose, Purpose::Candidate { .. }) && !has_failed;
