@@ -1,5 +1,6 @@
 //! Saying that some work writes all of an output, so that the output's old failures are gone.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::Client;
@@ -13,7 +14,7 @@ impl Client {
     /// none before they have written it. `out` is then good if their inputs are, whatever failure
     /// had spoiled it. A plain launch clears no failure, since it may leave any element as it was.
     ///
-    /// If `work` returns an error, an old failure stays. The sanitizer reports a kernel that reads
+    /// If `work` returns an error or panics, an old failure stays. The sanitizer reports a kernel that reads
     /// an element which `work` has left out.
     pub fn overwrite<T, R>(
         &self,
@@ -74,6 +75,11 @@ impl Client {
             }
         };
         mark(Effect::Forget)?;
-        work().or_else(|error| mark(Effect::Restore).and(Err(error)))
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        let restored = match outcome {
+            Ok(Ok(_)) => Ok(()),
+            _ => mark(Effect::Restore),
+        };
+        restored.and(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }

@@ -28,10 +28,17 @@ pub(super) struct Record {
     holders: usize,
     maker: Thread,
     contents: Contents,
+    /// Whether the program had written it before the graph that allocated it first ran.
+    is_state: Option<bool>,
     pub(super) history: History,
 }
 
 impl Record {
+    /// Whether it carries a state from one replay to the next, which a replay then does not mend.
+    pub(super) fn is_state(&mut self) -> bool {
+        *(self.is_state).get_or_insert(matches!(self.contents, Contents::Written))
+    }
+
     #[inline]
     pub(super) fn mark_written(&mut self) {
         if !matches!(self.contents, Contents::Written) {

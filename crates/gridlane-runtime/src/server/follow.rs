@@ -11,6 +11,7 @@ pub(super) struct Noted<'a> {
     pub(super) effect: Effect,
     pub(super) accesses: &'a [Access],
     pub(super) confined: &'a [Confined],
+    pub(super) states: &'a [u64],
     /// Set if it was known to read bad data when it was recorded.
     pub(super) doomed: Option<&'a Error>,
 }
@@ -81,8 +82,8 @@ impl Noted<'_> {
             {
                 only.footprint.cleared.get_or_init(|| cause);
             }
-            let replaces =
-                access.replaces || matches!(self.effect, Effect::Overwrite | Effect::Forget);
+            let replaces = (access.replaces && !self.states.contains(&serial))
+                || matches!(self.effect, Effect::Overwrite | Effect::Forget);
             for run in self.doubtful_runs(at, spoiled) {
                 if replaces {
                     spoiled.clear(serial, run);

@@ -83,6 +83,8 @@ pub(crate) struct Server {
     orphans: FxHashMap<u64, Ticks>,
     /// Each open stream, with the failures that no `sync` has reported yet.
     streams: FxHashMap<u64, Syncs>,
+    /// Each after the stream whose work it tries out.
+    trial_streams: Vec<(StreamId, StreamId)>,
     next_stream: u64,
     /// Receipts of settled commands. Freeing their memory is slow, so the channel does it unlocked.
     pub(crate) trash: Vec<Arc<Receipt>>,
@@ -108,6 +110,7 @@ impl Server {
             ledger: Arc::default(),
             orphans: FxHashMap::default(),
             streams: FxHashMap::default(),
+            trial_streams: Vec::new(),
             next_stream: 0,
             trash: Vec::new(),
             timing: false,
@@ -145,6 +148,7 @@ impl Server {
         queue.streams -= 1;
         self.pool.set_open(stream.queue.0.into(), queue.streams > 0);
         self.streams.remove(&stream.serial);
+        self.trial_streams.retain(|it| it.1 != stream);
     }
 
     /// A stream for the server's own copies, on the queue where they will delay the least work.
@@ -234,6 +238,9 @@ impl Server {
         let (fence, index) = (queue.open_fence(), queue.batch.len());
         for access in accesses {
             let record = &mut self.records[access.region.buffer.slot.index()];
+            if access.replaces && record.is_state() {
+                queue.log.states.push(access.region.buffer.serial);
+            }
             record
                 .history
                 .record(access.region.bytes, access.writes, fence, &self.settled);
@@ -353,6 +360,15 @@ impl Server {
     pub(crate) fn cancel(&mut self, stream: StreamId, brake: &dyn Brake) {
         self.flush(stream.queue);
         self.ledger.cancel(stream, brake);
+        let own = self.trial_streams.iter().filter(|it| it.0 == stream);
+        for trials in own.map(|it| it.1).collect::<Vec<_>>() {
+            self.cancel(trials, brake);
+        }
+    }
+
+    /// Notes the stream on which a tuner tries out the work of `owner`, to be cancelled with it.
+    pub(crate) fn add_trial_stream(&mut self, owner: StreamId, trials: StreamId) {
+        self.trial_streams.push((owner, trials));
     }
 
     /// In a forked child, which has no timer.

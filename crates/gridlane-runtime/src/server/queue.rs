@@ -40,6 +40,8 @@ pub(super) struct Log {
     pub(super) notes: Vec<Note>,
     pub(super) accesses: Vec<Access>,
     pub(super) confined: Vec<(usize, Box<[Confined]>)>,
+    /// The buffers for which [`Access::replaces`] does not hold after all.
+    pub(super) states: Vec<u64>,
     pub(super) receipts: Vec<(usize, Arc<Receipt>)>,
     /// Commands that were known to read bad data when they were recorded.
     pub(super) doomed: Vec<(usize, Error)>,
@@ -61,6 +63,7 @@ impl Log {
                 effect: step.effect(),
                 accesses: &step.accesses,
                 confined: step.confined(),
+                states: &self.states,
                 doomed,
             };
         }
@@ -71,6 +74,7 @@ impl Log {
             effect: note.effect,
             accesses: &self.accesses[start..note.accesses_end],
             confined: at(&self.confined, index).map_or(&[], |it| it),
+            states: &self.states,
             doomed,
         }
     }
@@ -133,6 +137,7 @@ impl Spares {
         log.notes.clear();
         log.accesses.clear();
         log.confined.clear();
+        log.states.clear();
         log.doomed.clear();
         log.script = None;
         (log.nanos, log.held_bytes) = (0, 0);

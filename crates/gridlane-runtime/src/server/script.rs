@@ -133,6 +133,7 @@ impl Script {
             }
             accesses[index].reads |= access.reads;
             accesses[index].writes |= access.writes;
+            accesses[index].replaces |= access.replaces;
             index
         };
         let all = steps.iter().flat_map(|step| &step.accesses);
@@ -172,6 +173,11 @@ impl Server {
         let queue = &mut self.queues[id.index()];
         let records = &mut self.records;
         let slot = |access: &Access| access.region.buffer.slot.index();
+        for access in script.accesses.iter().filter(|it| it.replaces) {
+            if records[slot(access)].is_state() {
+                queue.log.states.push(access.region.buffer.serial);
+            }
+        }
         if (script.accesses.iter()).any(|access| records[slot(access)].refusal().is_some()) {
             // Which steps read bad data depends on their order.
             for (index, step) in script.steps.iter().enumerate() {

@@ -77,6 +77,7 @@ impl<'a> Track<'a> {
         let queued = channel.call(|server| server.flush(client.stream_id().queue));
         channel.wait(queued, Waiting::MayWork)?;
         let stream = client.stream();
+        channel.call(|server| server.add_trial_stream(client.stream_id(), stream.stream_id()));
         Ok(Self { field, stream })
     }
 
@@ -131,6 +132,9 @@ impl<'a> Track<'a> {
             device.loans.lend(|| run(outer))
         });
         trial.map_err(|setback| match setback {
+            // The program has asked for this, and it says nothing of the candidate.
+            Setback::Failed(cause @ Error::Cancelled { .. })
+            | Setback::Fatal(cause @ Error::Cancelled { .. }) => Setback::Fatal(cause),
             Setback::Fatal(cause) => Setback::Fatal(blame_inputs(self.field, cause)),
             setback => setback,
         })

@@ -1,5 +1,7 @@
 //! A failure stops the launches that would read it, and lasts only until its bytes are rewritten.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use gridlane::prelude::*;
 use gridlane::{Error, Result, TensorBuffer};
 use gridlane_conformance::on_every_device;
@@ -16,6 +18,7 @@ on_every_device!(
     overwriting_a_tensor_leaves_the_bytes_between_its_elements_alone,
     an_old_failure_says_so,
     a_replay_mends_the_outputs_of_the_last,
+    a_replay_does_not_mend_a_state,
 );
 
 /// Links each element in `order` to the next, and faults on one beyond the end. `next` starts
@@ -184,6 +187,9 @@ fn overwriting_clears_a_failure(client: &Client) -> Result<()> {
     run(&BAD, &mut out)?;
     assert_fails(client.overwrite(&mut out, refuse), &["a cube of"]);
     assert_fails(client.read(&out), ROOT);
+    let panics = || client.overwrite(&mut out, |_| -> Result<()> { resume_unwind(Box::new(())) });
+    assert!(catch_unwind(AssertUnwindSafe(panics)).is_err());
+    assert_fails(client.read(&out), ROOT);
     let mut fresh = client.empty(4)?;
     assert_fails(client.overwrite(&mut fresh, refuse), &["a cube of"]);
     assert_fails(client.read(&fresh), &["a cube of"]);
@@ -291,6 +297,25 @@ fn a_replay_mends_the_outputs_of_the_last(client: &Client) -> Result<()> {
     // Data decides which of these bytes are written, so some may be left from the failed replay.
     for state in [scattered, flagged] {
         assert_fails(client.read(state), &["index 9", "old failure"]);
+    }
+    Ok(())
+}
+
+fn a_replay_does_not_mend_a_state(client: &Client) -> Result<()> {
+    let (table, mut ids) = (client.create(&[10, 11, 12, 13])?, client.create(&GOOD)?);
+    let mut graph = client.record(|| {
+        let mut totals = client.empty(4)?;
+        look_up::launch(client, Grid::new(1, 1), &table, &ids, &mut totals)?;
+        add::launch(client, four(), &table, &mut totals)?;
+        Ok(totals)
+    })?;
+    client.write_zeros(graph.output_mut())?;
+    client.replay(&graph)?;
+    assert_eq!(client.read(graph.output())?, [20, 11, 12, 13]);
+    for first in [9, 0] {
+        client.write(&mut ids, &[first; 4])?;
+        client.replay(&graph)?;
+        assert_fails(client.read(graph.output()), ROOT);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result};
+use gridlane::{Error, Result, Tuner};
 use gridlane_conformance::{on_every_device, on_host_devices, reopen};
 
 use super::assert_fails;
@@ -15,6 +15,7 @@ on_host_devices!(
     cancelling_stops_a_running_launch_and_spoils_its_outputs,
     cancelling_drops_the_queued_launches_and_leaves_all_else,
     cancelling_leaves_alone_the_streams_that_share_its_queue,
+    cancelling_reaches_a_tuners_trials,
     every_kind_of_endless_work_meets_the_time_limit,
     the_time_limit_is_for_each_launch,
     endless_kernels_do_not_block_other_streams,
@@ -259,4 +260,17 @@ fn a_private_device_closes_under_an_endless_kernel(client: &Client) -> Result<()
     });
     hear.recv_timeout(Duration::from_secs(60)).unwrap();
     Ok(())
+}
+
+fn cancelling_reaches_a_tuners_trials(client: &Client) -> Result<()> {
+    thread::scope(|scope| {
+        let tuning =
+            scope.spawn(|| Tuner::new("endless", &[1, 2]).run(client, (), |&it| spin(client, it)));
+        while !tuning.is_finished() {
+            thread::sleep(MOMENT);
+            client.cancel()?;
+        }
+        assert_cancelled(tuning.join().unwrap(), "endless");
+        assert_works(client)
+    })
 }
