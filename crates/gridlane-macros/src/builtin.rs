@@ -152,6 +152,7 @@ fn rivals<'a>(
         pub(crate) mod #module {
             use super::*;
             /// `Way` keeps the `impl`s apart.
+            #[doc(hidden)]
             pub trait BuiltInMethods<Way> { #(#methods)* }
             impl #generics BuiltInMethods<(#(#parameters,)*)> for #subject #clause {}
             #behind

@@ -174,6 +174,7 @@ impl<'a> Launch<'a> {
         )
     }
 
+    #[inline]
     fn options(&self) -> Result<Options> {
         let device = self.client.device();
         let cube_dim = device.properties.check_cube_dim(self.grid.units)?;

@@ -201,12 +201,13 @@ impl Batch {
     /// # Panics
     ///
     /// If `index` is not below [`len`](Self::len).
-    #[inline]
+    #[inline(always)]
     pub fn command(&self, index: usize) -> Command<'_> {
         self.tables().own_command(index)
     }
 
-    #[inline]
+    /// Inlined, each caller unpacks only what it uses.
+    #[inline(always)]
     fn own_command(&self, index: usize) -> Command<'_> {
         match self.entries[index] {
             Entry::WriteInline { start, to } => Command::Write {
@@ -367,7 +368,7 @@ impl Batch {
         self.entries.push(Entry::Timestamp);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_launch(
         &mut self,
         program: &Arc<dyn Compiled>,
@@ -386,8 +387,9 @@ impl Batch {
             self.programs.len() - 1
         });
         let (first_buffer, first_scalar) = (self.buffers.len(), self.scalars.len());
-        self.buffers.extend_from_slice(buffers);
-        self.scalars.extend_from_slice(scalars);
+        // There are few, so a call of `memcpy` would cost more than the copying.
+        buffers.iter().for_each(|&span| self.buffers.push(span));
+        scalars.iter().for_each(|&bits| self.scalars.push(bits));
         self.entries.push(Entry::Launch {
             program,
             cubes,

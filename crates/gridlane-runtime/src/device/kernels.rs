@@ -140,7 +140,7 @@ impl Kernels {
 
 impl Entry {
     /// The program, or why it was refused, if that is known.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn outcome(&self) -> Option<Result<&Program>> {
         Some(self.outcome.get()?.as_ref().map_err(Error::clone))
     }

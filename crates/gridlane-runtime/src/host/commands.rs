@@ -185,7 +185,7 @@ pub(super) struct Commands {
 
 impl Commands {
     /// Lets a launch start unless it has been cancelled, and says whether it is watched.
-    #[inline]
+    #[inline(always)]
     fn admit(&self, batch: &Batch, index: usize, host: &HostProgram, cost: Cost) -> Result<bool> {
         if cost.guessed || cost.nanos >= WORTH_WATCHING {
             return self.watches.enter(batch, index, &host.name).map(|()| true);
@@ -196,6 +196,7 @@ impl Commands {
         }
     }
 
+    #[inline(always)]
     fn cube_count(&self, cubes: Cubes) -> Result<[u32; 3]> {
         match cubes {
             Cubes::Direct(count) => Ok(count),
@@ -211,6 +212,7 @@ impl Commands {
         }
     }
 
+    #[inline(always)]
     fn launch(
         &self,
         dispatch: &Dispatch<'_>,
@@ -233,7 +235,7 @@ impl Commands {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_cubes(
         &self,
         dispatch: &Dispatch<'_>,
@@ -294,7 +296,7 @@ impl Work for Commands {
         batch.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&self, batch: &Batch, index: usize) -> (Step, u64, Cost) {
         let command = batch.command(index);
         if let Command::Launch(dispatch) = command {
@@ -351,7 +353,7 @@ impl Work for Commands {
             .map_or(usize::MAX, |it| it.count.max(1))
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(
         &self,
         batch: &Batch,
@@ -395,7 +397,7 @@ impl Work for Commands {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&self, batch: &Batch, step: &Step) {
         if step.is_watched
             && let Command::Launch(dispatch) = batch.command(step.index)

@@ -189,7 +189,7 @@ impl Server {
 
     /// Records a command whose accesses were located under this same lock. `push` adds exactly one
     /// command to the batch.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
         let id = work.stream.queue;
         if self.timing {
@@ -214,13 +214,14 @@ impl Server {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, work: Work<'_>, push: impl FnOnce(&mut Batch)) {
         let id = work.stream.queue;
         self.note(work);
         push(&mut self.queues[id.index()].batch);
     }
 
+    #[inline(always)]
     fn note(
         &mut self,
         Work {
@@ -237,6 +238,7 @@ impl Server {
         let queue = &mut self.queues[stream.queue.index()];
         let (fence, index) = (queue.open_fence(), queue.batch.len());
         for access in accesses {
+            queue.log.accesses.push(*access);
             let record = &mut self.records[access.region.buffer.slot.index()];
             if access.replaces && record.is_state() {
                 queue.log.states.push(access.region.buffer.serial);
@@ -253,7 +255,6 @@ impl Server {
             }
         }
         let log = &mut queue.log;
-        log.accesses.extend_from_slice(accesses);
         log.notes.push(Note {
             stream: stream.serial,
             effect,
@@ -270,7 +271,7 @@ impl Server {
     }
 
     /// Makes the next command of a queue wait for whatever conflicts with `accesses`.
-    #[inline]
+    #[inline(always)]
     fn order(&mut self, id: QueueId, accesses: &[Access]) {
         let after = &self.queues[id.index()].after;
         let mut needed = None::<Ticks>;
