@@ -265,6 +265,7 @@ fn on_the_host(x: u32) -> String {
 }
 
 #[kernel]
+#[allow(clippy::to_string_in_format_args, reason = "it stands for host code")]
 fn awkward(x: &[u32], which: u32) {
     let (first, width) = (x[0], 4);
     let many: [u32; 17] = std::array::from_fn(|at| x[at]);

@@ -26,6 +26,11 @@ const MOMENT: Duration = Duration::from_millis(30);
 
 /// Every `zero` is 0, so that no kind ends.
 #[kernel]
+#[allow(
+    clippy::while_immutable_condition,
+    clippy::needless_range_loop,
+    reason = "these loops are the test"
+)]
 fn endless(out: &mut [u32], table: &[u32], zero: usize, #[comptime] kind: u32) {
     let mut sum = 1u32;
     if kind == 0 {
