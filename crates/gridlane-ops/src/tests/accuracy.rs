@@ -9,6 +9,7 @@ use gridlane_conformance::{on_every_device, open, reopen};
 
 use super::Host;
 use super::Layout::Dense;
+use super::products::METHODS;
 use crate::matmul::{Method, Product};
 use crate::team::is_cpu;
 use crate::{self as ops, Real};
@@ -320,13 +321,6 @@ fn check_methods<T: Real>(
     }
     Ok(())
 }
-
-const METHODS: [Method; 4] = [
-    Method::Dots,
-    Method::Columns,
-    Method::Panels { rows: 6, steps: 4 },
-    Method::Tiles(2),
-];
 
 fn deep_matrix_products_are_accurate(client: &Client) -> Result<()> {
     // Times 0.75, the small terms are just too small to change the sum.

@@ -53,7 +53,7 @@ fn check_methods<T: Number>(client: &Client, case: Case, methods: &[Method]) -> 
     Ok(())
 }
 
-const METHODS: [Method; 4] = [
+pub(super) const METHODS: [Method; 4] = [
     Method::Dots,
     Method::Columns,
     Method::Panels { rows: 6, steps: 4 },
