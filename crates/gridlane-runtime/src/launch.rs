@@ -264,6 +264,7 @@ impl<'a> Launch<'a> {
         device.watches.admit(device, client.stream_id(), accesses);
         client.with_scratch(name, need, cubes, |scratch| {
             let mut launch = Launch::new(client, self.grid, self.checked);
+            launch.caller = self.caller;
             launch.bindings.extend_from_slice(&self.bindings);
             launch.scalars.extend_from_slice(&self.scalars);
             launch.buffer_mut(scratch).enqueue(name, &program)

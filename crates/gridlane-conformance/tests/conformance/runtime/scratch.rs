@@ -9,6 +9,7 @@ use super::assert_fails;
 on_host_devices!(
     large_scratch_runs_on_the_workers_that_fit_and_is_given_back,
     scratch_that_cannot_fit_is_an_error,
+    a_fault_with_large_scratch_names_the_users_launch,
 );
 
 const UNITS: usize = 64;
@@ -77,5 +78,12 @@ fn scratch_that_cannot_fit_is_an_error(client: &Client) -> Result<()> {
     drop(crowd);
     hoard::launch(client, Grid::new(1, UNITS), &mut out)?;
     assert_eq!(client.read(&out)?, doubles(UNITS));
+    Ok(())
+}
+
+fn a_fault_with_large_scratch_names_the_users_launch(client: &Client) -> Result<()> {
+    let mut out = client.zeros(1)?;
+    hoard::launch(client, Grid::new(1, UNITS), &mut out)?;
+    assert_fails(client.read(&out), &[concat!("launched from ", file!())]);
     Ok(())
 }
