@@ -8,7 +8,7 @@ fn double(x: &mut [u32]) {
 }
 
 #[test]
-fn case_31_asking_for_cuda_is_an_error_and_the_cpu_then_works() -> gridlane::Result<()> {
+fn asking_for_cuda_is_an_error_and_the_cpu_then_works() -> gridlane::Result<()> {
     // SAFETY: no other thread is at work. This hides the GPUs of a machine that has some.
     unsafe { std::env::set_var("CUDA_VISIBLE_DEVICES", "-1") };
     for id in ["cuda", "cuda:1"] {

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use gridlane_fuzz::Case;
 use gridlane_ir::{BinaryOp, Builder, CompareOp, Options, Ty};
-use gridlane_random::Case;
 use naga::back::{hlsl, msl};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};

@@ -125,7 +125,7 @@ fn helpers_live_in_another_crate_and_kernels_are_dumped() {
 
 #[test]
 #[cfg(feature = "cpu")]
-fn case_41_a_rebuilt_program_does_not_get_its_old_kernel() {
+fn a_rebuilt_program_does_not_get_its_old_kernel() {
     let project = Project::new("rebuilt");
     let cache = project.path("cache");
     for factor in [3, 5] {

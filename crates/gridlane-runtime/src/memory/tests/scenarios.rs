@@ -177,7 +177,7 @@ fn cleanup_packs_the_survivors_and_gives_the_rest_back() {
 }
 
 #[test]
-fn case_34_small_survivors_do_not_block_a_large_buffer() {
+fn small_survivors_do_not_block_a_large_buffer() {
     let mut pool = simulator(Some(100 * MIB));
     let large = pool.allocate(80 * MIB).unwrap();
     pool.free(large);
