@@ -2,7 +2,7 @@
 """Derive the polynomials and constants of the maths functions, and print them as Rust.
 
 Usage (needs mpmath):
-    scripts/fit_maths.py | rustfmt > crates/gridlane-ir/src/maths/constants.rs
+    scripts/fit_maths.py | rustfmt > crates/gridlane-lower/src/expand/maths/constants.rs
 """
 
 import struct

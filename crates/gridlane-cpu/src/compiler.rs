@@ -1,15 +1,14 @@
 //! From a kernel to LLVM text, and from there to machine code.
 
-use gridlane_ir::{Kernel, with_stack_for};
+use gridlane_ir::Kernel;
+use gridlane_lanes::Machine;
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::process::room;
 use gridlane_runtime::{Error, Result, Settings};
 
-use crate::emit::{Module, emit};
+use crate::llvm::print::{Dialect, print};
 use crate::llvm::{Llvm, LlvmError, Target};
 use crate::object;
-use crate::plan::Machine;
-use crate::prepare::{prepare, room_to_prepare};
 
 /// Compiles for one processor with one LLVM.
 #[derive(Clone)]
@@ -17,6 +16,7 @@ pub(crate) struct Compiler {
     pub(crate) llvm: &'static Llvm,
     pub(crate) target: Target,
     pub(crate) machine: Machine,
+    pub(crate) dialect: Dialect,
     pub(crate) cache: BinaryCache,
     pub(crate) names_for_perf: bool,
 }
@@ -42,11 +42,16 @@ impl Compiler {
         );
         Ok(Self {
             cache: object::cache(settings, llvm, &target, &machine),
+            dialect: Dialect::new(llvm.version(), target.vector_bits(), target.is_x86()),
             names_for_perf: settings.perf_map,
             llvm,
             target,
             machine,
         })
+    }
+
+    pub(crate) fn lower(&self, kernel: &Kernel) -> Result<Printed> {
+        lower(kernel, &self.machine, self.dialect)
     }
 
     /// LLVM only tidies up and selects instructions; the code is already vectors.
@@ -74,14 +79,22 @@ impl Compiler {
     }
 }
 
-/// The LLVM text of a kernel.
-pub(crate) fn lower(kernel: &Kernel, machine: &Machine) -> Result<Module> {
-    // Straightening early exits adds some levels of its own.
-    let depth = kernel.body.depth() * 2;
-    with_stack_for(depth, || {
-        room::require(room_to_prepare(kernel))?;
-        let prepared = prepare(kernel, kernel.options.fuse && machine.fma)
-            .map_err(|error| Error::compile(&*kernel.name, error))?;
-        emit(&prepared, machine)
+/// A kernel as LLVM text, and what running it takes.
+pub(crate) struct Printed {
+    pub(crate) text: String,
+    pub(crate) scratch_bytes: u64,
+    pub(crate) cycles_per_cube: Option<f64>,
+}
+
+pub(crate) fn lower(kernel: &Kernel, machine: &Machine, dialect: Dialect) -> Result<Printed> {
+    let module =
+        gridlane_lanes::lower(kernel, machine, room::has).map_err(|error| match error {
+            gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
+            gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),
+        })?;
+    Ok(Printed {
+        text: print(&module, dialect)?,
+        scratch_bytes: module.scratch_bytes,
+        cycles_per_cube: module.cycles_per_cube,
     })
 }

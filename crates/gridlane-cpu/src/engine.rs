@@ -1,16 +1,19 @@
 //! The CPU as an engine of the host back end.
 
+use std::io::Write;
+use std::mem::offset_of;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gridlane_ir::Kernel;
+use gridlane_ir::{Format, Kernel};
+use gridlane_lanes::abi::{Context, Entry, FaultRecord, Slice};
 use gridlane_runtime::Result;
 use gridlane_runtime::backend::{DeviceKind, DeviceProperties};
-use gridlane_runtime::host::{Call, Engine, Program, processor_name};
+use gridlane_runtime::host::{Call, Engine, HostSlice, Program, processor_name};
 
-use crate::abi::{self, Context, Entry, FaultRecord};
-use crate::compiler::{Compiler, lower};
+use crate::compiler::Compiler;
 use crate::llvm::Code;
 use crate::object::Linked;
 use crate::perf;
@@ -20,6 +23,13 @@ const MAX_SHARED_BYTES: u64 = 1 << 20;
 const CYCLES_A_NANOSECOND: f64 = 3.0;
 /// The most cubes between two looks at whether the launch has been stopped.
 const CUBES_AT_ONCE: u64 = 1 << 14;
+
+// The runtime's buffers go to compiled code as they are.
+const _: () = assert!(
+    size_of::<HostSlice>() == size_of::<Slice>()
+        && offset_of!(HostSlice, ptr) == offset_of!(Slice, ptr)
+        && offset_of!(HostSlice, bytes) == offset_of!(Slice, bytes)
+);
 
 impl Engine for Compiler {
     fn properties(&self) -> DeviceProperties {
@@ -81,7 +91,7 @@ unsafe impl Program for CpuProgram {
     }
 
     fn listings(&self) -> Vec<(&'static str, String)> {
-        let Ok(module) = lower(&self.kernel, &self.compiler.machine) else {
+        let Ok(module) = self.compiler.lower(&self.kernel) else {
             return Vec::new();
         };
         let assembly = self.compiler.assembly(&self.kernel, &module.text);
@@ -93,12 +103,12 @@ unsafe impl Program for CpuProgram {
 
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
         let mut context = Context {
-            buffers: call.buffers.as_ptr(),
+            buffers: call.buffers.as_ptr().cast(),
             scalars: call.scalars.as_ptr(),
             scratch,
             faulted: call.faulted,
             formats: self.kernel.formats().as_ptr(),
-            print: abi::print,
+            print,
             cube_count: call.cube_count.map(u64::from),
             fault: FaultRecord::default(),
         };
@@ -121,4 +131,22 @@ unsafe impl Program for CpuProgram {
             None => Ok(()),
         }
     }
+}
+
+/// Prints one unit's line.
+///
+/// # Safety
+/// `formats` has an entry `format`, and `args` points to `count` values.
+unsafe extern "C" fn print(formats: *const Format, format: u64, args: *const u64, count: u64) {
+    // SAFETY: the caller promises both.
+    let (format, args) = unsafe {
+        (
+            &*formats.add(format as usize),
+            std::slice::from_raw_parts(args, count as usize),
+        )
+    };
+    // Nothing may unwind into compiled code, and a closed pipe is not the kernel's fault.
+    let _ = catch_unwind(AssertUnwindSafe(|| {
+        std::io::stdout().write_all(format(args).as_bytes())
+    }));
 }

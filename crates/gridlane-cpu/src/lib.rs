@@ -2,25 +2,21 @@
 //!
 //! Use it through the `gridlane` crate. Nothing here is a stable interface.
 //!
-//! A kernel goes through `prepare` (rewrites of the IR), `plan` (the layout of units on lanes,
-//! the shape of each value, the split at barriers), `emit` (LLVM text) and `llvm` (machine code).
+//! `gridlane-lanes` makes vector code of a kernel. `llvm` prints that, compiles it and loads it.
 
-mod abi;
 mod compiler;
-mod emit;
 mod engine;
 mod llvm;
 mod object;
 mod perf;
-mod plan;
-mod prepare;
 
 use gridlane_ir::Kernel;
+use gridlane_lanes::Machine;
 use gridlane_runtime::host::Engine;
 use gridlane_runtime::{Error, Result, Settings};
 
 use compiler::{Compiler, lower};
-use plan::Machine;
+use llvm::print::Dialect;
 
 /// The engine of the CPU device.
 ///
@@ -44,12 +40,14 @@ pub fn engine(settings: &Settings) -> Result<impl Engine + use<>> {
 /// # Errors
 /// If a setting is wrong.
 pub fn emit_llvm(kernel: &Kernel, settings: &Settings) -> Result<String> {
-    let machine = match Compiler::new(settings) {
-        Ok(compiler) => compiler.machine,
-        Err(Error::Unavailable { .. }) => Machine::new(256, true, true, settings.plane_dim),
-        Err(error) => return Err(error),
+    let printed = match Compiler::new(settings) {
+        Err(Error::Unavailable { .. }) => {
+            let machine = Machine::new(256, true, true, settings.plane_dim);
+            lower(kernel, &machine, Dialect::new(u32::MAX, 256, true))
+        }
+        compiler => compiler?.lower(kernel),
     };
-    Ok(lower(kernel, &machine)?.text)
+    Ok(printed?.text)
 }
 
 /// The assembly of a kernel, for a target that this processor need not be able to run.
@@ -58,7 +56,7 @@ pub fn emit_llvm(kernel: &Kernel, settings: &Settings) -> Result<String> {
 /// If there is no usable LLVM, or a setting is wrong.
 pub fn emit_asm(kernel: &Kernel, settings: &Settings) -> Result<String> {
     let compiler = Compiler::new(settings)?;
-    compiler.assembly(kernel, &lower(kernel, &compiler.machine)?.text)
+    compiler.assembly(kernel, &compiler.lower(kernel)?.text)
 }
 
 /// For tests: an engine that lays kernels out as for the processor `target`, but has LLVM compile
@@ -68,7 +66,8 @@ pub fn rehearsal(settings: &Settings, target: &str) -> Result<impl Engine + use<
     let mut other = settings.clone();
     other.cpu_target = Some(target.into());
     let mut compiler = Compiler::new(settings)?;
-    compiler.machine = Compiler::new(&other)?.machine;
+    let other = Compiler::new(&other)?;
+    (compiler.machine, compiler.dialect) = (other.machine, other.dialect);
     Ok(compiler)
 }
 
@@ -76,5 +75,5 @@ pub fn rehearsal(settings: &Settings, target: &str) -> Result<impl Engine + use<
 #[doc(hidden)]
 pub fn emit_object(kernel: &Kernel, settings: &Settings) -> Result<Vec<u8>> {
     let compiler = Compiler::new(settings)?;
-    compiler.object(kernel, &lower(kernel, &compiler.machine)?.text)
+    compiler.object(kernel, &compiler.lower(kernel)?.text)
 }

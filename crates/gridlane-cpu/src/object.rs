@@ -1,16 +1,12 @@
 //! A kernel's machine code: from the cache on disk if it is there, and else from the compiler.
 
-use std::mem::offset_of;
-
 use gridlane_ir::{Kernel, with_stack_for};
+use gridlane_lanes::{Machine, abi};
 use gridlane_runtime::backend::BinaryCache;
-use gridlane_runtime::host::HostSlice;
 use gridlane_runtime::{Result, Settings};
 
-use crate::abi;
-use crate::compiler::{Compiler, lower};
+use crate::compiler::Compiler;
 use crate::llvm::{Code, Llvm, Target};
-use crate::plan::Machine;
 
 /// The cache for one compiler. Whatever else can change the code made for a kernel belongs here.
 pub(crate) fn cache(
@@ -19,17 +15,17 @@ pub(crate) fn cache(
     target: &Target,
     machine: &Machine,
 ) -> BinaryCache {
-    let sources = [env!("GRIDLANE_SOURCE_HASH"), gridlane_ir::SOURCE_HASH];
-    let slice = [
-        size_of::<HostSlice>(),
-        offset_of!(HostSlice, ptr),
-        offset_of!(HostSlice, bytes),
+    let sources = [
+        env!("GRIDLANE_SOURCE_HASH"),
+        gridlane_ir::SOURCE_HASH,
+        gridlane_lower::SOURCE_HASH,
+        gridlane_lanes::SOURCE_HASH,
     ];
     // An update of LLVM may keep both the major version and the path.
     let file = llvm.path().metadata().ok();
     let file = file.map(|file| (file.len(), file.modified().ok()));
     let llvm = (llvm.version(), llvm.path(), file);
-    BinaryCache::new(settings, &(sources, slice, llvm, target, machine))
+    BinaryCache::new(settings, &(sources, llvm, target, machine))
 }
 
 /// An object file, and what the emitter found out while it made it.
@@ -78,7 +74,7 @@ impl Compiler {
         if let Some(linked) = cached.and_then(|object| link(object, true).ok()) {
             return Ok(linked);
         }
-        let module = lower(kernel, &self.machine)?;
+        let module = self.lower(kernel)?;
         let object = Object {
             bytes: self.object(kernel, &module.text)?,
             scratch_bytes: module.scratch_bytes,

@@ -7,7 +7,7 @@ use std::sync::Once;
 
 use gridlane_runtime::open_private_log;
 
-use crate::abi::ENTRY;
+use gridlane_lanes::abi::ENTRY;
 
 /// Names the code of an object whose entry has been mapped at `entry`.
 pub(crate) fn name(kernel: &str, object: &[u8], entry: usize) {

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gridlane_ir::Kernel;
+use gridlane_lower::{Capabilities, Lowered, Variant};
 use gridlane_runtime::backend::{
     Backend, Batch, BinaryCache, Clock, Compiled, DeviceKind, DeviceProperties, Fence, Native,
     Page, PeerLink, QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
@@ -173,7 +174,7 @@ fn try_out(
     Ok(())
 }
 
-// SAFETY: `queue` keeps the rules of order, and `emit` and `proof` keep checked kernels within
+// SAFETY: `queue` keeps the rules of order, and `emit` and the launch proofs keep checked kernels within
 // their bindings.
 unsafe impl Backend for CudaBackend {
     fn properties(&self) -> &DeviceProperties {
@@ -185,7 +186,15 @@ unsafe impl Backend for CudaBackend {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>> {
-        Ok(Arc::new(self.compiler.kernel(kernel)?))
+        self.compile_variant(Lowered::new(kernel, &crate::CAPABILITIES)?.general())
+    }
+
+    fn capabilities(&self) -> Option<Capabilities> {
+        Some(crate::CAPABILITIES)
+    }
+
+    fn compile_variant(&self, variant: Variant) -> Result<Arc<dyn Compiled>> {
+        Ok(Arc::new(self.compiler.variant(variant)?))
     }
 
     fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {

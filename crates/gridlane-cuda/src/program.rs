@@ -4,8 +4,8 @@ use std::any::Any;
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
-use gridlane_ir::analysis::{Interval, Steering};
-use gridlane_ir::{Axis, Kernel};
+use gridlane_ir::{Kernel, Space};
+use gridlane_lower::{Variant, fits_one_dispatch};
 use gridlane_runtime::backend::{BinaryCache, Command, Compiled, Cubes, Dispatch, Span};
 use gridlane_runtime::{Error, Result, Source};
 use parking_lot::Mutex;
@@ -13,9 +13,8 @@ use smallvec::SmallVec;
 
 use crate::MAX_GRID_DIM;
 use crate::driver::{self, Context, Function, Geometry, Module};
-use crate::emit::{self, Emitted, Entry};
+use crate::emit::{self, Emitted};
 use crate::nvrtc::{Binary, Nvrtc, Target};
-use crate::proof::Facts;
 
 /// The device address of a span. An empty one has none.
 pub(crate) fn address(span: Span) -> u64 {
@@ -103,27 +102,7 @@ pub(crate) struct Traced {
     pub(crate) kernel: Arc<Kernel>,
     pub(crate) emitted: Emitted,
     needs_good_input: bool,
-    general: Function,
-    proven: Option<Function>,
-}
-
-struct Known<'a> {
-    dispatch: &'a Dispatch<'a>,
-    cubes: [u32; 3],
-}
-
-impl Facts for Known<'_> {
-    fn cubes(&self, axis: Axis) -> u64 {
-        self.cubes[axis as usize].into()
-    }
-
-    fn scalar(&self, number: u32) -> u64 {
-        self.dispatch.scalars[number as usize]
-    }
-
-    fn len(&self, binding: u32, element_bytes: u32) -> u64 {
-        self.dispatch.buffers[binding as usize].bytes / u64::from(element_bytes)
-    }
+    function: Function,
 }
 
 /// Whether a command is a launch that must not start while its input may yet turn out to have failed.
@@ -139,41 +118,20 @@ pub(crate) fn needs_good_input(command: Command<'_>) -> bool {
 
 /// Whether one launch of the driver's can run all these cubes.
 pub(crate) fn fits_one_launch(cubes: [u32; 3]) -> bool {
-    cubes
-        .iter()
-        .zip(MAX_GRID_DIM)
-        .all(|(&count, most)| count <= most)
+    fits_one_dispatch(cubes, MAX_GRID_DIM)
 }
 
 impl Traced {
-    /// The fastest entry that is right for this launch.
-    pub(crate) fn entry(
-        &self,
-        dispatch: &Dispatch<'_>,
-        cubes: [u32; 3],
-        scratch: &mut Vec<Interval>,
-    ) -> Result<(Function, &Entry)> {
-        let misaligned = |entry: &Entry| {
-            dispatch
-                .buffers
-                .iter()
-                .zip(&entry.alignments)
-                .position(|(&span, &align)| !address(span).is_multiple_of(align))
-        };
-        if let (Some(function), Some((entry, proof))) = (self.proven, &self.emitted.proven)
-            && fits_one_launch(cubes)
-            && misaligned(entry).is_none()
-            && proof.holds(&self.kernel, &Known { dispatch, cubes }, scratch)
-        {
-            return Ok((function, entry));
-        }
-        let general = &self.emitted.general;
-        match misaligned(general) {
-            None => Ok((self.general, general)),
-            // The hardware would answer with an error that ends all CUDA work in the process.
+    /// Its function, if the launch's buffers are aligned for it. Otherwise the hardware would answer
+    /// with an error that ends all CUDA work in the process.
+    pub(crate) fn function(&self, dispatch: &Dispatch<'_>) -> Result<Function> {
+        let alignments = &self.emitted.entry.alignments;
+        let mut buffers = dispatch.buffers.iter().zip(alignments);
+        match buffers.position(|(&span, &align)| !address(span).is_multiple_of(align)) {
+            None => Ok(self.function),
             Some(at) => Err(Error::Invalid(format!(
                 "buffer {at} of kernel `{}` does not start on a multiple of {} bytes, as its elements must",
-                self.kernel.name, general.alignments[at]
+                self.kernel.name, alignments[at]
             ))),
         }
     }
@@ -186,6 +144,15 @@ impl Compiled for Program {
 
     fn was_cached(&self) -> bool {
         self.was_cached
+    }
+
+    fn needs_aligned(&self, binding: u32) -> bool {
+        let Kind::Traced(traced) = &self.kind else {
+            return true;
+        };
+        let buffer = traced.kernel.buffers().nth(binding as usize);
+        let needed = traced.emitted.entry.alignments[binding as usize];
+        !matches!(buffer.map(|it| it.1.space), Some(Space::Buffer { align, .. }) if needed <= align.into())
     }
 
     fn check_arguments(&self, buffers: usize, scalars: usize) -> Result<()> {
@@ -239,8 +206,8 @@ pub(crate) struct Compiler {
 }
 
 impl Compiler {
-    pub(crate) fn kernel(&self, kernel: &Arc<Kernel>) -> Result<Program> {
-        let mut emitted = emit::emit(kernel)?;
+    pub(crate) fn variant(&self, variant: Variant) -> Result<Program> {
+        let (mut emitted, kernel) = (emit::emit(&variant)?, variant.kernel);
         let shared_bytes = self.shared_bytes(&kernel.name, emitted.shared_bytes)?;
         let source = std::mem::take(&mut emitted.source);
         let entry = self.cache.entry(&source);
@@ -256,22 +223,13 @@ impl Compiler {
                 (self.load(&binary.image)?, Some(binary.ptx))
             }
         };
-        let function = |entry: &Entry| self.function(&module, &entry.name, shared_bytes);
-        let (general, proven) = (
-            function(&emitted.general)?,
-            emitted
-                .proven
-                .as_ref()
-                .map(|(entry, _)| function(entry))
-                .transpose()?,
-        );
+        let function = self.function(&module, &emitted.entry.name, shared_bytes)?;
         let block = emitted.block;
         let kind = Kind::Traced(Box::new(Traced {
-            kernel: Arc::clone(kernel),
+            kernel,
             emitted,
-            needs_good_input: Steering::of(kernel).needs_good_input(),
-            general,
-            proven,
+            needs_good_input: variant.needs_good_input,
+            function,
         }));
         Ok(self.program(kind, block, shared_bytes, module, (source, ptx)))
     }

@@ -38,8 +38,6 @@ mod error;
 mod fault;
 mod fold;
 mod kernel;
-#[doc(hidden)]
-pub mod maths;
 mod ops;
 #[doc(hidden)]
 pub mod passes;
@@ -62,6 +60,8 @@ pub use ops::{
     UnaryOp,
 };
 pub use stack::with_stack_for;
+#[doc(hidden)]
+pub use text::file_tests::check_pass;
 pub use types::Ty;
 
 /// Changes with this crate's source. A cache of what its passes helped to make is keyed by it.

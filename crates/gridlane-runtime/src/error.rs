@@ -201,6 +201,14 @@ fn note(is_old: bool) -> String {
 
 /// The errors that a back end makes.
 impl Error {
+    /// Whether it follows from a kernel's code, and so is sure to come again.
+    pub(crate) const fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::Kernel(_) | Self::Unsupported { .. } | Self::Compile { .. }
+        )
+    }
+
     /// An [`Error::Unavailable`]. The reason should say what to install or change.
     pub fn unavailable(device: impl Into<String>, reason: impl fmt::Display) -> Self {
         Self::Unavailable {

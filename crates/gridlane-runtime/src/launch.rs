@@ -6,11 +6,13 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use gridlane_ir::{Builder, Kernel, Options};
+use gridlane_lower::Sizes;
 use smallvec::SmallVec;
 
-use crate::backend::{Batch, Cubes, DeviceProperties, Span};
+use crate::backend::{Batch, Compiled, Cubes, DeviceProperties, Span};
 use crate::buffer::{Hold, View};
-use crate::device::{self, Entry, Program};
+use crate::device::{self, Entry, Executable, Program};
+use crate::graph::Traced;
 use crate::graph::recorder::{self, Purpose};
 use crate::grid::Count;
 use crate::server::{Access, Action, Confined, Effect, Region, Spans, Step, Work};
@@ -131,14 +133,51 @@ impl<'a> Launch<'a> {
         }
         recorder::with(self.client.device(), |recording| {
             recording.codes.push(code);
-            recording.kernels.extend(entry.cloned());
+            recording.kernels.extend(entry.map(|entry| Traced {
+                entry: Arc::clone(entry),
+                cubes: self.cubes(),
+                buffers: self.extents().to_vec(),
+                scalars: self.scalars.to_vec(),
+            }));
         })
+    }
+
+    /// Counts beyond a device's limits are refused later.
+    fn cubes(&self) -> Option<[u32; 3]> {
+        match self.grid.cubes {
+            Count::Known(cubes) => Some(cubes.map(|it| u32::try_from(it).unwrap_or(u32::MAX))),
+            Count::InBuffer(..) => None,
+        }
+    }
+
+    /// Where each buffer starts in its allocation, and its bytes.
+    fn extents(&self) -> SmallVec<[(u64, u64); 16]> {
+        let regions = self.bindings.iter().map(|binding| binding.view.region());
+        regions
+            .map(|region| region.map_or((0, 0), |it| (it.bytes.start, it.bytes.len())))
+            .collect()
+    }
+
+    /// The code for this launch, whose arguments have been checked.
+    #[inline]
+    fn pick<'p>(&self, program: &'p Program) -> Result<&'p Arc<dyn Compiled>> {
+        match &program.executable {
+            Executable::Only(compiled) => Ok(compiled),
+            Executable::Variants(variants) => {
+                let sizes = Sizes {
+                    cubes: self.cubes(),
+                    buffers: &self.extents(),
+                    scalars: &self.scalars,
+                };
+                variants.pick(self.client.device(), sizes)
+            }
+        }
     }
 
     #[cold]
     fn record(
         &self,
-        program: &Program,
+        (program, compiled): (&Program, &Arc<dyn Compiled>),
         (cubes, counts): (Option<Cubes>, Option<Hold>),
         (accesses, confined): (&[Access], Vec<Confined>),
         nanos: u64,
@@ -153,7 +192,7 @@ impl<'a> Launch<'a> {
         let action = Action::Launch {
             kernel: Arc::clone(&program.name),
             code: program.code,
-            program: Arc::clone(&program.compiled),
+            program: Arc::clone(compiled),
             caller: self.caller,
             cubes,
             empty: (0..self.bindings.len()).filter(is_empty).collect(),
@@ -191,13 +230,14 @@ impl<'a> Launch<'a> {
         let mut confined = Vec::new();
         self.collect_accesses(name, program, &mut accesses, &mut confined)?;
         let has_empty_buffers = accesses.len() < self.bindings.len();
+        let compiled = self.pick(program)?;
 
         let (mut known, mut nanos, mut counts) = (None, u64::MAX, None);
         match self.grid.cubes {
             Count::Known(cubes) if cubes.contains(&0) => return Ok(()),
             Count::Known(cubes) => {
                 known = Some(Cubes::Direct(device.properties.check_cube_count(cubes)?));
-                if let Some(each) = program.compiled.cost_per_cube() {
+                if let Some(each) = compiled.cost_per_cube() {
                     nanos = each.saturating_mul(cubes.iter().product());
                 }
             }
@@ -212,7 +252,12 @@ impl<'a> Launch<'a> {
             return self.enqueue_with_scratch(name, program, known, &accesses);
         }
         if recorder::is_recording() {
-            return self.record(program, (known, counts), (&accesses, confined), nanos);
+            return self.record(
+                (program, compiled),
+                (known, counts),
+                (&accesses, confined),
+                nanos,
+            );
         }
 
         let _span = tracing::trace_span!("launch", kernel = name).entered();
@@ -224,7 +269,7 @@ impl<'a> Launch<'a> {
                     spans.insert(index, Span::empty());
                 }
             }
-            batch.push_launch(&program.compiled, cubes, spans, &self.scalars, self.caller);
+            batch.push_launch(compiled, cubes, spans, &self.scalars, self.caller);
         };
         let (stream, effect) = (self.client.stream_id(), Effect::Compute);
         device.enqueue(

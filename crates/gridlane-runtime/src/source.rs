@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use gridlane_ir::Access;
 
 use crate::backend::{Compiled, DeviceProperties};
-use crate::device::{Device, Program};
+use crate::device::{Device, Executable, Program};
 use crate::digest::Digest;
 use crate::launch::Launch;
 use crate::{Buffer, Client, Element, Error, Extent, Grid, Result};
@@ -101,8 +101,9 @@ impl Client {
         device
             .properties
             .check_cube_dim(source.cube_dim.map(u64::from))?;
-        let compiled =
-            device.compiling(&source.entry, || device.backend.compile_source(&source))?;
+        let compiled = device.compiling(&source.entry, true, || {
+            device.backend.compile_source(&source)
+        })?;
         Ok(SourceKernel {
             compiled,
             code: Digest::of(&source),
@@ -226,7 +227,7 @@ impl<'a> SourceLaunch<'a> {
         let program = Program {
             name: Arc::clone(&kernel.entry),
             code: kernel.code,
-            compiled: Arc::clone(&kernel.compiled),
+            executable: Executable::Only(Arc::clone(&kernel.compiled)),
             buffers,
             has_fixed_writes: Vec::new(),
             scalars,

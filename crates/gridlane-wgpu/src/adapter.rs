@@ -6,7 +6,6 @@ use gridlane_runtime::{Clock, DeviceKind, DeviceProperties, Error, Result, Setti
 use wgpu::{DeviceType, Features};
 
 use crate::exit::Visit;
-use crate::gpu::now;
 use crate::queue::CLOCK_FEATURES;
 use crate::wgsl::{RESERVED_SHARED_BYTES, Target};
 
@@ -32,7 +31,7 @@ static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
     let Some(instance) = crate::instance::create() else {
         return Vec::new();
     };
-    let mut adapters = now(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+    let mut adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
     adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
         DeviceType::DiscreteGpu => 0,
         DeviceType::IntegratedGpu => 1,
@@ -100,7 +99,7 @@ pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, w
         description.required_features = adapter.features() & USEFUL_FEATURES;
         description.required_limits = adapter.limits();
     }
-    let opened = now(adapter.request_device(&description));
+    let opened = pollster::block_on(adapter.request_device(&description));
     opened.map_err(|error| Error::unavailable(id, error))
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gridlane_ir::Kernel;
+use gridlane_lower::{Capabilities, Lowered, Variant};
 use gridlane_runtime::backend::{
     Backend, Batch, Compiled, Fence, Native, QueueId, Span, Storage, Waiting,
 };
@@ -31,7 +32,8 @@ pub struct WgpuBackend {
     pages: Arc<Pages>,
     gpu: Arc<Gpu>,
     properties: DeviceProperties,
-    specialises: bool,
+    capabilities: Capabilities,
+    keeps_listings: bool,
 }
 
 impl WgpuBackend {
@@ -53,7 +55,7 @@ impl WgpuBackend {
     /// Makes every launch run the shader that suits any launch, so that tests can reach it.
     #[must_use]
     pub fn without_specialising(mut self) -> Self {
-        self.specialises = false;
+        self.capabilities.specialises = false;
         self
     }
 
@@ -80,12 +82,17 @@ impl WgpuBackend {
         let api = gpu.device.adapter_info().backend;
         let confirms = !matches!(api, wgpu::Backend::Vulkan | wgpu::Backend::Dx12);
         let queue = Queue::start(&gpu, &pages, properties.clone(), confirms)?;
+        let capabilities = Capabilities {
+            buffer_alignment: gpu.binding_alignment(),
+            ..target.capabilities()
+        };
         Ok(Self {
             queue,
             pages,
             gpu,
             properties,
-            specialises: true,
+            capabilities,
+            keeps_listings: settings.dump.is_some(),
         })
     }
 }
@@ -103,10 +110,19 @@ unsafe impl Backend for WgpuBackend {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>> {
+        self.compile_variant(Lowered::new(kernel, &self.capabilities)?.general())
+    }
+
+    fn capabilities(&self) -> Option<Capabilities> {
+        Some(self.capabilities)
+    }
+
+    fn compile_variant(&self, variant: Variant) -> Result<Arc<dyn Compiled>> {
+        let _visit = Visit::start_anew().map_err(Failure::from)?;
         Ok(Arc::new(Program::new(
-            kernel,
-            &self.gpu.target,
-            self.specialises,
+            &self.gpu,
+            variant,
+            self.keeps_listings,
         )?))
     }
 

@@ -1,12 +1,11 @@
 //! A wgpu device whose failures come back as values.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, Waker};
 
 use gridlane_runtime::Error;
 use gridlane_runtime::process::{Refusal, exit};
+use pollster::block_on;
 use wgpu::ErrorFilter;
 
 use crate::exit::{Guarded, Visit};
@@ -14,20 +13,6 @@ use crate::wgsl::Target;
 
 /// The widest cell of an array. Bindings are padded to a whole number of them.
 pub(crate) const CELL_BYTES: u64 = 8;
-
-/// The output of one of wgpu's futures that, outside a browser, is ready at once.
-pub(crate) fn now<T>(future: impl Future<Output = T>) -> T {
-    let mut future = pin!(future);
-    loop {
-        match future
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-        {
-            Poll::Ready(output) => return output,
-            Poll::Pending => std::thread::yield_now(),
-        }
-    }
-}
 
 /// Why wgpu did not do as it was asked.
 pub(crate) enum Failure {
@@ -127,7 +112,7 @@ impl Gpu {
         ];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let output = catch_unwind(AssertUnwindSafe(call));
-        let errors = scopes.into_iter().rev().map(|scope| now(scope.pop()));
+        let errors = scopes.into_iter().rev().map(|scope| block_on(scope.pop()));
         match (errors.fold(None, Option::or), output) {
             (Some(wgpu::Error::OutOfMemory { .. }), _) => Err(Failure::OutOfMemory),
             (Some(error), _) => Err(Failure::Refused(error.to_string())),
@@ -189,13 +174,17 @@ impl Gpu {
                 self.device
                     .create_shader_module_trusted(description, checks)
             };
-            messages = now(module.get_compilation_info()).messages;
+            messages = block_on(module.get_compilation_info()).messages;
             Some(module)
         });
         made.map_err(|failure| match (failure, messages.pop()) {
             (Failure::Refused(_), Some(last)) => Failure::Refused(last.message.trim().to_owned()),
             (failure, _) => failure,
         })
+    }
+
+    pub(crate) fn max_grid(&self) -> [u32; 3] {
+        [self.limits.max_compute_workgroups_per_dimension; 3]
     }
 
     /// Every binding starts on a multiple of this.

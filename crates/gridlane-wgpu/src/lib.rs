@@ -2,7 +2,7 @@
 //!
 //! Use it through the `wgpu` feature of the `gridlane` crate. Nothing here is a stable interface.
 //!
-//! A kernel goes through `lower`, which decides what a launch needs, and `wgsl`, which writes it.
+//! `wgsl` writes each variant of a kernel that the runtime asks for.
 //! `queue` turns the server's batches into wgpu's submissions.
 
 mod adapter;
@@ -10,7 +10,6 @@ mod backend;
 mod exit;
 mod gpu;
 mod instance;
-mod lower;
 mod pages;
 mod pipeline;
 mod program;
@@ -19,6 +18,7 @@ mod source;
 mod wgsl;
 
 use gridlane_ir::Kernel;
+use gridlane_lower::Lowered;
 use gridlane_runtime::Result;
 
 pub use adapter::{
@@ -29,9 +29,7 @@ pub use wgpu;
 
 /// The kernel in WGSL, as a desktop GPU would get it for a launch of which nothing is known.
 pub fn emit(kernel: &Kernel) -> Result<String> {
-    let (kernel, target) = (wgsl::prepare(kernel)?, wgsl::Target::TYPICAL);
-    let risks = gridlane_ir::with_stack_for(kernel.body.depth(), || {
-        lower::assess(&kernel, target.plane_dim, None)
-    });
-    Ok(wgsl::translate(&kernel, &risks, &target)?.text)
+    let target = wgsl::Target::TYPICAL;
+    let variant = Lowered::new(kernel, &target.capabilities())?.general();
+    Ok(wgsl::translate(&variant, &target)?.text)
 }

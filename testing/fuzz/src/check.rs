@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{fs, io};
 
-use gridlane_ir::{Expr, FaultKind, Kernel, MathFn2, maths};
+use gridlane_ir::{Expr, FaultKind, Kernel, MathFn2};
+use gridlane_lower::expand::maths;
 use gridlane_runtime::host::{Call, Engine, Program};
 use gridlane_runtime::{Error, Settings};
 

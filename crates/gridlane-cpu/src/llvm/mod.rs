@@ -8,6 +8,7 @@ mod compile;
 mod guard;
 mod helpers;
 mod link;
+pub(crate) mod print;
 mod search;
 mod target;
 #[cfg(test)]

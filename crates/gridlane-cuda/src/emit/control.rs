@@ -85,14 +85,12 @@ impl<'a> Function<'a> {
 
     /// `reported` is the two details, and then any values.
     fn check(&mut self, site: Site, failed: String, reported: &[Value]) {
-        if self.checks(site) {
-            let names = Vec::from_iter(reported.iter().map(|&value| self.name(value)));
-            let (reported, line) = (names.join(", "), self.kernel[site].location.line);
-            self.line(format_args!(
-                "if ({failed}) gl::fault(launch, {}, {reported});  // line {line}",
-                site.index()
-            ));
-        }
+        let names = Vec::from_iter(reported.iter().map(|&value| self.name(value)));
+        let (reported, line) = (names.join(", "), self.kernel[site].location.line);
+        self.line(format_args!(
+            "if ({failed}) gl::fault(launch, {}, {reported});  // line {line}",
+            site.index()
+        ));
     }
 
     fn plane(&mut self, result: Value, op: PlaneOp, active: &str) {
@@ -201,7 +199,7 @@ impl<'a> Function<'a> {
             && self
                 .open
                 .last()
-                .is_some_and(|parent| shape.construct(parent.label).has_planes);
+                .is_some_and(|parent| shape.construct(parent.label).planes);
         for &result in &inst.results {
             self.line(format_args!(
                 "{} {};",
@@ -225,7 +223,7 @@ impl<'a> Function<'a> {
                 ..
             } => {
                 let (mut taken, mut others) = (active.clone(), active.clone());
-                if construct.has_planes && shape.parts_units(*cond) {
+                if construct.planes && shape.parts_units(*cond) {
                     (taken, others) = (format!("taken{number}"), format!("others{number}"));
                     self.line(format_args!("const u32 {taken} = __ballot_sync({active}, {}), {others} = {active} & ~{taken};", self.name(*cond)));
                 }
@@ -296,7 +294,7 @@ impl<'a> Function<'a> {
             ));
         }
         let loses = |inner: Label| shape.construct(inner).escapes && shape.loses_units(inner);
-        let thins = construct.has_planes
+        let thins = construct.planes
             && body
                 .insts
                 .iter()
@@ -309,7 +307,7 @@ impl<'a> Function<'a> {
         }
         self.line("for (;;) {");
         self.indent += 1;
-        match (construct.is_watched, self.may_fault) {
+        match (shape.is_watched(label), self.may_fault) {
             (true, true) => self.line("gl::watch(launch, rounds);"),
             // C++ may assume that a loop with no effect ends.
             (true, false) => self.line("asm volatile(\"\");"),

@@ -44,7 +44,7 @@ impl Function<'_> {
     fn is_narrow(&self, value: Value) -> bool {
         match self.kernel.as_const(value) {
             Some(bits) => self.kernel.ty(value) == Ty::Usize && bits <= u32::MAX.into(),
-            None => self.granted.is_some_and(|granted| granted.is_narrow(value)),
+            None => self.kernel.ty(value) == Ty::Usize && !self.risks.may_have_high_bits(value),
         }
     }
 
@@ -149,7 +149,6 @@ impl Function<'_> {
     fn builtin(&self, builtin: Builtin) -> String {
         let letter = |axis: Axis| ["x", "y", "z"][axis as usize];
         let dim = self.kernel.options.cube_dim;
-        // Only the general entry runs grids that are launched in parts.
         match builtin {
             Builtin::UnitIndex => "unit".to_owned(),
             Builtin::UnitPos(axis) if self.module.block == dim => {
@@ -160,7 +159,7 @@ impl Function<'_> {
                 dim[..axis as usize].iter().product::<u32>(),
                 dim[axis as usize]
             ),
-            Builtin::CubePos(axis) if self.granted.is_some() => {
+            Builtin::CubePos(axis) if !self.risks.may_split_grid() => {
                 format!("blockIdx.{}", letter(axis))
             }
             Builtin::CubePos(axis) => format!(

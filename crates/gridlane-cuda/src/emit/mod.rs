@@ -1,8 +1,7 @@
-//! Writes a kernel as CUDA C++ that needs no header and no compiler flag.
+//! Writes one variant of a kernel as CUDA C++ that needs no header and no compiler flag.
 //!
-//! The text has a *general* entry, and a *proven* one if [`crate::proof`] or the alignment of
-//! buffers gives it something to gain. Both take the same parameters: for each buffer that the code
-//! uses, its address and its bytes; then the scalars that it uses; then a [`LaunchBlock`].
+//! The entry's parameters are: for each buffer that the code uses, its address and its bytes; then the
+//! scalars that it uses; then a [`LaunchBlock`].
 
 mod control;
 mod expr;
@@ -12,13 +11,14 @@ mod shape;
 
 use std::fmt::{self, Write};
 
-use gridlane_ir::{Expr, Kernel, Op, Site, Space, Ty, with_stack_for};
+use gridlane_ir::analysis::Definitions;
+use gridlane_ir::{Expr, Kernel, Op, Space, Ty, with_stack_for};
+use gridlane_lower::{Risks, Variant};
 use gridlane_runtime::{Error, Result};
 
-use crate::definitions::Definitions;
-use crate::proof::{self, Granted, Proof};
 use crate::{MAX_BLOCK_DIM, PLANE_DIM};
 use memory::Layout;
+pub(crate) use packs::MAX_PACK_BYTES;
 use shape::Shape;
 
 /// What every driver takes.
@@ -27,10 +27,8 @@ const MAX_PARAMETER_BYTES: usize = 4096;
 pub(crate) const LOG_WORDS: usize = 1 << 17;
 /// NVRTC would take many minutes over more.
 const MAX_INSTRUCTIONS: usize = 100_000;
-/// A second entry doubles the time to compile. A kernel longer than this gets one only if at least
-/// one in [`ACCESS_SHARE`] of its instructions is an access, since those are what it speeds up.
-const LONG_KERNEL: usize = 2000;
-const ACCESS_SHARE: usize = 16;
+const PROVEN: &str = "launches in which the host has proved that the checks left out pass, that the
+// positions held in 32 bits fit, and that the buffers are aligned for their packs";
 const MAX_NAME_CHARS: usize = 48;
 const MAX_INDENT: usize = 24;
 
@@ -57,8 +55,9 @@ pub(crate) struct Entry {
 /// A kernel's text, and how to call it.
 pub(crate) struct Emitted {
     pub(crate) source: String,
-    pub(crate) general: Entry,
-    pub(crate) proven: Option<(Entry, Proof)>,
+    /// Where in the source the entry starts, after the library.
+    pub(crate) entry_start: usize,
+    pub(crate) entry: Entry,
     /// The bindings that are passed.
     pub(crate) buffers: Vec<usize>,
     /// The numbers of the scalars that are passed.
@@ -68,7 +67,8 @@ pub(crate) struct Emitted {
     pub(crate) prints: bool,
 }
 
-pub(crate) fn emit(kernel: &Kernel) -> Result<Emitted> {
+pub(crate) fn emit(variant: &Variant) -> Result<Emitted> {
+    let kernel = &*variant.kernel;
     let instructions = kernel.body.walk().count();
     if instructions > MAX_INSTRUCTIONS {
         let reason = format!(
@@ -85,7 +85,7 @@ pub(crate) fn emit(kernel: &Kernel) -> Result<Emitted> {
             definitions,
             block: block(kernel),
         };
-        module.write()
+        module.write(variant)
     })
 }
 
@@ -103,7 +103,7 @@ fn block(kernel: &Kernel) -> [u32; 3] {
     }
 }
 
-/// What both entries share.
+/// What is known before the entry is written.
 struct Module<'a> {
     kernel: &'a Kernel,
     definitions: Definitions,
@@ -117,13 +117,7 @@ impl Module<'_> {
         self.kernel.body.walk().any(|inst| wanted(&inst.op))
     }
 
-    fn deserves_two_entries(&self) -> bool {
-        let all = || self.kernel.body.walk();
-        let accesses = all().filter(|inst| inst.op.access().is_some()).count();
-        all().count() <= LONG_KERNEL.max(accesses * ACCESS_SHARE)
-    }
-
-    fn write(&self) -> Result<Emitted> {
+    fn write(&self, variant: &Variant) -> Result<Emitted> {
         let kernel = self.kernel;
         let (parameters, buffers, scalars) = self.parameters()?;
         let mut source = format!(
@@ -140,27 +134,17 @@ impl Module<'_> {
         }
         source += &self.layout.tables(kernel);
 
-        let (general, text) = Function::new(self, None).write("general", &parameters);
-        source += "\n// For any launch.\n";
-        source += &text;
-        let proven = self.deserves_two_entries().then(|| {
-            let (granted, proof) = proof::derive(kernel, &self.definitions);
-            let (entry, text) = Function::new(self, Some(&granted)).write("proven", &parameters);
-            let gains = !proof.is_empty()
-                || entry.alignments != general.alignments
-                || entry.may_fault != general.may_fault;
-            gains.then_some(((entry, proof), text))
-        });
-        let (proven, text) = proven.flatten().unzip();
-        if let Some(text) = text {
-            source += "\n// For launches in which the host has proved that the checks left out pass, that the\n";
-            source += "// positions held in 32 bits fit, and that the buffers are aligned for their packs.\n";
-            source += &text;
-        }
+        let entry_start = source.len();
+        let (suffix, comment) = match variant.is_general {
+            true => ("general", "any launch"),
+            false => ("proven", PROVEN),
+        };
+        let (entry, text) = Function::new(self, &variant.risks).write(suffix, &parameters);
+        source += &format!("\n// For {comment}.\n{text}");
         Ok(Emitted {
             source,
-            general,
-            proven,
+            entry_start,
+            entry,
             buffers,
             scalars,
             block: self.block,
@@ -222,8 +206,7 @@ impl Module<'_> {
 struct Function<'a> {
     module: &'a Module<'a>,
     kernel: &'a Kernel,
-    /// Set for the proven entry.
-    granted: Option<&'a Granted>,
+    risks: &'a Risks,
     may_fault: bool,
     alignments: Vec<u64>,
     open: Vec<control::Open<'a>>,
@@ -232,28 +215,22 @@ struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
-    fn new(module: &'a Module<'a>, granted: Option<&'a Granted>) -> Self {
+    fn new(module: &'a Module<'a>, risks: &'a Risks) -> Self {
         let kernel = module.kernel;
         let alignments = kernel.buffers().map(|(_, info)| match info.space {
             Space::Buffer { align, .. } if info.access.is_used() => align.max(1).into(),
             _ => 1,
         });
-        let mut function = Self {
+        Self {
             module,
             kernel,
-            granted,
-            may_fault: false,
+            risks,
+            may_fault: module.uses(|op| matches!(op, Op::CheckIndex { .. } | Op::Require { .. })),
             alignments: alignments.collect(),
             open: Vec::new(),
             text: String::new(),
             indent: 1,
-        };
-        function.may_fault = module.uses(|op| matches!(op, Op::CheckIndex { site, .. } | Op::Require { site, .. } if function.checks(*site)));
-        function
-    }
-
-    fn checks(&self, site: Site) -> bool {
-        self.kernel.enforces(site) && !self.granted.is_some_and(|granted| granted.passes(site))
+        }
     }
 
     fn line(&mut self, line: impl fmt::Display) {
@@ -341,7 +318,7 @@ mod tests {
     use super::*;
 
     /// Squares one element so many times.
-    fn squaring(name: &'static str, times: usize) -> Result<Emitted> {
+    fn squaring(name: &'static str, times: usize) -> Result<String> {
         let options = Options {
             cube_dim: [32, 1, 1],
             checked: true,
@@ -356,20 +333,18 @@ mod tests {
             b.store(x, at, last);
             b
         });
-        emit(&kernel?)
+        crate::emit(&kernel?)
     }
 
     #[test]
-    fn long_arithmetic_has_one_entry_and_too_much_is_refused() {
-        assert!(squaring("k", 10).unwrap().proven.is_some());
-        assert!(squaring("k", LONG_KERNEL).unwrap().proven.is_none());
+    fn too_much_arithmetic_is_refused() {
         let refusal = squaring("k", MAX_INSTRUCTIONS).err().unwrap().to_string();
         assert!(refusal.contains("at most 100000"), "{refusal}");
     }
 
     #[test]
     fn names_stay_names() {
-        let source = squaring("9 */\n#define é\"", 1).unwrap().source;
+        let source = squaring("9 */\n#define é\"", 1).unwrap();
         assert!(source.contains(" unnamed9_define_general("), "{source}");
         assert!(source.is_ascii() && !source.contains("9 */"), "{source}");
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Function;
 use super::memory::accessed_type;
 
-pub(super) const MAX_PACK_BYTES: u64 = 16;
+pub(crate) const MAX_PACK_BYTES: u64 = 16;
 /// How far an index is taken apart.
 const LEVELS: u32 = 8;
 /// The most packs that may be incomplete at once, which keeps the search linear.
@@ -96,11 +96,6 @@ impl Packs {
                 Op::Load { memory, index } => (memory, index, false),
                 Op::Store { memory, index, .. } => (memory, index, true),
                 Op::Pure(_) | Op::Declare(_) => continue,
-                Op::CheckIndex { site, .. } | Op::Require { site, .. }
-                    if !function.checks(site) =>
-                {
-                    continue;
-                }
                 _ => {
                     open.clear();
                     continue;
@@ -167,10 +162,12 @@ impl Packs {
 }
 
 impl Function<'_> {
-    /// The proven entry may ask more of a buffer's address than its type promises.
+    /// A variant may ask more of a buffer's address than its type promises.
     fn may_pack(&self, memory: Memory, bytes: u64) -> bool {
         match self.kernel[memory].space {
-            Space::Buffer { align, .. } => self.granted.is_some() || u64::from(align) >= bytes,
+            Space::Buffer { align, binding, .. } => {
+                !self.risks.may_be_offset(binding) || u64::from(align) >= bytes
+            }
             Space::Shared { .. } => true,
             Space::Local { .. } | Space::Table { .. } => false,
         }

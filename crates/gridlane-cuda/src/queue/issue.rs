@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use gridlane_ir::analysis::Interval;
+use gridlane_lower::split_grid;
 use gridlane_runtime::backend::{Batch, Command, Cubes, DeviceProperties, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
 
@@ -34,7 +34,6 @@ pub(super) struct Issuer {
     flights: u64,
     /// The tick of the last batch that has, or comes after, a launch that may yet be found to fault.
     doubtful: u64,
-    ranges: Vec<Interval>,
 }
 
 /// The room in the ring that a command takes, if it can be issued without waiting.
@@ -61,7 +60,6 @@ impl Issuer {
             launches: 0,
             flights: 0,
             doubtful: 0,
-            ranges: Vec::new(),
         }
     }
 
@@ -400,7 +398,7 @@ impl Run<'_> {
         values: &mut Values,
     ) -> Result<()> {
         let (kernel, emitted, cubes) = (&traced.kernel, &traced.emitted, shape.grid);
-        let (function, entry) = traced.entry(dispatch, cubes, &mut self.issuer.ranges)?;
+        let (function, entry) = (traced.function(dispatch)?, &emitted.entry);
         self.issuer.launches += 1;
         let mut block = LaunchBlock {
             cubes,
@@ -439,17 +437,12 @@ impl Run<'_> {
             });
         }
 
-        let starts = |axis: usize| (0..cubes[axis]).step_by(MAX_GRID_DIM[axis] as usize);
-        for first in
-            starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])))
-        {
+        for (first, grid) in split_grid(cubes, MAX_GRID_DIM) {
             let mut block = LaunchBlock { first, ..block };
             let mut parameters = pointers(values);
             parameters.push((&raw mut block).cast());
-            let grid =
-                std::array::from_fn(|axis| (cubes[axis] - first[axis]).min(MAX_GRID_DIM[axis]));
             // SAFETY: these are the parameters that `emit` declared, the batch holds the program,
-            // and `entry` chose a function that keeps within the spans; see `Run`.
+            // and the runtime chose a variant that keeps within the spans; see `Run`.
             self.call(|bound, stream| unsafe {
                 bound.launch(
                     function,

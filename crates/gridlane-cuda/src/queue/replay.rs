@@ -88,9 +88,9 @@ fn node(command: Command<'_>) -> Option<bool> {
         Command::Discard(_) => Some(false),
         Command::Launch(dispatch) => match (dispatch.cubes, &Program::of(&dispatch)?.kind) {
             (Cubes::Direct(cubes), _) if !fits_one_launch(cubes) => None,
-            (Cubes::Direct(cubes), Kind::Traced(traced)) if !traced.emitted.prints => {
-                let (_, entry) = traced.entry(&dispatch, cubes, &mut Vec::new()).ok()?;
-                Some(entry.may_fault)
+            (Cubes::Direct(_), Kind::Traced(traced)) if !traced.emitted.prints => {
+                traced.function(&dispatch).ok()?;
+                Some(traced.emitted.entry.may_fault)
             }
             (Cubes::Direct(_), Kind::Source { .. }) => Some(false),
             _ => None,
@@ -148,12 +148,14 @@ fn add_launch(
         Kind::Source { function, .. } => (*function, None),
         Kind::Traced(traced) => {
             parameters.push((&raw mut block).cast());
-            let (function, entry) = traced
-                .entry(dispatch, cubes, &mut Vec::new())
-                .expect("`node` found one");
+            let function = traced.function(dispatch).expect("`node` found one");
             (
                 function,
-                entry.may_fault.then(|| Arc::clone(&traced.kernel)),
+                traced
+                    .emitted
+                    .entry
+                    .may_fault
+                    .then(|| Arc::clone(&traced.kernel)),
             )
         }
     };

@@ -53,6 +53,26 @@ impl Interval {
         self.hi <= Self::natural(ty).hi
     }
 
+    /// What is left of two ranges of type `ty` where `a + gap <= b`. If either comes back with its
+    /// ends crossed, that never happens.
+    pub fn ordered(a: Self, b: Self, gap: u64, ty: Ty) -> [Self; 2] {
+        if !a.is_natural(ty) {
+            return [a, b];
+        }
+        let most = b.hi.min(Self::natural(ty).hi);
+        let (hi, lo) = (most.saturating_sub(gap), a.lo.saturating_add(gap));
+        [
+            Self {
+                lo: a.lo,
+                hi: a.hi.min(hi),
+            },
+            Self {
+                lo: b.lo.max(lo),
+                hi: most,
+            },
+        ]
+    }
+
     /// The range of an expression of type `ty`, given those of its operands.
     pub fn of(kernel: &Kernel, expr: Expr, ty: Ty, range: impl Fn(Value) -> Self) -> Self {
         let natural = |value: Value| {

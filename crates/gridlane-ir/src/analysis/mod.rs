@@ -1,12 +1,15 @@
 //! Facts about a kernel that more than one device needs. Analyses recurse through its regions:
 //! see [`with_stack_for`](crate::with_stack_for).
 
+mod definitions;
 mod flow;
 mod interval;
 mod partings;
 mod steering;
 mod uniformity;
 
+pub(crate) use definitions::comparison;
+pub use definitions::{Counter, Definitions, Implied};
 pub use flow::{Domain, Flow, Split};
 pub use interval::Interval;
 #[doc(hidden)]

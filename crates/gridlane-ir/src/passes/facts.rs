@@ -3,7 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{BinaryOp, CompareOp, Expr, Kernel, Ty, UnaryOp, Value, analysis::Interval, fold};
+use crate::analysis::{Definitions, Interval, comparison};
+use crate::{BinaryOp, CompareOp, Expr, Kernel, Ty, UnaryOp, Value, fold};
 
 enum Undo {
     Computed((Expr, Ty), Option<Value>),
@@ -13,7 +14,7 @@ enum Undo {
 #[derive(Default)]
 pub(super) struct Facts {
     computed: FxHashMap<(Expr, Ty), Value>,
-    definitions: FxHashMap<Value, Expr>,
+    definitions: Definitions,
     ranges: FxHashMap<Value, Interval>,
     undo: Vec<Undo>,
 }
@@ -23,14 +24,8 @@ const LOOK_THROUGH: u32 = 6;
 
 /// The comparison of integers that holds exactly when this one does not.
 const fn opposite(op: CompareOp, a: Value, b: Value) -> Expr {
-    match op {
-        CompareOp::Eq => Expr::Compare(CompareOp::Ne, a, b),
-        CompareOp::Ne => Expr::Compare(CompareOp::Eq, a, b),
-        CompareOp::Lt => Expr::Compare(CompareOp::Le, b, a),
-        CompareOp::Le => Expr::Compare(CompareOp::Lt, b, a),
-        CompareOp::Gt => Expr::Compare(CompareOp::Le, a, b),
-        CompareOp::Ge => Expr::Compare(CompareOp::Lt, a, b),
-    }
+    let (op, a, b) = comparison(op, a, b, false);
+    Expr::Compare(op, a, b)
 }
 
 impl Facts {
@@ -96,8 +91,8 @@ impl Facts {
             }
             Expr::Select(c, a, b) if ty == Ty::Bool && bits(a) == Some(1) => Expr::Binary(Or, c, b),
             // One constant offset, last, lets neighbouring accesses share the rest of their index.
-            Expr::Binary(Add, a, b) if ty.is_int() => match (self.definitions.get(&a), bits(b)) {
-                (Some(&Expr::Binary(Add, root, inner)), Some(outer)) => match bits(inner) {
+            Expr::Binary(Add, a, b) if ty.is_int() => match (self.definitions.expr(a), bits(b)) {
+                (Some(Expr::Binary(Add, root, inner)), Some(outer)) => match bits(inner) {
                     Some(inner) => {
                         Expr::Binary(Add, root, kernel.constant(ty, inner.wrapping_add(outer)))
                     }
@@ -105,8 +100,8 @@ impl Facts {
                 },
                 _ => expr,
             },
-            Expr::Unary(UnaryOp::Not, a) => match self.definitions.get(&a) {
-                Some(&Expr::Compare(op, x, y)) if kernel.ty(x).is_int() => opposite(op, x, y),
+            Expr::Unary(UnaryOp::Not, a) => match self.definitions.expr(a) {
+                Some(Expr::Compare(op, x, y)) if kernel.ty(x).is_int() => opposite(op, x, y),
                 _ => expr,
             },
             _ => expr,
@@ -135,37 +130,16 @@ impl Facts {
         let ty = kernel.ty(value);
         let range = Interval::of(kernel, expr, ty, |value| self.range(kernel, value));
         self.narrow(kernel, value, range.lo, range.hi);
-        self.definitions.insert(value, expr);
+        self.definitions.define(value, expr);
         self.remember(expr, ty, value);
     }
 
     pub(super) fn assume(&mut self, kernel: &mut Kernel, cond: Value, truth: bool) {
-        self.assume_within(kernel, cond, truth, LOOK_THROUGH);
-    }
-
-    fn assume_within(&mut self, kernel: &mut Kernel, cond: Value, truth: bool, levels: u32) {
-        self.narrow(kernel, cond, truth.into(), truth.into());
-        let Some(levels) = levels.checked_sub(1) else {
-            return;
-        };
-        match (self.definitions.get(&cond).copied(), truth) {
-            (Some(Expr::Unary(UnaryOp::Not, a)), _) => {
-                self.assume_within(kernel, a, !truth, levels)
+        for part in self.definitions.implied(kernel, cond, truth, LOOK_THROUGH) {
+            self.narrow(kernel, part.cond, part.truth.into(), part.truth.into());
+            if let Some((op, a, b)) = part.holds {
+                self.assume_comparison(kernel, Expr::Compare(op, a, b));
             }
-            (Some(Expr::Binary(BinaryOp::And, a, b)), true)
-            | (Some(Expr::Binary(BinaryOp::Or, a, b)), false) => {
-                self.assume_within(kernel, a, truth, levels);
-                self.assume_within(kernel, b, truth, levels);
-            }
-            (Some(Expr::Compare(op, a, b)), _) if kernel.ty(a).is_int() => {
-                let holds = if truth {
-                    Expr::Compare(op, a, b)
-                } else {
-                    opposite(op, a, b)
-                };
-                self.assume_comparison(kernel, holds);
-            }
-            _ => {}
         }
     }
 
@@ -182,15 +156,10 @@ impl Facts {
         match op {
             CompareOp::Eq => self.narrow(kernel, a, y.lo, y.hi),
             CompareOp::Ne if y.single() == Some(0) => self.narrow(kernel, a, 1, u64::MAX),
-            CompareOp::Lt | CompareOp::Le if x.is_natural(ty) => {
-                self.narrow(
-                    kernel,
-                    b,
-                    x.lo.saturating_add(gap),
-                    Interval::natural(ty).hi,
-                );
-                let most = y.hi.min(Interval::natural(ty).hi);
-                self.narrow(kernel, a, 0, most.saturating_sub(gap));
+            CompareOp::Lt | CompareOp::Le => {
+                let [low, high] = Interval::ordered(x, y, gap, ty);
+                self.narrow(kernel, b, high.lo, high.hi);
+                self.narrow(kernel, a, low.lo, low.hi);
             }
             _ => {}
         }

@@ -1,18 +1,13 @@
 //! Rewrites that keep a kernel's meaning. Each recurses through its regions: see
 //! [`with_stack_for`](crate::with_stack_for).
 
-mod breaks;
 mod facts;
-mod fuse;
 mod promote;
 mod prune;
 mod simplify;
 #[cfg(test)]
 mod tests;
 mod trips;
-
-pub use breaks::lower_breaks;
-pub use fuse::fuse;
 
 use crate::{Kernel, Region};
 

@@ -20,6 +20,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gridlane_ir::Kernel;
+use gridlane_lower::{Capabilities, Variant};
 
 pub use batch::{Batch, Command, Cubes, Dispatch, Replay};
 pub use properties::{Clock, DeviceKind, DeviceProperties};
@@ -138,6 +139,12 @@ pub trait Compiled: Any + Send + Sync {
         None
     }
 
+    /// For a variant: whether its code depends on this buffer starting where the variant says it does.
+    #[doc(hidden)]
+    fn needs_aligned(&self, _binding: u32) -> bool {
+        true
+    }
+
     /// Checks how many buffers and scalars a launch of a user's own [`Source`] was given.
     fn check_arguments(&self, _buffers: usize, _scalars: usize) -> Result<()> {
         Ok(())
@@ -202,6 +209,20 @@ pub unsafe trait Backend: Any + Send + Sync {
 
     /// Compiles a kernel. Several threads may be here at once.
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Compiled>>;
+
+    /// If the device has any, the runtime lowers each kernel for it, and calls
+    /// [`compile_variant`](Self::compile_variant) in place of [`compile`](Self::compile).
+    #[doc(hidden)]
+    fn capabilities(&self) -> Option<Capabilities> {
+        None
+    }
+
+    /// Compiles code that is launched only where the variant's risks allow. Several threads may be
+    /// here at once.
+    #[doc(hidden)]
+    fn compile_variant(&self, variant: Variant) -> Result<Arc<dyn Compiled>> {
+        self.compile(&variant.kernel)
+    }
 
     /// Compiles a kernel that the user wrote in the device's own language. Its cube size has been
     /// checked. It is launched like any other, with its buffers and scalars in the order given.

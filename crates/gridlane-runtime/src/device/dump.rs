@@ -15,15 +15,15 @@ pub(super) fn prepare(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|error| Error::file(VARIABLE, folder, &error))
 }
 
-/// The files of one kernel. They are named for it and for a hash of its IR, which tells its
-/// variants apart and is the same in every run.
+/// The files of one kernel. They are named for it and for a hash of its IR, which is the same in every
+/// run. Variants after the first also have their number.
 pub(super) struct Dump {
     stem: PathBuf,
 }
 
 impl Dump {
     /// Writes the IR, so that it is there even if compiling then fails.
-    pub(super) fn start(folder: &Path, kernel: &Kernel) -> Self {
+    pub(super) fn start(folder: &Path, kernel: &Kernel, variant: usize) -> Self {
         let listing = kernel.to_string();
         let mut hasher = DefaultHasher::new();
         (&listing, kernel.options).hash(&mut hasher);
@@ -34,8 +34,12 @@ impl Dump {
             .map(plain)
             .take(MAX_NAME_CHARS)
             .collect();
+        let number = match variant {
+            0 => String::new(),
+            _ => format!("-{variant}"),
+        };
         let dump = Self {
-            stem: folder.join(format!("{name}-{:016x}", hasher.finish())),
+            stem: folder.join(format!("{name}-{:016x}{number}", hasher.finish())),
         };
         dump.write("ir", &listing);
         dump

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::Device;
 use super::dump::Dump;
+use super::variants::Variants;
 use crate::backend::{Compiled, ScratchNeed};
 use crate::digest::Digest;
 use crate::process::room;
@@ -40,13 +41,20 @@ pub(crate) struct Program {
     pub(crate) name: Arc<str>,
     /// A digest of its IR or source.
     pub(crate) code: u128,
-    pub(crate) compiled: Arc<dyn Compiled>,
+    pub(crate) executable: Executable,
     /// What it does to each of its buffers.
     pub(crate) buffers: Vec<Access>,
     /// For each, whether it writes the same bytes whatever the buffers hold. Empty if unknown.
     pub(crate) has_fixed_writes: Vec<bool>,
     pub(crate) scalars: usize,
     pub(crate) scratch: Option<ScratchNeed>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Executable {
+    /// For every launch.
+    Only(Arc<dyn Compiled>),
+    Variants(Arc<Variants>),
 }
 
 pub(crate) struct Entry {
@@ -191,9 +199,8 @@ impl Entry {
         outcome.as_ref().map_err(Error::clone)
     }
 
-    /// Only an error that follows from the kernel's code is sure to come again.
     fn remember(&self, cause: &Error) {
-        if let Error::Kernel(_) | Error::Unsupported { .. } | Error::Compile { .. } = cause {
+        if cause.is_lasting() {
             self.outcome.get_or_init(|| Err(cause.clone()));
         }
     }
@@ -232,32 +239,55 @@ fn admit(device: &Device, kernel: Kernel) -> Result<Kernel> {
 }
 
 fn compile(device: &Device, kernel: &Arc<Kernel>, code: u128) -> Result<Program> {
-    let size = with_stack_for(kernel.body.depth(), || kernel.body.walk().count());
-    device.make_room_to_compile(LEAST_ROOM + size as u64 * ROOM_AN_INSTRUCTION)?;
-    let dump = (device.settings.dump.as_deref()).map(|folder| Dump::start(folder, kernel));
-    let compiled = device.compiling(&kernel.name, || device.backend.compile(kernel))?;
-    if let Some(dump) = dump {
-        compiled
-            .listings()
-            .iter()
-            .for_each(|(extension, text)| dump.write(extension, text));
-    }
+    let (scratch, executable) = match device.backend.capabilities() {
+        Some(target) => {
+            device.make_room_to_compile(room_for(kernel))?;
+            let variants = Variants::new(kernel, &target)?;
+            (None, Executable::Variants(Arc::new(variants)))
+        }
+        None => {
+            let compiled = device.compile(kernel, 0, || device.backend.compile(kernel))?;
+            (compiled.scratch(), Executable::Only(compiled))
+        }
+    };
     Ok(Program {
         name: Arc::clone(&kernel.name),
         code,
-        scratch: compiled.scratch(),
-        compiled,
+        scratch,
+        executable,
         buffers: kernel.buffers().map(|(_, info)| info.access).collect(),
         has_fixed_writes: Steering::of(kernel).has_fixed_writes(),
         scalars: kernel.scalars().len(),
     })
 }
 
+fn room_for(kernel: &Kernel) -> u64 {
+    LEAST_ROOM + kernel.body.walk().count() as u64 * ROOM_AN_INSTRUCTION
+}
+
 impl Device {
-    /// Runs the back end's compiler, and tells those who count or watch compiles.
+    /// Compiles the variant of a kernel that has this number, and dumps it if the settings say so.
+    pub(super) fn compile(
+        &self,
+        kernel: &Kernel,
+        variant: usize,
+        compile: impl Fn() -> Result<Arc<dyn Compiled>>,
+    ) -> Result<Arc<dyn Compiled>> {
+        self.make_room_to_compile(room_for(kernel))?;
+        let folder = self.settings.dump.as_deref();
+        let dump = folder.map(|folder| Dump::start(folder, kernel, variant));
+        let compiled = self.compiling(&kernel.name, variant == 0, compile)?;
+        if let Some(dump) = dump {
+            (compiled.listings().iter()).for_each(|(extension, text)| dump.write(extension, text));
+        }
+        Ok(compiled)
+    }
+
+    /// Runs the back end's compiler, and tells those who watch compiles or count new kernels.
     pub(crate) fn compiling(
         &self,
         kernel: &str,
+        is_new: bool,
         compile: impl Fn() -> Result<Arc<dyn Compiled>>,
     ) -> Result<Arc<dyn Compiled>> {
         let start = Instant::now();
@@ -272,10 +302,10 @@ impl Device {
             }
         };
         let cached = compiled.was_cached();
-        if cached {
-            self.counters.kernels_loaded.bump();
-        } else {
-            self.counters.kernels_compiled.bump();
+        match (is_new, cached) {
+            (true, true) => self.counters.kernels_loaded.bump(),
+            (true, false) => self.counters.kernels_compiled.bump(),
+            (false, _) => {}
         }
         let details = format_args!(r#"{{"cached":{cached}}}"#);
         self.profiler.host_work(("compile", kernel), start, details);

@@ -9,12 +9,13 @@ pub(crate) mod loans;
 mod room;
 mod timer;
 mod trace_file;
+mod variants;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use channel::{Channel, Ticket};
-pub(crate) use kernels::{Entry, Kernels, Program, trace};
+pub(crate) use kernels::{Entry, Executable, Kernels, Program, trace};
 use loans::Loans;
 use timer::Timer;
 pub(crate) use trace_file::TraceFile;

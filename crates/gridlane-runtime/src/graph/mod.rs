@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use recorder::Purpose;
-pub(crate) use warm::compile_together;
+pub(crate) use warm::{Traced, compile_together};
 pub(crate) use watch::{Help, Watches};
 
 use crate::backend::Waiting;

@@ -8,9 +8,10 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use super::Traced;
 use super::watch::{Help, Watch};
 use crate::buffer::{Hold, View};
-use crate::device::{Device, Entry};
+use crate::device::Device;
 use crate::server::{Action, BufferId, Receipt, Region, Step, Work};
 use crate::{Client, Error, Result};
 
@@ -50,7 +51,7 @@ pub(crate) struct Recording {
     /// The buffers that were allocated meanwhile.
     pub(crate) allocated: Vec<View>,
     /// If the purpose is only to trace: the kernels to compile, and the code of each launch.
-    pub(crate) kernels: Vec<Arc<Entry>>,
+    pub(crate) kernels: Vec<Traced>,
     pub(crate) codes: Vec<u128>,
     /// What other threads have done for the closure, once it has returned.
     pub(crate) help: Help,

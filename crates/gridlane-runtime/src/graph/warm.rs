@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use gridlane_lower::Sizes;
+
 use super::recorder::{self, Purpose};
-use crate::device::{Device, Entry};
+use crate::device::{Device, Entry, Executable};
 use crate::{Client, Result};
 
 /// Compilers recurse, and a new thread's stack is smaller than the main one's.
@@ -15,6 +17,7 @@ impl Client {
     /// Compiles, side by side, each kernel that `work` launches, and runs none of them.
     ///
     /// Only what a kernel is specialised on matters, so `work` may pass buffers with no elements.
+    /// No later launch of these kernels waits for a compile, whatever its sizes.
     /// It cannot read or wait, or have other threads launch for it. Those that have work of their own
     /// go on using the device while the kernels compile.
     pub fn warm(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -22,29 +25,75 @@ impl Client {
         let (traced, mut recording) = recorder::record(self, Purpose::Warm, &mut Vec::new(), work);
         recording.discard();
         traced?;
-        compile_together(self.device(), std::mem::take(&mut recording.kernels))
+        compile_together(
+            self.device(),
+            std::mem::take(&mut recording.kernels),
+            Purpose::Warm,
+        )
     }
 }
 
-/// Compiles all these traced kernels, and gives the error of the first that fails.
-pub(crate) fn compile_together(device: &Device, mut kernels: Vec<Arc<Entry>>) -> Result<()> {
+/// A launch that has only been traced.
+pub(crate) struct Traced {
+    pub(crate) entry: Arc<Entry>,
+    pub(crate) cubes: Option<[u32; 3]>,
+    pub(crate) buffers: Vec<(u64, u64)>,
+    pub(crate) scalars: Vec<u64>,
+}
+
+impl Traced {
+    fn compile(&self, device: &Device, purpose: Purpose) -> Result<()> {
+        let program = self.entry.finish(device)?;
+        let is_whole =
+            (self.buffers.len(), self.scalars.len()) == (program.buffers.len(), program.scalars);
+        let sizes = Sizes {
+            cubes: self.cubes,
+            buffers: &self.buffers,
+            scalars: &self.scalars,
+        };
+        match &program.executable {
+            Executable::Variants(all) if is_whole && purpose == Purpose::Warm => {
+                all.warm(device, sizes)
+            }
+            Executable::Variants(all) if is_whole => all.pick(device, sizes).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn may_need_compiling(&self) -> bool {
+        let is_only =
+            |program: &crate::device::Program| matches!(program.executable, Executable::Only(_));
+        !self
+            .entry
+            .outcome()
+            .is_some_and(|outcome| outcome.is_ok_and(is_only))
+    }
+}
+
+/// Compiles for all these launches, and gives the error of the first that fails.
+pub(crate) fn compile_together(
+    device: &Device,
+    launches: Vec<Traced>,
+    purpose: Purpose,
+) -> Result<()> {
+    // Each kernel's first launch, so that threads do not queue for one kernel.
     let mut seen = rustc_hash::FxHashSet::default();
-    kernels.retain(|entry| seen.insert(Arc::as_ptr(entry)));
-    let waiting = kernels.iter().filter(|it| it.outcome().is_none()).count();
+    let is_new = |it: &&Traced| seen.insert(Arc::as_ptr(&it.entry)) && it.may_need_compiling();
+    let kernels = Vec::from_iter(launches.iter().filter(is_new));
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let next = AtomicUsize::new(0);
     let take_turns = || {
-        while let Some(entry) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let _ = entry.finish(device);
+        while let Some(launch) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let _ = launch.compile(device, purpose);
         }
     };
     thread::scope(|scope| {
-        for _ in 1..threads.min(waiting) {
+        for _ in 1..threads.min(kernels.len()) {
             let builder = thread::Builder::new().name("gridlane-compile".into());
             // This thread does the share of any that cannot start.
             let _ = (builder.stack_size(STACK_BYTES)).spawn_scoped(scope, take_turns);
         }
         take_turns();
     });
-    (kernels.iter()).try_for_each(|entry| entry.finish(device).map(drop))
+    (launches.iter()).try_for_each(|launch| launch.compile(device, purpose))
 }

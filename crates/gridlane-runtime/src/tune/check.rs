@@ -95,7 +95,7 @@ impl Field<'_> {
         let mut agreement = Agreement::default();
         if willing.len() > 1 {
             // A kernel that does not compile is its candidate's refusal.
-            let _ = compile_together(self.client.device(), kernels);
+            let _ = compile_together(self.client.device(), kernels, Purpose::Survey);
             let track = Track::open(self)?;
             for index in willing {
                 match track.check(index, work) {

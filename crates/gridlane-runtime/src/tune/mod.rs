@@ -14,7 +14,6 @@ mod trial;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hash::Hash;
-use std::sync::Arc;
 use std::time::Instant;
 
 use check::Check;
@@ -23,10 +22,9 @@ use serde::Serialize;
 pub(crate) use table::Choices;
 use table::Rank;
 
-use crate::device::Entry;
 use crate::digest::Digest;
 use crate::graph::recorder::{self, Purpose, Recording};
-use crate::graph::{Help, compile_together};
+use crate::graph::{Help, Traced, compile_together};
 use crate::json::{self, Quoted};
 use crate::server::BufferId;
 use crate::{Buffer, Client, Element, Error, Result};
@@ -318,7 +316,7 @@ impl Field<'_> {
         let _span = tracing::info_span!("tune", tuner = self.name, key).entered();
         let start = Instant::now();
         // A kernel that does not compile is its candidate's refusal.
-        let _ = compile_together(device, survey.kernels);
+        let _ = compile_together(device, survey.kernels, Purpose::Survey);
         let standings = &mut survey.standings;
         let (agreement, had_room) = contest::hold(self, standings, work)?;
         let has_agreed = |index| agreement.vouches_for(index);
@@ -355,7 +353,7 @@ impl Field<'_> {
 #[derive(Default)]
 struct Survey {
     standings: Vec<Standing>,
-    kernels: Vec<Arc<Entry>>,
+    kernels: Vec<Traced>,
 }
 
 /// If every candidate refuses, the error is that of the first.

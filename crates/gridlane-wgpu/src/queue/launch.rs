@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::num::NonZeroU64;
 
+use gridlane_lower::split_grid;
 use gridlane_runtime::backend::{Cubes, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
 use smallvec::SmallVec;
@@ -72,9 +73,9 @@ impl Recorder {
                 "the kernel was compiled for another device".to_owned(),
             ));
         };
-        let pipeline = program.pipeline(&self.gpu, launch, cubes)?;
+        let pipeline = &program.pipeline;
         if pipeline.interface.gathered.is_empty() {
-            return self.dispatch(&pipeline, &arguments);
+            return self.dispatch(pipeline, &arguments);
         }
         let moved = pipeline
             .interface
@@ -83,7 +84,7 @@ impl Recorder {
             .map(|&buffer| (buffer as usize, program.writes(buffer)));
         self.dispatch_on_copies(
             program.name(),
-            &pipeline,
+            pipeline,
             arguments,
             &moved.collect::<Vec<_>>(),
         )
@@ -235,17 +236,9 @@ impl Recorder {
         };
         let views = spans.map(|span| self.view(span, cell_bytes));
         let key = (pipeline.number, views.collect());
-        let most = self.gpu.limits.max_compute_workgroups_per_dimension;
-        let starts = |axis: usize| (0..arguments.cubes[axis]).step_by(most as usize);
-        for z in starts(2) {
-            for y in starts(1) {
-                for first in starts(0).map(|x| [x, y, z]) {
-                    self.prepare(pipeline, &key, arguments, first)?;
-                    let [x, y, z] =
-                        [0, 1, 2].map(|axis| most.min(arguments.cubes[axis] - first[axis]));
-                    self.pass().0.dispatch_workgroups(x, y, z);
-                }
-            }
+        for (first, [x, y, z]) in split_grid(arguments.cubes, self.gpu.max_grid()) {
+            self.prepare(pipeline, &key, arguments, first)?;
+            self.pass().0.dispatch_workgroups(x, y, z);
         }
         Ok(())
     }

@@ -233,7 +233,7 @@ impl Module<'_> {
         } else {
             ty.bytes()
         };
-        if self.has_offsets || !has_own_binding {
+        if self.risks.may_be_offset(buffer) || !has_own_binding {
             let name = format!("{}_start", array.label);
             array.start = Some(self.param(Param::Start { buffer, unit }, &name));
         }

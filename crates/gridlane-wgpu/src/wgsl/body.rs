@@ -2,15 +2,17 @@
 
 use std::mem;
 
+use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{
     AtomicOp, Axis, Builtin, Exit, Expr, Inst, Kernel, Memory, Op, PlaneOp, Region, Site, Space,
     Ty, Value,
 };
+use gridlane_lower::{Signals, Widths, barriers_that_order_buffers};
 
 use super::arrays::{Array, Cells};
+use super::exits::leaves_after_reading;
 use super::scalar::{Arithmetic, cast, exact, from_words, tight, to_words, type_name};
 use super::{Module, Refusal, comment};
-use crate::lower::{Signals, Widths, barriers_that_order_buffers, leaves_after_reading};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -28,7 +30,7 @@ pub(super) struct Body<'a, 'm> {
     pub arithmetic: Arithmetic,
     pub arrays: Vec<Option<Array>>,
     pub signals: Option<Signals>,
-    pub definitions: Vec<Option<Expr>>,
+    pub definitions: Definitions,
     /// Whether each value may be a sum that has not been through [`exact`] yet.
     pub exposed: Vec<bool>,
     /// Whether each value is what some multiply-add adds to.
@@ -72,7 +74,7 @@ impl<'a, 'm> Body<'a, 'm> {
             role,
             arrays: Vec::new(),
             signals: None,
-            definitions: vec![None; kernel.values().len()],
+            definitions: Definitions::of(kernel),
             exposed: vec![false; kernel.values().len()],
             text: String::new(),
             depth: 1,
@@ -271,7 +273,6 @@ impl<'a, 'm> Body<'a, 'm> {
                 let result = inst.results[0];
                 let text = self.expression(expr, result)?;
                 let name = self.name(result);
-                self.definitions[result.index()] = Some(expr);
                 self.line(&format!("let {name} = {text};"));
             }
             Op::If {

@@ -1,13 +1,12 @@
 //! Writes the IR's pure expressions.
 
-use gridlane_ir::{
-    BinaryOp, Builder, Builtin, Expr, Op, Options, Space, Ty, UnaryOp, Value, maths, passes,
-};
+use gridlane_ir::{BinaryOp, Builder, Builtin, Expr, Op, Options, Space, Ty, UnaryOp, Value};
+use gridlane_lower::expand::{lower_breaks, maths};
+use gridlane_lower::{Proof, Widths, is_long};
 
 use super::body::{Body, Role};
 use super::scalar::{cast, exact, from_bits, from_words, tight, to_bits, type_name};
 use super::{Param, Refusal, identifier, library};
-use crate::lower::{Widths, assess, is_long};
 
 impl Body<'_, '_> {
     /// The text of `expr`, in the type in which `result` is held.
@@ -147,7 +146,7 @@ impl Body<'_, '_> {
 
     /// Whether this multiply-add would be wrong, and not just a little off, if rounded twice.
     fn must_fuse(&self, a: Value, b: Value, c: Value) -> bool {
-        let definition = |value: Value| self.definitions[value.index()];
+        let definition = |value: Value| self.definitions.expr(value);
         match (self.role, definition(c)) {
             // A step of a polynomial.
             (Role::Function, _) => self.kernel.as_const(c).is_none(),
@@ -203,11 +202,12 @@ impl Body<'_, '_> {
         let Some(Op::Store { value, .. }) = kernel.body.insts.pop().map(|inst| inst.op) else {
             unreachable!("the store was built last");
         };
-        passes::lower_breaks(&mut kernel);
+        lower_breaks(&mut kernel);
 
-        let risks = assess(&kernel, 1, None);
-        let widths = Widths::of(&kernel, &risks, &[value]);
-        let mut body = Body::new(&kernel, &widths, self.module, Role::Function);
+        let proof = Proof::derive(kernel, &self.module.target.capabilities());
+        let kernel = proof.kernel();
+        let widths = Widths::of(kernel, proof.general(), &[value]);
+        let mut body = Body::new(kernel, &widths, self.module, Role::Function);
         body.region(&kernel.body, &[])?;
         body.line(&format!("return {};", body.value_as(value, ty)));
         let held = type_name(ty);

@@ -6,6 +6,7 @@
 mod access;
 mod arrays;
 mod body;
+mod exits;
 mod expression;
 mod library;
 mod plane;
@@ -17,14 +18,13 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
-use gridlane_ir::{Axis, Kernel, Op, Ty, passes, with_stack_for};
+use gridlane_ir::{Axis, Kernel, Op, Ty, with_stack_for};
+use gridlane_lower::{Risks, Variant, Widths};
 use gridlane_runtime::{Error, Result};
 
 pub(crate) use arrays::RESERVED_SHARED_BYTES;
 use body::{Body, Role};
 pub(crate) use target::Target;
-
-use crate::lower::{Risks, Widths, contain_faults, flatten_deep_branches};
 
 /// Mesa's software drivers ignore conditions beyond 80 levels, and the library adds a few.
 const MAX_NESTING: usize = 64;
@@ -105,26 +105,14 @@ impl Refusal {
     }
 }
 
-/// The kernel in the form that [`assess`](crate::lower::assess) and [`translate`] take.
-pub(crate) fn prepare(kernel: &Kernel) -> Result<Kernel> {
-    with_stack_for(kernel.body.depth(), || {
-        let mut kernel = kernel.clone();
-        if kernel.options.fuse {
-            kernel = passes::fuse(kernel)?;
-            passes::optimise(&mut kernel);
-        }
-        passes::lower_breaks(&mut kernel);
-        Ok(kernel)
-    })
+/// The shader of a variant that was made for this target's capabilities.
+pub(crate) fn translate(variant: &Variant, target: &Target) -> Result<Shader> {
+    let written = with_stack_for(variant.kernel.body.depth(), || write(variant, target));
+    written.map_err(|Refusal(reason)| Error::unsupported(&*variant.kernel.name, reason))
 }
 
-/// A shader that is right for every launch whose risks lie within these.
-pub(crate) fn translate(kernel: &Kernel, risks: &Risks, target: &Target) -> Result<Shader> {
-    let written = with_stack_for(kernel.body.depth(), || write(kernel.clone(), risks, target));
-    written.map_err(|Refusal(reason)| Error::unsupported(&*kernel.name, reason))
-}
-
-fn write(mut kernel: Kernel, risks: &Risks, target: &Target) -> Result<Shader, Refusal> {
+fn write(variant: &Variant, target: &Target) -> Result<Shader, Refusal> {
+    let (kernel, risks) = (&*variant.kernel, &variant.risks);
     let is_double = |value| kernel.ty(value) == Ty::F64;
     let mut values = kernel
         .body
@@ -137,10 +125,6 @@ fn write(mut kernel: Kernel, risks: &Risks, target: &Target) -> Result<Shader, R
             "use `f32`",
         ));
     }
-    drop(values);
-    let signals = contain_faults(&mut kernel, risks);
-    passes::lower_breaks(&mut kernel);
-    flatten_deep_branches(&mut kernel);
     if kernel.body.depth() > MAX_NESTING {
         let (depth, what) = (
             kernel.body.depth() as u64,
@@ -168,13 +152,13 @@ fn write(mut kernel: Kernel, risks: &Risks, target: &Target) -> Result<Shader, R
     let is_flat = has_planes
         || (has_fillers && cube_dim[0] == 1)
         || (0..3).any(|axis| cube_dim[axis] > target.max_cube_dim[axis]);
-    let mut module = Module::new(target, is_flat, risks.offsets);
+    let mut module = Module::new(target, is_flat, risks);
     module.has_fillers = has_fillers;
-    let widths = Widths::of(&kernel, risks, &[]);
-    let mut body = Body::new(&kernel, &widths, &mut module, Role::Main);
-    body.main(signals)?;
+    let widths = Widths::of(kernel, risks, &[]);
+    let mut body = Body::new(kernel, &widths, &mut module, Role::Main);
+    body.main(variant.signals)?;
     let main = body.text;
-    Ok(module.finish(&kernel, &main, risks.long_loops || has_fillers))
+    Ok(module.finish(kernel, &main, risks.may_loop_long() || has_fillers))
 }
 
 /// The user's name for something, as the start of an identifier.
@@ -202,8 +186,7 @@ struct Module<'a> {
     target: &'a Target,
     /// Whether the workgroup is one row, whatever the shape of the cube.
     is_flat: bool,
-    /// Whether buffers may start inside their bindings.
-    has_offsets: bool,
+    risks: &'a Risks,
     /// Whether lanes that are no units must be sent away. Their loads give zeros, so their loops may
     /// never end, which would use up the rounds of the real units.
     has_fillers: bool,
@@ -217,11 +200,11 @@ struct Module<'a> {
 }
 
 impl<'a> Module<'a> {
-    fn new(target: &'a Target, is_flat: bool, has_offsets: bool) -> Self {
+    fn new(target: &'a Target, is_flat: bool, risks: &'a Risks) -> Self {
         Self {
             target,
             is_flat,
-            has_offsets,
+            risks,
             has_fillers: false,
             uses_planes: false,
             params: vec![(Param::Zero, "zero".to_owned())],

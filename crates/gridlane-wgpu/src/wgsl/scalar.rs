@@ -15,8 +15,7 @@
 //! 3. Comparisons, negation and absolute values work on the bits.
 
 use gridlane_ir::{BinaryOp, CompareOp, Ty, UnaryOp};
-
-use crate::lower::is_long;
+use gridlane_lower::is_long;
 
 pub(super) fn type_name(ty: Ty) -> &'static str {
     match ty {

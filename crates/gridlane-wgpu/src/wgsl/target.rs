@@ -1,5 +1,12 @@
 //! What a device offers to shaders.
 
+use gridlane_lower::Capabilities;
+
+/// Safely below the 65,535 rounds that Debian 12's lavapipe gives all of a unit's loops.
+const SOFTWARE_ROUNDS: u64 = 60_000;
+/// Shader compilers limit nesting, and some miscompile beyond their limit.
+const MAX_BRANCH_DEPTH: usize = 24;
+
 /// The features and limits that a shader is written for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Target {
@@ -26,6 +33,22 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// Every shader can run a part of a grid, so there is no limit on that.
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            plane_dim: self.plane_dim,
+            max_buffer_bytes: u32::MAX.into(),
+            buffer_alignment: 256,
+            max_rounds: self.is_software.then_some(SOFTWARE_ROUNDS),
+            narrows_every_long: true,
+            wants_fusing: true,
+            has_labels: false,
+            max_branch_depth: Some(MAX_BRANCH_DEPTH),
+            units_can_exit: false,
+            ..Capabilities::COMPLETE
+        }
+    }
+
     /// A desktop GPU, for listings that no device will run.
     pub(crate) const TYPICAL: Self = Self {
         int16: true,

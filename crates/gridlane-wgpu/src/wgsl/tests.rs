@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use gridlane_fuzz::Case;
 use gridlane_ir::{BinaryOp, Builder, CompareOp, Options, Ty};
+use gridlane_lower::Lowered;
 use naga::back::{hlsl, msl};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
-use super::{Target, library, prepare, translate};
-use crate::lower::assess;
+use super::{Target, library, translate};
 
 const SEEDS: u64 = 40;
 
@@ -82,8 +82,9 @@ fn to_hlsl(text: &str, shader_model: hlsl::ShaderModel, capabilities: Capabiliti
 fn check(target: &Target, write: impl Fn(&str) -> Written) {
     let mut count = 0;
     for seed in 0.. {
-        let kernel = prepare(&Case::new(seed).generate().builder.finish().unwrap()).unwrap();
-        match translate(&kernel, &assess(&kernel, target.plane_dim, None), target) {
+        let kernel = Case::new(seed).generate().builder.finish().unwrap();
+        let lowered = Lowered::new(&kernel, &target.capabilities()).unwrap();
+        match translate(&lowered.general(), target) {
             Ok(shader) => write(&shader.text).unwrap_or_else(|it| panic!("seed {seed}: {it}")),
             Err(error) => {
                 assert!(error.to_string().contains("lacks wgpu's"), "{error}");

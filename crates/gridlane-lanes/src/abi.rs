@@ -1,0 +1,81 @@
+//! What compiled code and the runtime pass each other.
+
+use std::sync::atomic::AtomicBool;
+
+use gridlane_ir::{Fault, Format, Kernel, MAX_FAULT_VALUES};
+
+/// The symbol of every compiled kernel's [`Entry`].
+pub const ENTRY: &str = "gridlane_entry";
+
+/// Runs the cubes `first..end`, which must not be empty. True if it faulted.
+pub type Entry = unsafe extern "C" fn(context: *mut Context, first: u64, end: u64) -> bool;
+
+/// One of a launch's buffers.
+#[repr(C)]
+pub struct Slice {
+    /// Its first byte.
+    pub ptr: *mut u8,
+    /// Its length.
+    pub bytes: u64,
+}
+
+/// What one run of cubes is given.
+#[repr(C)]
+pub struct Context {
+    /// The launch's buffers, in order.
+    pub buffers: *const Slice,
+    /// The bits of its scalars, in order.
+    pub scalars: *const u64,
+    /// The worker's own memory, on a multiple of 64 bytes.
+    pub scratch: *mut u8,
+    /// Set when the run is to stop.
+    pub faulted: *const AtomicBool,
+    /// The kernel's formats, for `print`.
+    pub formats: *const Format,
+    /// Prints one unit's line, given `formats`, a format's number, and so many values.
+    pub print: unsafe extern "C" fn(*const Format, u64, *const u64, u64),
+    /// The cubes on each axis of the grid.
+    pub cube_count: [u64; 3],
+    /// Written if the run faults.
+    pub fault: FaultRecord,
+}
+
+/// Where a run faulted.
+#[repr(C)]
+#[derive(Default)]
+pub struct FaultRecord {
+    site: u64,
+    details: [u64; 2],
+    /// If not zero, the details are lane 0's index and a length, and the lanes' indices rise by
+    /// this much.
+    stride: u64,
+    /// The host works out the unit, or the loop over planes would keep a counter for it.
+    plane: u64,
+    lane: u64,
+    /// The layout's `row_len`, and its `width` in the upper half.
+    layout: u64,
+    cube: [u64; 3],
+    pub(crate) values: [u64; MAX_FAULT_VALUES],
+}
+
+impl FaultRecord {
+    /// The fault of the first lane that faulted.
+    #[cold]
+    pub fn fault(&self, kernel: &Kernel) -> Option<Fault> {
+        let [index, len] = self.details;
+        let lane = match self.stride {
+            0 => 0,
+            stride => len.saturating_sub(index).div_ceil(stride),
+        };
+        let (row_len, width) = (self.layout & u64::from(u32::MAX), self.layout >> 32);
+        let in_row = row_len.div_ceil(width);
+        let first = self.plane / in_row * row_len + self.plane % in_row * width;
+        Some(kernel.fault_in(
+            kernel.site(self.site as usize)?,
+            [index.wrapping_add(lane.wrapping_mul(self.stride)), len],
+            &self.values,
+            (first + self.lane + lane) as u32,
+            self.cube.map(|at| at as u32),
+        ))
+    }
+}

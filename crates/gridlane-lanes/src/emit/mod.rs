@@ -1,0 +1,208 @@
+//! Writes a planned kernel as vector code, with one unit on each lane.
+//!
+//! Invariants:
+//! 1. Code runs only if some lane is active, so a uniform load, store or check needs no mask.
+//! 2. Inactive lanes hold arbitrary numbers, and reach no memory.
+//! 3. A fault ends the run at once. The outputs are lost anyway, so no unit needs to go on.
+
+mod arith;
+mod atomic;
+mod checks;
+mod control;
+mod cube;
+mod divide;
+mod each_lane;
+mod frame;
+mod linear;
+mod loops;
+mod memory;
+mod plane;
+mod print;
+mod scattered;
+mod tally;
+mod values;
+mod window;
+
+use gridlane_ir::{Inst, Kernel, Op, Value};
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::plan::{self, Facts, GroupedStore, Home, Machine, Place, StoreGroups};
+use crate::vector::{Code, Label, Module, Reg, int64};
+use control::Merge;
+use frame::Frame;
+use values::Bindings;
+use window::OpenWindow;
+
+/// The plane whose code is being written.
+#[derive(Clone, Copy)]
+struct Plane {
+    /// Its lanes: the layout's width, or fewer if only its first units take part.
+    width: u32,
+    /// Its number in the cube.
+    index: Reg,
+    row: Reg,
+    /// Lane 0's place in the row.
+    start: Reg,
+}
+
+struct Emitter<'a> {
+    kernel: &'a Kernel,
+    facts: &'a Facts<'a>,
+    machine: &'a Machine,
+    homes: Vec<Option<Home>>,
+    places: Vec<Place>,
+    store_groups: &'a StoreGroups<'a>,
+    code: Code,
+    frame: Frame,
+    bindings: Bindings,
+    /// Where each saved value starts in the scratch memory.
+    slots: FxHashMap<Value, u64>,
+    cube_pos: [Reg; 3],
+    /// The one row to run, if the loop over rows is outside the loop over cubes.
+    only_row: Option<Reg>,
+    plane: Plane,
+    /// The active lanes; `None` if all are.
+    mask: Option<Reg>,
+    /// The constructs around this point, outermost first.
+    merges: Vec<Merge<'a>>,
+    /// Where lanes may be waiting, outermost first. Control goes to the last when none is active.
+    resumes: Vec<Label>,
+    /// Set while computing lanes that are known not to be linear, so that no test asks again.
+    off_line: bool,
+    /// The windows of the loops around this point.
+    windows: Vec<OpenWindow<'a>>,
+    /// How many more instructions may be written twice, with and without a mask.
+    copy_budget: usize,
+    /// How many more lanes of strided accesses may be written one by one.
+    lane_budget: u32,
+}
+
+/// Beyond this many instructions, code that is written twice would cost too much compile time.
+const COPY_BUDGET: usize = 1500;
+const LANE_BUDGET: u32 = 96;
+
+pub(crate) fn emit(
+    kernel: &Kernel,
+    machine: &Machine,
+    has_room: fn(u64) -> bool,
+) -> Result<Module, Error> {
+    let facts = Facts::of(kernel, machine);
+    let (block, homes) = plan::split(&facts);
+    let places = plan::places(&facts);
+    let store_groups = StoreGroups::of(&facts);
+    let mut code = Code::new(has_room);
+    let frame = Frame::new(&mut code, &facts, &places);
+    let mut emitter = Emitter {
+        kernel,
+        facts: &facts,
+        machine,
+        homes,
+        places,
+        store_groups: &store_groups,
+        code,
+        frame,
+        bindings: Bindings::default(),
+        slots: FxHashMap::default(),
+        cube_pos: [int64(0); 3],
+        only_row: None,
+        plane: Plane::FIRST,
+        mask: None,
+        merges: Vec::new(),
+        resumes: Vec::new(),
+        off_line: false,
+        windows: Vec::new(),
+        copy_budget: COPY_BUDGET,
+        lane_budget: LANE_BUDGET,
+    };
+    emitter.run_of_cubes(&block);
+    let Emitter { frame, code, .. } = emitter;
+    if let Some(bytes) = code.lacked {
+        return Err(Error::NoRoom(bytes));
+    }
+    let loops = kernel
+        .body
+        .walk()
+        .any(|inst| matches!(inst.op, Op::Loop { .. }));
+    let scratch_bytes = frame.scratch_bytes();
+    let (tables, functions) = frame.finish(code);
+    Ok(Module {
+        layout: format!("{:?}", facts.layout),
+        tables,
+        functions,
+        orders_zeros: !kernel.options.fuse,
+        scratch_bytes,
+        cycles_per_cube: (!loops).then_some(facts.cycles_per_cube),
+    })
+}
+
+impl Plane {
+    /// What scalar code of the cube sees.
+    const FIRST: Self = Self {
+        width: 1,
+        index: int64(0),
+        row: int64(0),
+        start: int64(0),
+    };
+}
+
+impl<'a> Emitter<'a> {
+    fn inst(&mut self, inst: &'a Inst) {
+        let result = inst.results.first().copied();
+        match (&inst.op, result) {
+            (Op::Pure(expr), Some(result)) => self.pure(result, *expr),
+            (Op::Load { memory, index }, Some(result)) => self.load(result, *memory, *index),
+            (Op::CubeLoad { memory, index, .. }, Some(result)) => {
+                self.cube_load(result, *memory, *index)
+            }
+            (
+                Op::Store {
+                    memory,
+                    index,
+                    value,
+                },
+                _,
+            ) => match self.store_groups.role(inst) {
+                None => self.store(*memory, *index, *value),
+                Some(GroupedStore::Deferred) => {}
+                Some(GroupedStore::Last(lowest, values)) => {
+                    self.store_interleaved(*memory, *lowest, values)
+                }
+            },
+            (Op::Atomic { memory, index, op }, _) => self.atomic(result, *memory, *index, *op),
+            (Op::CheckIndex { site, index, len }, _) => self.check_index(*site, *index, *len),
+            (
+                Op::Require {
+                    site,
+                    cond,
+                    details,
+                    values,
+                },
+                _,
+            ) => self.require(*site, *cond, *details, values),
+            (Op::Plane(op), Some(result)) => self.plane_op(result, *op),
+            (Op::Print { format, args }, _) => self.print(*format, args),
+            (
+                Op::If {
+                    label,
+                    cond,
+                    then,
+                    otherwise,
+                },
+                _,
+            ) => self.branch(inst, *label, *cond, [then, otherwise]),
+            (
+                Op::Loop {
+                    label,
+                    params,
+                    inits,
+                    body,
+                },
+                _,
+            ) => self.repeat(inst, *label, params, inits, body),
+            (Op::Scope { label, body }, _) => self.scope(inst, *label, body),
+            (Op::Declare(_), _) => {}
+            _ => unreachable!("segments hold no barrier, and the verifier counts results"),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Finds loops in which each unit walks along a row of its own, as in `a[row * n + k]`.
+//!
+//! Each round's load is a gather, but the next rounds want the neighbouring elements. So a block
+//! of the rows is read with vector loads and transposed into a *window*, which serves those rounds.
+
+use gridlane_ir::analysis::Flow;
+use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Memory, Op, Region, Space, Ty, Value};
+
+use super::{Contents, Definitions, Shape};
+
+/// The most windows in a kernel, so that they stay in the nearest cache.
+const MOST_WINDOWS: usize = 8;
+const MOST_TERMS: usize = 12;
+
+pub(crate) struct Window {
+    /// A buffer that the kernel does not write.
+    pub(crate) memory: Memory,
+    pub(crate) index: Value,
+    pub(crate) ty: Ty,
+    /// The loop through which the index changes only by the sum of `terms`, which are uniform.
+    pub(crate) owner: Label,
+    pub(crate) terms: Vec<Value>,
+}
+
+struct Open<'k> {
+    label: Label,
+    params: &'k [Value],
+}
+
+struct Finder<'a, 'k> {
+    kernel: &'k Kernel,
+    shapes: &'a Flow<Shape>,
+    definitions: &'a Definitions,
+    contents: &'a Contents,
+    /// For each value, how many of the loops around it can change it.
+    levels: Vec<usize>,
+    loops: Vec<Open<'k>>,
+    found: Vec<Window>,
+}
+
+pub(super) fn windows(
+    kernel: &Kernel,
+    shapes: &Flow<Shape>,
+    definitions: &Definitions,
+    contents: &Contents,
+) -> Vec<Window> {
+    let mut finder = Finder {
+        kernel,
+        shapes,
+        definitions,
+        contents,
+        levels: vec![0; kernel.values().len()],
+        loops: Vec::new(),
+        found: Vec::new(),
+    };
+    finder.region(&kernel.body);
+    finder.found
+}
+
+impl<'k> Finder<'_, 'k> {
+    fn region(&mut self, region: &'k Region) {
+        for inst in &region.insts {
+            let depth = self.loops.len();
+            if let Op::Loop { label, params, .. } = &inst.op {
+                params
+                    .iter()
+                    .for_each(|param| self.levels[param.index()] = depth + 1);
+                self.loops.push(Open {
+                    label: *label,
+                    params,
+                });
+            }
+            inst.op.regions().for_each(|inner| self.region(inner));
+            self.loops.truncate(depth);
+            let level = match inst.op {
+                Op::Pure(expr) => expr.operands().map(|v| self.levels[v.index()]).max(),
+                _ => Some(depth),
+            };
+            for result in &inst.results {
+                self.levels[result.index()] = level.unwrap_or(0);
+            }
+            if self.found.len() < MOST_WINDOWS {
+                self.found.extend(self.window(inst));
+            }
+        }
+    }
+
+    fn window(&self, inst: &Inst) -> Option<Window> {
+        let Op::Load { memory, index } = inst.op else {
+            return None;
+        };
+        let far_apart = match self.shapes.fact(index) {
+            Shape::Linear { stride, .. } => stride.abs() > 4,
+            Shape::Likely { .. } => {
+                super::is_scaled(self.kernel, self.definitions, self.shapes, index)
+            }
+            Shape::Varying => true,
+        };
+        let info = &self.kernel[memory];
+        let known = |other: &Window| (other.memory, other.index) == (memory, index);
+        if !far_apart
+            || info.access.writes
+            || !matches!(info.space, Space::Buffer { .. })
+            || self.found.iter().any(known)
+        {
+            return None;
+        }
+        let sum = match self.definitions.expr(index) {
+            Some(Expr::Cast(narrow)) if matches!(self.kernel.ty(narrow), Ty::U32 | Ty::I32) => {
+                narrow
+            }
+            _ => index,
+        };
+        let runs_in_a_plane = |open: &Open<'_>| {
+            let inside = self.contents[open.label];
+            !inside.barrier && !inside.escapes
+        };
+        let mut owners = self.loops.iter().enumerate();
+        let (owner, terms) = owners.find_map(|(depth, open)| {
+            let terms = self.terms(sum, depth).filter(|_| runs_in_a_plane(open))?;
+            Some((open.label, terms))
+        })?;
+        let depth = self.loops.len();
+        let mut moving = terms.iter().filter(|v| self.levels[v.index()] == depth);
+        let walks = moving.next().is_some_and(|&term| self.counts(term)) && moving.next().is_none();
+        walks.then(|| Window {
+            memory,
+            index,
+            ty: self.kernel.ty(inst.results[0]),
+            owner,
+            terms,
+        })
+    }
+
+    /// The terms of a sum that change inside `depth` loops, if all of those are uniform.
+    fn terms(&self, sum: Value, depth: usize) -> Option<Vec<Value>> {
+        let (mut pending, mut terms) = (vec![sum], Vec::new());
+        for _ in 0..MOST_TERMS {
+            let Some(value) = pending.pop() else {
+                return Some(terms);
+            };
+            match self.definitions.expr(value) {
+                _ if self.levels[value.index()] <= depth => {}
+                Some(Expr::Binary(BinaryOp::Add, a, b)) => pending.extend([a, b]),
+                _ if self.shapes.fact(value).is_uniform() => terms.push(value),
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    /// Whether a value rises by one in each round of the innermost loop.
+    fn counts(&self, value: Value) -> bool {
+        let counter = match self.definitions.expr(value) {
+            Some(Expr::Cast(counter)) => counter,
+            _ => value,
+        };
+        let rises = (self.definitions.counter(counter))
+            .is_some_and(|it| it.op == BinaryOp::Add && self.kernel.as_const(it.step) == Some(1));
+        rises && (self.loops.last()).is_some_and(|open| open.params.contains(&counter))
+    }
+}

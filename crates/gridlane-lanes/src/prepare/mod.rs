@@ -1,0 +1,33 @@
+//! Rewrites a kernel into the form that the lane compiler takes.
+
+mod seal;
+
+use gridlane_ir::{Kernel, KernelError, passes};
+use gridlane_lower::{Capabilities, expand};
+
+use crate::Machine;
+
+/// Expands what a processor lacks, and leaves no break that takes only some units out of a construct
+/// that the whole cube steers.
+pub(crate) fn prepare(kernel: &Kernel, machine: &Machine) -> Result<Kernel, KernelError> {
+    let target = Capabilities {
+        plane_dim: machine.plane_dim,
+        unrolls: false,
+        wants_fusing: machine.fma,
+        has_maths: false,
+        ..Capabilities::COMPLETE
+    };
+    let mut kernel = expand::expand(kernel, &target)?;
+    if seal::seal(&mut kernel) {
+        passes::optimise(&mut kernel);
+    }
+    if cfg!(debug_assertions) {
+        kernel.verify()?;
+    }
+    Ok(kernel)
+}
+
+/// Ample memory for preparing a kernel and planning it.
+pub(crate) fn room_to_prepare(kernel: &Kernel) -> u64 {
+    expand::expanded_size(kernel) as u64 * (1 << 10)
+}
