@@ -30,6 +30,8 @@
 //! the accesses and divisions that need them. An access that no check guards may touch any
 //! memory, which is why running hand-built IR is `unsafe`.
 
+#![forbid(unsafe_code)]
+
 #[doc(hidden)]
 pub mod analysis;
 mod builder;

@@ -4,6 +4,8 @@
 //! with the same parameters. A twin is never called: the type that it returns leads the tracer to
 //! the function's syntax tree and its table of types (see `gridlane-syntax`).
 
+#![forbid(unsafe_code)]
+
 mod audit;
 mod builtin;
 mod closure;

@@ -15,6 +15,8 @@
 //! # Ok::<(), gridlane::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod arg;
 mod copy;
 mod gather;

@@ -11,9 +11,8 @@ use smallvec::SmallVec;
 
 use crate::backend::{Batch, Compiled, Cubes, DeviceProperties, Span};
 use crate::buffer::{Hold, View};
+use crate::device::recording::{self, Purpose, Traced};
 use crate::device::{self, Entry, Executable, Program};
-use crate::graph::Traced;
-use crate::graph::recorder::{self, Purpose};
 use crate::grid::Count;
 use crate::server::{Access, Action, Confined, Effect, Region, Spans, Step, Work};
 use crate::{Buffer, CallSite, Client, Element, Error, Grid, Result};
@@ -97,7 +96,7 @@ impl<'a> Launch<'a> {
         let device = self.client.device();
         let outcome = self.options().and_then(|options| {
             let entry = device.kernels.entry(&key, options);
-            if let Some(program) = entry.outcome().filter(|_| !recorder::only_traces()) {
+            if let Some(program) = entry.outcome().filter(|_| !recording::only_traces()) {
                 return self.enqueue(name, program?);
             }
             let mut trace = Some(trace);
@@ -116,9 +115,9 @@ impl<'a> Launch<'a> {
         entry: &Arc<Entry>,
         body: &mut dyn FnMut(Builder) -> Builder,
     ) -> Result<()> {
-        let (device, _busy) = (self.client.device(), recorder::busy());
+        let (device, _busy) = (self.client.device(), recording::busy());
         let code = entry.prepare(device, name, body)?;
-        if !recorder::only_traces() {
+        if !recording::only_traces() {
             return self.enqueue(name, entry.finish(device)?);
         }
         self.note_traced(code, Some(entry))
@@ -126,12 +125,12 @@ impl<'a> Launch<'a> {
 
     /// Shows the kernel to a recording that runs nothing.
     fn note_traced(&self, code: u128, entry: Option<&Arc<Entry>>) -> Result<()> {
-        if recorder::purpose() == Some(Purpose::Warm) {
+        if recording::purpose() == Some(Purpose::Warm) {
             self.refuse(&Error::Invalid(
                 "nothing has written this buffer: `warm` compiles kernels, and runs none".into(),
             ));
         }
-        recorder::with(self.client.device(), |recording| {
+        recording::with(self.client.device(), |recording| {
             recording.codes.push(code);
             recording.kernels.extend(entry.map(|entry| Traced {
                 entry: Arc::clone(entry),
@@ -182,7 +181,7 @@ impl<'a> Launch<'a> {
         (accesses, confined): (&[Access], Vec<Confined>),
         nanos: u64,
     ) -> Result<()> {
-        if recorder::only_traces() {
+        if recording::only_traces() {
             return self.note_traced(program.code, None);
         }
         let is_empty = |&index: &usize| self.bindings[index].view.region().is_none();
@@ -206,7 +205,7 @@ impl<'a> Launch<'a> {
             nanos,
         };
         let holds = self.bindings.iter().map(|binding| binding.view.hold());
-        recorder::add(
+        recording::add(
             self.client.device(),
             step,
             holds.chain(counts.map(Arc::new)),
@@ -248,10 +247,10 @@ impl<'a> Launch<'a> {
             }
         }
 
-        if program.scratch.is_some() && !recorder::only_traces() {
+        if program.scratch.is_some() && !recording::only_traces() {
             return self.enqueue_with_scratch(name, program, known, &accesses);
         }
-        if recorder::is_recording() {
+        if recording::is_recording() {
             return self.record(
                 (program, compiled),
                 (known, counts),

@@ -5,6 +5,8 @@
 //!
 //! A call goes one way: a [`Client`] checks it, the channel locks the server, the server orders it
 //! by the bytes that it touches and adds it to a batch, and the back end runs the batch.
+//!
+//! The modules are in layers, and none imports from a layer above its own. `tests/layers.rs` lists them.
 
 pub mod backend;
 mod buffer;
@@ -23,6 +25,7 @@ mod json;
 #[doc(hidden)]
 pub mod launch;
 mod memory;
+mod open;
 #[doc(hidden)]
 pub mod process;
 mod profile;
@@ -35,6 +38,7 @@ mod sync;
 mod tensor;
 mod tune;
 
+pub use backend::source::{Language, Source};
 pub use backend::{Clock, DeviceKind, DeviceProperties};
 pub use buffer::Buffer;
 pub use cache::CacheStats;
@@ -50,7 +54,7 @@ pub use memory::MemoryUsage;
 pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{Placement, Settings};
 pub use size::parse_size;
-pub use source::{Language, Source, SourceKernel, SourceLaunch};
+pub use source::{SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 pub use tune::{Tuner, bucket};
 

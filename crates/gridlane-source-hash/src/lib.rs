@@ -2,6 +2,8 @@
 //!
 //! It serves Gridlane's build scripts. Nothing here is a stable interface.
 
+#![forbid(unsafe_code)]
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};

@@ -11,6 +11,7 @@
 //!
 //! The bytes never outlive the build that made them, so they carry no version.
 
+#![forbid(unsafe_code)]
 #![allow(
     missing_docs,
     reason = "the fields of a syntax tree are named for Rust's own grammar"

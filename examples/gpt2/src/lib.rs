@@ -1,5 +1,7 @@
 //! GPT-2, with all its arithmetic in Gridlane kernels.
 
+#![forbid(unsafe_code)]
+
 mod cache;
 mod config;
 mod error;

@@ -4,6 +4,8 @@
 //! that returns `()` or a `Result`; [`on_every_device!`] makes it one test for each device, so
 //! `cargo test -p gridlane-conformance ::cpu` runs the suite on the CPU.
 
+#![forbid(unsafe_code)]
+
 pub mod elsewhere;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;

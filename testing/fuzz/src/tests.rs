@@ -30,6 +30,14 @@ fn the_cpu_agrees_with_the_interpreter_on_further_seeds() {
     assert_agrees(100..200, &[Subject::Cpu]);
 }
 
+/// Each has failed on some release of LLVM, for a reason in the printer's `workarounds.rs`.
+#[test]
+fn the_cpu_agrees_on_seeds_that_need_a_workaround() {
+    for seed in [1413, 1962, 2954, 3880, 4132] {
+        assert_agrees(seed..seed + 1, &[Subject::Cpu]);
+    }
+}
+
 #[test]
 fn strains_put_many_kernels_out_of_range() {
     let only_when_strained = |&seed: &u64| {

@@ -30,6 +30,8 @@ mod json;
 pub mod launch;
 #[path = "../../../crates/gridlane-runtime/src/memory/mod.rs"]
 pub mod memory;
+#[path = "../../../crates/gridlane-runtime/src/open.rs"]
+mod open;
 pub mod process;
 #[path = "../../../crates/gridlane-runtime/src/profile/mod.rs"]
 mod profile;
@@ -49,6 +51,7 @@ mod tensor;
 #[path = "../../../crates/gridlane-runtime/src/tune/mod.rs"]
 mod tune;
 
+pub use backend::source::{Language, Source};
 pub use buffer::Buffer;
 pub use cache::{CacheFolder, CacheStats, CacheUsage};
 pub use call_site::CallSite;
@@ -60,7 +63,7 @@ pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;
 pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{Placement, Settings};
-pub use source::{Language, Source, SourceKernel, SourceLaunch};
+pub use source::{SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 pub use tune::{Tuner, bucket};
 

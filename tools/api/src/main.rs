@@ -2,6 +2,8 @@
 //!
 //! `cargo run -p gridlane-api` fails if they differ, and `-- --update` rewrites the listings.
 
+#![forbid(unsafe_code)]
+
 mod listing;
 
 use std::collections::BTreeSet;

@@ -1,4 +1,4 @@
-//! What is special to CUDA in our own kernels: the two entries, and the hardware's limits.
+//! What is special to CUDA in our own kernels: their variants, and the hardware's limits.
 
 use gridlane::Result;
 use gridlane::prelude::*;
@@ -6,16 +6,26 @@ use gridlane_cuda_double::Double;
 
 use crate::{add_to, assert_fails, open, settings};
 
+/// How often this text is in each variant that has been dumped, in the order of their compiles.
+fn counts(folder: &std::path::Path, text: &str) -> Vec<usize> {
+    let files = folder.read_dir().unwrap().map(|file| file.unwrap().path());
+    let mut sources =
+        Vec::from_iter(files.filter(|it| it.extension().is_some_and(|it| it == "cu")));
+    sources.sort_by_key(|path| path.with_extension("").into_os_string());
+    let count = |path| std::fs::read_to_string(path).unwrap().matches(text).count();
+    sources.into_iter().map(count).collect()
+}
+
 #[test]
 fn checks_are_left_out_only_where_the_host_has_proved_them() -> Result<()> {
-    let (gpu, client) = open();
-    let entries = || ["add_proven", "add_general"].map(|name| gpu.calls(name));
+    let folder = tempfile::tempdir().unwrap();
+    let client = Client::open_with(&settings(Double::sm_90()).with_dump(folder.path()))?;
     let (x, mut sum) = (client.create(&[1; 8])?, client.zeros(8)?);
     add_to(&client, &x, &mut sum)?;
-    assert_eq!((client.read(&sum)?, entries()), (vec![1; 8], [1, 0]));
+    assert_eq!(client.read(&sum)?, [1; 8]);
     add_to(&client, &x.slice(..7)?, &mut sum)?;
     assert_fails(client.read(&sum), &["7"]);
-    assert_eq!(entries(), [1, 1]);
+    assert_eq!(counts(folder.path(), "gl::fault(launch"), [0, 1]);
     Ok(())
 }
 
@@ -34,13 +44,7 @@ fn an_assertion_that_shows_values_is_proved_like_any_other() -> Result<()> {
     client.sync()?;
     insist::launch(&client, Grid::new(1, 4), &x, 3)?;
     assert_fails(client.sync(), &["3 holds 8", "unit 3 of cube 0"]);
-    let entries = ["insist_proven", "insist_general"];
-    assert_eq!(entries.map(|name| gpu.calls(name)), [1, 1]);
-    let mut files = folder.path().read_dir().unwrap().flatten();
-    let source = files.find(|file| file.path().extension().is_some_and(|end| end == "cu"));
-    let source = std::fs::read_to_string(source.unwrap().path()).unwrap();
-    let (_, proven) = source.split_once("insist_proven").unwrap();
-    assert!(!proven.contains("gl::fault"), "{proven}");
+    assert_eq!(counts(folder.path(), "gl::fault(launch"), [0, 1]);
     Ok(())
 }
 
@@ -88,12 +92,8 @@ fn neighbours_move_together_only_if_they_are_aligned() -> Result<()> {
         copy_fours::launch(&client, Grid::new(1, 2), &x.slice(first..)?, &mut y)?;
         assert_eq!(client.read(&y)?, numbers[first..][..8]);
     }
-    let entries = ["copy_fours_proven", "copy_fours_general"];
-    assert_eq!(entries.map(|name| gpu.calls(name)), [1, 1]);
-    let mut files = folder.path().read_dir().unwrap().flatten();
-    let source = files.find(|file| file.path().extension().is_some_and(|end| end == "cu"));
-    let source = std::fs::read_to_string(source.unwrap().path()).unwrap();
-    assert_eq!(source.matches("gl::Pack<f32, 4>").count(), 2, "{source}");
+    // The second launch can still write four at a time.
+    assert_eq!(counts(folder.path(), "gl::Pack<f32, 4>"), [2, 1]);
     Ok(())
 }
 

@@ -15,6 +15,7 @@
 
 mod batch;
 mod properties;
+pub(crate) mod source;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -25,11 +26,12 @@ use gridlane_lower::{Capabilities, Variant};
 pub use batch::{Batch, Command, Cubes, Dispatch, Replay};
 pub use properties::{Clock, DeviceKind, DeviceProperties};
 
+use crate::Result;
 pub use crate::cache::{BinaryCache, CacheEntry};
 pub use crate::memory::{
     CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };
-use crate::{Result, Source};
+use source::Source;
 
 /// The most queues that the server uses on one device. Further streams share them.
 pub const MAX_QUEUES: usize = 8;

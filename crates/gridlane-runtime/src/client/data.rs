@@ -61,11 +61,11 @@ owned!(Vec<T>, Box<[T]>, Arc<[T]>);
 const WORTH_ASKING: u64 = 256 << 10;
 
 /// An empty vector with room that the system can supply. That stays set aside until it is taken.
-pub(super) struct Room<T>(Vec<T>);
+pub(crate) struct Room<T>(Vec<T>);
 
 impl<T> Room<T> {
     /// Room for `len` elements, or an error where `Vec` would abort or the process be killed.
-    pub(super) fn new(len: usize) -> Result<Self> {
+    pub(crate) fn new(len: usize) -> Result<Self> {
         let mut vector = Vec::<T>::new();
         let requested = (len as u64).saturating_mul(size_of::<T>() as u64);
         room::require_for_data(requested)?;
@@ -80,11 +80,11 @@ impl<T> Room<T> {
         (has_room.then(|| Self(vector))).ok_or(Error::OutOfHostMemory { requested })
     }
 
-    pub(super) fn as_mut_ptr(&mut self) -> *mut T {
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut T {
         self.0.as_mut_ptr()
     }
 
-    pub(super) fn take(&mut self) -> Vec<T> {
+    pub(crate) fn take(&mut self) -> Vec<T> {
         if (self.0.capacity() * size_of::<T>()) as u64 >= WORTH_ASKING {
             headroom::release(self.as_mut_ptr().cast());
         }

@@ -6,7 +6,7 @@ mod pending;
 mod read;
 mod resource;
 mod scratch;
-mod strided;
+mod steps;
 mod transfer;
 mod write;
 
@@ -15,15 +15,16 @@ use std::sync::Arc;
 
 pub use data::HostData;
 pub(crate) use data::with_room;
+pub(crate) use pending::Finish;
 pub use pending::Pending;
 pub use read::Readable;
+pub(crate) use read::{Sealed, delivery};
 pub use resource::Resource;
 
-use crate::backend::{Backend, DeviceProperties};
+use crate::backend::DeviceProperties;
 use crate::device::Device;
-use crate::graph::recorder;
+use crate::device::recording;
 use crate::memory::MemoryUsage;
-use crate::process::fork;
 use crate::server::{Effect, Server, StreamId, SyncId, Syncs, Work};
 use crate::{Error, Result, Settings};
 
@@ -74,18 +75,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// Starts a server for a device of your own. It closes when the last client and buffer are gone.
-    pub fn from_backend(backend: impl Backend, settings: &Settings) -> Result<Self> {
-        let device = Arc::new(Device::new(Arc::new(backend), settings.clone())?);
-        fork::watch(Arc::<Device>::downgrade(&device));
-        let client = Self::on(device);
-        if settings.profile.is_some() {
-            recorder::suspend(|_| client.align_clocks());
-        }
-        Ok(client)
-    }
-
-    fn on(device: Arc<Device>) -> Self {
+    pub(crate) fn on(device: Arc<Device>) -> Self {
         let id = device.channel.call(Server::open_stream);
         Self {
             stream: Arc::new(Stream { device, id }),
@@ -138,7 +128,7 @@ impl Client {
     /// As [`sync`](Self::sync), for the work queued so far, without blocking. If the future is
     /// dropped, its failure is left to the next `sync`.
     pub fn sync_async(&self) -> Pending<()> {
-        if let Err(error) = recorder::forbid() {
+        if let Err(error) = recording::forbid() {
             return self.after_queued_work(Err(error));
         }
         let (device, stream) = (self.device(), self.stream.id);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Client;
 use crate::buffer::View;
-use crate::graph::recorder;
-use crate::server::{Action, Bytes, Confined, Effect, Footprint, Step};
-use crate::{Buffer, Result, TensorBuffer};
+use crate::device::recording;
+use crate::server::{Action, Confined, Effect, Footprint, Step};
+use crate::{Buffer, Result};
 
 impl Client {
     /// Calls `work`, which queues launches that together write every element of `out`, and that read
@@ -29,29 +29,7 @@ impl Client {
         self.replacing(&view, Arc::new(footprint), || work(out))
     }
 
-    /// As [`overwrite`](Self::overwrite), for the elements of a tensor. Launches on the tensor that
-    /// `work` is given must touch nothing between its elements: their failures leave those bytes good.
-    pub fn overwrite_tensor<T, R>(
-        &self,
-        out: &mut TensorBuffer<T>,
-        work: impl FnOnce(&mut TensorBuffer<T>) -> Result<R>,
-    ) -> Result<R> {
-        let region = out.buffer().view.region_on(self.device())?;
-        let Some(region) = region.filter(|_| !out.is_empty()) else {
-            return work(out);
-        };
-        let (start, element) = (region.bytes.start, size_of::<T>() as u64);
-        let footprint = Arc::new(Footprint::new(start, element, out.shape(), out.strides()));
-        let mut buffer = out.buffer().clone();
-        let span = buffer.view.part(Bytes::new(0, footprint.span()));
-        if footprint.run < region.bytes.len() {
-            buffer.view.confine(Arc::clone(&footprint));
-        }
-        let mut confined = TensorBuffer::new(buffer, out.shape(), out.strides())?;
-        self.replacing(&span, footprint, || work(&mut confined))
-    }
-
-    fn replacing<R>(
+    pub(crate) fn replacing<R>(
         &self,
         span: &View,
         footprint: Arc<Footprint>,
@@ -68,10 +46,10 @@ impl Client {
                 accesses: span.region().iter().map(|it| it.written()).collect(),
                 nanos: 0,
             };
-            if recorder::is_recording() {
-                recorder::add(self.device(), step, [span.hold()])
+            if recording::is_recording() {
+                recording::add(self.device(), step, [span.hold()])
             } else {
-                recorder::run_steps(self, &[step])
+                self.run_steps(&[step])
             }
         };
         mark(Effect::Forget)?;

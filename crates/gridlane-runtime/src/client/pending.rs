@@ -46,7 +46,7 @@ impl<T> Pending<T> {
     }
 
     fn finish(&mut self, waited: Result<()>) -> Result<T> {
-        self.device.profiler.save(&self.device.channel);
+        self.device.timeline.save(&self.device.channel);
         let finish = self.finish.take();
         waited?;
         finish.ok_or_else(|| Error::Invalid("this future has already given its result".into()))?()

@@ -10,9 +10,9 @@ use super::pending::Finish;
 use super::{Client, Pending};
 use crate::process::Mutex;
 use crate::server::{Effect, Receipt, Work};
-use crate::{Buffer, Element, Result, TensorBuffer};
+use crate::{Buffer, Element, Result};
 
-/// What [`Client::read_many`] takes: a reference to a [`Buffer`] or a [`TensorBuffer`], which gives a
+/// What [`Client::read_many`] takes: a reference to a [`Buffer`] or a [`TensorBuffer`](crate::TensorBuffer), which gives a
 /// `Vec`, or a tuple, array or `Vec` of such, which gives the same of their results.
 pub trait Readable: sealed::Sealed<<Self as Readable>::Output> {
     /// The data on the host.
@@ -25,11 +25,11 @@ mod sealed {
         fn start(self, client: &crate::Client) -> crate::Result<super::Finish<Output>>;
     }
 }
-use sealed::Sealed;
+pub(crate) use sealed::Sealed;
 
 impl Client {
     /// Host memory for a read of `len` elements.
-    pub(super) fn destination<T: Element>(&self, len: usize) -> Result<Destination<T>> {
+    pub(crate) fn destination<T: Element>(&self, len: usize) -> Result<Destination<T>> {
         let room = self.device().with_host_room(|| Room::new(len))?;
         Ok(Receipt::new(Mutex::lasting(room)))
     }
@@ -56,7 +56,7 @@ impl Client {
     }
 
     /// As [`read_async`](Self::read_async), but a read that cannot be queued is an error at once.
-    pub(super) fn queue_read(&self, buffer: &Buffer<u8>) -> Result<Pending<Vec<u8>>> {
+    pub(crate) fn queue_read(&self, buffer: &Buffer<u8>) -> Result<Pending<Vec<u8>>> {
         let finish = buffer.start(self)?;
         Ok(self.after_queued_work(Ok(finish)))
     }
@@ -66,7 +66,7 @@ impl Client {
     /// # Safety
     ///
     /// The receipt's vector has room for the buffer at `to`, which no other read uses.
-    pub(super) unsafe fn read_into<T: Element>(
+    pub(crate) unsafe fn read_into<T: Element>(
         &self,
         buffer: &Buffer<T>,
         receipt: &Destination<T>,
@@ -110,14 +110,14 @@ impl<T: Element> Sealed<Vec<T>> for &Buffer<T> {
 }
 
 /// The receipt of one or more reads, with the vector that they fill.
-pub(super) type Destination<T> = Arc<Receipt<Mutex<Room<T>>>>;
+pub(crate) type Destination<T> = Arc<Receipt<Mutex<Room<T>>>>;
 
 /// Gives the vector, once its reads have settled.
 ///
 /// # Safety
 ///
 /// The reads that have this receipt cover the vector's first `len` elements.
-pub(super) unsafe fn delivery<T: Element>(receipt: Destination<T>, len: usize) -> Finish<Vec<T>> {
+pub(crate) unsafe fn delivery<T: Element>(receipt: Destination<T>, len: usize) -> Finish<Vec<T>> {
     Box::new(move || {
         receipt.check()?;
         let mut elements = receipt.payload.lock().take();
@@ -126,23 +126,6 @@ pub(super) unsafe fn delivery<T: Element>(receipt: Destination<T>, len: usize) -
         unsafe { elements.set_len(len) };
         Ok(elements)
     })
-}
-
-impl<T: Element> Readable for &TensorBuffer<T> {
-    type Output = Vec<T>;
-}
-
-impl<T: Element> Sealed<Vec<T>> for &TensorBuffer<T> {
-    fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
-        if let Some(region) = self.buffer().view.region_on(client.device())?
-            && !self.is_dense()
-        {
-            return client.start_strided(self, region);
-        }
-        let layout = self.layout().clone();
-        let spanned = self.buffer().slice(..layout.span())?.start(client)?;
-        Ok(Box::new(move || layout.gather(spanned()?)))
-    }
 }
 
 impl<R: Readable> Readable for Vec<R> {

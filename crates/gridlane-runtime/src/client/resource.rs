@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use super::Client;
 use crate::backend::{Native, Span, Waiting};
-use crate::graph::recorder;
+use crate::device::recording;
 use crate::{Buffer, Element, Result};
 
 /// Keeps a buffer alive and in place, so that other code can use its memory.
@@ -23,7 +23,7 @@ impl Client {
     /// Waits for all work on `buffer`, and pins it until the guard is dropped: relocation and spill
     /// leave it where it is. If its bytes are spoiled, this gives the cause, as a read would.
     pub fn resource<T: Element>(&self, buffer: &Buffer<T>) -> Result<Resource<T>> {
-        recorder::forbid()?;
+        recording::forbid()?;
         let (device, buffer) = (self.device(), buffer.clone());
         let Some(region) = buffer.view.region_on(device)? else {
             return Ok(Resource {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::write::check_lengths;
 use super::{Client, Pending};
-use crate::graph::recorder;
+use crate::device::recording;
 use crate::server::{Effect, Work};
 use crate::{Buffer, Element, Error, Result};
 
@@ -38,7 +38,7 @@ impl Client {
         if Arc::ptr_eq(from.view.device(), self.device()) {
             return self.copy(from, to);
         }
-        recorder::forbid()?;
+        recording::forbid()?;
         check_lengths(from.len(), to.len())?;
         if to.view.region_on(self.device())?.is_none() {
             return Ok(());

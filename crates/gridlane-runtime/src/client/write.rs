@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Client, HostData, with_room};
 use crate::buffer::{Hold, View};
+use crate::device::recording;
 use crate::element::{bytes_of, check_alignment};
-use crate::graph::recorder;
 use crate::server::{Access, Action, BufferId, Effect, Receipt, Region, Step, Work};
 use crate::{Buffer, Element, Error, Result};
 
@@ -43,15 +43,15 @@ impl Client {
         buffer: &mut Buffer<T>,
         data: impl HostData<T>,
     ) -> Result<()> {
-        if !recorder::is_recording() {
+        if !recording::is_recording() {
             // Data from the host is the same in a recording as outside one, so no watch holds it back.
             self.device().watches.note_created(&buffer.view);
-            return recorder::suspend(|_| self.write(buffer, data));
+            return recording::suspend(|_| self.write(buffer, data));
         }
         let elements = data.elements();
-        let may_repeat = recorder::suspend(|recording| {
+        let may_repeat = recording::suspend(|recording| {
             self.write(buffer, elements)?;
-            Result::<_>::Ok(recording.is_some_and(recorder::Recording::may_repeat))
+            Result::<_>::Ok(recording.is_some_and(recording::Recording::may_repeat))
         })?;
         match buffer.view.region().filter(|_| may_repeat) {
             Some(region) => self.record_write(&buffer.view, region, bytes_of(elements), true),
@@ -79,7 +79,7 @@ impl Client {
             accesses: accesses.into(),
             nanos: self.work(Effect::Overwrite, bytes).nanos,
         };
-        recorder::add(self.device(), step, views.iter().map(|view| view.hold()))
+        recording::add(self.device(), step, views.iter().map(|view| view.hold()))
     }
 
     /// Replaces every element of `buffer`, and clears any failure that had spoiled them. To replace
@@ -90,7 +90,7 @@ impl Client {
         let Some(region) = buffer.view.region_on(self.device())? else {
             return Ok(());
         };
-        if recorder::is_recording() {
+        if recording::is_recording() {
             return self.record_write(&buffer.view, region, bytes_of(elements), false);
         }
         if self.write_borrowed(&mut buffer.view, region, bytes_of(elements))? {
@@ -112,7 +112,7 @@ impl Client {
             return Ok(());
         };
         let accesses = &[region.written()];
-        if recorder::is_recording() {
+        if recording::is_recording() {
             return self.record_move(Action::Zero, accesses, &[&buffer.view]);
         }
         let work = Work {
@@ -138,7 +138,7 @@ impl Client {
             limit,
         })?;
         let allocate = || match device.allocate(bytes, self.stream_id()) {
-            Err(Error::OutOfMemory { .. }) if recorder::shed(device) => {
+            Err(Error::OutOfMemory { .. }) if recording::shed(device) => {
                 device.allocate(bytes, self.stream_id())
             }
             allocated => allocated,
@@ -146,8 +146,8 @@ impl Client {
         let buffer = (bytes > 0).then(allocate).transpose()?;
         let view = View::new(Hold::new(device, buffer), bytes);
         self.announce(view.region())?;
-        if recorder::is_recording() {
-            recorder::with(device, |recording| recording.allocated.push(view.clone()))?;
+        if recording::is_recording() {
+            recording::with(device, |recording| recording.allocated.push(view.clone()))?;
         }
         Ok(view)
     }
@@ -166,7 +166,7 @@ impl Client {
                 accesses: &[region.written()],
                 ..self.work(Effect::Observe, 0)
             };
-            recorder::suspend(|_| {
+            recording::suspend(|_| {
                 device.enqueue(work, |batch, spans| batch.push_discard(spans[0]))
             })?;
         }
@@ -228,7 +228,7 @@ impl Client {
             });
         }
         let accesses = &[from.read(), to.written()];
-        if recorder::is_recording() {
+        if recording::is_recording() {
             return self.record_move(Action::Copy, accesses, &views);
         }
         let work = Work {

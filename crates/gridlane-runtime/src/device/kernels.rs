@@ -181,7 +181,7 @@ impl Entry {
             .inspect_err(|cause| self.remember(cause))?;
         let code = with_stack_for(kernel.body.depth(), || Digest::of(&kernel));
         *building = Some((Arc::new(kernel), code));
-        (device.profiler).host_work(("trace", name), start, format_args!("{{}}"));
+        (device.timeline).host_work(("trace", name), start, format_args!("{{}}"));
         Ok(code)
     }
 
@@ -292,7 +292,7 @@ impl Device {
     ) -> Result<Arc<dyn Compiled>> {
         let start = Instant::now();
         self.channel.check()?;
-        let (mut to_spill, _busy) = (0, crate::graph::recorder::busy());
+        let (mut to_spill, _busy) = (0, crate::device::recording::busy());
         let compiled = loop {
             match tracing::info_span!("compile", kernel).in_scope(|| self.with_host_room(&compile))
             {
@@ -308,7 +308,7 @@ impl Device {
             (false, _) => {}
         }
         let details = format_args!(r#"{{"cached":{cached}}}"#);
-        self.profiler.host_work(("compile", kernel), start, details);
+        self.timeline.host_work(("compile", kernel), start, details);
         Ok(compiled)
     }
 }

@@ -9,7 +9,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::graph::recorder;
+use crate::device::recording;
 use crate::server::{Access, Thread};
 use crate::sync::{Mutex, RwLock};
 use crate::{Error, Result};
@@ -29,7 +29,7 @@ fn inside<G, R>(lock: impl FnOnce() -> G, work: impl FnOnce() -> R) -> R {
             IS_INSIDE.set(false);
         }
     }
-    let _busy = recorder::busy();
+    let _busy = recording::busy();
     let _inside = (!IS_INSIDE.replace(true)).then(|| (Leave, lock()));
     work()
 }

@@ -6,29 +6,32 @@ mod dump;
 mod fork;
 mod kernels;
 pub(crate) mod loans;
+pub(crate) mod recording;
 mod room;
+mod timeline;
 mod timer;
 mod trace_file;
 mod variants;
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 pub(crate) use channel::{Channel, Ticket};
 pub(crate) use kernels::{Entry, Executable, Kernels, Program, trace};
 use loans::Loans;
+use recording::Watches;
+use timeline::Timeline;
+pub(crate) use timeline::{Listener, ListenerId};
 use timer::Timer;
 pub(crate) use trace_file::TraceFile;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
-use crate::graph::{Watches, recorder};
 use crate::memory::Resident;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
-use crate::profile::Profiler;
 use crate::server::{Access, BufferId, Bytes, Region, Server, Spans, StreamId, Work};
 use crate::sync::RwLock;
-use crate::tune::Choices;
 use crate::{Error, Placement, Result, Settings};
 
 pub(crate) struct Device {
@@ -37,11 +40,11 @@ pub(crate) struct Device {
     pub(crate) settings: Settings,
     pub(crate) channel: Arc<Channel>,
     pub(crate) kernels: Kernels,
-    pub(crate) choices: Choices,
     pub(crate) watches: Watches,
     pub(crate) loans: Loans,
     pub(crate) counters: Counters,
-    pub(crate) profiler: Profiler,
+    pub(crate) timeline: Timeline,
+    attached: OnceLock<Box<dyn Any + Send + Sync>>,
     manager: Manager,
     timer: Timer,
     _trace_file: Option<TraceFile>,
@@ -94,7 +97,6 @@ impl Device {
 
         let server = Server::new(Arc::clone(&backend), Pool::new(limits, config));
         let channel = Arc::new(Channel::new(Arc::clone(&backend), server));
-        let profiler = Profiler::new(&settings, &properties, &channel)?;
         let (kernels, direct_writes) = (Kernels::default(), RwLock::new(()));
         Ok(Self {
             backend,
@@ -102,16 +104,22 @@ impl Device {
             settings,
             channel,
             kernels,
-            choices: Choices::default(),
             watches: Watches::default(),
             loans: Loans::default(),
             counters: Counters::default(),
-            profiler,
+            timeline: Timeline::default(),
+            attached: OnceLock::new(),
             manager,
             timer: Timer::default(),
             _trace_file: trace_file,
             direct_writes,
         })
+    }
+
+    /// What the tuner, in a layer above, keeps for this device.
+    pub(crate) fn attached<T: Any + Default + Send + Sync>(&self) -> &T {
+        let attached = self.attached.get_or_init(|| Box::new(T::default()));
+        attached.downcast_ref().expect("only one type is attached")
     }
 
     /// Runs an operation that may leave pages or a trace to be dealt with, and deals with them.
@@ -122,7 +130,7 @@ impl Device {
         if due && self.channel.check().is_ok() {
             self.manager.collect(self);
         }
-        self.profiler.collect(&self.channel);
+        self.timeline.collect(&self.channel);
         result
     }
 
@@ -137,7 +145,7 @@ impl Device {
         if let Some(buffer) = self.call_and_collect(quick) {
             return Ok(buffer);
         }
-        let _busy = recorder::busy();
+        let _busy = recording::busy();
         let allocation =
             (self.loans).insist(|| Ok(self.manager.allocate(self, bytes, queue)?))?;
         Ok(self.call_and_collect(|server| server.adopt(allocation)))
@@ -185,7 +193,7 @@ impl Device {
         accesses: &[Access],
         operation: impl FnOnce(&mut Server, &mut Spans) -> R,
     ) -> Result<R> {
-        recorder::forbid()?;
+        recording::forbid()?;
         self.channel.check()?;
         self.watches.admit(self, stream, accesses);
         let mut operation = Some(operation);
@@ -243,7 +251,7 @@ impl Device {
             // The command is queued either way, and a wait that matters will meet the error again.
             let _ = self.channel.wait(backlog, Waiting::Asleep);
         }
-        self.profiler.collect(&self.channel);
+        self.timeline.collect(&self.channel);
         Ok(())
     }
 
@@ -272,7 +280,7 @@ impl Device {
     pub(crate) fn cleanup(&self) -> Result<()> {
         self.channel.check()?;
         let cleaned = self.manager.cleanup(self);
-        self.profiler.save(&self.channel);
+        self.timeline.save(&self.channel);
         Ok(cleaned?)
     }
 
@@ -298,7 +306,7 @@ impl memory::Device for Device {
     fn with_copy_queue<R>(&self, f: impl FnOnce(&mut dyn CopyQueue) -> R) -> R {
         let _span = tracing::debug_span!("relocate").entered();
         let usage = || self.channel.call(|server| server.pool.usage());
-        let before = self.profiler.is_on().then(|| (Instant::now(), usage()));
+        let before = self.timeline.is_on().then(|| (Instant::now(), usage()));
         let result = f(&mut copies::Copies::new(self));
         if let Some((start, before)) = before {
             let after = usage();
@@ -311,7 +319,7 @@ impl memory::Device for Device {
                 let details = format_args!(
                     r#"{{"moved":{moved},"spilled":{spilled},"restored":{restored}}}"#
                 );
-                (self.profiler).host_work(("relocation", "relocation"), start, details);
+                (self.timeline).host_work(("relocation", "relocation"), start, details);
             }
         }
         result
@@ -334,7 +342,7 @@ impl Drop for Device {
         }
         // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
         if self.drain().or_else(|_| self.drain()).is_ok() {
-            self.profiler.save(&self.channel);
+            self.timeline.save(&self.channel);
             self.manager.shutdown(self);
         } else {
             self.channel.call(Server::abandon);

@@ -1,21 +1,17 @@
 //! Work that is recorded once and replayed with one call.
 
-mod frugal;
-pub(crate) mod recorder;
 mod temporaries;
 mod warm;
-mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 
-use recorder::Purpose;
-pub(crate) use warm::{Traced, compile_together};
-pub(crate) use watch::{Help, Watches};
+pub(crate) use warm::compile_together;
 
 use crate::backend::Waiting;
 use crate::buffer::Hold;
 use crate::device::Device;
+use crate::device::recording::{self, Purpose};
 use crate::server::{Script, Server, Spans, Step};
 use crate::{Client, Error, Result};
 
@@ -64,16 +60,22 @@ impl Client {
     pub fn record<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Graph<T>> {
         let _span = tracing::debug_span!("record").entered();
         let device = self.device();
-        let (output, mut recording) = recorder::record(self, Purpose::Graph, &mut Vec::new(), work);
+        let (output, mut recording) = recording::record(
+            device,
+            self.stream_id(),
+            Purpose::Graph,
+            &mut Vec::new(),
+            work,
+        );
         let output = output.inspect_err(|cause| {
-            recorder::refuse(device, recorder::written(&recording.steps), cause);
+            recording::refuse(device, recording::written(&recording.steps), cause);
         })?;
         let (steps, holds) = temporaries::settle(&mut recording);
         let cause = Error::Invalid(
             "this buffer is written by a graph that has not run; `replay` it first".into(),
         );
-        recorder::refuse(device, recorder::written(&steps), &cause);
-        if recording.is_frugal {
+        recording::refuse(device, recording::written(&steps), &cause);
+        if recording.takes_turns {
             // The temporaries that have moved in with others go first.
             drop(recording);
             let mut buffers = holds.iter().filter_map(|hold| hold.buffer());
@@ -108,12 +110,12 @@ impl Client {
                 owner.properties.id, device.properties.id
             )));
         }
-        if recorder::is_recording() {
+        if recording::is_recording() {
             let steps = scripts.iter().flat_map(|script| &script.steps);
-            if recorder::only_traces() {
-                return recorder::with(device, |it| it.codes.extend(steps.filter_map(Step::code)));
+            if recording::only_traces() {
+                return recording::with(device, |it| it.codes.extend(steps.filter_map(Step::code)));
             }
-            return recorder::with(device, |outer| {
+            return recording::with(device, |outer| {
                 outer.steps.extend(steps.cloned());
                 outer.holds.extend_from_slice(holds);
             });
@@ -121,7 +123,7 @@ impl Client {
         for (index, script) in scripts.iter().enumerate() {
             self.replay_script(script).inspect_err(|cause| {
                 for later in &scripts[index + 1..] {
-                    recorder::refuse(device, recorder::written(&later.steps), cause);
+                    recording::refuse(device, recording::written(&later.steps), cause);
                 }
             })?;
         }
@@ -135,10 +137,10 @@ impl Client {
             server.backlog(stream.queue)
         };
         // One by one, each command can be timed, and needs room for its own buffers only.
-        let whole = (!device.profiler.is_on())
+        let whole = (!device.timeline.is_on())
             .then(|| device.with_resident(stream, &script.accesses, submit).ok());
         let Some(backlog) = whole.flatten() else {
-            return recorder::run_steps(self, &script.steps);
+            return self.run_steps(&script.steps);
         };
         if let Some(backlog) = backlog {
             // The work is queued either way, and a wait that matters will meet the error again.

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
-use super::recorder::Recording;
 use crate::buffer::{Hold, View};
+use crate::device::recording::Recording;
 use crate::server::{Action, BufferId, Bytes, Region, Step};
 use crate::sort::sort_by_number;
 

@@ -6,8 +6,8 @@ use std::thread;
 
 use gridlane_lower::Sizes;
 
-use super::recorder::{self, Purpose};
-use crate::device::{Device, Entry, Executable};
+use crate::device::recording::{self, Purpose, Traced};
+use crate::device::{Device, Executable, Program};
 use crate::{Client, Result};
 
 /// Compilers recurse, and a new thread's stack is smaller than the main one's.
@@ -22,7 +22,13 @@ impl Client {
     /// go on using the device while the kernels compile.
     pub fn warm(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let _span = tracing::info_span!("warm").entered();
-        let (traced, mut recording) = recorder::record(self, Purpose::Warm, &mut Vec::new(), work);
+        let (traced, mut recording) = recording::record(
+            self.device(),
+            self.stream_id(),
+            Purpose::Warm,
+            &mut Vec::new(),
+            work,
+        );
         recording.discard();
         traced?;
         compile_together(
@@ -31,14 +37,6 @@ impl Client {
             Purpose::Warm,
         )
     }
-}
-
-/// A launch that has only been traced.
-pub(crate) struct Traced {
-    pub(crate) entry: Arc<Entry>,
-    pub(crate) cubes: Option<[u32; 3]>,
-    pub(crate) buffers: Vec<(u64, u64)>,
-    pub(crate) scalars: Vec<u64>,
 }
 
 impl Traced {
@@ -61,8 +59,7 @@ impl Traced {
     }
 
     fn may_need_compiling(&self) -> bool {
-        let is_only =
-            |program: &crate::device::Program| matches!(program.executable, Executable::Only(_));
+        let is_only = |program: &Program| matches!(program.executable, Executable::Only(_));
         !self
             .entry
             .outcome()

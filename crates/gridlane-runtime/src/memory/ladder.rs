@@ -164,7 +164,12 @@ impl Pool {
         }
     }
 
-    fn begin_cheapest(&mut self, size: u64, ceiling: u64, frugal: bool) -> Option<Relocation> {
+    fn begin_cheapest(
+        &mut self,
+        size: u64,
+        ceiling: u64,
+        saves_memory: bool,
+    ) -> Option<Relocation> {
         let pooled = self.config.strategy == Strategy::Pooled;
         if pooled && let Some(window) = self.plan_nearby_window(size) {
             return Some(self.begin_window(window));
@@ -173,7 +178,7 @@ impl Pool {
         let limit = window.as_ref().map_or(u64::MAX, |window| window.cost);
         match self.plan_rebuild(size, ceiling, limit) {
             Some(plan) => {
-                Some(self.begin_rebuild(plan, ceiling, if frugal { 0 } else { u64::MAX }))
+                Some(self.begin_rebuild(plan, ceiling, if saves_memory { 0 } else { u64::MAX }))
             }
             None => Some(self.begin_window(window?)),
         }

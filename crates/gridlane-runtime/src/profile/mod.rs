@@ -1,18 +1,20 @@
 //! Timing a stream's work, and each kernel in it.
 
-mod profiler;
 mod summary;
 mod trace;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use profiler::Profiler;
+use summary::Totals;
 pub use summary::{KernelSummary, KernelTimes};
+use trace::Trace;
 
 use crate::backend::{Clock, Waiting};
-use crate::graph::recorder;
+use crate::device::recording;
+use crate::device::{Device, ListenerId};
 use crate::server::{Effect, Receipt, Server, StreamId, Work};
 use crate::{Client, Error, Pending, Result};
 
@@ -36,6 +38,15 @@ pub struct ProfileStart {
 impl fmt::Debug for ProfileStart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ProfileStart").field(&self.client).finish()
+    }
+}
+
+/// Keeps a listener for as long as it lives.
+struct Listening<'a>(&'a Device, ListenerId);
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        self.0.timeline.remove(&self.0.channel, self.1);
     }
 }
 
@@ -101,17 +112,22 @@ impl Client {
         &self,
         work: impl FnOnce() -> Result<R>,
     ) -> Result<(R, KernelSummary)> {
-        recorder::forbid()?;
+        recording::forbid()?;
         let device = self.device();
         let wait = || {
             let channel = &device.channel;
             channel.wait_all(channel.call(Server::flush_all), Waiting::MayWork)
         };
         wait()?;
-        let tally = device.profiler.start_tally(&device.channel);
+        let totals = Listening(
+            device,
+            device.timeline.add(&device.channel, Totals::default()),
+        );
         let result = work()?;
         wait()?;
-        Ok((result, tally.finish(self.properties().clock)))
+        device.timeline.save(&device.channel);
+        let summary = |it: &mut Totals| it.summary(self.properties().clock);
+        Ok((result, device.timeline.with(totals.1, summary)))
     }
 
     /// The time on the device's clock when this stream gets this far. Only differences have meaning.
@@ -133,12 +149,16 @@ impl Client {
         Ok(Stamp(receipt))
     }
 
-    /// Lets a trace show the device's clock and the host's on one axis.
-    pub(crate) fn align_clocks(&self) {
+    /// Writes all of this device's work to a trace from now on.
+    pub(crate) fn start_trace(&self, path: &Path) -> Result<()> {
+        let device = self.device();
+        let trace = (device.timeline).add(&device.channel, Trace::create(path, self.properties())?);
+        // So that it can show the device's clock and the host's on one axis.
         for _ in 0..3 {
-            if let Ok(time) = self.timestamp().wait() {
-                self.device().profiler.saw_device_time(time);
+            if let Ok(time) = recording::suspend(|_| self.timestamp().wait()) {
+                (device.timeline).with(trace, |it: &mut Trace| it.saw_device_time(time));
             }
         }
+        Ok(())
     }
 }

@@ -8,6 +8,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use crate::backend::Clock;
+use crate::device::Listener;
+use crate::memory::MemoryUsage;
+use crate::server::{Activity, Timed};
 
 /// The launches of all kernels that have one name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,8 +41,18 @@ pub struct KernelSummary {
 #[derive(Default)]
 pub(super) struct Totals(FxHashMap<Arc<str>, KernelTimes>);
 
+impl Listener for Totals {
+    fn settled(&mut self, commands: &[Timed], _: &MemoryUsage, _: bool) {
+        for command in commands {
+            if let Activity::Launch(kernel, _) = &command.activity {
+                self.add(kernel, command.duration);
+            }
+        }
+    }
+}
+
 impl Totals {
-    pub(super) fn add(&mut self, kernel: &Arc<str>, time: Duration) {
+    fn add(&mut self, kernel: &Arc<str>, time: Duration) {
         let times = self.0.entry(Arc::clone(kernel));
         let times = times.or_insert_with(|| KernelTimes {
             name: kernel.to_string(),

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use crate::backend::{Clock, DeviceProperties};
-use crate::device::TraceFile;
-use crate::json::Quoted;
+use crate::device::{Listener, TraceFile};
+use crate::json::quoted;
 use crate::server::{Activity, Timed};
 use crate::{Error, MemoryUsage, Result};
 
@@ -55,10 +55,10 @@ impl Trace {
         let (id, name, engine) = (&properties.id, &properties.name, &properties.engine);
         let about = format!(
             r#"{{"version":{VERSION},"device":{},"clock":"{clock}"}}"#,
-            Quoted(id)
+            quoted(id)
         );
         let process = |pid: u32, name: &str| {
-            let name = Quoted(name);
+            let name = quoted(name);
             format!(r#"{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{name}}}}}"#)
         };
         let mut trace = Self {
@@ -86,7 +86,7 @@ impl Trace {
         self.device_offset = Some(self.device_offset.map_or(offset, |old| old.min(offset)));
     }
 
-    pub(super) fn command(&mut self, command: &Timed) {
+    fn command(&mut self, command: &Timed) {
         let (category, name, details) = match &command.activity {
             Activity::Launch(kernel, None) => ("launch", &**kernel, "{}".into()),
             Activity::Launch(kernel, Some(cubes)) => {
@@ -104,25 +104,7 @@ impl Trace {
         self.slice(track, [category, name], [start, command.duration], &details);
     }
 
-    pub(super) fn host_work(
-        &mut self,
-        category: &str,
-        name: &str,
-        at: Instant,
-        details: impl Display,
-    ) {
-        static THREADS: AtomicU64 = AtomicU64::new(0);
-        // Viewers take equal numbers for one thread, so these keep clear of the streams'.
-        thread_local!(static THREAD: u64 = (1 << 30) + THREADS.fetch_add(1, Ordering::Relaxed));
-        let track = (HOST, THREAD.with(|number| *number));
-        self.name_track(track, || {
-            std::thread::current().name().unwrap_or("thread").into()
-        });
-        let times = [at.saturating_duration_since(self.opened), at.elapsed()];
-        self.slice(track, [category, name], times, details);
-    }
-
-    pub(super) fn memory(&mut self, usage: &MemoryUsage) {
+    fn memory(&mut self, usage: &MemoryUsage) {
         let now = [usage.live_bytes, usage.reserved_bytes, usage.spilled_bytes];
         if self.memory.replace(now) != Some(now) {
             let [live, reserved, spilled] = now;
@@ -141,7 +123,7 @@ impl Trace {
                 self.unsaved,
                 ",\n{{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":{pid},\"tid\":{tid},\
                  \"args\":{{\"name\":{}}}}}",
-                Quoted(&name())
+                quoted(&name())
             );
         }
     }
@@ -153,7 +135,7 @@ impl Trace {
         times: [Duration; 2],
         details: impl Display,
     ) {
-        let (name, [start, duration]) = (Quoted(name), times.map(Micros));
+        let (name, [start, duration]) = (quoted(name), times.map(Micros));
         let _ = write!(
             self.unsaved,
             ",\n{{\"ph\":\"X\",\"cat\":\"{category}\",\"name\":{name},\"pid\":{pid},\"tid\":{tid},\
@@ -161,12 +143,8 @@ impl Trace {
         );
     }
 
-    pub(super) fn is_due(&self) -> bool {
-        self.unsaved.len() >= BUFFER_BYTES
-    }
-
     /// A trace that cannot go on is worth a warning, but not a failed launch.
-    pub(super) fn save(&mut self) {
+    fn save(&mut self) {
         if let Err(error) = self.write() {
             let error = Error::file(VARIABLE, &self.path.0, &error);
             crate::warn(&format!("{error}; the trace ends here"));
@@ -194,6 +172,34 @@ impl Trace {
         self.saved += bytes;
         self.unsaved.clear();
         Ok(())
+    }
+}
+
+impl Listener for Trace {
+    fn settled(&mut self, commands: &[Timed], usage: &MemoryUsage, save: bool) {
+        commands.iter().for_each(|command| self.command(command));
+        self.memory(usage);
+        if save || self.unsaved.len() >= BUFFER_BYTES {
+            self.save();
+        }
+    }
+
+    fn host_work(
+        &mut self,
+        (category, name): (&str, &str),
+        at: Instant,
+        details: fmt::Arguments<'_>,
+    ) {
+        static THREADS: AtomicU64 = AtomicU64::new(0);
+        // Viewers take equal numbers for one thread, so these keep clear of the streams'.
+        thread_local!(static THREAD: u64 = (1 << 30) + THREADS.fetch_add(1, Ordering::Relaxed));
+        let track = (HOST, THREAD.with(|number| *number));
+        self.name_track(track, || {
+            std::thread::current().name().unwrap_or("thread").into()
+        });
+        let times = [at.saturating_duration_since(self.opened), at.elapsed()];
+        self.slice(track, [category, name], times, details);
+        self.save();
     }
 }
 

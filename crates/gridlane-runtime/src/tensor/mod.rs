@@ -1,14 +1,16 @@
 //! Buffers with a shape and strides.
 
 mod layout;
+mod overwrite;
 mod parts;
+mod read;
 
 use std::fmt;
 use std::ops::RangeBounds;
 
 use layout::Axes;
 pub(crate) use layout::Layout;
-pub(crate) use parts::Parts;
+use parts::Parts;
 
 use crate::buffer::resolve;
 use crate::{Buffer, Client, Element, Error, HostData, Pending, Result};

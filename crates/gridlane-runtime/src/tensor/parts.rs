@@ -6,7 +6,7 @@ use crate::sort::sort_by_number;
 
 /// A copy costs about as much as this many more bytes in another.
 const COMMAND_BYTES: u64 = 1 << 10;
-/// A frugal read has at most this many copies,
+/// An economical read has at most this many copies,
 const MOST_COMMANDS: usize = 1024;
 /// and costs at most half as much again as its elements, and this, which is about what packing does.
 const SLACK_BYTES: u64 = 128 << 10;
@@ -22,7 +22,7 @@ pub(crate) struct Parts {
 }
 
 impl Parts {
-    /// The cheapest, and whether it is frugal. If not, the elements are better packed on the device.
+    /// The cheapest, and whether it is economical. If not, the elements are better packed on the device.
     pub(crate) fn of(tensor: &Layout, element_bytes: u64) -> Result<(Self, bool)> {
         let (shape, strides) = (tensor.shape(), tensor.strides());
         let mut axes: Axes = tensor.moving_axes().collect();
@@ -37,9 +37,9 @@ impl Parts {
             each.saturating_mul(count(&axes[inner..]) as u128)
         };
         let budget = bytes(count(&axes)) / 2 * 3 + u128::from(SLACK_BYTES);
-        let is_frugal =
+        let is_economical =
             |inner: &usize| count(&axes[*inner..]) <= MOST_COMMANDS && cost(inner) <= budget;
-        let best = (0..=axes.len()).min_by_key(|inner| (!is_frugal(inner), cost(inner)));
+        let best = (0..=axes.len()).min_by_key(|inner| (!is_economical(inner), cost(inner)));
         let best = best.unwrap_or_default();
 
         let (inner, outer) = axes.split_at(best);
@@ -52,7 +52,7 @@ impl Parts {
                 starts,
                 copied,
             },
-            is_frugal(&best),
+            is_economical(&best),
         ))
     }
 }
@@ -89,10 +89,10 @@ impl Layout {
 mod tests {
     use super::*;
 
-    /// The ranges, the elements of each, and whether that is frugal.
+    /// The ranges, the elements of each, and whether that is economical.
     fn plan(shape: &[usize], strides: &[usize]) -> (usize, usize, bool) {
-        let (parts, is_frugal) = Parts::of(&Layout::new(shape, strides).unwrap(), 4).unwrap();
-        (parts.starts.len(), parts.inner.span(), is_frugal)
+        let (parts, is_economical) = Parts::of(&Layout::new(shape, strides).unwrap(), 4).unwrap();
+        (parts.starts.len(), parts.inner.span(), is_economical)
     }
 
     #[test]

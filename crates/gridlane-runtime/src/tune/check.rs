@@ -4,8 +4,8 @@ use super::table::Rank;
 use super::trial::{Setback, Track, blame_inputs, is_lack_of_memory};
 use super::{Field, Work};
 use crate::buffer::View;
+use crate::device::recording::{self, Purpose};
 use crate::graph::compile_together;
-use crate::graph::recorder::{self, Purpose};
 use crate::{Buffer, Element, Error, Result};
 
 /// Finds the first element on which two outputs disagree.
@@ -80,7 +80,7 @@ impl Field<'_> {
         order: &[Rank],
         work: &mut Work<'_>,
     ) -> Result<Vec<Option<Error>>> {
-        let _busy = recorder::busy();
+        let _busy = recording::busy();
         let (mut refusals, mut kernels, mut willing) = (vec![None; self.count], vec![], vec![]);
         for index in (0..self.count).filter(|&index| order.iter().any(|it| it.index == index)) {
             let (outcome, mut recording) = self.record(Purpose::Survey, index, false, work);

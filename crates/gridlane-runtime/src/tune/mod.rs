@@ -5,11 +5,13 @@
 
 mod check;
 mod contest;
+mod key;
 mod results;
 mod saved;
 mod shadow;
 mod table;
 mod trial;
+mod turns;
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -19,13 +21,12 @@ use std::time::Instant;
 use check::Check;
 use results::{Outcome, Reason, Results, Standing};
 use serde::Serialize;
-pub(crate) use table::Choices;
-use table::Rank;
+use table::{Choices, Rank};
 
+use crate::device::recording::{self, Help, Purpose, Recording, Traced};
 use crate::digest::Digest;
-use crate::graph::recorder::{self, Purpose, Recording};
-use crate::graph::{Help, Traced, compile_together};
-use crate::json::{self, Quoted};
+use crate::graph::compile_together;
+use crate::json::quoted;
 use crate::server::BufferId;
 use crate::{Buffer, Client, Element, Error, Result};
 
@@ -106,10 +107,10 @@ impl<'a, C: fmt::Debug + Hash> Tuner<'a, C> {
         };
         let mut id = Digest::default();
         (self.name, self.candidates, self.checks.len()).hash(&mut id);
-        json::write(&mut id, &key).map_err(|error| field.bad_key(&error))?;
+        key::describe(&key, &mut |event| event.hash(&mut id))
+            .map_err(|error| field.bad_key(&error))?;
         let key_text = || {
-            let mut text = String::new();
-            json::write(&mut text, &key).map_err(|error| field.bad_key(&error))?;
+            let text = key::text(&key).map_err(|error| field.bad_key(&error))?;
             match text.len() {
                 ..=MAX_KEY_BYTES => Ok(text),
                 _ => Err(field.bad_key(&format!("it is longer than {MAX_KEY_BYTES} bytes"))),
@@ -166,12 +167,12 @@ impl Field<'_> {
                 self.name, self.count
             )));
         }
-        let purpose = recorder::purpose();
+        let purpose = recording::purpose();
         if purpose == Some(Purpose::Survey) {
             // An outer candidate's code must not depend on what has been tuned so far.
             return self.trace_all(work);
         }
-        let choice = self.client.device().choices.get(id);
+        let choice = self.client.device().attached::<Choices>().get(id);
         if purpose == Some(Purpose::Warm) {
             let stored;
             let known = match choice.order() {
@@ -228,7 +229,7 @@ impl Field<'_> {
 
     fn was_alone(&self) -> Result<()> {
         match self.was_helped.get() {
-            true => Err(recorder::helped()),
+            true => Err(recording::helped()),
             false => Ok(()),
         }
     }
@@ -243,7 +244,13 @@ impl Field<'_> {
         let excused = &mut *self.excused.borrow_mut();
         let mut call = |purpose, keep, excused: &mut _| {
             let call = || self.was_alone().and_then(|()| work(index, keep));
-            let (outcome, recording) = recorder::record(self.client, purpose, excused, call);
+            let (outcome, recording) = recording::record(
+                self.client.device(),
+                self.client.stream_id(),
+                purpose,
+                excused,
+                call,
+            );
             (self.was_helped).update(|was| was || recording.help != Help::None);
             (outcome, recording)
         };
@@ -334,9 +341,9 @@ impl Field<'_> {
             return Ok(Rank::all((0..self.count).filter(may_run), has_agreed));
         }
         device.counters.keys_tuned.bump();
-        let winner = Quoted(&winner.name);
+        let winner = quoted(&winner.name);
         let details = format_args!(r#"{{"key":{key},"winner":{winner}}}"#);
-        (device.profiler).host_work(("tune", self.name), start, details);
+        (device.timeline).host_work(("tune", self.name), start, details);
         Ok(Rank::all(order, has_agreed))
     }
 
@@ -344,8 +351,8 @@ impl Field<'_> {
     fn refuse_outputs(&self, cause: &Error, work: &mut Work<'_>) {
         for index in 0..self.count {
             let (_, recording) = self.record(Purpose::Trial, index, false, work);
-            let written = recorder::written(&recording.steps);
-            recorder::refuse(self.client.device(), written, cause);
+            let written = recording::written(&recording.steps);
+            recording::refuse(self.client.device(), written, cause);
         }
     }
 }

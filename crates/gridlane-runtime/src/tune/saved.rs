@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crate::buffer::{Hold, View};
-use crate::graph::recorder::run_steps;
 use crate::server::{Action, Region, Step};
 use crate::{Buffer, Client, Error, Result};
 
@@ -22,7 +21,7 @@ fn fill(client: &Client, region: Region, action: Action) -> Result<()> {
         accesses: [region.written()][..].into(),
         nanos: 0,
     };
-    run_steps(client, &[step])
+    client.run_steps(&[step])
 }
 
 impl Saved {

@@ -1,7 +1,6 @@
 //! Scratch copies that take the place of real buffers while work is tried out.
 
 use crate::buffer::View;
-use crate::graph::recorder::run_steps;
 use crate::server::{Access, Action, Bytes, Region, Step};
 use crate::sort::{pair, sort_by_number};
 use crate::{Client, Result};
@@ -54,7 +53,7 @@ impl Shadow {
                 accesses,
                 nanos: 0,
             };
-            run_steps(client, &[fill])?;
+            client.run_steps(&[fill])?;
             shadow.copies.push((region, copy));
         }
         Ok(shadow)

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use crate::graph::recorder;
+use crate::device::recording;
 use crate::sync::{Mutex, RwLock};
 
 /// Beyond this, all are forgotten, and looked up on disk again when they are needed.
@@ -73,7 +73,7 @@ impl Choice {
         if let Some(order) = self.order() {
             return Some(Ok(order));
         }
-        let _busy = recorder::busy();
+        let _busy = recording::busy();
         let was_deciding = Restore(DECIDING.replace(true));
         let _deciding = if was_deciding.0 {
             self.deciding.try_lock()?

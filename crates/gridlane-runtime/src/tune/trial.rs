@@ -11,7 +11,7 @@ use super::shadow::{Shadow, at_stake};
 use super::{Field, Work};
 use crate::backend::Waiting;
 use crate::buffer::View;
-use crate::graph::recorder::{self, Purpose, Recording};
+use crate::device::recording::{self, Purpose, Recording};
 use crate::server::{Bytes, Region};
 use crate::{Buffer, Client, Error, Result};
 
@@ -127,8 +127,8 @@ impl<'a> Track<'a> {
             }
             trial
         };
-        let trial = recorder::suspend(|outer| {
-            let _stopwatch = device.choices.stopwatch.lock();
+        let trial = recording::suspend(|outer| {
+            let _stopwatch = device.attached::<super::Choices>().stopwatch.lock();
             device.loans.lend(|| run(outer))
         });
         trial.map_err(|setback| match setback {
@@ -219,7 +219,7 @@ impl<'a> Track<'a> {
 
 /// Nobody expects a graph to look at its inputs before it is replayed.
 pub(super) fn blame_inputs(field: &Field<'_>, cause: Error) -> Error {
-    if !recorder::suspend(|outer| outer.is_some_and(Recording::may_repeat)) {
+    if !recording::suspend(|outer| outer.is_some_and(Recording::may_repeat)) {
         return cause;
     }
     Error::Invalid(format!(
@@ -236,7 +236,7 @@ fn foresee(stream: &Client, innermost: Option<&Recording>) -> Result<Shadow> {
     let mut steps: Vec<_> = (chain.iter().rev())
         .flat_map(|recording| recording.steps.iter().cloned())
         .collect();
-    let written: FxHashSet<_> = (recorder::written(&steps).map(|it| it.buffer.serial)).collect();
+    let written: FxHashSet<_> = (recording::written(&steps).map(|it| it.buffer.serial)).collect();
     // A candidate may use any part of such a buffer.
     let whole = (chain.iter().flat_map(|it| &it.holds)).filter_map(|hold| {
         let buffer = hold.buffer().filter(|it| written.contains(&it.serial))?;
@@ -245,7 +245,7 @@ fn foresee(stream: &Client, innermost: Option<&Recording>) -> Result<Shadow> {
     });
     let shadow = Shadow::of(stream, &at_stake(whole.collect()))?;
     shadow.redirect(&mut steps);
-    recorder::run_steps(stream, &steps)?;
+    stream.run_steps(&steps)?;
     stream.sync()?;
     Ok(shadow)
 }

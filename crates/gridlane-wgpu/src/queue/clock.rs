@@ -5,7 +5,7 @@ use std::time::Duration;
 use gridlane_runtime::Result;
 use wgpu::{BufferUsages, Features};
 
-use super::finish::Sequel;
+use super::finish::Completion;
 use super::record::Recorder;
 use crate::gpu::{Failure, Gpu};
 
@@ -51,12 +51,12 @@ impl Clock {
 }
 
 /// Turns readings into times since the first, which a float can scale with no loss that matters.
-pub(super) struct Dial {
+pub(super) struct TickScale {
     nanos_per_tick: f64,
     origin: Option<u64>,
 }
 
-impl Dial {
+impl TickScale {
     pub(super) fn new(gpu: &Gpu) -> Self {
         Self {
             nanos_per_tick: gpu.queue.get_timestamp_period().into(),
@@ -74,13 +74,13 @@ impl Recorder {
     /// On a device with no clock, the finisher reads the host's when the work so far is done.
     pub(super) fn timestamp(&mut self) -> Result<()> {
         if !self.gpu.device.features().contains(FEATURES) {
-            self.flush(Sequel::Stamp(self.command));
+            self.flush(Completion::Stamp(self.command));
             // Or later work could start, and even end, before the finisher has read the clock.
             self.flush_and_wait();
             return Ok(());
         }
         if self.open.stamps.len() == MAX_STAMPS {
-            self.flush(Sequel::Nothing);
+            self.flush(Completion::Nothing);
         }
         self.download(0)?;
         let clock = self

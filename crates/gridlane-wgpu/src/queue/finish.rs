@@ -11,7 +11,7 @@ use gridlane_runtime::backend::{Batch, Command};
 use wgpu::MapMode;
 
 use super::Timeline;
-use super::clock::Dial;
+use super::clock::TickScale;
 use super::confirm::Expected;
 use super::launch::REPORT_BYTES;
 use super::staging::{Chunk, MARKS_START, STAMPS_START};
@@ -30,7 +30,7 @@ unsafe impl Send for Delivery {}
 
 /// What follows a submission.
 #[derive(Default)]
-pub(super) enum Sequel {
+pub(super) enum Completion {
     #[default]
     Nothing,
     /// Noting the time, for the command with this index.
@@ -58,7 +58,7 @@ pub(super) struct Submission {
     /// What must be in `download` if the GPU has run all of it.
     pub marks: Option<Expected>,
     pub deliveries: Vec<Delivery>,
-    pub sequel: Sequel,
+    pub completion: Completion,
     /// Gets an answer for each chunk.
     maps: Option<Receiver<bool>>,
     /// In a batch's last submission, the visit that began with its first.
@@ -66,7 +66,7 @@ pub(super) struct Submission {
 }
 
 pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submission>) {
-    let (start, mut dial) = (Instant::now(), Dial::new(gpu));
+    let (start, mut scale) = (Instant::now(), TickScale::new(gpu));
     for mut submission in submissions {
         let Some(batch) = submission.batch.take() else {
             continue;
@@ -74,7 +74,7 @@ pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submiss
         let failure = submission.failure.take();
         let failure = failure.or_else(|| {
             submission
-                .finish(gpu, &batch, &mut dial)
+                .finish(gpu, &batch, &mut scale)
                 .err()
                 .map(Error::from)
         });
@@ -84,13 +84,13 @@ pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submiss
                 .clone()
                 .for_each(|index| batch.fail(index, error.clone()));
         }
-        let sequel = std::mem::take(&mut submission.sequel);
+        let completion = std::mem::take(&mut submission.completion);
         drop(submission);
-        match sequel {
-            Sequel::Nothing => {}
-            Sequel::Stamp(index) => batch.stamp(index, start.elapsed()),
-            Sequel::Tell(recorder) => recorder.send(failure.is_none()).unwrap_or(()),
-            Sequel::PassFence => {
+        match completion {
+            Completion::Nothing => {}
+            Completion::Stamp(index) => batch.stamp(index, start.elapsed()),
+            Completion::Tell(recorder) => recorder.send(failure.is_none()).unwrap_or(()),
+            Completion::PassFence => {
                 let tick = batch.fence().tick;
                 drop(batch);
                 timeline.pass(tick);
@@ -121,7 +121,7 @@ impl Submission {
         }
     }
 
-    fn finish(&mut self, gpu: &Gpu, batch: &Batch, dial: &mut Dial) -> Result<(), Failure> {
+    fn finish(&mut self, gpu: &Gpu, batch: &Batch, scale: &mut TickScale) -> Result<(), Failure> {
         let Some(index) = &self.index else {
             return Ok(());
         };
@@ -145,7 +145,7 @@ impl Submission {
                 let bytes = chunk.buffer.get_mapped_range(..chunk.used).ok()?;
                 has_run = (self.marks.iter()).all(|it| it.is_in(&bytes[MARKS_START as usize..]));
                 if has_run {
-                    self.deliver(&bytes, batch, dial);
+                    self.deliver(&bytes, batch, scale);
                 }
                 drop(bytes);
                 chunk.buffer.unmap();
@@ -166,7 +166,7 @@ impl Submission {
         Ok(())
     }
 
-    fn deliver(&self, bytes: &[u8], batch: &Batch, dial: &mut Dial) {
+    fn deliver(&self, bytes: &[u8], batch: &Batch, scale: &mut TickScale) {
         for (&index, report) in self
             .launches
             .iter()
@@ -181,12 +181,12 @@ impl Submission {
         }
         let (readings, _) = bytes[STAMPS_START as usize..].as_chunks();
         for (&index, &ticks) in self.stamps.iter().zip(readings) {
-            batch.stamp(index, dial.time(u64::from_le_bytes(ticks)));
+            batch.stamp(index, scale.time(u64::from_le_bytes(ticks)));
         }
         for Delivery { from, to } in &self.deliveries {
             let from = &bytes[from.clone()];
             // SAFETY: whoever asked for the read keeps that much room at `to`, and leaves it alone,
-            // until this submission's sequel at the least.
+            // until this submission's completion at the least.
             unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) };
         }
     }

@@ -8,7 +8,7 @@ use gridlane_runtime::backend::{Cubes, Dispatch, Span};
 use gridlane_runtime::{Error, Result};
 use smallvec::SmallVec;
 
-use super::finish::Sequel;
+use super::finish::Completion;
 use super::record::Recorder;
 use super::transfer::part;
 use crate::gpu::CELL_BYTES;
@@ -259,7 +259,7 @@ impl Recorder {
         let uniform_alignment = self.gpu.limits.min_uniform_buffer_offset_alignment as usize;
         let has_room = self.open_params.len() + uniform_alignment + uniform_bytes <= PARAMS_BYTES;
         if !has_room || !self.has_room_for_pass() || self.open.launches.len() == MAX_REPORTS {
-            self.flush(Sequel::Nothing);
+            self.flush(Completion::Nothing);
         }
         if pipeline.interface.bindings.contains(&Binding::Reports)
             && self.open.launches.last() != Some(&self.command)

@@ -12,7 +12,7 @@ use wgpu::{BufferUsages, MapMode};
 use super::Timeline;
 use super::clock::Clock;
 use super::confirm::Marks;
-use super::finish::{Sequel, Submission};
+use super::finish::{Completion, Submission};
 use super::launch::{Bound, MAX_REPORTS, PARAMS_BYTES, REPORT_BYTES};
 use super::staging::{MARKS_START, STAMPS_START, Staging};
 use crate::exit::{Guarded, Visit};
@@ -113,7 +113,7 @@ impl Recorder {
             }
         }
         // The finisher's must be the last hold on the batch, or the server cannot use it again.
-        let mut last = self.close(Sequel::PassFence);
+        let mut last = self.close(Completion::PassFence);
         (last.batch, last.visit) = (Some(batch), Some(visit));
         self.batch = idle;
         let _ = self.finisher.send(last);
@@ -129,7 +129,7 @@ impl Recorder {
     fn refuse(&self, batch: Arc<Batch>, cause: Error) {
         batch.fail_all(&cause);
         let mut last = Submission::default();
-        (last.batch, last.sequel) = (Some(batch), Sequel::PassFence);
+        (last.batch, last.completion) = (Some(batch), Completion::PassFence);
         let _ = self.finisher.send(last);
     }
 
@@ -194,8 +194,8 @@ impl Recorder {
     }
 
     /// Submits what has been recorded, though the batch goes on.
-    pub(super) fn flush(&mut self, sequel: Sequel) {
-        let mut submission = self.close(sequel);
+    pub(super) fn flush(&mut self, completion: Completion) {
+        let mut submission = self.close(completion);
         submission.batch = Some(Arc::clone(&self.batch));
         let _ = self.finisher.send(submission);
     }
@@ -203,17 +203,17 @@ impl Recorder {
     /// Submits what has been recorded, and says whether it ended well.
     pub(super) fn flush_and_wait(&mut self) -> bool {
         let (tell, hear) = channel();
-        self.flush(Sequel::Tell(tell));
+        self.flush(Completion::Tell(tell));
         self.doubtful = 0;
         hear.recv() == Ok(true)
     }
 
-    fn close(&mut self, sequel: Sequel) -> Submission {
+    fn close(&mut self, completion: Completion) -> Submission {
         let submitted = self.submit();
         self.open_params.clear();
         let mut submission = mem::take(&mut self.open);
         self.open.commands = self.command..self.command + 1;
-        submission.sequel = sequel;
+        submission.completion = completion;
         if submitted.is_err() {
             // Its commands fail only once the finisher has come to it.
             self.doubtful = self.batch.fence().tick;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gridlane_runtime::Result;
 use gridlane_runtime::backend::Span;
 
-use super::finish::{Delivery, Sequel};
+use super::finish::{Completion, Delivery};
 use super::launch::Arguments;
 use super::record::Recorder;
 use super::staging::{CHUNK_BYTES, Chunk, DATA_START};
@@ -103,7 +103,7 @@ impl Recorder {
                 .as_ref()
                 .is_some_and(|chunk| chunk.used + bytes > CHUNK_BYTES)
             {
-                self.flush(Sequel::Nothing);
+                self.flush(Completion::Nothing);
             }
             let chunk = self
                 .open
@@ -131,7 +131,7 @@ impl Recorder {
             .as_ref()
             .is_some_and(|chunk| chunk.used + bytes > CHUNK_BYTES)
         {
-            self.flush(Sequel::Nothing);
+            self.flush(Completion::Nothing);
         }
         let chunk = self
             .open

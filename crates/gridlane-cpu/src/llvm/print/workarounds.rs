@@ -1,5 +1,6 @@
 //! The instructions that are written otherwise than plainly, because some release of LLVM gets the plain
-//! form wrong. The conformance suite has a kernel for each, in `language/miscompiles.rs`.
+//! form wrong. Their tests are `miscompiles.rs` and `overwritten.rs` in the conformance suite, `llvm.rs` in
+//! the tests of `gridlane`, and the random kernels.
 
 use gridlane_lanes::vector::{Binary, Elem, Op, Reg};
 

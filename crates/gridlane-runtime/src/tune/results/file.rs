@@ -4,7 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use crate::json::split_string;
+use crate::json::{self, Event};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -87,37 +87,15 @@ fn is_blank(character: char) -> bool {
     character.is_whitespace() || character == BYTE_ORDER_MARK
 }
 
-/// The JSON objects of a line, without the blanks outside their strings, and `None` for anything
-/// else. A line has several if `cat` has joined files whose last lines were open.
-pub(super) fn objects(mut line: &str) -> impl Iterator<Item = Option<String>> {
+/// The JSON values of a line, and `None` for anything else. A line has several if `cat` has joined
+/// files whose last lines were open.
+pub(super) fn values(mut line: &str) -> impl Iterator<Item = Option<Vec<Event<'_>>>> {
     std::iter::from_fn(move || {
         let rest = std::mem::take(&mut line).trim_start_matches(is_blank);
         (!rest.is_empty()).then(|| {
-            let object;
-            (object, line) = split_object(rest)?;
-            Some(object)
+            let value;
+            (value, line) = json::read(rest)?;
+            Some(value)
         })
     })
-}
-
-fn split_object(mut rest: &str) -> Option<(String, &str)> {
-    rest.strip_prefix('{')?;
-    let (mut object, mut depth) = (String::new(), 0usize);
-    loop {
-        let next = rest.chars().next()?;
-        let token;
-        (token, rest) = match next {
-            '"' => split_string(rest)?,
-            _ => rest.split_at(next.len_utf8()),
-        };
-        if !is_blank(next) {
-            object += token;
-        }
-        match next {
-            '{' => depth += 1,
-            '}' if depth == 1 => return Some((object, rest)),
-            '}' => depth -= 1,
-            _ => {}
-        }
-    }
 }

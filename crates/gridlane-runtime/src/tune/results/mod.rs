@@ -5,8 +5,8 @@
 //! that the program has, so a file from elsewhere is safe to read.
 
 mod file;
+mod record;
 
-use std::fmt::Write as _;
 use std::fs::OpenOptions;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,28 +14,25 @@ use std::sync::Once;
 use std::time::Duration;
 
 use crate::process::Mutex;
-use file::{append, objects, read_end};
+use file::{append, read_end, values};
+use record::Subject;
 
 use crate::cache::{CacheFolder, files};
-use crate::digest::Digest;
-use crate::json::{Quoted, split_string};
 use crate::sort::sort_by_number;
 use crate::{Client, Error};
 
-const VERSION: u64 = 1;
 /// Beyond this, the cache's file loses its older half.
 const MAX_CACHED_BYTES: u64 = 4 << 20;
 /// Only so much of a file's end is read.
 const MAX_READ_BYTES: u64 = 64 << 20;
 const MAX_REASON_CHARS: usize = 200;
 
-/// An error's message as a JSON string. Only people read it.
+/// The start of an error's message. Only people read it.
 pub(super) struct Reason(String);
 
 impl Reason {
     pub(super) fn of(cause: &Error) -> Self {
-        let message: String = cause.to_string().chars().take(MAX_REASON_CHARS).collect();
-        Self(Quoted(&message).to_string())
+        Self(cause.to_string().chars().take(MAX_REASON_CHARS).collect())
     }
 }
 
@@ -74,8 +71,7 @@ pub(super) fn order(standings: &[Standing]) -> Vec<usize> {
 
 /// The results for one key of one tuner on one device.
 pub(super) struct Results {
-    /// How each of their lines starts.
-    prefix: String,
+    subject: Subject,
     shipped: Option<PathBuf>,
     cache: Option<CacheFolder>,
 }
@@ -91,7 +87,12 @@ impl Results {
             device += &format!(", {target}");
         }
         Self {
-            prefix: prefix(&device, tuner, key, checks),
+            subject: Subject {
+                tuner: tuner.into(),
+                key: key.into(),
+                device,
+                checks,
+            },
             shipped: settings.tuning_file.clone(),
             cache: settings.cache.clone().map(CacheFolder::new),
         }
@@ -101,11 +102,10 @@ impl Results {
     pub(super) fn find(&self, now: &[Standing]) -> Option<Vec<Standing>> {
         let search = |text: String| {
             let records = text.lines().rev().flat_map(|line| {
-                let records: Vec<_> = objects(line).flatten().collect();
+                let records: Vec<_> = values(line).flatten().collect();
                 records.into_iter().rev()
             });
-            let own = records.filter(|record| record.starts_with(&self.prefix));
-            own.filter_map(|record| parse(&record[self.prefix.len()..], now))
+            (records.filter_map(|record| self.subject.standings_in(&record)))
                 .find(|stored| applies(stored, now))
         };
         let shipped = self.shipped.as_deref().and_then(read_shipped);
@@ -123,7 +123,7 @@ impl Results {
         let stored = self.cache.as_ref().map(|folder| {
             folder.create()?;
             let path = folder.tuning();
-            if append(files::private(), &path, &self.line(standings))? > MAX_CACHED_BYTES {
+            if append(files::private(), &path, &self.subject.line(standings))? > MAX_CACHED_BYTES {
                 let newer = read_end(&path, MAX_CACHED_BYTES / 2)?;
                 folder.publish(&path, &[newer.as_bytes()])?;
             }
@@ -136,7 +136,7 @@ impl Results {
 
     fn ship(&self, standings: &[Standing]) {
         if let Some(path) = &self.shipped
-            && let Err(error) = append(OpenOptions::new(), path, &self.line(standings))
+            && let Err(error) = append(OpenOptions::new(), path, &self.subject.line(standings))
         {
             // An installed application's file may well be read-only, but not missing.
             tracing::debug!(%error, "an autotune result was not added to the tuning file");
@@ -148,80 +148,6 @@ impl Results {
             }
         }
     }
-
-    fn line(&self, standings: &[Standing]) -> String {
-        let candidate = |standing: &Standing| {
-            let outcome = match &standing.outcome {
-                Outcome::Timed(time) => format!(r#""nanos":{}"#, time.as_nanos()),
-                Outcome::Untimed => r#""nanos":null"#.into(),
-                Outcome::Refused(Reason(reason)) => format!(r#""refused":{reason}"#),
-                Outcome::Failed(Reason(reason)) => format!(r#""failed":{reason}"#),
-            };
-            let code = standing.code.map_or("null".into(), hex);
-            let name = Quoted(&standing.name);
-            format!(r#"{{"name":{name},{outcome},"code":{code}}}"#)
-        };
-        let candidates: Vec<_> = standings.iter().map(candidate).collect();
-        let (prefix, candidates) = (&self.prefix, candidates.join(","));
-        format!("{prefix}{candidates}{}\n", suffix(standings))
-    }
-}
-
-/// Reads what [`Results::line`] has written after the prefix. The names stay quoted.
-fn parse_candidates(mut rest: &str) -> Option<Vec<Standing>> {
-    let mut stored = Vec::new();
-    while !rest.starts_with(']') {
-        rest = rest.strip_prefix(if stored.is_empty() { "" } else { "," })?;
-        let (name, after) = split_string(rest.strip_prefix(r#"{"name":"#)?)?;
-        let (label, value) = after.strip_prefix(',')?.split_once(':')?;
-        let (value, after) =
-            split_string(value).or_else(|| value.split_at_checked(value.find(',')?))?;
-        let outcome = match (label, value) {
-            (r#""nanos""#, "null") => Outcome::Untimed,
-            (r#""nanos""#, _) => Outcome::Timed(Duration::from_nanos(value.parse().ok()?)),
-            (r#""refused""#, _) => Outcome::Refused(Reason(value.into())),
-            (r#""failed""#, _) => Outcome::Failed(Reason(value.into())),
-            _ => return None,
-        };
-        let code;
-        (code, rest) = after.strip_prefix(r#","code":"#)?.split_once('}')?;
-        let code = match code {
-            "null" => None,
-            _ => Some(u128::from_str_radix(code.trim_matches('"'), 16).ok()?),
-        };
-        stored.push(Standing {
-            name: name.into(),
-            code,
-            outcome,
-        });
-    }
-    (rest == suffix(&stored)).then_some(stored)
-}
-
-/// As [`parse_candidates`], if they have the names in `now`.
-fn parse(rest: &str, now: &[Standing]) -> Option<Vec<Standing>> {
-    let mut stored = parse_candidates(rest).filter(|stored| stored.len() == now.len())?;
-    for (old, new) in stored.iter_mut().zip(now) {
-        (old.name == Quoted(&new.name).to_string()).then_some(())?;
-        old.name.clone_from(&new.name);
-    }
-    Some(stored)
-}
-
-/// Whether an object is a result that some tuner could use.
-fn is_result(record: &str) -> bool {
-    let check = || {
-        let (head, candidates) = record.rsplit_once(r#","candidates":["#)?;
-        let (head, checks) = head.rsplit_once(r#","checks":"#)?;
-        let (head, device) = head.rsplit_once(r#","device":"#)?;
-        let tuner = head.strip_prefix(&format!(r#"{{"version":{VERSION},"tuner":"#))?;
-        split_string(tuner)?.1.strip_prefix(r#","key":"#)?;
-        split_string(device).filter(|(_, after)| after.is_empty())?;
-        checks.parse::<usize>().ok()?;
-        parse_candidates(candidates)
-    };
-    // That character stands for bytes which were not text.
-    check().is_some() && !record.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// The text of a shipped file. Somebody relies on it, so what is of no use gets a warning, once.
@@ -240,7 +166,11 @@ fn read_shipped(path: &Path) -> Option<String> {
         crate::warn(&format!("{error}; it gives no results"));
     });
     let text = text.ok()?;
-    let is_bad = |line| objects(line).any(|record| !record.is_some_and(|it| is_result(&it)));
+    // That character stands for bytes which were not text.
+    let is_bad = |line: &str| {
+        line.contains(char::REPLACEMENT_CHARACTER)
+            || values(line).any(|value| value.is_none_or(|it| record::read(&it).is_none()))
+    };
     let mut bad = (1..).zip(text.lines()).filter(|&(_, line)| is_bad(line));
     if let Some((first, _)) = bad.next() {
         let lines = match bad.count() {
@@ -256,39 +186,11 @@ fn read_shipped(path: &Path) -> Option<String> {
     Some(text)
 }
 
-fn prefix(device: &str, tuner: &str, key: &str, checks: usize) -> String {
-    let (device, tuner) = (Quoted(device), Quoted(tuner));
-    format!(
-        "{{\"version\":{VERSION},\"tuner\":{tuner},\"key\":{key},\"device\":{device},\
-         \"checks\":{checks},\"candidates\":["
-    )
-}
-
-fn suffix(standings: &[Standing]) -> String {
-    format!(r#"],"sum":{}}}"#, hex(sum(standings)))
-}
-
-fn hex(digest: u128) -> String {
-    format!(r#""{digest:032x}""#)
-}
-
-/// Guards the outcomes. Damage to the rest of a line only keeps it from matching.
-fn sum(standings: &[Standing]) -> u128 {
-    let mut digest = Digest::default();
-    for standing in standings {
-        let _ = match &standing.outcome {
-            Outcome::Timed(time) => write!(digest, "{},", time.as_nanos()),
-            Outcome::Untimed => write!(digest, "untimed,"),
-            Outcome::Refused(_) => write!(digest, "refused,"),
-            Outcome::Failed(_) => write!(digest, "failed,"),
-        };
-    }
-    digest.value()
-}
-
 /// A candidate that refuses this input shows no code, and cannot run it whatever the result says.
 fn applies(stored: &[Standing], now: &[Standing]) -> bool {
     let pairs = || stored.iter().zip(now);
-    pairs().all(|(old, new)| new.code.is_none() || old.code == new.code)
+    stored.len() == now.len()
+        && pairs()
+            .all(|(old, new)| old.name == new.name && (new.code.is_none() || old.code == new.code))
         && pairs().any(|(old, new)| matches!(old.outcome, Outcome::Timed(_)) && new.code.is_some())
 }

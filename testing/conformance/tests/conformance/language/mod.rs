@@ -15,6 +15,7 @@ mod example;
 mod faults;
 mod field;
 mod limits;
+mod miscompiles;
 mod output;
 mod overwritten;
 mod planes;

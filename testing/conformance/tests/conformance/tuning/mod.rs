@@ -8,6 +8,7 @@ mod profiling;
 mod results;
 mod threads;
 mod tight;
+mod variants;
 
 use std::collections::HashMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! Reading a tensor that is not dense, by copying little more than its elements.
+//! Reading a tensor. One that is not dense is read by copying little more than its elements.
 //!
 //! A few copies do if the elements lie in a few ranges. Otherwise a kernel first packs them side by
 //! side. Either way, only a failure in the elements themselves fails the read.
@@ -7,30 +7,45 @@ use std::sync::Arc;
 
 use gridlane_ir::{BinaryOp, Builder, CompareOp, Position, Ty};
 
-use super::Client;
-use super::pending::Finish;
-use super::read::delivery;
+use super::{Layout, Parts};
 use crate::backend::Span;
-use crate::graph::recorder;
+use crate::client::{Client, Finish, Readable, Sealed, delivery};
+use crate::device::recording;
 use crate::launch::Launch;
 use crate::server::{Bytes, Confined, Effect, Footprint, Region, Work};
-use crate::tensor::{Layout, Parts};
 use crate::{Buffer, Element, Grid, Result, TensorBuffer};
 
 /// If the device lacks room for all the packed elements, a sixteenth is tried, and so on down to this.
 const LEAST_STAGING_BYTES: usize = 64 << 10;
 
+impl<T: Element> Readable for &TensorBuffer<T> {
+    type Output = Vec<T>;
+}
+
+impl<T: Element> Sealed<Vec<T>> for &TensorBuffer<T> {
+    fn start(self, client: &Client) -> Result<Finish<Vec<T>>> {
+        if let Some(region) = self.buffer().view.region_on(client.device())?
+            && !self.is_dense()
+        {
+            return client.start_strided(self, region);
+        }
+        let layout = self.layout().clone();
+        let spanned = self.buffer().slice(..layout.span())?.start(client)?;
+        Ok(Box::new(move || layout.gather(spanned()?)))
+    }
+}
+
 impl Client {
     /// `region` is that of the tensor's buffer.
-    pub(super) fn start_strided<T: Element>(
+    fn start_strided<T: Element>(
         &self,
         tensor: &TensorBuffer<T>,
         region: Region,
     ) -> Result<Finish<Vec<T>>> {
-        recorder::forbid()?;
-        let (parts, is_frugal) = Parts::of(tensor.layout(), size_of::<T>() as u64)?;
+        recording::forbid()?;
+        let (parts, is_economical) = Parts::of(tensor.layout(), size_of::<T>() as u64)?;
         // A sanitizer would blame the kernel for elements that nothing has written.
-        let packs = !is_frugal && !self.properties().tracks_contents;
+        let packs = !is_economical && !self.properties().tracks_contents;
         // Copies need no memory on the device and no compiler, so they may work where packing fails.
         let (elements, layout) = match packs.then(|| self.pack(tensor, region)) {
             Some(Ok(packed)) => packed,

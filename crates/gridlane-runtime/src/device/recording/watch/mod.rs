@@ -18,8 +18,7 @@ use evidence::{Command, Evidence, Stray};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::recorder::{self, Purpose};
-use crate::Client;
+use super::{Purpose, is_recording, is_suspended};
 use crate::buffer::View;
 use crate::device::{Device, loans};
 use crate::process;
@@ -85,7 +84,7 @@ impl Watches {
 
     #[cold]
     fn admit_watched(&self, device: &Device, stream: StreamId, accesses: &[Access]) {
-        if recorder::is_recording() || recorder::is_suspended() || loans::is_inside() {
+        if is_recording() || is_suspended() || loans::is_inside() {
             return;
         }
         let watches = self
@@ -189,16 +188,16 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn start(client: &Client, purpose: Purpose) -> Self {
+    pub(super) fn start(device: &Arc<Device>, stream: StreamId, purpose: Purpose) -> Self {
         let shared = Arc::new(Shared {
             thread: Thread::current(),
-            stream: client.stream_id(),
+            stream,
             purpose,
             is_busy: AtomicBool::new(false),
             state: Mutex::default(),
             changed: Condvar::new(),
         });
-        let device = Arc::clone(client.device());
+        let device = Arc::clone(device);
         device.watches.open.lock().push(Arc::clone(&shared));
         device.watches.count.fetch_add(1, Relaxed);
         Self { device, shared }

@@ -4,16 +4,20 @@
 //! keeps a client of its own. Whatever cannot be captured is refused: nothing runs by mistake.
 //! What the closure has other threads queue is beyond its reach, and a [`Watch`] makes that an error.
 
+mod watch;
+
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::Traced;
-use super::watch::{Help, Watch};
+use rustc_hash::FxHashMap;
+use watch::Watch;
+pub(crate) use watch::{Help, Watches};
+
 use crate::buffer::{Hold, View};
-use crate::device::Device;
-use crate::server::{Action, BufferId, Receipt, Region, Step, Work};
-use crate::{Client, Error, Result};
+use crate::device::{Device, Entry};
+use crate::server::{BufferId, Region, Step, StreamId};
+use crate::{Error, Result};
 
 /// The most commands in one recording.
 const MAX_STEPS: usize = 1 << 20;
@@ -40,11 +44,19 @@ impl Purpose {
     }
 }
 
+/// A launch that has only been traced.
+pub(crate) struct Traced {
+    pub(crate) entry: Arc<Entry>,
+    pub(crate) cubes: Option<[u32; 3]>,
+    pub(crate) buffers: Vec<(u64, u64)>,
+    pub(crate) scalars: Vec<u64>,
+}
+
 pub(crate) struct Recording {
-    pub(super) device: Arc<Device>,
+    pub(crate) device: Arc<Device>,
     purpose: Purpose,
     /// Whether its buffers must take turns in memory.
-    pub(super) is_frugal: bool,
+    pub(crate) takes_turns: bool,
     pub(crate) steps: Vec<Step>,
     /// Keeps the steps' buffers alive. One may be here many times.
     pub(crate) holds: Vec<Arc<Hold>>,
@@ -149,7 +161,8 @@ pub(crate) fn helped() -> Error {
 /// Runs `work`, and gives what it would have queued. `excused` is carried from each call of one
 /// closure to the next.
 pub(crate) fn record<R>(
-    client: &Client,
+    device: &Arc<Device>,
+    stream: StreamId,
     purpose: Purpose,
     excused: &mut Vec<BufferId>,
     work: impl FnOnce() -> Result<R>,
@@ -164,16 +177,16 @@ pub(crate) fn record<R>(
     }
     let _in_a_closure = set_busy(false);
     replace(Some(Box::new(Recording {
-        device: Arc::clone(client.device()),
+        device: Arc::clone(device),
         purpose,
-        is_frugal: false,
+        takes_turns: false,
         steps: Vec::new(),
         holds: Vec::new(),
         allocated: Vec::new(),
         kernels: Vec::new(),
         codes: Vec::new(),
         help: Help::None,
-        watch: Some(Watch::start(client, purpose)),
+        watch: Some(Watch::start(device, stream, purpose)),
         outer: replace(None),
     })));
     let mut ended = None;
@@ -275,17 +288,28 @@ impl Recording {
         self.chain().any(|it| it.purpose == Purpose::Graph)
     }
 
-    /// Queues the steps or, inside another recording, hands them to that.
-    pub(crate) fn run(&mut self, client: &Client) -> Result<()> {
-        if is_recording() {
-            return with(&self.device, |outer| {
-                outer.steps.append(&mut self.steps);
-                outer.holds.append(&mut self.holds);
-                outer.allocated.append(&mut self.allocated);
-                outer.is_frugal |= self.is_frugal;
-            });
+    /// The buffers that were allocated meanwhile, and whether the closure has dropped each.
+    pub(crate) fn own(&self) -> Vec<(BufferId, bool)> {
+        let mut uses = FxHashMap::<u64, usize>::default();
+        for buffer in self.holds.iter().filter_map(|hold| hold.buffer()) {
+            *uses.entry(buffer.serial).or_default() += 1;
         }
-        self.queue(client)
+        let own = self.allocated.iter().filter_map(|view| {
+            let buffer = view.region()?.buffer;
+            let ours = 1 + uses.get(&buffer.serial).unwrap_or(&0);
+            Some((buffer, view.handles() == ours && !view.sizes_grids()))
+        });
+        own.collect()
+    }
+
+    /// Takes the memory of the buffers that the closure has dropped. False if there was none.
+    fn shed(&mut self) -> bool {
+        let mut has_shed = false;
+        for (buffer, _) in self.own().into_iter().filter(|&(_, dropped)| dropped) {
+            has_shed |= (self.device).call_and_collect(|it| it.unplace_unwritten(buffer));
+        }
+        self.takes_turns |= has_shed;
+        has_shed
     }
 
     /// Gives up the steps. A new buffer that the closure has kept must not pass for a result.
@@ -312,32 +336,4 @@ pub(crate) fn refuse(device: &Device, regions: impl Iterator<Item = Region>, cau
     for region in regions {
         (device.channel).call(|server| server.refuse(region.buffer, cause));
     }
-}
-
-/// Queues steps one by one. The caller holds their buffers.
-pub(crate) fn run_steps(client: &Client, steps: &[Step]) -> Result<()> {
-    let device = client.device();
-    for (index, step) in steps.iter().enumerate() {
-        let (receipt, kernel) = match &step.action {
-            Action::Launch { kernel, .. } => (None, Some(kernel)),
-            Action::Write { data, .. } => {
-                let receipt = Receipt::new(Arc::clone(data));
-                (Some((receipt as _, data.len() as u64)), None)
-            }
-            _ => (None, None),
-        };
-        let work = Work {
-            stream: client.stream_id(),
-            accesses: &step.accesses,
-            confined: step.confined(),
-            effect: step.effect(),
-            nanos: step.nanos,
-            receipt,
-            kernel,
-        };
-        // SAFETY: the server keeps the receipt, and so a write's data, until it has settled.
-        let queued = device.enqueue(work, |batch, spans| unsafe { step.push(batch, spans) });
-        queued.inspect_err(|cause| refuse(device, written(&steps[index..]), cause))?;
-    }
-    Ok(())
 }

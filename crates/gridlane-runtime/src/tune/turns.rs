@@ -7,39 +7,28 @@
 
 use rustc_hash::FxHashMap;
 
-use super::recorder::{self, Recording};
+use crate::device::recording::{self, Recording};
 use crate::server::{BufferId, Step};
 use crate::{Client, Result};
 
 impl Recording {
-    /// The buffers that were allocated meanwhile, and whether the closure has dropped each.
-    fn own(&self) -> Vec<(BufferId, bool)> {
-        let mut uses = FxHashMap::<u64, usize>::default();
-        for buffer in self.holds.iter().filter_map(|hold| hold.buffer()) {
-            *uses.entry(buffer.serial).or_default() += 1;
+    /// Queues the steps or, inside another recording, hands them to that.
+    pub(super) fn run(&mut self, client: &Client) -> Result<()> {
+        if recording::is_recording() {
+            return recording::with(&self.device, |outer| {
+                outer.steps.append(&mut self.steps);
+                outer.holds.append(&mut self.holds);
+                outer.allocated.append(&mut self.allocated);
+                outer.takes_turns |= self.takes_turns;
+            });
         }
-        let own = self.allocated.iter().filter_map(|view| {
-            let buffer = view.region()?.buffer;
-            let ours = 1 + uses.get(&buffer.serial).unwrap_or(&0);
-            Some((buffer, view.handles() == ours && !view.sizes_grids()))
-        });
-        own.collect()
-    }
-
-    /// Takes the memory of the buffers that the closure has dropped. False if there was none.
-    pub(super) fn shed(&mut self) -> bool {
-        let mut has_shed = false;
-        for (buffer, _) in self.own().into_iter().filter(|&(_, dropped)| dropped) {
-            has_shed |= (self.device).call_and_collect(|it| it.unplace_unwritten(buffer));
-        }
-        self.is_frugal |= has_shed;
-        has_shed
+        self.queue(client)
     }
 
     /// Checks that the steps will find their memory, so that none runs unless all can. An outer
     /// recording does that for those inside it.
-    pub(crate) fn rehearse(&self, client: &Client) -> Result<()> {
-        if !self.is_frugal || recorder::is_recording() {
+    pub(super) fn rehearse(&self, client: &Client) -> Result<()> {
+        if !self.takes_turns || recording::is_recording() {
             return Ok(());
         }
         let outcome = self.take_turns(client, |_| Ok(()));
@@ -48,13 +37,13 @@ impl Recording {
     }
 
     /// Queues the steps.
-    pub(crate) fn queue(&self, client: &Client) -> Result<()> {
-        if !self.is_frugal {
-            return recorder::run_steps(client, &self.steps);
+    pub(super) fn queue(&self, client: &Client) -> Result<()> {
+        if !self.takes_turns {
+            return client.run_steps(&self.steps);
         }
-        self.take_turns(client, |step| recorder::run_steps(client, step))
+        self.take_turns(client, |step| client.run_steps(step))
             .inspect_err(|cause| {
-                recorder::refuse(&self.device, recorder::written(&self.steps), cause);
+                recording::refuse(&self.device, recording::written(&self.steps), cause);
             })
     }
 
