@@ -20,6 +20,8 @@ pub enum Subject {
     Passes,
     /// The sanitizer on the finished kernel, which must raise no alarm.
     Sanitizer,
+    /// The launch proof, whose claims the interpreter asserts.
+    Proof,
     /// The CPU device.
     Cpu,
 }
@@ -42,6 +44,11 @@ pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
     for &subject in subjects {
         let settings = settings(&samples[0])?.with_sanitize(subject == Subject::Sanitizer);
         let outcomes = match subject {
+            Subject::Proof => {
+                let kernel = with_maths_expanded(Kernel::clone(&finished))?;
+                crate::proof::check(&kernel, &samples).map_err(|why| format!("Proof: {why}"))?;
+                continue;
+            }
             Subject::Cpu if case.seed % 5 == 3 && settings.cpu_target.is_none() => run(
                 gridlane_cpu::rehearsal(&settings, ["avx512", "neon"][case.seed as usize % 2]),
                 &finished,

@@ -9,6 +9,7 @@ mod check;
 mod generate;
 mod guarded;
 mod loose;
+mod proof;
 mod shrink;
 #[cfg(test)]
 mod tests;

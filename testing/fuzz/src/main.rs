@@ -27,6 +27,9 @@ struct Options {
     /// Also run the sanitizer, which must raise no alarm
     #[arg(long)]
     sanitizer: bool,
+    /// Also check what the launch proof claims for GPUs
+    #[arg(long)]
+    proof: bool,
     /// Leave the CPU out; alone, only check that no kernel is refused
     #[arg(long)]
     no_cpu: bool,
@@ -46,6 +49,7 @@ impl Options {
         let all = [
             self.sanitizer.then_some(Subject::Sanitizer),
             self.passes.then_some(Subject::Passes),
+            self.proof.then_some(Subject::Proof),
             (!self.no_cpu).then_some(Subject::Cpu),
         ];
         all.into_iter().flatten().collect()

@@ -7,7 +7,7 @@ fn assert_agrees(seeds: std::ops::Range<u64>, subjects: &[Subject]) {
     for seed in seeds {
         if let Err(difference) = check(&Case::new(seed), subjects) {
             panic!(
-                "{difference}\nshrink it with `cargo run --release -p gridlane-fuzz -- {seed} --passes --sanitizer`"
+                "{difference}\nshrink it with `cargo run --release -p gridlane-fuzz -- {seed} --passes --sanitizer --proof`"
             );
         }
     }
@@ -16,6 +16,11 @@ fn assert_agrees(seeds: std::ops::Range<u64>, subjects: &[Subject]) {
 #[test]
 fn the_passes_keep_the_meaning_and_the_sanitizer_stays_quiet() {
     assert_agrees(0..200, &[Subject::Passes, Subject::Sanitizer]);
+}
+
+#[test]
+fn what_the_launch_proof_claims_is_true() {
+    assert_agrees(0..200, &[Subject::Proof]);
 }
 
 /// On x86-64, the seeds take turns among all the targets that this processor can run.

@@ -146,15 +146,13 @@ pub(crate) struct Counters {
     pub(crate) keys_loaded: Counter,
 }
 
-impl crate::Client {
-    /// How many kernels this device has compiled or loaded, and how many keys it has tuned.
-    pub fn cache_stats(&self) -> CacheStats {
-        let counters = &self.device().counters;
+impl Counters {
+    pub(crate) fn stats(&self) -> CacheStats {
         CacheStats {
-            kernels_compiled: counters.kernels_compiled.get(),
-            kernels_loaded: counters.kernels_loaded.get(),
-            keys_tuned: counters.keys_tuned.get(),
-            keys_loaded: counters.keys_loaded.get(),
+            kernels_compiled: self.kernels_compiled.get(),
+            kernels_loaded: self.kernels_loaded.get(),
+            keys_tuned: self.keys_tuned.get(),
+            keys_loaded: self.keys_loaded.get(),
         }
     }
 }

@@ -22,6 +22,7 @@ pub(crate) use read::{Sealed, delivery};
 pub use resource::Resource;
 
 use crate::backend::DeviceProperties;
+use crate::cache::CacheStats;
 use crate::device::Device;
 use crate::device::recording;
 use crate::memory::MemoryUsage;
@@ -165,6 +166,11 @@ impl Client {
     #[doc(hidden)]
     pub fn is_lost_to_a_fork(&self) -> bool {
         self.device().channel.check().is_err()
+    }
+
+    /// How many kernels this device has compiled or loaded, and how many keys it has tuned.
+    pub fn cache_stats(&self) -> CacheStats {
+        self.device().counters.stats()
     }
 
     /// What the device's memory pool holds, and has done.
