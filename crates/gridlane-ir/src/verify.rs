@@ -187,11 +187,7 @@ impl<'a> Verifier<'a> {
             ) => self.atomic(*memory, ty(*value)),
             (Op::Atomic { memory, op, .. }, Some(result)) => {
                 let allowed = match op {
-                    AtomicOp::Update(op, _) => match op {
-                        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Min | BinaryOp::Max => true,
-                        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => result.is_int(),
-                        _ => false,
-                    },
+                    AtomicOp::Update(op, _) => op.updates(result),
                     op => !matches!(op, AtomicOp::Store(_)),
                 };
                 let typed = operands[1..].iter().all(|&value| ty(value) == result);
@@ -269,8 +265,8 @@ impl<'a> Verifier<'a> {
             Expr::BufferLen(memory) => {
                 result == Ty::Usize && matches!(self.kernel[memory].space, Space::Buffer { .. })
             }
-            Expr::Unary(op, _) => uniform_types && unary_takes(op, result),
-            Expr::Binary(op, ..) => uniform_types && binary_takes(op, result),
+            Expr::Unary(op, _) => uniform_types && op.takes(result),
+            Expr::Binary(op, ..) => uniform_types && op.takes(result),
             Expr::Compare(_, a, b) => result == Ty::Bool && ty(a) == ty(b),
             Expr::Select(cond, a, b) => ty(cond) == Ty::Bool && [ty(a), ty(b)] == [result; 2],
             Expr::Fma(..) | Expr::Math(..) | Expr::Math2(..) => uniform_types && result.is_float(),
@@ -285,20 +281,38 @@ impl<'a> Verifier<'a> {
     }
 }
 
-const fn unary_takes(op: UnaryOp, ty: Ty) -> bool {
-    use UnaryOp::{Abs, CountOnes, LeadingZeros, Neg, Not, ReverseBits, TrailingZeros};
-    match op {
-        Neg | Abs => !matches!(ty, Ty::Bool),
-        Not => !ty.is_float(),
-        CountOnes | LeadingZeros | TrailingZeros | ReverseBits => ty.is_int(),
-        _ => ty.is_float(),
+impl UnaryOp {
+    /// Whether its operand may have this type.
+    #[doc(hidden)]
+    pub const fn takes(self, ty: Ty) -> bool {
+        use UnaryOp::{Abs, CountOnes, LeadingZeros, Neg, Not, ReverseBits, TrailingZeros};
+        match self {
+            Neg | Abs => !matches!(ty, Ty::Bool),
+            Not => !ty.is_float(),
+            CountOnes | LeadingZeros | TrailingZeros | ReverseBits => ty.is_int(),
+            _ => ty.is_float(),
+        }
     }
 }
 
-const fn binary_takes(op: BinaryOp, ty: Ty) -> bool {
-    match op {
-        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => !ty.is_float(),
-        BinaryOp::Rem | BinaryOp::Shl | BinaryOp::Shr => ty.is_int(),
-        _ => !matches!(ty, Ty::Bool),
+impl BinaryOp {
+    /// Whether its operands may have this type.
+    #[doc(hidden)]
+    pub const fn takes(self, ty: Ty) -> bool {
+        match self {
+            Self::And | Self::Or | Self::Xor => !ty.is_float(),
+            Self::Rem | Self::Shl | Self::Shr => ty.is_int(),
+            _ => !matches!(ty, Ty::Bool),
+        }
+    }
+
+    /// Whether an [`AtomicOp::Update`] may apply it to a number of this type.
+    #[doc(hidden)]
+    pub const fn updates(self, ty: Ty) -> bool {
+        match self {
+            Self::Add | Self::Sub | Self::Min | Self::Max => true,
+            Self::And | Self::Or | Self::Xor => ty.is_int(),
+            _ => false,
+        }
     }
 }

@@ -25,7 +25,7 @@ struct Binding<'a> {
 
 /// One launch, while its arguments are being added in the order of the kernel's parameters.
 pub struct Launch<'a> {
-    client: &'a Client,
+    pub(crate) client: &'a Client,
     grid: Grid,
     checked: bool,
     caller: &'static Location<'static>,
@@ -68,6 +68,10 @@ impl<'a> Launch<'a> {
         self
     }
 
+    pub(crate) fn view(&mut self, view: &'a View, mutable: bool) {
+        self.bindings.push(Binding { view, mutable });
+    }
+
     /// Adds the bits of a scalar.
     #[inline]
     pub fn scalar(&mut self, bits: u64) -> &mut Self {
@@ -96,11 +100,8 @@ impl<'a> Launch<'a> {
         let device = self.client.device();
         let outcome = self.options().and_then(|options| {
             let entry = device.kernels.entry(&key, options);
-            if let Some(program) = entry.outcome().filter(|_| !recording::only_traces()) {
-                return self.enqueue(name, program?);
-            }
             let mut trace = Some(trace);
-            self.first_launch(name, &entry, &mut |builder| match trace.take() {
+            self.submit_entry(name, &entry, |builder| match trace.take() {
                 Some(trace) => trace(&key, builder, &device.properties),
                 None => builder,
             })
@@ -108,10 +109,24 @@ impl<'a> Launch<'a> {
         outcome.inspect_err(|cause| self.refuse(cause))
     }
 
+    /// Queues the kernel of `entry`, which `body` builds unless it has been traced.
+    #[inline(always)]
+    pub(crate) fn submit_entry(
+        &self,
+        name: &str,
+        entry: &Arc<Entry>,
+        mut body: impl FnMut(Builder) -> Builder,
+    ) -> Result<()> {
+        match entry.outcome().filter(|_| !recording::only_traces()) {
+            Some(program) => self.enqueue(name, program?),
+            None => self.first_launch(name, entry, &mut body),
+        }
+    }
+
     #[cold]
     fn first_launch(
         &self,
-        name: &'static str,
+        name: &str,
         entry: &Arc<Entry>,
         body: &mut dyn FnMut(Builder) -> Builder,
     ) -> Result<()> {
@@ -213,7 +228,7 @@ impl<'a> Launch<'a> {
     }
 
     #[inline]
-    fn options(&self) -> Result<Options> {
+    pub(crate) fn options(&self) -> Result<Options> {
         let device = self.client.device();
         let cube_dim = device.properties.check_cube_dim(self.grid.units)?;
         Ok(Options {
@@ -223,7 +238,7 @@ impl<'a> Launch<'a> {
         })
     }
 
-    pub(crate) fn enqueue(&self, name: &'static str, program: &Program) -> Result<()> {
+    pub(crate) fn enqueue(&self, name: &str, program: &Program) -> Result<()> {
         let device = self.client.device();
         let mut accesses = SmallVec::<[Access; 16]>::new();
         let mut confined = Vec::new();
@@ -289,7 +304,7 @@ impl<'a> Launch<'a> {
     #[cold]
     fn enqueue_with_scratch(
         &self,
-        name: &'static str,
+        name: &str,
         program: &Program,
         cubes: Option<Cubes>,
         accesses: &[Access],
@@ -319,7 +334,7 @@ impl<'a> Launch<'a> {
     #[inline]
     fn collect_accesses(
         &self,
-        name: &'static str,
+        name: &str,
         program: &Program,
         accesses: &mut SmallVec<[Access; 16]>,
         confined: &mut Vec<Confined>,
@@ -350,7 +365,7 @@ impl<'a> Launch<'a> {
             };
             if let Some(first) = self.bindings[..second].iter().position(clashes) {
                 return Err(Error::Aliased {
-                    operation: name,
+                    operation: crate::intern::within_budget(name),
                     first,
                     second,
                 });

@@ -10,6 +10,8 @@
 
 pub mod backend;
 mod buffer;
+#[doc(hidden)]
+pub mod built;
 mod cache;
 mod call_site;
 mod client;
@@ -21,6 +23,8 @@ mod graph;
 mod grid;
 #[doc(hidden)]
 pub mod host;
+#[doc(hidden)]
+pub mod intern;
 mod json;
 #[doc(hidden)]
 pub mod launch;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 /// From the bottom up.
 const LAYERS: [&str; 7] = [
-    "backend cache call_site digest element error host json memory process server settings size sort sync",
+    "backend cache call_site digest element error host intern json memory process server settings size sort sync",
     "buffer device grid",
     "client",
     "launch source",
     "tensor",
-    "graph profile",
+    "built graph profile",
     "open tune",
 ];
 

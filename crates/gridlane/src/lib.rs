@@ -26,6 +26,7 @@ extern crate self as gridlane;
 #[doc(hidden)]
 #[path = "support/mod.rs"]
 pub mod __private;
+pub mod build;
 mod client;
 mod devices;
 mod language;

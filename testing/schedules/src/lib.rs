@@ -6,6 +6,8 @@
 pub mod backend;
 #[path = "../../../crates/gridlane-runtime/src/buffer.rs"]
 mod buffer;
+#[path = "../../../crates/gridlane-runtime/src/built.rs"]
+pub mod built;
 #[path = "../../../crates/gridlane-runtime/src/cache/mod.rs"]
 mod cache;
 #[path = "../../../crates/gridlane-runtime/src/call_site.rs"]
@@ -69,3 +71,10 @@ pub use tune::{Tuner, bucket};
 
 /// Thousands of schedules would each repeat the warning about spill.
 fn warn(_: &str) {}
+
+/// The real table has a lock of its own, which no schedule should spend steps on.
+mod intern {
+    pub(crate) fn within_budget(name: &str) -> &'static str {
+        String::from(name).leak()
+    }
+}

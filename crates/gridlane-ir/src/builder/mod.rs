@@ -9,6 +9,7 @@ mod memory;
 mod position;
 mod values;
 
+use std::hash::{Hash, Hasher};
 use std::mem;
 
 use rustc_hash::FxHashMap;
@@ -114,6 +115,11 @@ impl Builder {
         self.error.is_some()
     }
 
+    /// The first error so far.
+    pub const fn error(&self) -> Option<&KernelError> {
+        self.error.as_ref()
+    }
+
     fn fail(&mut self, error: KernelError) {
         self.error.get_or_insert(error);
     }
@@ -184,6 +190,22 @@ impl Builder {
         let value = self.define_at(0, Op::Pure(expr), ty);
         self.everywhere.insert(expr, value);
         value
+    }
+
+    /// Hashes what has been built outside any open region. Unlike a [`Kernel`]'s hash, this covers
+    /// the places and names that faults report, but still not the text that a [`Format`](crate::Format) makes.
+    pub fn hash_with_locations(&self, state: &mut (impl Hasher + Send)) {
+        let (kernel, body) = (&self.kernel, &self.frames[0].region);
+        with_stack_for(body.depth(), || (kernel, body).hash(state));
+        (&kernel.locations, kernel.calls.len()).hash(state);
+        let of_checks = kernel.notes.iter().map(|notes| notes.loc);
+        let of_code = body.walk().map(|inst| inst.loc);
+        for loc in of_checks.chain(of_code).chain(kernel.calls.iter().copied()) {
+            (loc.place, loc.call).hash(state);
+        }
+        for notes in &kernel.notes {
+            notes.indexed.hash(state);
+        }
     }
 
     /// Verifies the kernel, turns its variables into values, simplifies it and checks its barriers.

@@ -158,7 +158,7 @@ impl Entry {
     pub(crate) fn prepare(
         &self,
         device: &Device,
-        name: &'static str,
+        name: &str,
         body: &mut dyn FnMut(Builder) -> Builder,
     ) -> Result<u128> {
         let mut building = self.building.lock();
@@ -208,7 +208,7 @@ impl Entry {
 
 /// Runs the user's code to build a kernel's IR.
 pub(crate) fn trace(
-    name: &'static str,
+    name: &str,
     options: Options,
     body: impl FnOnce(Builder) -> Builder,
 ) -> Result<Kernel> {
@@ -218,7 +218,7 @@ pub(crate) fn trace(
             let text = panic.downcast_ref::<String>().map(String::as_str);
             let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
             Err(Error::TracePanic {
-                kernel: name,
+                kernel: crate::intern::within_budget(name),
                 message: text.unwrap_or("no message").to_owned(),
             })
         }

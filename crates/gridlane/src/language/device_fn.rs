@@ -50,6 +50,13 @@ impl Hash for Code {
     }
 }
 
+impl<S> DeviceFn<S> {
+    /// The bits of the numbers that it captured.
+    pub(crate) fn captured(&self) -> &[u64] {
+        &self.captured[..self.count]
+    }
+}
+
 #[doc(hidden)]
 impl<S> DeviceFn<S> {
     pub fn __new<C: DeviceType, D: Callee>(
@@ -82,7 +89,7 @@ impl<S> DeviceFn<S> {
     }
 
     pub fn __bind(&self, launch: &mut Launch) {
-        for &bits in &self.captured[..self.count] {
+        for &bits in self.captured() {
             launch.scalar(bits);
         }
     }

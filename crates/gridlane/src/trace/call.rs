@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use gridlane_runtime::intern;
 use gridlane_syntax::{At, Closure, Expr, Function, Kind, Local, Pattern, Receiver, Slot};
 use rustc_hash::FxHashMap;
 
 use super::place::Place;
 use super::value::{Code, Fixed, Form, Value};
-use super::{Flow, Frame, Tracer, Unit, intern};
+use super::{Flow, Frame, Tracer, Unit};
 use crate::support::{Description, Item};
 
 /// Calls that can be open at once. Recursion that comptime values end stays within this.
@@ -24,7 +25,11 @@ impl Tracer {
         let Some(function) = Function::decode(syntax) else {
             return self.mismatched();
         };
-        let files = function.files.iter().map(|file| intern(file)).collect();
+        let files = function
+            .files
+            .iter()
+            .map(|file| intern::for_good(file))
+            .collect();
         let unit = Rc::new(Unit {
             function,
             entries,

@@ -320,15 +320,17 @@ impl Tracer {
         })
     }
 
+    pub(super) fn cast_number(&mut self, id: ir::Value, to: ir::Ty) -> ir::Value {
+        let (from, cast) = (self.ir.ty(id), self.ir.cast(id, to));
+        if from.is_unsigned() && from.bits() < 64 {
+            self.fits_i64.insert(cast);
+        }
+        cast
+    }
+
     pub(super) fn cast(&mut self, value: Value, to: ir::Ty) -> Flow {
         match value {
-            Value::Scalar(id) => {
-                let (from, cast) = (self.ir.ty(id), self.ir.cast(id, to));
-                if from.is_unsigned() && from.bits() < 64 {
-                    self.modest.insert(cast);
-                }
-                Ok(Value::Scalar(cast))
-            }
+            Value::Scalar(id) => Ok(Value::Scalar(self.cast_number(id, to))),
             Value::Group(Form::Shaped(shape), parts) if shape.is_enum && parts.len() == 1 => {
                 let tag = self.scalar(parts[0].clone())?;
                 let mut number = self.ir.cast(tag, to);

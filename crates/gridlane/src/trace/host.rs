@@ -6,7 +6,7 @@ use gridlane_syntax::{At, Expr, Slot};
 
 use super::place::Place;
 use super::value::{Fixed, Value};
-use super::{Flow, Tracer};
+use super::{Flow, Id, Tracer};
 use crate::language::position::BuiltIn;
 use crate::support::{Constant, Io, Item, Output};
 
@@ -61,16 +61,18 @@ impl Tracer {
                 self.assemble(&ty, &mut |ir, ty| ir.constant(ty, bits.next().unwrap_or(0)))
             }
             Some(Output::Host(value)) => Ok(Value::Fixed(Rc::new(Fixed::Host(value)))),
-            Some(Output::BuiltIn(built_in)) => {
-                let id = match built_in {
-                    BuiltIn::Grid(position, axis) => self.ir.position(position, axis),
-                    BuiltIn::Plane(builtin) => self.ir.builtin(builtin),
-                };
-                self.modest.insert(id);
-                Ok(Value::Scalar(id))
-            }
+            Some(Output::BuiltIn(built_in)) => Ok(Value::Scalar(self.built_in(built_in))),
             None => self.refuse("comptime code cannot read a value of this type here; in a generic function, bound the type by `DeviceType`, or pass its fields"),
         }
+    }
+
+    pub(super) fn built_in(&mut self, built_in: BuiltIn) -> Id {
+        let id = match built_in {
+            BuiltIn::Grid(position, axis) => self.ir.position(position, axis),
+            BuiltIn::Plane(builtin) => self.ir.builtin(builtin),
+        };
+        self.fits_i64.insert(id);
+        id
     }
 
     pub(super) fn constant(&self, value: &Value) -> Option<Constant> {

@@ -326,7 +326,7 @@ impl Tracer {
                     bits
                 }
             }
-            None if self.modest.contains(&value) => greatest.min(i64::MAX as u64),
+            None if self.fits_i64.contains(&value) => greatest.min(i64::MAX as u64),
             None => greatest,
         }
     }

@@ -20,7 +20,7 @@ impl Tracer {
             return self.refuse("a buffer's elements must have each field at a multiple of its size; reorder or pad them");
         };
         let length = self.ir.len(memory);
-        self.modest.insert(length);
+        self.fits_i64.insert(length);
         Ok(Place::Array(Rc::new(Array {
             form: Form::Array,
             first,

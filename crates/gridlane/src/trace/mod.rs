@@ -3,6 +3,8 @@
 //! Calls are inlined, aggregates are taken apart into scalars, and references exist only here, as
 //! [`Place`]s. Control flow on constants is followed; any other becomes regions of the IR.
 //!
+//! The public [`builder`] drives the same places and layouts by method calls, in place of a tree.
+//!
 //! Memory safety rests on one rule: a place in memory is read or written only where its index is
 //! known to be in range. That is after its check, inside a loop that counts up to the length, or
 //! under a test of the `Option` that holds the reference.
@@ -12,6 +14,7 @@
     reason = "what is public here is for generated code only"
 )]
 
+pub(crate) mod builder;
 mod call;
 mod control;
 mod expr;
@@ -36,7 +39,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use gridlane_ir::{self as ir, Builder, SourceLoc};
-use gridlane_runtime::process::{Mutex, room};
+use gridlane_runtime::process::room;
 use gridlane_syntax::{At, Function, Label, Local, Slot};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,7 +58,7 @@ type Id = ir::Value;
 /// The tracer's own stack, which is reserved but hardly touched. It recurses as the source nests.
 const STACK_BYTES: usize = 128 << 20;
 /// For a process that is near its limit on memory.
-const MODEST_STACK_BYTES: usize = 16 << 20;
+const SMALL_STACK_BYTES: usize = 16 << 20;
 /// What it may use of the caller's stack, if it cannot have a thread.
 const BORROWED_STACK_BYTES: usize = 512 << 10;
 /// Expressions evaluated for one kernel, each round of an unrolled loop and each call counted anew.
@@ -107,7 +110,7 @@ struct Tracer {
     run_time_regions: usize,
     last_label: Label,
     /// Values that are known to be at most `i64::MAX`.
-    modest: FxHashSet<Id>,
+    fits_i64: FxHashSet<Id>,
     steps: u64,
     stack_top: usize,
     stack_bytes: usize,
@@ -119,12 +122,32 @@ pub fn trace(
     properties: &DeviceProperties,
     declare: &(dyn Fn(&mut Parameters) -> Entry + Sync),
 ) -> Builder {
+    with_tracer(builder, properties, &mut |tracer| {
+        let mut parameters = Parameters::new(tracer);
+        let panic = panic_in(|| {
+            let kernel = declare(&mut parameters);
+            parameters.call(kernel);
+        });
+        let mut builder = parameters.into_builder();
+        if let Some(message) = panic {
+            builder.refuse(format!("comptime code panicked: {message}"));
+        }
+        builder
+    })
+}
+
+/// Calls `body` at most once, on as large a stack as can be had. Every kernel is built in here.
+fn with_tracer(
+    builder: Builder,
+    properties: &DeviceProperties,
+    body: &mut (dyn FnMut(Tracer) -> Builder + Send),
+) -> Builder {
     let options = builder.options();
     let mut builder = Some(builder);
     let mut work = |stack_bytes| {
         builder
             .take()
-            .map(|builder| run(builder, properties, declare, stack_bytes))
+            .map(|builder| run(builder, properties, body, stack_bytes))
     };
     let mut apart = |stack_bytes: usize, spare: u64| {
         if !room::has(stack_bytes as u64 + spare) {
@@ -141,7 +164,7 @@ pub fn trace(
     apart(STACK_BYTES, room::HEAP_BYTES)
         .or_else(|| {
             room::note_shortage();
-            apart(MODEST_STACK_BYTES, 0)
+            apart(SMALL_STACK_BYTES, 0)
         })
         .or_else(|| work(BORROWED_STACK_BYTES))
         .unwrap_or_else(|| {
@@ -154,7 +177,7 @@ pub fn trace(
 fn run(
     builder: Builder,
     properties: &DeviceProperties,
-    declare: &dyn Fn(&mut Parameters) -> Entry,
+    body: &mut dyn FnMut(Tracer) -> Builder,
     stack_bytes: usize,
 ) -> Builder {
     let tracer = Tracer {
@@ -168,51 +191,31 @@ fn run(
         stale: FxHashSet::default(),
         run_time_regions: 0,
         last_label: 1 << 30,
-        modest: FxHashSet::default(),
+        fits_i64: FxHashSet::default(),
         steps: 0,
         stack_top: stack_address(),
         stack_bytes,
     };
-    let mut parameters = Parameters::new(tracer);
     let outer = set_target(Some(properties.clone()));
-    let outcome = catch_unwind(AssertUnwindSafe(|| {
-        let kernel = declare(&mut parameters);
-        parameters.call(kernel);
-    }));
+    let builder = body(tracer);
     set_target(outer);
-    let mut builder = parameters.into_builder();
-    if let Err(panic) = outcome {
-        let text = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or_else(|| panic.downcast_ref::<&str>().copied());
-        builder.refuse(format!(
-            "comptime code panicked: {}",
-            text.unwrap_or("with no message")
-        ));
-    }
     builder
+}
+
+/// Runs the user's code, and gives the message of its panic if it has one.
+fn panic_in(code: impl FnOnce()) -> Option<String> {
+    let panic = catch_unwind(AssertUnwindSafe(code)).err()?;
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| panic.downcast_ref::<&str>().copied());
+    Some(text.unwrap_or("with no message").to_owned())
 }
 
 #[inline(never)]
 fn stack_address() -> usize {
     let marker = 0u8;
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
-}
-
-/// A file's name, kept for good. There is one for each source file with device code.
-fn intern(file: &str) -> &'static str {
-    static FILES: Mutex<Vec<&str>> = Mutex::new(Vec::new());
-    let mut files = FILES.lock();
-    files
-        .iter()
-        .copied()
-        .find(|known| *known == file)
-        .unwrap_or_else(|| {
-            let kept = &*String::from(file).leak();
-            files.push(kept);
-            kept
-        })
 }
 
 impl Tracer {

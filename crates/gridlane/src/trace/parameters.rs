@@ -34,19 +34,14 @@ impl Parameters {
     }
 
     pub fn slice<T: Element + DeviceType>(&mut self, name: &str, writable: bool) {
-        let slice = self.buffer(name, &T::__type(), align_of::<T>(), writable);
+        let slice = (self.tracer).slice_parameter(name, &T::__type(), align_of::<T>(), writable);
         self.values.push(slice);
     }
 
     pub fn tensor<T: Element + DeviceType>(&mut self, name: &str, writable: bool, rank: usize) {
-        let data = self.buffer(name, &T::__type(), align_of::<T>(), writable);
-        let mut numbers = || {
-            Value::array((0..rank).map(|_| Value::Scalar(self.tracer.ir.scalar_arg(ir::Ty::Usize))))
-        };
-        let (shape, strides) = (numbers(), numbers());
-        self.values.push(
-            data.map(|data| Value::Group(Form::Tensor, [data, shape, strides].into()).borrowed()),
-        );
+        let data = (self.tracer).slice_parameter(name, &T::__type(), align_of::<T>(), writable);
+        let tensor = data.map(|data| self.tracer.tensor_parameter(data, rank));
+        self.values.push(tensor);
     }
 
     pub fn value<T: DeviceType>(&mut self, borrowed: bool) {
@@ -66,16 +61,8 @@ impl Parameters {
     }
 
     pub fn closure(&mut self, code: &Code) {
-        let closure = self.scalars(&(code.captures)()).and_then(|mut rest| {
-            let mut captures = Vec::new();
-            while let Value::Group(_, pair) = rest
-                && let [first, next] = &*pair
-            {
-                captures.push(first.clone());
-                rest = next.clone();
-            }
-            self.tracer.call((code.entry)().0, "", captures)
-        });
+        let captures = self.scalars(&(code.captures)());
+        let closure = captures.and_then(|captures| self.tracer.host_closure(code, captures));
         self.values.push(closure);
     }
 
@@ -89,17 +76,43 @@ impl Parameters {
     fn scalars(&mut self, ty: &Ty) -> Flow {
         self.tracer.assemble(ty, &mut Builder::scalar_arg)
     }
+}
 
-    fn buffer(&mut self, name: &str, item: &Ty, align: usize, writable: bool) -> Flow {
+impl Tracer {
+    /// Declares the next buffer, and gives a reference to its elements.
+    pub(super) fn slice_parameter(
+        &mut self,
+        name: &str,
+        item: &Ty,
+        align: usize,
+        writable: bool,
+    ) -> Flow {
         let Ok(bytes) = u32::try_from(item.bytes) else {
-            return self.tracer.refuse(format!(
+            return self.refuse(format!(
                 "an element of `{name}` is 4 GiB or more; use a buffer of its parts"
             ));
         };
-        let memory = self
-            .tracer
-            .ir
-            .buffer_arg(name, bytes, align as u32, writable);
-        self.tracer.buffer(memory, item).map(Value::Reference)
+        let memory = self.ir.buffer_arg(name, bytes, align as u32, writable);
+        self.buffer(memory, item).map(Value::Reference)
+    }
+
+    /// Declares the shape and the strides of the buffer `data`, and gives a reference to the tensor.
+    pub(super) fn tensor_parameter(&mut self, data: Value, rank: usize) -> Value {
+        let mut numbers =
+            || Value::array((0..rank).map(|_| Value::Scalar(self.ir.scalar_arg(ir::Ty::Usize))));
+        let (shape, strides) = (numbers(), numbers());
+        Value::Group(Form::Tensor, [data, shape, strides].into()).borrowed()
+    }
+
+    /// The closure of a `device_fn!`, given what it captured as nested pairs.
+    pub(super) fn host_closure(&mut self, code: &Code, mut rest: Value) -> Flow {
+        let mut captures = Vec::new();
+        while let Value::Group(_, pair) = rest
+            && let [first, next] = &*pair
+        {
+            captures.push(first.clone());
+            rest = next.clone();
+        }
+        self.call((code.entry)().0, "", captures)
     }
 }

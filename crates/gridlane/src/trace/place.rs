@@ -334,6 +334,13 @@ impl Tracer {
         item
     }
 
+    /// The index to use for an item of a sequence of this length. This is the bounds policy, for
+    /// every way of making a kernel: as in Rust, an index out of range is a fault.
+    fn in_bounds(&mut self, index: Id, length: Id) -> Id {
+        self.ir.check_index(index, length);
+        index
+    }
+
     fn checked_item(&mut self, place: Place, sequence: &Place, index: Value) -> Flow<Place> {
         let length = self.length(sequence)?;
         let index = match index {
@@ -342,7 +349,7 @@ impl Tracer {
                 let count = self.ir.binary(BinaryOp::Sub, end, start);
                 // `end` itself may also be used where no check has bounded it.
                 if count != end {
-                    self.modest.insert(count);
+                    self.fits_i64.insert(count);
                 }
                 return self.window(sequence, start, count);
             }
@@ -353,7 +360,7 @@ impl Tracer {
             }
             other => self.scalar(other)?,
         };
-        self.ir.check_index(index, length);
+        let index = self.in_bounds(index, length);
         let item = self.item_at(sequence, index)?;
         if self.ir.as_const(length) == Some(0) && item.is_absent() {
             return Err(Stop::Diverged);
@@ -410,7 +417,7 @@ impl Tracer {
                 self.scalar(Value::Reference(length))?,
                 self.scalar(Value::Reference(stride))?,
             );
-            self.ir.check_index(at, length);
+            let at = self.in_bounds(at, length);
             let distance = self.ir.binary(BinaryOp::Mul, at, stride);
             offset = self.ir.binary(BinaryOp::Add, offset, distance);
         }

@@ -13,7 +13,7 @@ use super::value::{Form, Value};
 use super::{Flow, Id, Stop, Tracer};
 
 /// An array of up to this many numbers is copied one by one, which lets it live in registers.
-const MAX_EXPANDED: usize = 256;
+pub(super) const MAX_EXPANDED: usize = 256;
 /// The longest array of references or closures.
 const MAX_HANDLES: usize = 4096;
 

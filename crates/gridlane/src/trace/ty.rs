@@ -163,6 +163,16 @@ impl Ty {
         }
     }
 
+    /// Whether its numbers depend on the length of a list.
+    pub(super) fn has_list(&self) -> bool {
+        match &self.kind {
+            Kind::Scalar(_) => false,
+            Kind::List(_) => true,
+            Kind::Record(_, parts) => parts.iter().any(|(_, part)| part.has_list()),
+            Kind::Array(_, inner, _) | Kind::Reference(inner) => inner.has_list(),
+        }
+    }
+
     /// The type of a number, or of a vector's components.
     pub(super) fn component(&self) -> Option<ir::Ty> {
         match &self.kind {

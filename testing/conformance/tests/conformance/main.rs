@@ -1,5 +1,6 @@
 //! The conformance suite. Keep it one binary: add a module for each topic.
 
+mod built;
 mod grids;
 mod language;
 mod oracle;

@@ -5,7 +5,7 @@ use gridlane_ir::{AtomicOp, BinaryOp, CompareOp, Space};
 use super::unsigned;
 use crate::language::device_type::RESULT;
 use crate::trace::gather::Gather;
-use crate::trace::place::Place;
+use crate::trace::place::{Leaf, Place};
 use crate::trace::ty::TAG;
 use crate::trace::value::{Form, Value};
 use crate::trace::{Flow, Tracer};
@@ -15,15 +15,32 @@ pub(super) fn is_atomic(name: &str) -> bool {
 }
 
 impl Tracer {
-    pub(super) fn atomic(&mut self, name: &str, place: &Place, arguments: &[Value]) -> Flow {
-        let leaf = match place {
-            Place::Choice(condition, both) => return self.branch(*condition, &mut |this, then| this.atomic(name, &both[usize::from(!then)], arguments)),
-            Place::Memory(leaf) if matches!(self.ir.space(leaf.memory), Space::Buffer { .. } | Space::Shared { .. }) => leaf,
-            _ => return self.refuse("an atomic lives in a buffer or in shared memory; take `&[Atomic<T>]`, or use `Shared::<Atomic<T>>::new`"),
+    /// The number at `place`, if atomic operations can reach it.
+    pub(in crate::trace) fn atomic_leaf<'p>(&mut self, place: &'p Place) -> Flow<&'p Leaf> {
+        const ELSEWHERE: &str = "an atomic lives in a buffer or in shared memory; take \
+            `&[Atomic<T>]`, or use `Shared::<Atomic<T>>::new`";
+        let Place::Memory(leaf) = place else {
+            return self.refuse(ELSEWHERE);
         };
-        if leaf.ty.is_half() {
-            return self.refuse("there are no atomics on 16-bit floats; use `f32`");
+        match self.ir.space(leaf.memory) {
+            Space::Local { .. } | Space::Table { .. } => self.refuse(ELSEWHERE),
+            Space::Buffer {
+                writable: false, ..
+            } => self.refuse("an atomic cannot be in a read-only buffer; declare it as mutable"),
+            _ if leaf.ty.is_half() => {
+                self.refuse("there are no atomics on 16-bit floats; use `f32`")
+            }
+            _ => Ok(leaf),
         }
+    }
+
+    pub(super) fn atomic(&mut self, name: &str, place: &Place, arguments: &[Value]) -> Flow {
+        if let Place::Choice(condition, both) = place {
+            return self.branch(*condition, &mut |this, then| {
+                this.atomic(name, &both[usize::from(!then)], arguments)
+            });
+        }
+        let leaf = self.atomic_leaf(place)?;
         let operands: Vec<_> = arguments
             .iter()
             .map(|argument| self.scalar(argument.clone()))

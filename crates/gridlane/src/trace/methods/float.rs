@@ -65,16 +65,18 @@ impl Tracer {
             }
             _ => {}
         }
-        let widen = |&operand: &Id| {
-            if self.ir.ty(operand).is_half() {
-                self.ir.cast(operand, Ty::F32)
-            } else {
-                operand
-            }
-        };
-        let operands: Vec<_> = operands.iter().map(widen).collect();
+        let operands: Vec<_> = operands.iter().map(|&it| self.widened(it)).collect();
         let result = self.float_arithmetic(name, &operands)?;
         Ok(Value::Scalar(self.ir.cast(result, ty)))
+    }
+
+    /// A 16-bit float as the `f32` in which its functions are computed, and any other number as it is.
+    pub(in crate::trace) fn widened(&mut self, number: Id) -> Id {
+        if self.ir.ty(number).is_half() {
+            self.ir.cast(number, Ty::F32)
+        } else {
+            number
+        }
     }
 
     /// The methods that only look at bits, or move them.
