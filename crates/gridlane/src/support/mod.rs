@@ -5,6 +5,7 @@
 mod host;
 mod launch;
 pub mod lookup;
+mod paths;
 mod scalar;
 mod slots;
 pub mod standard;

@@ -10,6 +10,7 @@ use std::ptr::NonNull;
 use gridlane_ir as ir;
 use half::{bf16, f16};
 
+use super::paths::{Path, leading_references};
 use super::{Io, Output, Scalar, Shape, Ty};
 use crate::DeviceType;
 use crate::rules::DeviceScalar;
@@ -63,17 +64,7 @@ impl Entry {
 
     /// This entry for a built-in method, unless Rust calls a user's `function` of that name.
     pub(super) fn if_standard(self, function: &'static str) -> Self {
-        let is_in = |library: &&str| {
-            function.starts_with(*library)
-                || function
-                    .split(" as ")
-                    .skip(1)
-                    .any(|it| it.starts_with(*library))
-        };
-        if ["core::", "std::", "half::", "gridlane::"]
-            .iter()
-            .any(is_in)
-        {
+        if Path(function).is_built_in() {
             self
         } else {
             Self(Item::Hiding(function))
@@ -217,10 +208,7 @@ impl<T: ?Sized> Slot<T> {
     }
 
     pub fn references(self) -> Entry {
-        let name = type_name::<T>().replace("&mut ", "&");
-        Entry(Item::References(
-            name.len() - name.trim_start_matches('&').len(),
-        ))
+        Entry(Item::References(leading_references(type_name::<T>())))
     }
 
     /// `entry`, if `T` is a function of the standard library.
@@ -283,9 +271,9 @@ impl<F, T, C: Callee> Slot<(F, T, C)> {
     }
 }
 
+/// `entry`, unless Rust calls another function than the one that `twin` is the twin of.
 fn associated(function: &'static str, twin: &str, entry: Entry) -> Entry {
-    let mut suffixes = twin.match_indices("_needs_the_device_attribute");
-    let is_its_own = suffixes.any(|(end, _)| is_named(function, &twin[..end]));
+    let is_its_own = Path(twin).twinned_methods().any(|it| Path(function).is(it));
     match entry.0 {
         _ if is_its_own => entry,
         Item::Device(_) | Item::PlainImpl => Entry(Item::Hiding(function)),
@@ -293,23 +281,17 @@ fn associated(function: &'static str, twin: &str, entry: Entry) -> Entry {
     }
 }
 
-/// Whether `function` is `path`, with or without generic arguments.
-fn is_named(function: &str, path: &str) -> bool {
-    let rest = function.strip_prefix(path);
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
-}
-
+/// As [`associated`], for a free function.
 fn paired(function: &'static str, twin: &str, entry: Entry) -> Entry {
-    fn last_name(path: &str) -> Option<&str> {
-        path.split('<').next()?.rsplit("::").next()
-    }
-    let owns_it = |(end, _)| match (entry.0, &twin[..end]) {
-        (Item::Standard(_) | Item::Take(_), owner) => {
-            function.starts_with("core::") && last_name(function) == last_name(owner)
+    let called = Path(function);
+    let owns_it = |owner: Path| match entry.0 {
+        // The standard library's twins are in a module of ours, under the same names.
+        Item::Standard(_) | Item::Take(_) => {
+            called.declaring_crate() == "core" && called.last_name() == owner.last_name()
         }
-        (_, owner) => is_named(function, owner),
+        _ => called.is(owner),
     };
-    let mut owners = twin.match_indices("::__twin").peekable();
+    let mut owners = Path(twin).twinned_functions().peekable();
     if owners.peek().is_none() || owners.any(owns_it) {
         entry
     } else {

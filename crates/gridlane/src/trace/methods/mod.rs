@@ -63,7 +63,10 @@ impl Tracer {
                     && !matches!(name, "contains" | "clone")
                     && !matches!(place, Place::Value(_))
                 {
-                    return self.refuse("device code uses an iterator up in one go; make a new one here, or count with an index");
+                    return self.refuse(
+                        "device code uses an iterator up in one go; make a new one here, or count \
+                         with an index",
+                    );
                 }
                 true
             }
@@ -80,44 +83,91 @@ impl Tracer {
     }
 
     /// A method, with its receiver first. `ty` is the type of its result, where that is needed.
-    pub(super) fn method(&mut self, name: &str, ty: Option<Ty>, mut arguments: Vec<Value>) -> Flow {
+    pub(super) fn method(&mut self, name: &str, ty: Option<Ty>, arguments: Vec<Value>) -> Flow {
         let Some(first) = arguments.first().cloned() else {
             return self.no_method(name);
         };
         let place = self.base(first.clone().into())?;
-        match (name, ty, place.form()) {
+        match (name, ty.as_ref().map(|ty| &ty.kind), &arguments[1..]) {
+            // Receivers of every kind have these.
             ("clone", ..) => self.read(&place).and_then(|value| self.cloned(value)),
-            ("cmp" | "partial_cmp" | "total_cmp", ..) if let [_, other] = &arguments[..] => self.comparing_method(name, &place, other.clone()),
+            ("cmp" | "partial_cmp" | "total_cmp", _, [other]) => {
+                self.comparing_method(name, &place, other.clone())
+            }
             ("into_iter", ..) => self.iterator(first),
-            ("new", Some(item), None) => match self.scalar(first).map(|length| self.ir.as_const(length))? {
-                Some(length) => self.shared(item, length as usize),
-                None => self.refuse("the length of shared memory is known only when the kernel runs; use a constant, `CUBE_DIM` or a `#[comptime]` parameter"),
-            },
-            ("new" | "splat", Some(Ty { kind: Kind::Array(_, _, length), .. }), _) => match self.read(&place)? {
-                Value::Group(_, items) => Ok(Value::Group(Form::Vector, items)),
-                item @ Value::Scalar(_) => Ok(Value::Group(Form::Vector, std::iter::repeat_n(item, length).collect())),
-                _ => self.unsupported("make a vector this long"),
-            },
-            ("from_le_bytes" | "from_be_bytes", Some(Ty { kind: Kind::Scalar(ty), .. }), _) => self.join_bytes(&place, ty, name == "from_be_bytes"),
-            (_, _, Some((Form::Array | Form::Tensor, _))) => self.slice_method(name, place, &arguments[1..]),
-            (_, ty, Some((Form::Range { .. } | Form::Iterator(_), _))) => {
+            // These have no receiver, so their first argument says nothing of whose they are.
+            ("new", ..) if let (Some(item), None) = (&ty, place.form()) => {
+                self.new_shared(item.clone(), first)
+            }
+            ("new" | "splat", Some(&Kind::Array(_, _, length)), _) => {
+                self.new_vector(&place, length)
+            }
+            ("from_le_bytes" | "from_be_bytes", Some(&Kind::Scalar(ty)), _) => {
+                self.join_bytes(&place, ty, name == "from_be_bytes")
+            }
+            _ => self.method_of_receiver(name, ty, place, arguments),
+        }
+    }
+
+    /// Hands a method to the module for its kind of receiver, which is at `place`.
+    fn method_of_receiver(
+        &mut self,
+        name: &str,
+        ty: Option<Ty>,
+        place: Place,
+        mut arguments: Vec<Value>,
+    ) -> Flow {
+        let rest = &arguments[1..];
+        match place.form().map(|(form, _)| form) {
+            Some(Form::Array | Form::Tensor) => self.slice_method(name, place, rest),
+            Some(Form::Range { .. } | Form::Iterator(_)) => {
                 arguments[0] = self.read(&place)?;
                 self.iterator_method(name, ty, arguments)
             }
-            (_, _, Some((Form::Shaped(shape), _))) if shape.is(ORDERING) => self.ordering_method(name, &place, &arguments[1..]),
-            (_, _, Some((Form::Shaped(shape), _))) => self.option_method(name, shape, &place, &arguments[1..]),
-            (_, ty, Some((Form::Vector, _))) => self.vector_method(name, ty, arguments),
-            _ if atomic::is_atomic(name) => self.atomic(name, &place, &arguments[1..]),
-            ("then" | "then_some", ..) => {
-                let (condition, given) = (self.scalar(first)?, arguments[1].clone());
-                if name == "then_some" {
-                    return Ok(self.option(condition, given));
-                }
-                let value = self.branch(condition, &mut |this, then| if then { this.call_value(&given.clone().into(), Vec::new()) } else { Ok(Value::Absent) })?;
-                Ok(self.option(condition, value))
+            Some(Form::Shaped(shape)) if shape.is(ORDERING) => {
+                self.ordering_method(name, &place, rest)
             }
-            (_, ty, _) => self.number_method(name, ty.and_then(|ty| ty.component()), &arguments),
+            Some(Form::Shaped(shape)) => self.option_method(name, shape, &place, rest),
+            Some(Form::Vector) => self.vector_method(name, ty, arguments),
+            _ if atomic::is_atomic(name) => self.atomic(name, &place, rest),
+            _ if matches!(name, "then" | "then_some") => self.bool_method(name, &arguments),
+            _ => self.number_method(name, ty.and_then(|ty| ty.component()), &arguments),
         }
+    }
+
+    /// `Shared::new`.
+    fn new_shared(&mut self, item: Ty, length: Value) -> Flow {
+        let length = self.scalar(length)?;
+        match self.ir.as_const(length) {
+            Some(length) => self.shared(item, length as usize),
+            None => self.refuse(
+                "the length of shared memory is known only when the kernel runs; use a constant, \
+                 `CUBE_DIM` or a `#[comptime]` parameter",
+            ),
+        }
+    }
+
+    /// `Vector::new` of an array, or `Vector::splat` of a number.
+    fn new_vector(&mut self, source: &Place, length: usize) -> Flow {
+        let components = match self.read(source)? {
+            Value::Group(_, items) => items,
+            item @ Value::Scalar(_) => std::iter::repeat_n(item, length).collect(),
+            _ => return self.unsupported("make a vector this long"),
+        };
+        Ok(Value::Group(Form::Vector, components))
+    }
+
+    /// `then` and `then_some`.
+    fn bool_method(&mut self, name: &str, arguments: &[Value]) -> Flow {
+        let (condition, given) = (self.scalar(arguments[0].clone())?, &arguments[1]);
+        let value = match name {
+            "then_some" => given.clone(),
+            _ => self.branch(condition, &mut |this, then| match then {
+                true => this.call_value(&given.clone().into(), Vec::new()),
+                false => Ok(Value::Absent),
+            })?,
+        };
+        Ok(self.option(condition, value))
     }
 
     /// What `clone` gives for this value: itself, unless a part has an `impl Clone` of its own.
@@ -140,7 +190,8 @@ impl Tracer {
         }
         match in_value(&value) {
             Some(name) => self.refuse(format!(
-                "device code cannot tell how `{name}` is cloned; derive `Clone` beside `DeviceType`, or write a method with a name of its own"
+                "device code cannot tell how `{name}` is cloned; derive `Clone` beside \
+                 `DeviceType`, or write a method with a name of its own"
             )),
             None => Ok(value),
         }
@@ -153,7 +204,10 @@ impl Tracer {
     }
 
     fn no_method<T>(&mut self, name: &str) -> Flow<T> {
-        self.refuse(format!("device code has no `{name}` for this value; write it as a `#[device]` function, or call it in `comptime!`"))
+        self.refuse(format!(
+            "device code has no `{name}` for this value; write it as a `#[device]` function, or \
+             call it in `comptime!`"
+        ))
     }
 
     fn number_method(&mut self, name: &str, result: Option<ir::Ty>, arguments: &[Value]) -> Flow {
