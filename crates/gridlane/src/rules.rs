@@ -12,8 +12,9 @@ use std::rc::Rc;
 
 use gridlane_ir as ir;
 
+use crate::DeviceType;
 use crate::support::lookup::{AnyOf, Call, Present};
-use crate::support::{Entry, Io, Item, Named, Output, Shape, Slot, never};
+use crate::support::{DefaultCall, Entry, Io, Item, Named, Output, Shape, Slot, never};
 
 /// Stands for the twin of a function that has none.
 pub struct PlainFunction;
@@ -172,6 +173,10 @@ pub trait Shaped {
 
 pub fn value<T: Shaped>(_: Slot<T>, value: T, (): ()) -> T {
     value
+}
+
+pub fn default<T: DeviceType + Default>(call: DefaultCall<T>) -> Entry {
+    call.entry()
 }
 
 /// The type of a literal or of a cast.

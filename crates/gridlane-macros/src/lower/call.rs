@@ -213,6 +213,13 @@ impl Lowerer {
 
     /// A slot for a function and its twin, whose entry checks that they belong together.
     fn function_slot(&mut self, path: &ExprPath, span: Span) -> (Slot, Ident) {
+        if owner(path).is_some() && last_name(&path.path) == "default" {
+            let rule = quote_spanned!(span=> ::gridlane::rules::default);
+            return self.slot(
+                span,
+                |slot| quote_spanned!(span=> #rule(({ #slot }).default_call())),
+            );
+        }
         let read = Ident::new(owner(path).map_or("free", |_| "associated"), span);
         self.slot(span, |slot| quote_spanned!(span=> #slot.#read()))
     }

@@ -16,7 +16,7 @@ use gridlane_macros::builtin;
 
 use crate::support::standard::{Array, Standard, ToArray};
 use crate::support::{DefaultOf, Typed};
-use crate::{DeviceType, Float, Int, Numeric};
+use crate::{Float, Int, Numeric};
 pub use crate::{Float as _, Int as _, Numeric as _};
 
 // `MinMax` itself would clash with `Ord` in the copy.
@@ -237,11 +237,11 @@ impl<T: Clone> __CloneTwins for T {}
 
 #[builtin(twins)]
 #[rivals(none)]
-pub trait __DefaultTwins: Default + DeviceType {
+pub trait __DefaultTwins: Default {
     #[marker(DefaultOf<Self>)]
     fn default() -> Self;
 }
-impl<T: Default + DeviceType> __DefaultTwins for T {}
+impl<T: Default> __DefaultTwins for T {}
 
 #[builtin(twins)]
 pub trait __SliceTwins<T> {

@@ -74,7 +74,18 @@ pub mod probes {
     use crate::DeviceType;
     pub use crate::rules::OnTheHost as _;
     use crate::rules::Shaped;
-    use crate::support::{Entry, Item, Named, Overload, Slot};
+    use crate::support::{Callee, DefaultCall, Entry, Item, Named, Overload, Slot};
+
+    /// A function named `default` that is not the trait's.
+    pub trait __OtherDefault {
+        fn default_call(self) -> DefaultCall<()>;
+    }
+
+    impl<F, T, C: Callee> __OtherDefault for Slot<(F, T, C)> {
+        fn default_call(self) -> DefaultCall<()> {
+            DefaultCall::new::<F, T>(Some(C::entry()))
+        }
+    }
 
     pub struct __Owned<T>(pub(crate) Option<T>);
 

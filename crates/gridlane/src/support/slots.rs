@@ -166,9 +166,37 @@ impl<T: DeviceType> Callee for Typed<T> {
 /// `T::default()`, which the host evaluates.
 pub struct DefaultOf<T>(PhantomData<T>);
 
-impl<T: DeviceType + Default> Callee for DefaultOf<T> {
-    fn entry() -> Entry {
-        Entry(Item::Host(default::<T>))
+/// A call of a function named `default`, on its way through the rule that kernels can hold a `T`.
+/// If the function is not the trait's, `T` is `()` and the entry is known already.
+pub struct DefaultCall<T> {
+    function: &'static str,
+    twin: &'static str,
+    entry: Option<Entry>,
+    made: PhantomData<T>,
+}
+
+impl<T> DefaultCall<T> {
+    pub(super) fn new<Function, Twin>(entry: Option<Entry>) -> Self {
+        Self {
+            function: type_name::<Function>(),
+            twin: type_name::<Twin>(),
+            entry,
+            made: PhantomData,
+        }
+    }
+
+    pub(crate) fn entry(self) -> Entry
+    where
+        T: DeviceType + Default,
+    {
+        let entry = self.entry.unwrap_or(Entry(Item::Host(default::<T>)));
+        associated(self.function, self.twin, entry)
+    }
+}
+
+impl<F, T, Made> Slot<(F, T, DefaultOf<Made>)> {
+    pub fn default_call(self) -> DefaultCall<Made> {
+        DefaultCall::new::<F, T>(None)
     }
 }
 
