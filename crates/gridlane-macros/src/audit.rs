@@ -34,7 +34,7 @@ use crate::types::{bare, between, ends, last_name, name_of, plain_name};
 const MAX_GATES: usize = 128;
 
 /// As many as `levels` in the support library gives.
-const LEVELS: u32 = 6;
+const LEVELS: u32 = 12;
 
 /// The methods that the standard library's traits give to a user's type, with how many arguments.
 const STANDARD: [(&str, usize, &str); 7] = [

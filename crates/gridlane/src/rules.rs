@@ -157,7 +157,23 @@ pub struct NoOther;
 pub trait Unhidden {}
 
 #[diagnostic::do_not_recommend]
-impl Unhidden for (NoOther, NoOther, NoOther, NoOther, NoOther, NoOther) {}
+impl Unhidden
+    for (
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+        NoOther,
+    )
+{
+}
 
 pub fn unhidden(_: impl Unhidden) {}
 

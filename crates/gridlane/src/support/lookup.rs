@@ -215,34 +215,40 @@ impl<T: Deref + 'static, R, Tried> Deref for Walk<T, R, Tried> {
     }
 }
 
-/// The first six of a list, with `Filler` for those that it lacks. Six reach through two references,
-/// or one and an array.
+/// The first twelve of a list, with `Filler` for those that it lacks. Twelve reach through four
+/// references, or three and an array.
 pub trait Padded<Filler> {
-    type Six;
+    type Levels;
 }
 
+/// A list of these items that ends in `$end`.
+macro_rules! list {
+    ($end:ty;) => { $end };
+    ($end:ty; $first:ident $($item:ident)*) => { ($first, list!($end; $($item)*)) };
+}
+
+/// Implements `Padded` for a list of the first items, and then for each longer one.
 macro_rules! padded {
-    ($([$($item:ident)*] $list:ty => $six:ty;)*) => {$(
-        impl<X, $($item),*> Padded<X> for $list {
-            type Six = $six;
+    (@filler $missing:ident) => { X };
+    ([$($item:ident)*]) => {
+        impl<X, Rest, $($item),*> Padded<X> for list!(Rest; $($item)*) {
+            type Levels = ($($item,)*);
         }
-    )*};
+    };
+    ([$($item:ident)*] $next:ident $($later:ident)*) => {
+        impl<X, $($item),*> Padded<X> for list!((); $($item)*) {
+            type Levels = ($($item,)* X, $(padded!(@filler $later),)*);
+        }
+        padded!([$($item)* $next] $($later)*);
+    };
 }
 
-padded! {
-    [] () => (X, X, X, X, X, X);
-    [A] (A, ()) => (A, X, X, X, X, X);
-    [A B] (A, (B, ())) => (A, B, X, X, X, X);
-    [A B C] (A, (B, (C, ()))) => (A, B, C, X, X, X);
-    [A B C D] (A, (B, (C, (D, ())))) => (A, B, C, D, X, X);
-    [A B C D E] (A, (B, (C, (D, (E, ()))))) => (A, B, C, D, E, X);
-    [A B C D E F Rest] (A, (B, (C, (D, (E, (F, Rest)))))) => (A, B, C, D, E, F);
-}
+padded!([] A B C D E F G H I J K L);
 
 macro_rules! levels {
     ($([$($generics:tt)*] $step:ty, $receiver:ty => $list:ty;)*) => {$(
         impl<'a, $($generics)*, Tried> Walk<$step, $receiver, Tried> {
-            pub fn levels<X>(self, _: X) -> <$list as Padded<X>>::Six
+            pub fn levels<X>(self, _: X) -> <$list as Padded<X>>::Levels
             where
                 $list: Padded<X>,
             {
@@ -277,7 +283,7 @@ pub mod probes {
 
     /// No method that can be called takes an unsized step by value.
     pub trait __Unsized<List> {
-        fn levels<X>(&self, _: X) -> List::Six
+        fn levels<X>(&self, _: X) -> List::Levels
         where
             List: Padded<X>,
         {
