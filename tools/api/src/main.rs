@@ -15,12 +15,14 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The published libraries. A test of `gridlane-cli` keeps the command's listing.
-const CRATES: [&str; 12] = [
+const CRATES: [&str; 14] = [
     "gridlane",
     "gridlane-cpu",
     "gridlane-cuda",
     "gridlane-interpreter",
     "gridlane-ir",
+    "gridlane-lanes",
+    "gridlane-lower",
     "gridlane-macros",
     "gridlane-mpi",
     "gridlane-ops",
