@@ -10,7 +10,7 @@ use gridlane_ir::{Builder, Options};
 
 use crate::buffer::View;
 use crate::device::recording;
-use crate::device::{Device, Entry};
+use crate::device::{Device, Entry, Executable};
 use crate::digest::Digest;
 use crate::launch::Launch;
 use crate::process::room;
@@ -53,8 +53,10 @@ impl Built {
         let entry = device.kernels.entry(&Contents(digest.value()), options);
         let mut builder = Some(builder);
         entry.prepare(device, name, &mut |empty| builder.take().unwrap_or(empty))?;
-        if !recording::only_traces() {
-            entry.finish(device)?;
+        if !recording::only_traces()
+            && let Executable::Variants(variants) = &entry.finish(device)?.executable
+        {
+            variants.any(device)?;
         }
         Ok(Self {
             entry,

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gridlane_runtime::Result;
 use wgpu::{BufferBindingType, BufferUsages};
 
-use crate::exit::Guarded;
-use crate::gpu::Gpu;
+use crate::exit::{Guarded, Visit};
+use crate::gpu::{Failure, Gpu};
 use crate::wgsl::{Binding, Interface, Shader};
 
 pub(crate) struct Pipeline {
@@ -75,6 +75,42 @@ impl Pipeline {
             interface: shader.interface,
             tables: Guarded::new(tables),
         })
+    }
+
+    /// Dispatches no cubes, and waits for that.
+    pub(crate) fn dispatch_nothing(&self, gpu: &Gpu) -> Result<(), Failure> {
+        /// More than any binding's least size.
+        const BYTES: u64 = 16 << 10;
+        let _visit = Visit::start()?;
+        let storage = Guarded::new(gpu.buffer("gridlane unused", BYTES, BufferUsages::STORAGE)?);
+        let uniform = Guarded::new(gpu.buffer("gridlane unused", BYTES, BufferUsages::UNIFORM)?);
+        let entry = |(&what, binding)| wgpu::BindGroupEntry {
+            binding,
+            resource: match what {
+                Binding::Params => uniform.as_entire_binding(),
+                _ => storage.as_entire_binding(),
+            },
+        };
+        let submitted = gpu.attempt(|| {
+            let group = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &self.layout,
+                entries: &Vec::from_iter(self.interface.bindings.iter().zip(0..).map(entry)),
+            });
+            let mut encoder = gpu.device.create_command_encoder(&Default::default());
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            pass.set_pipeline(&self.raw);
+            if self.has_immediates() {
+                pass.set_bind_group(0, &group, &[]);
+                pass.set_immediates(0, &vec![0; 4 * self.interface.params.len()]);
+            } else {
+                pass.set_bind_group(0, &group, &[0]);
+            }
+            pass.dispatch_workgroups(0, 1, 1);
+            drop(pass);
+            gpu.queue.submit([encoder.finish()])
+        })?;
+        gpu.wait(Some(submitted))
     }
 
     pub(crate) fn has_immediates(&self) -> bool {

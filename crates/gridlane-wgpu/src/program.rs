@@ -1,6 +1,6 @@
 //! One variant of a kernel, ready to launch.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use gridlane_ir::{FaultKind, Kernel, MAX_FAULT_VALUES, Op, Site, SourceLoc};
 use gridlane_lower::Variant;
@@ -12,6 +12,8 @@ use crate::pipeline::{Author, Pipeline};
 use crate::wgsl;
 
 pub(crate) struct Program {
+    gpu: Arc<Gpu>,
+    primed: Once,
     kernel: Kernel,
     cut_short: Site,
     pub pipeline: Pipeline,
@@ -21,7 +23,7 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn new(gpu: &Gpu, variant: Variant, keeps_listing: bool) -> Result<Self> {
+    pub(crate) fn new(gpu: &Arc<Gpu>, variant: Variant, keeps_listing: bool) -> Result<Self> {
         let shader = wgsl::translate(&variant, &gpu.target)?;
         let mut kernel = Arc::unwrap_or_clone(variant.kernel);
         let first_loop = kernel
@@ -33,6 +35,8 @@ impl Program {
             None => kernel.new_site(FaultKind::LoopCutShort, SourceLoc::UNKNOWN),
         };
         Ok(Self {
+            gpu: Arc::clone(gpu),
+            primed: Once::new(),
             listing: keeps_listing.then(|| shader.text.clone()),
             pipeline: Pipeline::new(gpu, &kernel.name, shader, Author::Gridlane)?,
             kernel,
@@ -77,6 +81,14 @@ impl Program {
 }
 
 impl Compiled for Program {
+    /// lavapipe makes a pipeline's machine code only at its first dispatch.
+    fn prime(&self) {
+        if self.gpu.target.is_lavapipe {
+            // A launch would meet the same failure, and report it.
+            (self.primed).call_once(|| _ = self.pipeline.dispatch_nothing(&self.gpu));
+        }
+    }
+
     fn listings(&self) -> Vec<(&'static str, String)> {
         Vec::from_iter(self.listing.clone().map(|text| ("wgsl", text)))
     }

@@ -147,6 +147,11 @@ pub trait Compiled: Any + Send + Sync {
         true
     }
 
+    /// For a variant that `warm` has made: has the driver do now what it would put off until the first
+    /// launch. It may block.
+    #[doc(hidden)]
+    fn prime(&self) {}
+
     /// Checks how many buffers and scalars a launch of a user's own [`Source`] was given.
     fn check_arguments(&self, _buffers: usize, _scalars: usize) -> Result<()> {
         Ok(())

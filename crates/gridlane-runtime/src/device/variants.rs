@@ -71,8 +71,7 @@ impl Variants {
         let place = match (known, self.units(sizes)) {
             (Some(place), _) => place,
             // Nothing runs, but the caller must hear if the kernel is refused.
-            (None, 0) if self.made[0].get().is_some() => 0,
-            (None, 0) => self.find(device, proof.likely(), false)?,
+            (None, 0) => return self.any(device),
             (None, units) => {
                 let may_improve = units >= LARGE_LAUNCH && !self.is_warm.load(Relaxed);
                 let place = self.find(device, &proof.risks(sizes), may_improve)?;
@@ -87,16 +86,28 @@ impl Variants {
         self.outcome(place)
     }
 
+    /// Some variant. If there is none yet, it is the one that most launches can take.
+    pub(crate) fn any(&self, device: &Device) -> Result<&Arc<dyn Compiled>> {
+        match self.made[0].get() {
+            Some(_) => self.outcome(0),
+            None => self.outcome(self.find(device, self.lowered.proof().likely(), false)?),
+        }
+    }
+
     /// Compiles what this launch needs, what most others do, and one for all the rest.
     pub(crate) fn warm(&self, device: &Device, sizes: Sizes<'_>) -> Result<()> {
         let (proof, units) = (self.lowered.proof(), self.units(sizes));
-        self.outcome(self.find(device, proof.likely(), true)?)?;
-        if units > 0 && sizes.buffers.iter().all(|&(_, bytes)| bytes > 0) {
-            let risks = proof.risks(sizes);
-            let may_improve = units >= LARGE_LAUNCH || !proof.likely().includes(&risks);
-            self.outcome(self.find(device, &risks, may_improve)?)?;
+        let prime = |risks| {
+            self.outcome(self.find(device, risks, true)?)
+                .map(|it| it.prime())
+        };
+        let risks = proof.risks(sizes);
+        let is_real = units > 0 && sizes.buffers.iter().all(|&(_, bytes)| bytes > 0);
+        if is_real && (units >= LARGE_LAUNCH || !proof.likely().includes(&risks)) {
+            prime(&risks)?;
         }
-        self.outcome(self.find(device, proof.general(), false)?)?;
+        prime(proof.likely())?;
+        prime(proof.general())?;
         self.is_warm.store(true, Relaxed);
         Ok(())
     }

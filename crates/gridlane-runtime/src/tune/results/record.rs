@@ -73,13 +73,23 @@ pub(super) fn read(record: &[Event<'_>]) -> Option<(Subject, Vec<Standing>)> {
     (number(field(record, "version")?)? == VERSION).then_some(())?;
     let subject = Subject {
         tuner: text(field(record, "tuner")?)?,
-        key: json::write(field(record, "key")?.iter().cloned()),
+        key: json::write(field(record, "key")?.iter().map(respelt)),
         device: text(field(record, "device")?)?,
         checks: number(field(record, "checks")?)?.try_into().ok()?,
     };
     let candidates = json::parts(field(record, "candidates")?);
     let standings: Vec<_> = candidates.map(standing).collect::<Option<_>>()?;
     (digest(field(record, "sum")?)? == sum(&standings)).then_some((subject, standings))
+}
+
+/// The name of a map's key is itself JSON, in which a character can be spelt in several ways.
+fn respelt<'a>(event: &Event<'a>) -> Event<'a> {
+    if let Event::ObjectKey(name) = event
+        && let Some((value, "")) = json::read(name)
+    {
+        return Event::ObjectKey(json::write(value.iter().map(respelt)).into());
+    }
+    event.clone()
 }
 
 fn standing(candidate: &[Event<'_>]) -> Option<Standing> {
@@ -131,4 +141,22 @@ fn sum(standings: &[Standing]) -> u128 {
         };
     }
     digest.value()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_key_matches_however_its_characters_are_spelt() {
+        let line = format!(
+            r#"{{"version":1,"tuner":"t","key":["\u000a",{{"\"\\u000a\"":1}}],"device":"d","checks":0,"candidates":[],"sum":"{:032x}"}}"#,
+            sum(&[])
+        );
+        let (subject, _) = read(&json::read(&line).unwrap().0).unwrap();
+        let key = ("\n", BTreeMap::from([("\n", 1)]));
+        assert_eq!(subject.key, crate::tune::key::text(&key).unwrap());
+    }
 }

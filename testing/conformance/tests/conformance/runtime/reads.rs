@@ -1,12 +1,12 @@
 //! Reads and syncs as futures.
 
-use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::pin::Pin;
+use std::task::{Context, Waker};
+use std::thread;
 
 use gridlane::{Client, Result, Settings};
 use gridlane_conformance::on_every_device;
+use pollster::block_on;
 
 use super::kernels::{fault, hash, hashed};
 use super::{assert_fails, shuffled};
@@ -16,28 +16,6 @@ on_every_device!(
     futures_finish_on_another_thread_with_no_other_help,
     timestamps_follow_their_stream,
 );
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-/// The least of executors: it polls only when it is woken.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let (mut future, waker) = (
-        pin!(future),
-        Waker::from(Arc::new(Unpark(thread::current()))),
-    );
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => thread::park(),
-        }
-    }
-}
 
 fn a_read_sees_what_was_queued_before_it(client: &Client) -> Result<()> {
     let (other, mut buffer) = (client.stream(), client.zeros(2000)?);

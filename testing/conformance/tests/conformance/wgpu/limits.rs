@@ -8,6 +8,7 @@ use gridlane_conformance::wgpu::cuts_loops;
 use super::{add, assert_fails, assert_works};
 
 on_wgpu!(
+    a_built_kernel_that_does_not_fit_is_refused_when_it_is_compiled,
     every_axis_takes_more_than_65535_cubes,
     a_kernel_takes_sixteen_buffers,
     a_kernel_writes_only_its_own_bytes_of_a_word,
@@ -333,4 +334,16 @@ fn timestamps_grow_with_the_work_between_them(client: &Client) -> Result<()> {
     assert!(times.is_sorted());
     assert!((50..600).step_by(100).all(|at| times[at + 1] > times[at]));
     Ok(())
+}
+
+fn a_built_kernel_that_does_not_fit_is_refused_when_it_is_compiled(client: &Client) {
+    let refused = client.compile("large", 1, |b| {
+        let (out, at) = (
+            b.buffer_mut("out", &gridlane::build::Type::U32),
+            b.built_in(&CUBE_POS),
+        );
+        let row = b.local("row", b.constant(1u32), 30_000);
+        b.store(b.index(out, at), b.load(b.index(row, at)));
+    });
+    assert_fails(refused, &["120000"]);
 }
