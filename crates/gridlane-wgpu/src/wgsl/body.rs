@@ -450,6 +450,26 @@ impl<'a, 'm> Body<'a, 'm> {
         }
     }
 
+    /// The number that a shader's compiler sees at once in a value, which `let` does not hide from it.
+    fn literal(&self, mut value: Value) -> Option<u64> {
+        loop {
+            match self.definitions.expr(value) {
+                Some(Expr::Builtin(gridlane_ir::Builtin::PlaneDim)) => {
+                    return Some(self.module.target.plane_dim.into());
+                }
+                Some(Expr::Cast(from) | Expr::Bitcast(from))
+                    if [from, value]
+                        .map(|it| self.kernel.ty(it))
+                        .iter()
+                        .all(|ty| ty.is_int()) =>
+                {
+                    value = from;
+                }
+                _ => return self.kernel.as_const(value),
+            }
+        }
+    }
+
     /// Loads need no guard, since wgpu keeps a stray one inside its array.
     fn access(&mut self, inst: &Inst) {
         let Some((memory, index, _)) = inst.op.access() else {
@@ -458,7 +478,7 @@ impl<'a, 'm> Body<'a, 'm> {
         let Some(array) = self.arrays[memory.index()].clone() else {
             return self.signal(inst);
         };
-        let index = match self.kernel.as_const(index) {
+        let index = match self.literal(index) {
             // WGSL refuses a constant index that is out of range, even behind a check.
             Some(bits) if array.len.is_some() && bits >= self.len(memory) => "0u".to_owned(),
             _ => self.value_as(index, Ty::U32),

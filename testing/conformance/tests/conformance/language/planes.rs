@@ -8,6 +8,7 @@ on_every_device!(
     reductions_and_scans_skip_inactive_units,
     votes_and_shuffles_skip_inactive_units,
     a_loop_thins_out_its_plane,
+    the_plane_width_can_index_a_short_array_behind_a_test,
 );
 
 /// Two cubes, each of which ends in a partial plane.
@@ -209,6 +210,32 @@ fn a_loop_thins_out_its_plane(client: &Client) -> Result<()> {
             .map(|other| rounds[other].min(rounds[unit]))
             .sum();
         assert_eq!(found, [met, plane.len() as u32], "unit {unit}");
+    }
+    Ok(())
+}
+
+#[kernel]
+fn by_width(out: &mut [u32], #[comptime] form: u32) {
+    let table = [out[0], out[0] + 1];
+    let at = match form {
+        0 => PLANE_DIM,
+        1 => PLANE_DIM as u32 as usize,
+        2 => PLANE_DIM as i64 as usize,
+        _ => PLANE_DIM * 2 - 1,
+    };
+    out[0] = if at < 2 { table[at] } else { 9 };
+}
+
+fn the_plane_width_can_index_a_short_array_behind_a_test(client: &Client) -> Result<()> {
+    let wanted = if client.properties().plane_dim == 1 {
+        6
+    } else {
+        9
+    };
+    for form in 0..4 {
+        let mut out = client.create(&[5])?;
+        by_width::launch(client, Grid::new(1, 1), &mut out, form)?;
+        assert_eq!(client.read(&out)?, [wanted], "form {form}");
     }
     Ok(())
 }
