@@ -101,10 +101,12 @@ impl Variants {
             self.outcome(self.find(device, risks, true)?)
                 .map(|it| it.prime())
         };
-        let risks = proof.risks(sizes);
         let is_real = units > 0 && sizes.buffers.iter().all(|&(_, bytes)| bytes > 0);
-        if is_real && (units >= LARGE_LAUNCH || !proof.likely().includes(&risks)) {
-            prime(&risks)?;
+        let own = is_real.then(|| proof.risks(sizes));
+        if let Some(risks) = &own
+            && (units >= LARGE_LAUNCH || !proof.likely().includes(risks))
+        {
+            prime(risks)?;
         }
         prime(proof.likely())?;
         prime(proof.general())?;

@@ -161,13 +161,14 @@ impl Printer<'_> {
 
     fn get(&mut self, cell: Cell) -> Reg {
         let (kind, address) = self.cells[cell.number as usize];
-        let mut load =
-            |ty| (self.text).define(ty, format_args!("load {}, {}", Ll(ty), Ll(address)));
+        let load = |this: &mut Self, ty| {
+            (this.text).define(ty, format_args!("load {}, {}", Ll(ty), Ll(address)))
+        };
         match kind {
-            CellKind::Value(ty) => load(ty),
+            CellKind::Value(ty) => load(self, ty),
             CellKind::Mask(lanes) => {
                 let ty = self.kept_mask(lanes);
-                let wide = (self.text).define(ty, format_args!("load {}, {}", Ll(ty), Ll(address)));
+                let wide = load(self, ty);
                 let wide = self.hide_origin(wide);
                 self.narrow(wide)
             }
