@@ -1,7 +1,7 @@
 //! From a kernel to LLVM text, and from there to machine code.
 
 use gridlane_ir::Kernel;
-use gridlane_lanes::Machine;
+use gridlane_lanes::{Machine, Prover};
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::process::room;
 use gridlane_runtime::{Error, Result, Settings};
@@ -84,10 +84,11 @@ pub(crate) struct Printed {
     pub(crate) text: String,
     pub(crate) scratch_bytes: u64,
     pub(crate) cycles_per_cube: Option<f64>,
+    pub(crate) prover: Option<Prover>,
 }
 
 pub(crate) fn lower(kernel: &Kernel, machine: &Machine, dialect: Dialect) -> Result<Printed> {
-    let module =
+    let (module, prover) =
         gridlane_lanes::lower(kernel, machine, room::has).map_err(|error| match error {
             gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
             gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),
@@ -96,5 +97,6 @@ pub(crate) fn lower(kernel: &Kernel, machine: &Machine, dialect: Dialect) -> Res
         text: print(&module, dialect)?,
         scratch_bytes: module.scratch_bytes,
         cycles_per_cube: module.cycles_per_cube,
+        prover,
     })
 }

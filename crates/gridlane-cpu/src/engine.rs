@@ -17,6 +17,7 @@ use crate::compiler::Compiler;
 use crate::llvm::Code;
 use crate::object::Linked;
 use crate::perf;
+use crate::proving::Proving;
 
 /// It lives in a core's own cache, which holds about this much.
 const MAX_SHARED_BYTES: u64 = 1 << 20;
@@ -48,7 +49,7 @@ impl Engine for Compiler {
         let Linked {
             code,
             object,
-            was_cached,
+            prover,
         } = self.link(kernel)?;
         if self.names_for_perf {
             perf::name(&kernel.name, &object.bytes, code.entry().addr());
@@ -61,7 +62,8 @@ impl Engine for Compiler {
             cost_per_cube: object
                 .cycles_per_cube
                 .map(|cycles| (cycles / CYCLES_A_NANOSECOND).ceil() as u64),
-            was_cached,
+            was_cached: prover.is_none(),
+            proving: Proving::new(prover),
         }))
     }
 }
@@ -73,10 +75,11 @@ struct CpuProgram {
     scratch_bytes: usize,
     cost_per_cube: Option<u64>,
     was_cached: bool,
+    proving: Proving,
 }
 
-// SAFETY: the code accesses memory only where the kernel does, after the same checks, and in the
-// scratch memory that the emitter counted. It stores only initialised values.
+// SAFETY: the code accesses memory only where the kernel does, after the same checks or a proof of
+// them, and in the scratch memory that the emitter counted. It stores only initialised values.
 unsafe impl Program for CpuProgram {
     fn scratch_bytes(&self) -> usize {
         self.scratch_bytes
@@ -101,6 +104,10 @@ unsafe impl Program for CpuProgram {
             .collect()
     }
 
+    fn prove(&self, call: &Call<'_>, nanos: u64) -> u32 {
+        (self.proving).unproved(&self.kernel, &self.compiler.machine, call, nanos)
+    }
+
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
         let mut context = Context {
             buffers: call.buffers.as_ptr().cast(),
@@ -110,6 +117,7 @@ unsafe impl Program for CpuProgram {
             formats: self.kernel.formats().as_ptr(),
             print,
             cube_count: call.cube_count.map(u64::from),
+            unproved: call.unproved,
             fault: FaultRecord::default(),
         };
         // SAFETY: the emitter gave the entry this signature and `self.code` keeps it mapped. The

@@ -9,6 +9,7 @@ mod engine;
 mod llvm;
 mod object;
 mod perf;
+mod proving;
 
 use gridlane_ir::Kernel;
 use gridlane_lanes::Machine;

@@ -1,7 +1,7 @@
 //! A kernel's machine code: from the cache on disk if it is there, and else from the compiler.
 
 use gridlane_ir::{Kernel, with_stack_for};
-use gridlane_lanes::{Machine, abi};
+use gridlane_lanes::{Machine, Prover, abi};
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::{Result, Settings};
 
@@ -55,23 +55,24 @@ impl Object {
 pub(crate) struct Linked {
     pub(crate) code: Code,
     pub(crate) object: Object,
-    pub(crate) was_cached: bool,
+    /// What the compiler found, unless the object came from the cache.
+    pub(crate) prover: Option<Option<Prover>>,
 }
 
 impl Compiler {
     /// Maps a kernel's code into this process.
     pub(crate) fn link(&self, kernel: &Kernel) -> Result<Linked> {
-        let link = |object: Object, was_cached| {
+        let link = |object: Object, prover| {
             let code = self.llvm.link(&object.bytes, abi::ENTRY);
             code.map(|code| Linked {
                 code,
                 object,
-                was_cached,
+                prover,
             })
         };
         let entry = with_stack_for(kernel.body.depth(), || self.cache.entry(kernel));
         let cached = entry.load().and_then(|bytes| Object::decode(&bytes));
-        if let Some(linked) = cached.and_then(|object| link(object, true).ok()) {
+        if let Some(linked) = cached.and_then(|object| link(object, None).ok()) {
             return Ok(linked);
         }
         let module = self.lower(kernel)?;
@@ -80,7 +81,8 @@ impl Compiler {
             scratch_bytes: module.scratch_bytes,
             cycles_per_cube: module.cycles_per_cube,
         };
-        let linked = link(object, false).map_err(|error| error.in_compiling(&kernel.name))?;
+        let linked =
+            link(object, Some(module.prover)).map_err(|error| error.in_compiling(&kernel.name))?;
         entry.store(&linked.object.encode());
         Ok(linked)
     }

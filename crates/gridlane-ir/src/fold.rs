@@ -14,7 +14,7 @@ pub(crate) fn fold(values: &mut ValueTable, expr: Expr, ty: Ty) -> Option<Value>
 
 /// The bits of `expr` if all its operands are known. Maths functions are left to the device, so
 /// that a call gives one result whether or not its argument is a constant.
-pub(crate) fn evaluate(
+pub fn evaluate(
     expr: Expr,
     ty: Ty,
     ty_of: impl Fn(Value) -> Ty,

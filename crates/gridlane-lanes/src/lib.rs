@@ -10,11 +10,13 @@ pub mod abi;
 mod emit;
 mod plan;
 mod prepare;
+mod remark;
 pub mod vector;
 
 use gridlane_ir::{Kernel, KernelError, with_stack_for};
 
-pub use plan::Machine;
+pub use plan::{Machine, Prover};
+pub use remark::{Choice, Remark};
 
 /// Changes with this crate's source. A cache of what it helped to make is keyed by it.
 pub const SOURCE_HASH: &str = env!("GRIDLANE_SOURCE_HASH");
@@ -28,7 +30,7 @@ pub enum Error {
     NoRoom(u64),
 }
 
-/// A kernel as vector code for one kind of processor. Before it takes much memory, it asks `has_room`.
+/// A kernel as vector code for one kind of processor, and its [`prover`]. Before it takes much memory, it asks `has_room`.
 ///
 /// # Errors
 /// If the kernel grows too large, or there is no room.
@@ -36,20 +38,45 @@ pub fn lower(
     kernel: &Kernel,
     machine: &Machine,
     has_room: fn(u64) -> bool,
-) -> Result<vector::Module, Error> {
+) -> Result<(vector::Module, Option<Prover>), Error> {
+    with_prepared(kernel, machine, has_room, |prepared| {
+        let prover = Prover::new(prepared, machine.plane_dim);
+        let module = emit::emit(prepared, machine, prover.as_ref(), has_room)?;
+        if cfg!(debug_assertions)
+            && let Err(message) = module.verify()
+        {
+            panic!("the vector IR of `{}` is malformed: {message}", kernel.name);
+        }
+        Ok((module, prover))
+    })
+}
+
+/// What tells the checks that each launch of a [lowered](lower) kernel needs, if it has any to skip.
+///
+/// # Errors
+/// As for `lower`.
+pub fn prover(
+    kernel: &Kernel,
+    machine: &Machine,
+    has_room: fn(u64) -> bool,
+) -> Result<Option<Prover>, Error> {
+    with_prepared(kernel, machine, has_room, |prepared| {
+        Ok(Prover::new(prepared, machine.plane_dim))
+    })
+}
+
+fn with_prepared<T: Send>(
+    kernel: &Kernel,
+    machine: &Machine,
+    has_room: fn(u64) -> bool,
+    work: impl FnOnce(&Kernel) -> Result<T, Error> + Send,
+) -> Result<T, Error> {
     // Straightening early exits adds some levels of its own.
     with_stack_for(kernel.body.depth() * 2, || {
         let bytes = prepare::room_to_prepare(kernel);
         if !has_room(bytes) {
             return Err(Error::NoRoom(bytes));
         }
-        let prepared = prepare::prepare(kernel, machine).map_err(Error::Kernel)?;
-        let module = emit::emit(&prepared, machine, has_room)?;
-        if cfg!(debug_assertions)
-            && let Err(message) = module.verify()
-        {
-            panic!("the vector IR of `{}` is malformed: {message}", kernel.name);
-        }
-        Ok(module)
+        work(&prepare::prepare(kernel, machine).map_err(Error::Kernel)?)
     })
 }

@@ -113,6 +113,17 @@ impl Range {
             {
                 return Self::exactly((op == CompareOp::Ne).into());
             }
+            // A clamp, whose operand may be negative.
+            Expr::Binary(Max, ..)
+                if ty.is_int()
+                    && let Some(floor) = [0, 1]
+                        .map(&operand)
+                        .into_iter()
+                        .find(|it| it.is_natural(ty))
+                    && !(operand(0).is_natural(ty) && operand(1).is_natural(ty)) =>
+            {
+                return Self::between(floor.lo, Interval::natural(ty).hi);
+            }
             Expr::Select(..) => {
                 return match operand(0).single() {
                     Some(0) => operand(2),

@@ -226,7 +226,10 @@ fn launch(
     let mut scratch = Guarded::new(&vec![rng.u8(..); program.scratch_bytes()], 64, &mut rng);
     let slices: Vec<_> = buffers.iter_mut().map(Guarded::slice).collect();
     let faulted = AtomicBool::new(false);
-    let call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);
+    let mut call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);
+    if rng.usize(..3) > 0 {
+        call.unproved = program.prove(&call, u64::MAX);
+    }
     let cubes = sample.cube_count.iter().product::<u32>().into();
     let cut = if program.splits() && rng.usize(..3) > 0 {
         rng.u64(..cubes)

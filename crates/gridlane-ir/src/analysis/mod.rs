@@ -8,6 +8,7 @@ mod partings;
 mod steering;
 mod uniformity;
 
+pub use crate::fold::evaluate;
 pub(crate) use definitions::comparison;
 pub use definitions::{Counter, Definitions, Implied};
 pub use flow::{Domain, Flow, Split};

@@ -182,6 +182,18 @@ impl Code {
     fn saturate(&mut self, from: Ty, to: Ty, a: Reg) -> Reg {
         let (signed, value_bits) = (to.is_signed(), to.bits() - u32::from(to.is_signed()));
         let end = 2f64.powi(value_bits as i32);
+        if to.bits() < 32 {
+            let [least, most] = [if signed { -end } else { 0.0 }, end - 1.0]
+                .map(|it| a.like(from.encode_float(it)));
+            let above = self.op(Binary::FGreater, least, a);
+            let mut within = self.op(Binary::FLesser, most, above);
+            if signed {
+                let nan = self.compare(Compare::Unordered, a, a);
+                within = self.select(nan, a.like(0), within);
+            }
+            let plain = self.convert(Convert::ToSigned, within, I32);
+            return self.resize(plain, Elem::of(to), signed);
+        }
         let plain = self.convert(
             if signed {
                 Convert::ToSigned

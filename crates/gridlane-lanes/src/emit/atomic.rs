@@ -4,7 +4,8 @@ use gridlane_ir::{AtomicOp, BinaryOp, Memory, PlaneOp, Reduction, Ty, Value};
 
 use super::Emitter;
 use super::values::Form;
-use crate::plan::{Place, Shape};
+use crate::Choice;
+use crate::plan::Place;
 use crate::vector::{Binary, Compare, Convert, Elem, Odds, Op, Reg};
 
 impl Emitter<'_> {
@@ -73,13 +74,16 @@ impl Emitter<'_> {
                 one(self, &[index, best])
             }
             // No two lanes share an element.
-            (AtomicOp::Update(how, value), Shape::Linear { stride: 1 | -1, .. }) if !contended => {
+            (AtomicOp::Update(how, value), shape)
+                if !contended && matches!(shape.exact_stride(), Some(1 | -1)) =>
+            {
                 let (old, value) = (self.load_register(memory, index, elem), self.lanes(value));
                 let new = self.code.binary(how, ty, old, value);
                 self.store_register(memory, index, new);
                 old
             }
             _ => {
+                self.remark(Choice::SerialAtomic);
                 let mut inputs = vec![self.index_lanes(memory, index)];
                 inputs.extend(operands.iter().map(|&operand| self.compact(operand)));
                 self.each_lane(&inputs, wanted.map(|_| elem), !contended, one)
@@ -94,6 +98,11 @@ impl Emitter<'_> {
             };
             self.bind(result, form, old);
         }
+    }
+
+    pub(super) fn address_of(&mut self, elem: Elem, start: Reg, index: Reg) -> Reg {
+        let index = self.code.resize(index, Elem::I64, false);
+        self.code.element(elem, start, index)
     }
 
     pub(super) fn bits_of(&mut self, value: Reg) -> Reg {

@@ -1,11 +1,12 @@
 //! Checks that fault.
 
-use gridlane_ir::{Expr, Site, Space, Value};
+use gridlane_ir::{Expr, Inst, Op, Site, Space, Ty, Value};
 
 use super::Emitter;
-use super::values::Form;
+use crate::Choice;
+use crate::plan::Home;
 use crate::vector::Elem::{I32, I64};
-use crate::vector::{Binary, Compare, Label, Odds, Reg, TRUE, int64};
+use crate::vector::{Binary, Compare, Label, Odds, Reg, int64};
 
 /// What a check reports if it fails.
 #[derive(Clone, Copy)]
@@ -15,7 +16,48 @@ struct Report<'a> {
     values: &'a [Value],
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
+    /// A run of checks, with the expressions that they need.
+    pub(super) fn checks(&mut self, insts: &[&'a Inst]) {
+        let prover = self.prover;
+        let bit = |inst: &Inst| match inst.op {
+            Op::CheckIndex { site, .. } | Op::Require { site, .. } => prover?.bit(site),
+            _ => None,
+        };
+        // Each part is one check, after its expressions.
+        let parts: Vec<_> = insts
+            .split_inclusive(|inst| inst.results.is_empty())
+            .collect();
+        let bits_of = |part: &[&Inst]| part.last().and_then(|&check| bit(check));
+        for parts in parts.chunk_by(|a, b| bits_of(a).is_some() == bits_of(b).is_some()) {
+            let write = |this: &mut Self| {
+                for inst in parts.iter().copied().flatten() {
+                    this.loc = Some(inst.loc);
+                    this.alone(inst);
+                }
+            };
+            let bits = parts.iter().filter_map(|part| bits_of(part));
+            let Some(bits) = bits.reduce(|all, bit| all | bit) else {
+                write(self);
+                continue;
+            };
+            self.remark(Choice::ProvedCheck);
+            // Later checks may need these expressions too.
+            let expressions = parts.iter().copied().flatten();
+            (expressions.filter(|inst| !inst.results.is_empty())).for_each(|inst| self.alone(inst));
+            let needed = self
+                .code
+                .op_const(Binary::And, self.frame.unproved, bits.into());
+            let is_proved = self.code.compare(Compare::Eq, needed, needed.like(0));
+            let loops = std::mem::take(&mut self.loops);
+            self.unless(is_proved, |this, next| {
+                write(this);
+                this.code.jump(next);
+            });
+            self.loops = loops;
+        }
+    }
+
     fn in_lane(&mut self, value: Value, lane: Reg) -> Reg {
         match self.compact(value) {
             scalar if scalar.ty.lanes == 0 => scalar,
@@ -123,6 +165,9 @@ impl Emitter<'_> {
         if !self.kernel.enforces(site) {
             return;
         }
+        if !self.loops.is_empty() {
+            self.remark(Choice::CheckInLoop);
+        }
         match self.window_test(index, len) {
             Some(served) => self.unless(served, |this, next| {
                 this.check_range(site, index, len);
@@ -142,15 +187,6 @@ impl Emitter<'_> {
         };
         let open = self.window_for(memory, index, element_bytes)?;
         Some(self.serves(open))
-    }
-
-    /// Whether `span` elements after `least` are all below `len`.
-    fn reaches(&mut self, least: Reg, span: Reg, len: Reg) -> Reg {
-        let limit = match span.bits() {
-            Some(0) => len,
-            _ => self.code.op(Binary::USubSaturating, len, span),
-        };
-        self.code.compare(Compare::ULt, least, limit)
     }
 
     /// A scalar test that all lanes are in range, for an index that may well not be a line.
@@ -174,17 +210,14 @@ impl Emitter<'_> {
             values: &[],
         };
         let mut quick = None;
-        if let Some(stride) = self
-            .facts
-            .shape(index)
-            .stride()
-            .filter(|_| self.is_uniform(len))
-        {
-            let (first, len_now, span) = (self.base(index), self.base(len), self.span(index));
-            let least = self.code.op_const(Binary::Add, first, span.min(0) as u64);
-            let inside = self.reaches(least, int64(span.unsigned_abs()), len_now);
-            let holds = self.get(index, Form::Holds);
-            if holds == TRUE && (stride == 0 || stride > 0 && self.mask.is_none()) {
+        if self.has_pattern(index) && self.is_uniform(len) {
+            let (first, len_now, (lo, hi)) = (self.base(index), self.base(len), self.reach(index));
+            let least = self.code.op_const(Binary::Add, first, lo as u64);
+            let inside = self.reaches(least, int64(lo.abs_diff(hi)), len_now);
+            let holds = self.holds(index);
+            if let Some(stride @ 0..) = self.facts.shape(index).exact_stride()
+                && (stride == 0 || self.mask.is_none())
+            {
                 return self.fault_unless(inside, report, stride as u64);
             }
             let on_line = self.code.op(Binary::And, holds, inside);
@@ -194,21 +227,32 @@ impl Emitter<'_> {
     }
 
     fn out_of_range(&mut self, index: Value, len: Value) -> Reg {
-        let lanes = self.lanes_off_line(index);
-        if !self.is_uniform(len) || self.facts.range(index).hi > u32::MAX.into() {
-            let len = self.lanes(len);
+        // A negative 32-bit index is beyond 2³¹ whether or not it is widened.
+        let signed = match self.facts.definition(index) {
+            _ if self.homes[index.index()] == Some(Home::Saved) => None,
+            Some(Expr::Cast(narrow)) if self.kernel.ty(narrow) == Ty::I32 => Some(narrow),
+            _ => None,
+        };
+        let most = signed.map_or(self.facts.most(index), |_| i32::MAX as u64);
+        let is_natural = self.facts.range(len).hi <= i64::MAX as u64;
+        if !self.is_uniform(len) || !is_natural || most > u32::MAX.into() {
+            let (lanes, len) = (self.lanes_off_line(index, I64), self.lanes(len));
             return self.code.compare(Compare::UGe, lanes, len);
         }
-        // Half as many registers. An empty memory has no last index, so it fails every lane.
-        let (len, narrow) = (self.base(len), self.code.resize(lanes, I32, false));
-        let last = self.code.op_const(Binary::Sub, len, 1);
-        let last = self.code.op(Binary::UMin, last, int64(u32::MAX.into()));
-        let last = self.code.resize(last, I32, false);
-        let (last, empty) = (
-            self.spread(last, 0),
-            self.code.compare(Compare::Eq, len, int64(0)),
+        // Half as many registers.
+        let (len, lanes) = (
+            self.base(len),
+            self.lanes_off_line(signed.unwrap_or(index), I32),
         );
-        let beyond = self.code.compare(Compare::UGt, narrow, last);
-        self.code.select(empty, beyond.like(1), beyond)
+        let end = (self.code).op_const(Binary::UMin, len, (most + 1).min(u32::MAX.into()));
+        let short = self.code.resize(end, I32, false);
+        let short = self.spread(short, 0);
+        let beyond = self.code.compare(Compare::UGe, lanes, short);
+        if most < u32::MAX.into() {
+            return beyond;
+        }
+        let is_whole = self.code.compare(Compare::Eq, end, len);
+        let is_whole = self.spread(is_whole, 0);
+        self.code.op(Binary::And, beyond, is_whole)
     }
 }

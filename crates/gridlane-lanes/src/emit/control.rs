@@ -4,7 +4,11 @@
 use gridlane_ir::{self as ir, Exit, Inst, Region, Value};
 
 use super::Emitter;
+use crate::Choice;
+use crate::plan::Place;
 use crate::vector::{Binary, Cell, CellKind, Elem, End, Label, Odds, Reg, TRUE};
+
+pub(super) type Regs = smallvec::SmallVec<[Reg; 4]>;
 
 /// The end of an open construct.
 pub(super) struct Merge<'a> {
@@ -103,19 +107,35 @@ impl<'a> Emitter<'a> {
         usual: impl FnOnce(&mut Self) -> Reg,
         rare: impl FnOnce(&mut Self) -> Reg,
     ) -> Reg {
+        let one = |reg| Regs::from_slice(&[reg]);
+        self.either_of(test, |this| one(usual(this)), |this| one(rare(this)))[0]
+    }
+
+    /// The same for several results. Those of `rare` are [fitted](crate::vector::Code::fit) to the types of the others.
+    pub(super) fn either_of(
+        &mut self,
+        test: Reg,
+        usual: impl FnOnce(&mut Self) -> Regs,
+        rare: impl FnOnce(&mut Self) -> Regs,
+    ) -> Regs {
         if test == TRUE {
             return usual(self);
         }
         let (otherwise, end) = (self.code.label(), self.code.label());
         self.code.proceed_if(test, otherwise, Odds::Likely);
-        let value = self.aside(usual);
-        let result = self.code.cell_from(value);
+        let values = self.aside(usual).into_iter();
+        let results: Vec<Cell> = values.map(|value| self.code.cell_from(value)).collect();
         self.code.jump(end);
         self.code.start(otherwise);
-        let value = self.aside(rare);
-        self.code.set(result, value);
+        for (value, &result) in self.aside(rare).into_iter().zip(&results) {
+            let value = self.code.fit(value, result.ty.elem);
+            self.code.set(result, value);
+        }
         self.code.fall_into(end);
-        self.code.get(result)
+        results
+            .into_iter()
+            .map(|result| self.code.get(result))
+            .collect()
     }
 
     /// Goes to where lanes are waiting, because none is active here.
@@ -307,11 +327,15 @@ impl<'a> Emitter<'a> {
                 self.arm(region, label, self.mask, true, end);
             }
         } else {
+            let idles = arms.map(|arm| self.facts.branches_on_data(inst) && self.idles(arm));
             self.aside(|this| {
-                if this.mask.is_none() && this.facts.contents[label].contiguous {
+                if this.mask.is_none()
+                    && this.facts.contents[label].contiguous
+                    && idles != [true; 2]
+                {
                     this.unmasked_arms(label, cond, arms, end);
                 }
-                this.masked_arms(label, cond, arms);
+                this.masked_arms(label, cond, arms, idles);
             });
             self.code.jump(end);
         }
@@ -361,17 +385,38 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn masked_arms(&mut self, label: ir::Label, cond: Value, arms: [&'a Region; 2]) {
+    /// Whether to run an arm without asking if any lane takes it. Its stores must be cheap.
+    fn idles(&self, arm: &Region) -> bool {
+        let is_cheap = |inst: &Inst| match inst.op {
+            ir::Op::Store { memory, .. } if self.places[memory.index()] == Place::Buffer => {
+                self.machine.mask_registers || self.owned.contains_key(&memory)
+            }
+            _ => true,
+        };
+        self.plane.width > 1 && self.facts.can_idle(arm) && arm.insts.iter().all(is_cheap)
+    }
+
+    fn masked_arms(
+        &mut self,
+        label: ir::Label,
+        cond: Value,
+        arms: [&'a Region; 2],
+        idles: [bool; 2],
+    ) {
         let cond = self.lanes(cond);
         for (nth, region) in arms.into_iter().enumerate() {
             let taking = if nth == 0 { cond } else { self.code.not(cond) };
             let (mask, next) = (self.among_active(taking), self.code.label());
-            if !region.insts.is_empty() || !region.exit.yields() {
+            if idles[nth] && !region.insts.is_empty() {
+                self.remark(Choice::IdleArm);
+            } else if !region.insts.is_empty() || !region.exit.yields() {
                 let any = self.code.any(mask);
                 self.code.proceed_if(any, next, Odds::Even);
             }
             self.resumes.push(next);
+            self.may_idle = idles[nth];
             self.arm(region, label, Some(mask), nth == 0, next);
+            self.may_idle = false;
             self.resumes.pop();
             self.code.start(next);
         }

@@ -191,10 +191,12 @@ impl<'a> Emitter<'a> {
                         this.bind(param, Form::Base, register);
                     }
                 }
+                this.loops.push(params);
                 this.block(&blocks[0], |this, values| {
                     this.fill(&cells, values);
                     this.next_round(label, head);
                 });
+                this.loops.pop();
             }),
             _ => self.block(&blocks[0], finish),
         }

@@ -15,7 +15,9 @@ use crate::vector::{
 const POINTER: Type = Elem::Ptr.scalar();
 /// Bytes before and after a shared array, so that a whole plane can be read and written back
 /// even if only one of its lanes is in range.
-const MARGIN: u64 = 512;
+pub(super) const MARGIN: u64 = 512;
+/// Elements after other arrays, so that the last can be read as part of a word.
+const PADDING: u32 = 3;
 /// What the scratch memory, and each thing in it, starts on a multiple of.
 const SCRATCH_ALIGN: u32 = 64;
 
@@ -28,6 +30,7 @@ pub(super) struct Frame {
     pub(super) memories: Vec<Reg>,
     /// The address and bytes of each memory that is a buffer.
     pub(super) buffers: Vec<[Reg; 2]>,
+    pub(super) unproved: Reg,
     pub(super) faulted: Reg,
     pub(super) formats: Reg,
     pub(super) print: Reg,
@@ -138,7 +141,8 @@ impl Frame {
                     let planes = if each_plane { facts.layout.planes() } else { 1 };
                     entry.array(
                         body,
-                        bytes(ty, len) * u64::from(facts.layout.width * planes),
+                        bytes(ty, len) * u64::from(facts.layout.width * planes)
+                            + bytes(ty, PADDING),
                         0,
                     )
                 }
@@ -146,7 +150,7 @@ impl Frame {
                     let name = Name::Table(tables.len() as u32);
                     tables.push(Table {
                         elem: Elem::of(ty).in_memory(),
-                        contents: info.contents.clone(),
+                        contents: [&info.contents[..], &[0; PADDING as usize]].concat(),
                     });
                     Reg { ty: POINTER, name }
                 }
@@ -161,6 +165,7 @@ impl Frame {
                     I64.scalar(),
                 )
             }),
+            unproved: entry.field(body, offset_of!(Context, unproved), Elem::I32.scalar()),
             faulted: entry.field(body, offset_of!(Context, faulted), POINTER),
             formats: entry.field(body, offset_of!(Context, formats), POINTER),
             print: entry.field(body, offset_of!(Context, print), POINTER),

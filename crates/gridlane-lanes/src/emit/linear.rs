@@ -1,11 +1,10 @@
-//! Scalar tests that speak for every lane of a linear value.
+//! Scalar tests that speak for every lane of a value that has a pattern.
 
-use gridlane_ir::{BinaryOp, CompareOp, Expr, Ty, UnaryOp, Value};
+use gridlane_ir::{BinaryOp, CompareOp, Expr, UnaryOp, Value};
 
 use super::Emitter;
-use super::values::Form;
-use crate::plan::{cannot_wrap, low_bits};
-use crate::vector::{Binary, Compare, Reg, TRUE};
+use crate::plan::{Test, cannot_wrap};
+use crate::vector::{Binary, Compare, FALSE, Reg, TRUE};
 
 /// The least and greatest lanes of a value, which are right if `valid`.
 struct Extent {
@@ -15,20 +14,10 @@ struct Extent {
 }
 
 impl Emitter<'_> {
-    /// The last lane less the first.
-    pub(super) fn span(&self, value: Value) -> i64 {
-        self.facts.shape(value).stride().unwrap_or(0) * i64::from(self.plane.width - 1)
-    }
-
     fn extent(&mut self, value: Value) -> Extent {
-        let (ty, span) = (self.kernel.ty(value), self.span(value));
-        let (first, mut valid) = (self.base(value), self.get(value, Form::Holds));
-        let last = self.code.op_const(Binary::Add, first, span as u64);
-        let (least, most) = if span < 0 {
-            (last, first)
-        } else {
-            (first, last)
-        };
+        let (ty, (lo, hi)) = (self.kernel.ty(value), self.reach(value));
+        let (base, mut valid) = (self.base(value), self.holds(value));
+        let [least, most] = [lo, hi].map(|end| self.code.op_const(Binary::Add, base, end as u64));
         // The range speaks for the lanes that have units, which are all that matter; but the
         // ends of a partial plane may be among those that have none.
         let whole = self
@@ -36,15 +25,18 @@ impl Emitter<'_> {
             .layout
             .row_len
             .is_multiple_of(self.facts.layout.width);
-        let stride = self.facts.shape(value).stride().unwrap_or(0);
-        if span != 0 && !(whole && cannot_wrap(self.facts.range(value), ty, stride)) {
+        let stride = self.facts.shape(value).stride();
+        let step = stride.map_or(lo.abs_diff(hi), i64::unsigned_abs);
+        let is_sure =
+            whole && !self.is_bounded(value) && cannot_wrap(self.facts.range(value), ty, step);
+        if lo != hi && !is_sure {
             let in_order = self.code.comparison(CompareOp::Le, ty, least, most);
             valid = self.code.op(Binary::And, valid, in_order);
         }
         Extent { least, most, valid }
     }
 
-    fn all_of(&mut self, tests: impl IntoIterator<Item = Reg>) -> Reg {
+    pub(super) fn all_of(&mut self, tests: impl IntoIterator<Item = Reg>) -> Reg {
         tests
             .into_iter()
             .fold(TRUE, |all, test| self.code.op(Binary::And, all, test))
@@ -90,30 +82,51 @@ impl Emitter<'_> {
         }
     }
 
-    /// Whether a likely value is linear in this plane.
-    pub(super) fn linearity(&mut self, expr: Expr, ty: Ty) -> Reg {
-        let mut tests: Vec<Reg> = expr.operands().map(|v| self.get(v, Form::Holds)).collect();
-        if self.facts.assumes(expr, ty) {
-            tests.push(match expr {
-                Expr::Binary(op, a, b) if self.facts.shape(a).stride() == Some(0) => {
-                    self.keeps_line(op, ty, b, a)
-                }
-                Expr::Binary(op, a, b) => self.keeps_line(op, ty, a, b),
-                Expr::Cast(a) => self.extent(a).valid,
-                _ => unreachable!("nothing else is likely"),
-            });
-        }
+    /// Whether a likely value has its pattern in this plane.
+    pub(super) fn follows_pattern(&mut self, value: Value, expr: Expr) -> Reg {
+        let mut tests: Vec<Reg> = expr.operands().map(|it| self.holds(it)).collect();
+        tests.extend(
+            self.facts
+                .shapes
+                .tests(value)
+                .iter()
+                .map(|&it| self.test(it)),
+        );
         self.all_of(tests)
     }
 
-    /// Whether `line op other` has the stride that the shape analysis gave it.
-    fn keeps_line(&mut self, op: BinaryOp, ty: Ty, line: Value, other: Value) -> Reg {
-        let (first, operand) = (self.base(line), self.base(other));
-        let span = first.like(self.span(line) as u64);
+    fn test(&mut self, test: Test) -> Reg {
+        match test {
+            Test::InOrder(value) => self.extent(value).valid,
+            Test::Natural(value) => {
+                let Extent { least, valid, .. } = self.extent(value);
+                let ty = self.kernel.ty(value);
+                let natural = self
+                    .code
+                    .comparison(CompareOp::Ge, ty, least, least.like(0));
+                self.all_of([valid, natural])
+            }
+            Test::Bits { of, mask, bits } => {
+                let base = self.base(of);
+                let found = self.code.op_const(Binary::And, base, mask);
+                self.code.compare(Compare::Eq, found, found.like(bits))
+            }
+            Test::AtMost(a, b) => self.below(CompareOp::Le, a, b),
+            Test::OneBlock(op, line, other) => self.is_in_one_block(op, line, other),
+            Test::Agreed(cond, truth) => {
+                let truths = [true, false].into_iter().filter(|&it| truth != Some(!it));
+                truths.fold(FALSE, |any, truth| {
+                    let agreed = self.surely(cond, truth).unwrap_or(FALSE);
+                    self.code.op(Binary::Or, any, agreed)
+                })
+            }
+        }
+    }
+
+    fn is_in_one_block(&mut self, op: BinaryOp, line: Value, other: Value) -> Reg {
+        let (ty, first, operand) = (self.kernel.ty(line), self.base(line), self.base(other));
+        let span = first.like(self.reach(line).1 as u64);
         match op {
-            BinaryOp::Mul => self.code.compare(Compare::Eq, operand, operand.like(1)),
-            BinaryOp::Min => self.below(CompareOp::Le, line, other),
-            BinaryOp::Max => self.below(CompareOp::Le, other, line),
             BinaryOp::Shr => {
                 let Extent { least, most, valid } = self.extent(line);
                 let [low, high] = [least, most].map(|end| self.code.binary(op, ty, end, operand));
@@ -133,19 +146,13 @@ impl Emitter<'_> {
                 let fits = self.code.compare(Compare::ULt, rest, room);
                 self.all_of([valid, natural, long, fits])
             }
-            BinaryOp::And => {
+            _ => {
                 // No carry may leave the run of ones at the mask's low end.
                 let next = self.code.op_const(Binary::Add, operand, 1);
                 let (others, unset) = (self.code.not(next), self.code.not(first));
                 let run = self.code.op(Binary::And, operand, others);
                 let room = self.code.op(Binary::And, run, unset);
                 self.code.compare(Compare::ULe, span, room)
-            }
-            _ => {
-                let touched =
-                    self.code
-                        .op_const(Binary::And, operand, low_bits(self.span(line) as u64));
-                self.code.compare(Compare::Eq, touched, touched.like(0))
             }
         }
     }

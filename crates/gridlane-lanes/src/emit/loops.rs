@@ -38,6 +38,7 @@ impl<'a> Emitter<'a> {
         let apart = self.facts.shapes.is_left_apart(label);
         self.open(inst, label, apart);
         self.open_windows(label);
+        self.loops.push(params);
         let cell = |(&param, &init): (&Value, &Value)| {
             let first = self.get(init, self.form_of(param));
             self.code.cell_from(first)
@@ -66,6 +67,7 @@ impl<'a> Emitter<'a> {
             this.begin_round(masked);
             this.finish_round(masked, &body.insts);
         });
+        self.loops.pop();
         self.close_windows(label);
         self.close();
     }

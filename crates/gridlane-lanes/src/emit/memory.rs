@@ -1,116 +1,17 @@
-//! Loads and stores: one scalar, one vector or a gather, by the shape of the index.
+//! Loads and stores. Those of one line are written here, and the others where their [`Address`] leads.
 
-use gridlane_ir::{Memory, Value};
+use gridlane_ir::{Inst, Memory, Op as IrOp, Value};
+use smallvec::smallvec;
 
 use super::Emitter;
-use super::scattered::Indexed;
+use super::address::Address;
+use super::control::Regs;
 use super::values::Form;
-use crate::plan::Place;
-use crate::vector::Elem::{I32, I64};
-use crate::vector::{Binary, Elem, FALSE, Op, Reg, Type, Unary, int64};
+use crate::Choice;
+use crate::plan::{Group, MOST_WIDENED, Place, Record, Span};
+use crate::vector::{Binary, Compare, Convert, Elem, FALSE, Op, Reg, TRUE, Type, Unary, int64};
 
-/// The widest stride at which loading everything and dropping most of it beats a gather.
-const WIDEST_SHUFFLED: i64 = 4;
-
-/// Where the lanes of an access go.
-#[derive(Clone, Copy)]
-enum Address {
-    /// Lane 0's address, and the elements from one lane to the next.
-    Line(Reg, i64),
-    /// The same, with a stride that is known only at run time.
-    Slope(Reg, Reg),
-    /// A line's address, and the bits by which each lane's place in it differs from its number.
-    Crossed(Reg, Reg),
-    Scattered(Indexed),
-}
-
-impl Emitter<'_> {
-    /// Whether only this thread can see the memory, and it has room for a whole plane around any
-    /// element. Blending there is faster than masked instructions, unless masks have registers.
-    fn blends(&self, memory: Memory) -> bool {
-        let private = !matches!(self.places[memory.index()], Place::Buffer | Place::Table);
-        private && !self.machine.mask_registers
-    }
-
-    /// The lanes of an index, in 32 bits if that is enough for those that are in range.
-    pub(super) fn index_lanes(&mut self, memory: Memory, index: Value) -> Reg {
-        let lanes = self.lanes_off_line(index);
-        let small = self.places[memory.index()] != Place::Buffer
-            || self.facts.range(index).hi <= u32::MAX.into();
-        self.code
-            .resize(lanes, if small { I32 } else { I64 }, false)
-    }
-
-    /// Writes `access` for each way that the lanes may lie, and merges what it gives.
-    fn addressed(
-        &mut self,
-        memory: Memory,
-        index: Value,
-        elem: Elem,
-        access: impl Fn(&mut Self, Address) -> Reg,
-    ) -> Reg {
-        let (mut start, width) = (self.frame.memories[memory.index()], self.facts.layout.width);
-        let mut stride = self.facts.shape(index).stride();
-        let mut scale = 1;
-        if let Place::Local {
-            len, each_plane, ..
-        } = self.places[memory.index()]
-        {
-            let plane = if each_plane {
-                self.plane.index
-            } else {
-                int64(0)
-            };
-            let before = self
-                .code
-                .op_const(Binary::Mul, plane, u64::from(len) * u64::from(width));
-            start = self.code.element(elem, start, before);
-            (stride, scale) = (
-                stride.filter(|&stride| stride == 0).map(|_| 1),
-                width.into(),
-            );
-        }
-        let own = matches!(self.places[memory.index()], Place::Local { .. });
-        let rare = stride.is_some() && !self.facts.is_scaled(index);
-        let scattered = |this: &mut Self| {
-            if !own && let Some(slope) = this.slope(index) {
-                let first = this.base(index);
-                let first = this.code.element(elem, start, first);
-                return access(this, Address::Slope(first, slope));
-            }
-            if !own && let Some(bits) = this.crossing(index) {
-                let first = this.base(index);
-                let least = this.code.op(Binary::Sub, first, bits);
-                let least = this.code.element(elem, start, least);
-                return access(this, Address::Crossed(least, bits));
-            }
-            let lanes = this.index_lanes(memory, index);
-            let mut lanes = this.code.op_const(Binary::Mul, lanes, scale);
-            if own {
-                lanes = this.code.op(Binary::Add, lanes, lanes.ty.ramp(1));
-            }
-            access(
-                this,
-                Address::Scattered(Indexed {
-                    start,
-                    indices: lanes,
-                    rare,
-                }),
-            )
-        };
-        let Some(stride) = stride else {
-            return scattered(self);
-        };
-        let line = |this: &mut Self| {
-            let base = this.base(index);
-            let first = this.code.op_const(Binary::Mul, base, scale);
-            let address = this.code.element(elem, start, first);
-            access(this, Address::Line(address, stride))
-        };
-        let holds = self.get(index, Form::Holds);
-        self.either(holds, line, scattered)
-    }
-
+impl<'a> Emitter<'a> {
     fn reverse(&mut self, lanes: Reg) -> Reg {
         self.code.shuffle(lanes, lanes, (0..lanes.ty.lanes).rev())
     }
@@ -120,25 +21,35 @@ impl Emitter<'_> {
         if stride == 1 {
             return (first, self.mask);
         }
-        let lowest =
-            self.code
-                .element(elem, first, int64((1 - i64::from(self.plane.width)) as u64));
+        let before = int64((1 - i64::from(self.plane.width)) as u64);
+        let lowest = self.code.element(elem, first, before);
         (lowest, self.mask.map(|mask| self.reverse(mask)))
     }
 
     pub(super) fn load(&mut self, result: Value, memory: Memory, index: Value) {
-        let (ty, form) = (self.kernel.ty(result), self.form_of(result));
-        let stored = Elem::of(ty)
-            .in_memory()
-            .times(self.type_of(result, form).lanes);
-        let open = self.window_for(memory, index, ty.bytes());
-        let mut value = self.addressed(memory, index, stored.elem, |this, address| {
-            let direct = |this: &mut Self| this.read(memory, stored, address);
-            match (open, address) {
-                (None, _) | (_, Address::Line(_, -1..=1)) => direct(this),
-                (Some(open), _) => this.read_through(open, stored, direct),
-            }
+        let stored = self.stored_type(result, self.form_of(result));
+        let record = Record::single(index, stored.elem.bytes(), false);
+        let open = self.window_for(memory, index, record.unit);
+        let loaded = self.addressed(memory, &record, |this, address| {
+            let is_line = matches!(address, Address::Line(..));
+            let direct = |this: &mut Self| this.read(memory, &record, &[stored], address)[0];
+            smallvec![match open.filter(|_| !is_line) {
+                Some(open) => this.read_through(open, stored, direct),
+                None => direct(this),
+            }]
         });
+        self.bind_loaded(result, memory, loaded[0]);
+    }
+
+    fn stored_type(&self, value: Value, form: Form) -> Type {
+        let ty = self.type_of(value, form);
+        ty.elem.in_memory().times(ty.lanes)
+    }
+
+    /// `loaded` may be wider than the result, with anything in its other bits.
+    fn bind_loaded(&mut self, result: Value, memory: Memory, loaded: Reg) {
+        let (ty, form) = (self.kernel.ty(result), self.form_of(result));
+        let mut value = self.code.fit(loaded, Elem::of(ty).in_memory());
         if ty.is_int()
             && self.places[memory.index()] == Place::Buffer
             && self.kernel[memory].access.writes
@@ -150,63 +61,155 @@ impl Emitter<'_> {
         self.bind(result, form, value);
     }
 
-    fn read(&mut self, memory: Memory, ty: Type, address: Address) -> Reg {
-        match address {
-            Address::Line(first, _) if ty.lanes == 0 => self.code.load(ty, first),
-            Address::Line(first, 0) => {
-                let one = self.code.load(ty.elem.scalar(), first);
-                self.spread(one, 0)
-            }
-            Address::Line(first, stride @ (1 | -1)) => {
-                let lanes = match self.ascending(ty.elem, first, stride) {
-                    (address, Some(mask)) if !self.blends(memory) => {
-                        let is_constant = !self.kernel[memory].access.writes;
-                        self.code.define(
-                            ty,
-                            Op::MaskedLoad {
-                                address,
-                                mask,
-                                is_constant,
-                            },
-                        )
-                    }
-                    (lowest, _) => self.code.load(ty, lowest),
+    /// The accesses of a group: together, unless its memory is too long for that to be right.
+    pub(super) fn group(&mut self, group: &Group<'a>) {
+        let (memory, record) = (group.memory, &group.record);
+        let mut is_short = TRUE;
+        if group.is_widened {
+            let len = self.length(memory, 1);
+            is_short = (self.code).compare(Compare::ULt, len, int64((1 << 32) - 4 * MOST_WIDENED));
+        }
+        if record.is_store {
+            let together = |this: &mut Self| {
+                let stored = |member: &&Inst| {
+                    let lanes = this.lanes(member.op.operands()[1]);
+                    this.stored(lanes)
                 };
-                if stride == 1 {
-                    lanes
-                } else {
-                    self.reverse(lanes)
-                }
-            }
-            Address::Line(first, stride @ 2..=WIDEST_SHUFFLED)
-                if self.mask.is_none() && ty.lanes > 1 =>
-            {
-                // Two halves that meet in the middle, so that nothing past the last lane is read.
-                let (half, stride) = (ty.lanes / 2, stride as u32);
-                let second =
-                    self.code
-                        .element(ty.elem, first, int64(((half - 1) * stride + 1).into()));
-                let [low, high] =
-                    [first, second].map(|at| self.code.load(ty.elem.times(half * stride), at));
-                let pick = |lane: u32| lane * stride + if lane < half { 0 } else { stride - 1 };
-                self.code.shuffle(low, high, (0..ty.lanes).map(pick))
-            }
+                let values: Regs = group.members.iter().map(stored).collect();
+                this.write_record(memory, record, &values);
+                FALSE
+            };
+            let apart = |this: &mut Self| {
+                group
+                    .members
+                    .iter()
+                    .for_each(|member| this.rare_store(member));
+                FALSE
+            };
+            self.either(is_short, together, apart);
+            return;
+        }
+        let results = || group.members.iter().map(|member| member.results[0]);
+        let types: Vec<Type> = results()
+            .map(|it| self.stored_type(it, Form::Lanes))
+            .collect();
+        let together = |this: &mut Self| {
+            this.addressed(memory, record, |this, at| {
+                this.read(memory, record, &types, at)
+            })
+        };
+        let apart = |this: &mut Self| {
+            let members = group.members.iter().zip(&types);
+            members
+                .map(|(member, &ty)| this.rare_load(member, ty))
+                .collect()
+        };
+        let loaded = self.either_of(is_short, together, apart);
+        for (result, loaded) in results().zip(loaded) {
+            self.bind_loaded(result, memory, loaded);
+        }
+    }
+
+    fn rare_load(&mut self, inst: &Inst, ty: Type) -> Reg {
+        let IrOp::Load { memory, index } = inst.op else {
+            unreachable!("a group has loads or stores")
+        };
+        let (start, indices) = (
+            self.frame.memories[memory.index()],
+            self.lanes_off_line(index, Elem::I64),
+        );
+        self.each_lane(&[indices], Some(ty.elem), false, |this, index| {
+            let address = this.code.element(ty.elem, start, index[0]);
+            this.code.load(ty.elem.scalar(), address)
+        })
+    }
+
+    fn rare_store(&mut self, inst: &Inst) {
+        let IrOp::Store {
+            memory,
+            index,
+            value,
+        } = inst.op
+        else {
+            unreachable!("a group has loads or stores")
+        };
+        let (start, indices) = (
+            self.frame.memories[memory.index()],
+            self.lanes_off_line(index, Elem::I64),
+        );
+        let values = self.lanes(value);
+        self.each_lane(&[indices, values], None, false, |this, lane| {
+            let address = this.code.element(values.ty.elem, start, lane[0]);
+            this.code.store(lane[1], address);
+            FALSE
+        });
+    }
+
+    /// A register for each field, with the field in its low bits.
+    fn read(&mut self, memory: Memory, record: &Record, types: &[Type], at: Address) -> Regs {
+        let ty = types[0];
+        let words = match at {
             Address::Line(first, stride) => {
-                self.read(memory, ty, Address::Slope(first, int64(stride as u64)))
+                return smallvec![self.read_line(memory, ty, first, stride)];
             }
-            Address::Slope(first, slope) if self.spend_on_lanes() => {
-                self.load_each(ty, |this, lane| this.step(ty.elem, first, slope, lane))
+            Address::Crossed(least, bits) => {
+                return self.aside(|this| {
+                    this.cross_mask(bits);
+                    this.mask = this.mask.filter(|_| !this.has_margin(memory, record));
+                    let line = this.read_line(memory, ty, least, 1);
+                    smallvec![this.code.butterfly(line, bits)]
+                });
             }
-            Address::Slope(first, slope) => {
-                let indexed = self.along(first, slope);
-                self.gather(memory, ty, indexed)
+            Address::Near(first, offsets, bounds) => {
+                return smallvec![self.read_near(ty.elem, first, offsets, &bounds)];
             }
-            Address::Crossed(least, bits) => self.aside(|this| {
-                this.cross_mask(bits);
-                let line = this.read(memory, ty, Address::Line(least, 1));
-                this.code.butterfly(line, bits)
-            }),
-            Address::Scattered(indexed) => self.gather(memory, ty, indexed),
+            Address::Known(first, offsets) => match record.shuffled(self.machine, &offsets) {
+                Some(spans) => self.read_shuffled(first, &offsets, &spans),
+                None => {
+                    let at = self.listed(first, &offsets);
+                    self.read_scattered(memory, record, at)
+                }
+            },
+            Address::Scattered(at) => self.read_scattered(memory, record, at),
+        };
+        let field = |(&field, ty): (_, &Type)| {
+            let holder = words.iter().find(|(span, _)| span.covers(field));
+            let (span, word) = *holder.expect("the words cover the fields");
+            let bits = u64::from(field.start.abs_diff(span.start)) * 8;
+            let word = self.code.op_const(Binary::UShr, word, bits);
+            if ty.elem.is_float() {
+                self.code.fit(word, ty.elem)
+            } else {
+                word
+            }
+        };
+        record.fields.iter().zip(types).map(field).collect()
+    }
+
+    fn read_line(&mut self, memory: Memory, ty: Type, first: Reg, stride: i64) -> Reg {
+        if ty.lanes == 0 {
+            return self.code.load(ty, first);
+        } else if stride == 0 {
+            let one = self.code.load(ty.elem.scalar(), first);
+            return self.spread(one, 0);
+        }
+        let is_local = matches!(self.places[memory.index()], Place::Local { .. });
+        let lanes = match self.ascending(ty.elem, first, stride) {
+            (address, Some(mask)) if !is_local => {
+                let is_constant = !self.kernel[memory].access.writes;
+                let load = Op::MaskedLoad {
+                    address,
+                    mask,
+                    is_constant,
+                };
+                self.code.define(ty, load)
+            }
+            (lowest, _) => self.code.load(ty, lowest),
+        };
+        if stride == 1 {
+            lanes
+        } else {
+            self.reverse(lanes)
         }
     }
 
@@ -220,101 +223,130 @@ impl Emitter<'_> {
         self.store_register(memory, index, value);
     }
 
-    /// Stores each lane's `values` side by side, starting at its `lowest` index.
-    pub(super) fn store_interleaved(&mut self, memory: Memory, lowest: Value, values: &[Value]) {
-        let (width, count) = (self.plane.width, values.len() as u32);
-        let mut parts: Vec<Reg> = values.iter().map(|&value| self.lanes(value)).collect();
-        parts.resize(values.len().next_power_of_two(), parts[0]);
-        while parts.len() > 1 {
-            let join = |pair: &[Reg]| self.code.shuffle(pair[0], pair[1], 0..2 * pair[0].ty.lanes);
-            parts = parts.chunks(2).map(join).collect();
-        }
-        let picks = (0..width * count).map(|at| at % count * width + at / count);
-        let interleaved = self.code.shuffle(parts[0], parts[0], picks);
-        let (interleaved, lowest) = (self.stored(interleaved), self.base(lowest));
-        let first = self.code.element(
-            interleaved.ty.elem,
-            self.frame.memories[memory.index()],
-            lowest,
-        );
-        self.aside(|this| {
-            let each = (0..width * count).map(|at| at / count);
-            this.mask = this.mask.map(|mask| this.code.shuffle(mask, mask, each));
-            this.write(interleaved, Address::Line(first, 1), false);
-        });
-    }
-
     /// `value` may be a scalar only if the lanes share one address.
     pub(super) fn store_register(&mut self, memory: Memory, index: Value, value: Reg) {
-        let (value, blends) = (self.stored(value), self.blends(memory));
-        self.addressed(memory, index, value.ty.elem, |this, address| {
-            this.write(value, address, blends);
-            FALSE
+        let value = self.stored(value);
+        let record = Record::single(index, value.ty.elem.bytes(), true);
+        self.write_record(memory, &record, &[value]);
+    }
+
+    fn write_record(&mut self, memory: Memory, record: &Record, values: &[Reg]) {
+        self.addressed(memory, record, |this, at| {
+            match at {
+                Address::Line(first, stride) => {
+                    this.write_line(memory, record, values[0], first, stride);
+                }
+                Address::Crossed(least, bits) => this.aside(|this| {
+                    this.cross_mask(bits);
+                    let line = this.code.butterfly(values[0], bits);
+                    let blends = this.blends(memory, record);
+                    this.write_under(this.mask, line, least, blends);
+                }),
+                Address::Known(first, offsets) => {
+                    let blends = this.blends(memory, record);
+                    if !this.write_shuffled(record, values, first, &offsets, blends) {
+                        let at = this.listed(first, &offsets);
+                        this.write_scattered(record, values, at);
+                    }
+                }
+                Address::Scattered(at) => this.write_scattered(record, values, at),
+                Address::Near(..) => unreachable!("only loads pick their lanes"),
+            }
+            Regs::new()
         });
     }
 
-    fn write(&mut self, value: Reg, address: Address, blends: bool) {
-        let ty = value.ty;
-        match address {
-            Address::Line(first, _) if ty.lanes == 0 => self.code.store(value, first),
-            Address::Line(first, 0) => {
-                let bits = self.code.mask_bits(self.active());
-                let zeros = self.code.apply(Unary::LeadingZeros, bits);
-                let lane = self.code.op(Binary::Sub, int64(63), zeros);
-                let last = self.code.extract(value, lane);
-                self.code.store(last, first);
+    /// Whether to store a whole plane and leave the inactive lanes as they were, which is faster than
+    /// a masked store unless masks have registers.
+    fn blends(&self, memory: Memory, record: &Record) -> bool {
+        !self.machine.mask_registers && self.has_margin(memory, record)
+    }
+
+    fn write_line(&mut self, memory: Memory, record: &Record, value: Reg, first: Reg, stride: i64) {
+        if value.ty.lanes == 0 {
+            return self.code.store(value, first);
+        } else if stride == 0 {
+            let last = self.last_lane(self.active());
+            let last = self.code.extract(value, last);
+            return self.code.store(last, first);
+        }
+        let value = if stride == 1 {
+            value
+        } else {
+            self.reverse(value)
+        };
+        let (address, mask) = self.ascending(value.ty.elem, first, stride);
+        let blends = self.blends(memory, record);
+        let is_private = self.places[memory.index()] != Place::Buffer;
+        let is_owned = match mask {
+            Some(_) if blends || self.machine.mask_registers => None,
+            Some(_) if is_private => Some(TRUE),
+            Some(_) => self.owned.get(&memory).copied(),
+            None => None,
+        };
+        if mask.is_some() && !is_private {
+            self.remark(is_owned.map_or(Choice::MaskedStore, |_| Choice::BlendedStore));
+        }
+        let Some(is_owned) = is_owned else {
+            return self.write_under(mask, value, address, blends);
+        };
+        let inside = self.is_inside(memory, record, self.reach(record.index));
+        let may_blend = self.code.op(Binary::And, is_owned, inside);
+        let write = |blends| {
+            move |this: &mut Self| {
+                this.write_under(mask, value, address, blends);
+                FALSE
             }
-            Address::Line(first, stride @ (1 | -1)) => {
-                let value = if stride == 1 {
-                    value
-                } else {
-                    self.reverse(value)
-                };
-                match self.ascending(ty.elem, first, stride) {
-                    (lowest, None) => self.code.store(value, lowest),
-                    (address, Some(mask)) => self.code.effect(match blends {
-                        true => Op::BlendedStore {
-                            address,
-                            value,
-                            mask,
-                        },
-                        false => Op::MaskedStore {
-                            address,
-                            value,
-                            mask,
-                        },
-                    }),
-                }
-            }
-            Address::Line(first, stride) => {
-                self.write(value, Address::Slope(first, int64(stride as u64)), blends);
-            }
-            Address::Slope(first, slope) if self.spend_on_lanes() => {
-                for lane in 0..ty.lanes {
-                    let element = self.code.extract(value, int64(lane.into()));
-                    let address = self.step(ty.elem, first, slope, lane);
-                    self.code.store(element, address);
-                }
-            }
-            Address::Slope(first, slope) => {
-                let indexed = self.along(first, slope);
-                self.scatter(value, indexed);
-            }
-            Address::Crossed(least, bits) => self.aside(|this| {
-                this.cross_mask(bits);
-                let line = this.code.butterfly(value, bits);
-                this.write(line, Address::Line(least, 1), blends);
-            }),
-            Address::Scattered(indexed) => self.scatter(value, indexed),
+        };
+        self.either(may_blend, write(true), write(false));
+    }
+
+    /// Stores neighbouring elements.
+    pub(super) fn write_under(
+        &mut self,
+        mask: Option<Reg>,
+        value: Reg,
+        address: Reg,
+        blends: bool,
+    ) {
+        let (Some(mask), elem) = (mask, value.ty.elem) else {
+            return self.code.store(value, address);
+        };
+        if blends {
+            self.code.effect(Op::BlendedStore {
+                address,
+                value,
+                mask,
+            });
+        } else if self.machine.masks(elem.bytes()) {
+            self.code.effect(Op::MaskedStore {
+                address,
+                value,
+                mask,
+            });
+        } else {
+            let lanes = Elem::I64.times(value.ty.lanes).ramp(1);
+            self.aside(|this| {
+                this.mask = Some(mask);
+                this.each_lane(&[lanes, value], None, false, |this, lane| {
+                    let address = this.code.element(elem, address, lane[0]);
+                    this.code.store(lane[1], address);
+                    FALSE
+                });
+            });
         }
     }
 
     /// Loads the lanes at `index`, whatever its shape.
     pub(super) fn load_register(&mut self, memory: Memory, index: Value, elem: Elem) -> Reg {
-        let ty = elem.times(self.plane.width);
-        self.addressed(memory, index, elem, |this, address| {
-            this.read(memory, ty, address)
-        })
+        let (ty, record) = (
+            elem.times(self.plane.width),
+            Record::single(index, elem.bytes(), false),
+        );
+        let loaded = self.addressed(memory, &record, |this, at| {
+            this.read(memory, &record, &[ty], at)
+        });
+        self.code.fit(loaded[0], elem)
     }
 
     pub(super) fn cube_load(&mut self, result: Value, memory: Memory, index: Value) {
@@ -332,5 +364,27 @@ impl Emitter<'_> {
         let stored = self.code.apply(Unary::Freeze, stored);
         let value = self.loaded(ty, stored);
         self.bind(result, Form::Base, value);
+    }
+
+    /// The values of some fields, as one integer for each of these spans.
+    pub(super) fn pack(&mut self, record: &Record, values: &[Reg], spans: &[Span]) -> Regs {
+        let word = |span: &Span| {
+            let elem = Elem::int(span.bytes * 8);
+            let inside =
+                (record.fields.iter().zip(values)).filter(|(field, _)| span.covers(**field));
+            inside.fold(
+                elem.times(self.plane.width).constant(0),
+                |word, (field, &value)| {
+                    let bits =
+                        self.code
+                            .convert(Convert::Bitcast, value, Elem::int(field.bytes * 8));
+                    let wide = self.code.resize(bits, elem, false);
+                    let before = u64::from(field.start.abs_diff(span.start)) * 8;
+                    let moved = self.code.op_const(Binary::Shl, wide, before);
+                    self.code.op(Binary::Or, word, moved)
+                },
+            )
+        };
+        spans.iter().map(word).collect()
     }
 }

@@ -2,11 +2,14 @@
 //!
 //! Invariants:
 //! 1. Code runs only if some lane is active, so a uniform load, store or check needs no mask.
-//! 2. Inactive lanes hold arbitrary numbers, and reach no memory.
+//!    The exception is an arm that the plan has found able to idle.
+//! 2. Inactive lanes hold arbitrary numbers, and change no memory. What they load is in range.
 //! 3. A fault ends the run at once. The outputs are lost anyway, so no unit needs to go on.
 
+mod address;
 mod arith;
 mod atomic;
+mod casts;
 mod checks;
 mod control;
 mod cube;
@@ -16,19 +19,25 @@ mod frame;
 mod linear;
 mod loops;
 mod memory;
+mod narrow;
+mod owned;
+mod pattern;
 mod plane;
+mod prefetch;
 mod print;
 mod scattered;
+mod shuffled;
+mod slope;
 mod tally;
 mod values;
 mod window;
 
-use gridlane_ir::{Inst, Kernel, Op, Value};
+use gridlane_ir::{Inst, Kernel, Loc, Memory, Op, Value};
 use rustc_hash::FxHashMap;
 
-use crate::Error;
-use crate::plan::{self, Facts, GroupedStore, Home, Machine, Place, StoreGroups};
+use crate::plan::{self, Facts, Home, Machine, Place, Prover, Role};
 use crate::vector::{Code, Label, Module, Reg, int64};
+use crate::{Choice, Error, Remark};
 use control::Merge;
 use frame::Frame;
 use values::Bindings;
@@ -50,9 +59,9 @@ struct Emitter<'a> {
     kernel: &'a Kernel,
     facts: &'a Facts<'a>,
     machine: &'a Machine,
+    prover: Option<&'a Prover>,
     homes: Vec<Option<Home>>,
     places: Vec<Place>,
-    store_groups: &'a StoreGroups<'a>,
     code: Code,
     frame: Frame,
     bindings: Bindings,
@@ -64,6 +73,15 @@ struct Emitter<'a> {
     plane: Plane,
     /// The active lanes; `None` if all are.
     mask: Option<Reg>,
+    /// Whether it may be that no lane is active.
+    may_idle: bool,
+    /// For some buffers, whether each unit of the launch writes only an element of its own.
+    owned: FxHashMap<Memory, Reg>,
+    /// The loops around this point, with their parameters.
+    loops: Vec<&'a [Value]>,
+    /// Where the instruction that is being written came from.
+    loc: Option<Loc>,
+    remarks: Vec<Remark>,
     /// The constructs around this point, outermost first.
     merges: Vec<Merge<'a>>,
     /// Where lanes may be waiting, outermost first. Control goes to the last when none is active.
@@ -74,32 +92,32 @@ struct Emitter<'a> {
     windows: Vec<OpenWindow<'a>>,
     /// How many more instructions may be written twice, with and without a mask.
     copy_budget: usize,
-    /// How many more lanes of strided accesses may be written one by one.
+    /// How many more lanes of scattered accesses may be written one by one.
     lane_budget: u32,
 }
 
 /// Beyond this many instructions, code that is written twice would cost too much compile time.
 const COPY_BUDGET: usize = 1500;
-const LANE_BUDGET: u32 = 96;
+const LANE_BUDGET: u32 = 512;
 
 pub(crate) fn emit(
     kernel: &Kernel,
     machine: &Machine,
+    prover: Option<&Prover>,
     has_room: fn(u64) -> bool,
 ) -> Result<Module, Error> {
     let facts = Facts::of(kernel, machine);
     let (block, homes) = plan::split(&facts);
     let places = plan::places(&facts);
-    let store_groups = StoreGroups::of(&facts);
     let mut code = Code::new(has_room);
     let frame = Frame::new(&mut code, &facts, &places);
     let mut emitter = Emitter {
         kernel,
         facts: &facts,
         machine,
+        prover,
         homes,
         places,
-        store_groups: &store_groups,
         code,
         frame,
         bindings: Bindings::default(),
@@ -108,6 +126,11 @@ pub(crate) fn emit(
         only_row: None,
         plane: Plane::FIRST,
         mask: None,
+        may_idle: false,
+        owned: FxHashMap::default(),
+        loops: Vec::new(),
+        loc: None,
+        remarks: facts.estimate.remarks.clone(),
         merges: Vec::new(),
         resumes: Vec::new(),
         off_line: false,
@@ -115,8 +138,16 @@ pub(crate) fn emit(
         copy_budget: COPY_BUDGET,
         lane_budget: LANE_BUDGET,
     };
+    emitter.test_owners();
     emitter.run_of_cubes(&block);
-    let Emitter { frame, code, .. } = emitter;
+    let Emitter {
+        frame,
+        code,
+        mut remarks,
+        ..
+    } = emitter;
+    remarks.sort_unstable();
+    remarks.dedup();
     if let Some(bytes) = code.lacked {
         return Err(Error::NoRoom(bytes));
     }
@@ -128,11 +159,12 @@ pub(crate) fn emit(
     let (tables, functions) = frame.finish(code);
     Ok(Module {
         layout: format!("{:?}", facts.layout),
+        remarks,
         tables,
         functions,
         orders_zeros: !kernel.options.fuse,
         scratch_bytes,
-        cycles_per_cube: (!loops).then_some(facts.cycles_per_cube),
+        cycles_per_cube: (!loops).then_some(facts.estimate.cycles),
     })
 }
 
@@ -147,7 +179,22 @@ impl Plane {
 }
 
 impl<'a> Emitter<'a> {
+    fn remark(&mut self, choice: Choice) {
+        self.remarks
+            .extend(self.loc.map(|loc| Remark { loc, choice }));
+    }
+
     fn inst(&mut self, inst: &'a Inst) {
+        self.loc = Some(inst.loc);
+        match self.facts.groups.role(inst) {
+            None => self.alone(inst),
+            Some(Role::Follows) => {}
+            Some(Role::Checks(insts)) => self.checks(insts),
+            Some(Role::Accesses(group)) => self.group(group),
+        }
+    }
+
+    fn alone(&mut self, inst: &'a Inst) {
         let result = inst.results.first().copied();
         match (&inst.op, result) {
             (Op::Pure(expr), Some(result)) => self.pure(result, *expr),
@@ -162,13 +209,7 @@ impl<'a> Emitter<'a> {
                     value,
                 },
                 _,
-            ) => match self.store_groups.role(inst) {
-                None => self.store(*memory, *index, *value),
-                Some(GroupedStore::Deferred) => {}
-                Some(GroupedStore::Last(lowest, values)) => {
-                    self.store_interleaved(*memory, *lowest, values)
-                }
-            },
+            ) => self.store(*memory, *index, *value),
             (Op::Atomic { memory, index, op }, _) => self.atomic(result, *memory, *index, *op),
             (Op::CheckIndex { site, index, len }, _) => self.check_index(*site, *index, *len),
             (

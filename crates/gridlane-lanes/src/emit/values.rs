@@ -10,11 +10,15 @@ use crate::vector::{Binary, Compare, Convert, Elem, Reg, TRUE, Type, int64};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Form {
-    /// The scalar of a linear or likely value.
+    /// The scalar of a value that has a pattern.
     Base,
     /// One element for each lane.
     Lanes,
-    /// Whether a likely value is linear in this plane.
+    /// The low bits of each lane.
+    Low(Elem),
+    /// Each lane less the base, in 16 bits.
+    Offsets,
+    /// Whether a likely value has its pattern in this plane.
     Holds,
 }
 
@@ -49,23 +53,32 @@ impl Emitter<'_> {
 
     /// The form in which a value passes through memory or a merge.
     pub(super) fn form_of(&self, value: Value) -> Form {
-        if matches!(self.facts.shape(value), Shape::Linear { .. }) {
-            Form::Base
-        } else {
-            Form::Lanes
+        if self.facts.shape(value).is_exact() {
+            return Form::Base;
         }
+        (self.facts.narrow(value)).map_or(Form::Lanes, |narrow| Form::Low(Elem::of(narrow)))
     }
 
     pub(super) fn type_of(&self, value: Value, form: Form) -> Type {
-        Elem::of(self.kernel.ty(value)).times(if form == Form::Lanes {
-            self.plane.width
-        } else {
-            0
-        })
+        let own = Elem::of(self.kernel.ty(value));
+        match form {
+            Form::Lanes => own.times(self.plane.width),
+            Form::Low(elem) => elem.times(self.plane.width),
+            _ => own.scalar(),
+        }
     }
 
     pub(super) fn is_uniform(&self, value: Value) -> bool {
         self.facts.shape(value).is_uniform()
+    }
+
+    pub(super) fn has_pattern(&self, value: Value) -> bool {
+        self.facts.shape(value) != Shape::Varying
+    }
+
+    /// Whether the value has its pattern, if it has one.
+    pub(super) fn holds(&mut self, value: Value) -> Reg {
+        self.get(value, Form::Holds)
     }
 
     pub(super) fn base(&mut self, value: Value) -> Reg {
@@ -90,25 +103,25 @@ impl Emitter<'_> {
 
     pub(super) fn get(&mut self, value: Value, form: Form) -> Reg {
         let shape = self.facts.shape(value);
-        if form == Form::Holds && matches!(shape, Shape::Linear { .. }) {
+        if form == Form::Holds && (shape.is_exact() || shape == Shape::Varying) {
             return TRUE;
         }
-        if let Some(bits) = self.kernel.as_const(value) {
+        if let Some(bits) = self
+            .kernel
+            .as_const(value)
+            .filter(|_| form != Form::Offsets)
+        {
             return self.type_of(value, form).constant(bits);
         }
         if let Some(&register) = self.bindings.registers.get(&(value, form)) {
             return register;
         }
         let register = match (form, shape, self.facts.definition(value)) {
-            (Form::Lanes, Shape::Linear { stride, .. }, _) => {
-                let base = self.base(value);
-                if stride != 0 && self.is_narrow(value) {
-                    let low = self.code.resize(base, I32, false);
-                    let low = self.spread(low, stride);
-                    self.code.resize(low, I64, false)
-                } else {
-                    self.spread(base, stride)
-                }
+            (Form::Offsets, ..) => self.offsets(value),
+            (Form::Lanes, Shape::Exact { .. }, _) => self.patterned(value),
+            (Form::Low(elem), ..) if form != self.form_of(value) => self.resized(value, elem),
+            (Form::Lanes, ..) if self.facts.narrow(value).is_some() => {
+                self.resized(value, Elem::of(self.kernel.ty(value)))
             }
             _ if self.homes[value.index()] == Some(Home::Saved) => self.restore(value),
             // From the base, so that no vector work of a rare path can be hoisted into each plane.
@@ -128,15 +141,15 @@ impl Emitter<'_> {
     }
 
     /// The lanes of an index that has been found not to be linear.
-    pub(super) fn lanes_off_line(&mut self, index: Value) -> Reg {
+    pub(super) fn lanes_off_line(&mut self, index: Value, elem: Elem) -> Reg {
         self.off_line = true;
-        let lanes = self.lanes(index);
+        let lanes = self.resized(index, elem);
         self.off_line = false;
         lanes
     }
 
     /// Whether half of each lane's bits, and so half the registers, hold a 64-bit value.
-    fn is_narrow(&self, value: Value) -> bool {
+    pub(super) fn is_narrow(&self, value: Value) -> bool {
         Elem::of(self.kernel.ty(value)) == I64 && self.facts.range(value).hi <= i32::MAX as u64
     }
 
@@ -154,25 +167,34 @@ impl Emitter<'_> {
     /// demand, which keeps them off the paths that do without.
     pub(super) fn pure(&mut self, result: Value, expr: Expr) {
         let forms: &[Form] = match self.facts.shape(result) {
-            Shape::Linear { .. } => &[Form::Base],
+            Shape::Exact { .. } => &[Form::Base],
             Shape::Likely { .. } => &[Form::Base, Form::Holds],
             Shape::Varying if self.facts.recomputable(result).is_some() => &[],
-            Shape::Varying => &[Form::Lanes],
+            Shape::Varying => &[self.form_of(result)],
         };
         for &form in forms {
-            let register = self.compute(result, expr, form);
-            self.bind(result, form, register);
+            // It may have been computed early, for a check.
+            if !self.bindings.registers.contains_key(&(result, form)) {
+                let register = self.compute(result, expr, form);
+                self.bind(result, form, register);
+            }
         }
     }
 
-    fn compute(&mut self, result: Value, expr: Expr, form: Form) -> Reg {
-        use gridlane_ir::BinaryOp::{Add, And, Div, Mul, Or, Rem, Sub, Xor};
+    pub(super) fn compute(&mut self, result: Value, expr: Expr, form: Form) -> Reg {
+        use gridlane_ir::BinaryOp::{Add, And, Div, Max, Min, Mul, Or, Rem, Sub, Xor};
         let ty = self.kernel.ty(result);
         if form == Form::Holds {
-            return self.linearity(expr, ty);
+            return self.follows_pattern(result, expr);
+        } else if form == Form::Base
+            && let Some(base) = self.likely_base(result, expr)
+        {
+            return base;
+        } else if let (Form::Low(_), Some(narrow)) = (form, self.facts.narrow(result)) {
+            return self.compute_narrow(expr, narrow);
         }
         match expr {
-            Expr::Builtin(builtin) => self.builtin(builtin),
+            Expr::Builtin(builtin) => self.builtin(builtin, form),
             Expr::Scalar(number) => self.frame.scalars[number as usize],
             Expr::BufferLen(memory) => {
                 let Space::Buffer { element_bytes, .. } = self.kernel[memory].space else {
@@ -191,29 +213,49 @@ impl Emitter<'_> {
             Expr::Binary(op @ (Add | Sub | Mul | And | Or | Xor), a, b)
                 if form == Form::Lanes && self.is_narrow(result) =>
             {
-                let [a, b] = [a, b].map(|operand| {
-                    let lanes = self.lanes(operand);
-                    self.code.resize(lanes, I32, false)
-                });
+                let [a, b] = [a, b].map(|operand| self.resized(operand, I32));
                 let low = self.code.binary(op, Ty::U32, a, b);
                 self.code.resize(low, I64, false)
             }
             Expr::Binary(op @ (Div | Rem), a, b)
                 if form == Form::Lanes
                     && !self.off_line
-                    && self.kernel.as_const(b).is_none()
-                    && let Shape::Likely { stride, .. } = self.facts.shape(result) =>
+                    && matches!(self.facts.shape(result), Shape::Likely { .. })
+                    && (self.kernel.as_const(b))
+                        .is_none_or(|by| ty.bits() == 64 && !by.is_power_of_two()) =>
             {
-                let (holds, base) = (self.get(result, Form::Holds), self.base(result));
+                let holds = self.holds(result);
                 let divide = |this: &mut Self| {
                     let [a, b] = [a, b].map(|operand| this.lanes(operand));
                     this.code.binary(op, ty, a, b)
                 };
-                self.either(holds, |this| this.spread(base, stride), divide)
+                self.either(holds, |this| this.patterned(result), divide)
+            }
+            Expr::Binary(op @ (Min | Max), a, b)
+                if matches!(ty, Ty::F32 | Ty::F64)
+                    && let Some(operands) = self.number_first(a, b) =>
+            {
+                let [a, b] = operands.map(|operand| self.get(operand, form));
+                (self.code).op(
+                    if op == Min {
+                        Binary::FLesser
+                    } else {
+                        Binary::FGreater
+                    },
+                    a,
+                    b,
+                )
             }
             Expr::Binary(op, a, b) => {
                 let [a, b] = [a, b].map(|operand| self.get(operand, form));
                 self.code.binary(op, ty, a, b)
+            }
+            Expr::Compare(op, a, b)
+                if form == Form::Lanes
+                    && let Some(narrow) = self.facts.narrowing.of_pair(self.kernel, a, b) =>
+            {
+                let [x, y] = [a, b].map(|operand| self.resized(operand, Elem::of(narrow)));
+                self.code.comparison(op, narrow, x, y)
             }
             Expr::Compare(op, a, b) => {
                 let [x, y] = [a, b].map(|operand| self.get(operand, form));
@@ -229,11 +271,19 @@ impl Emitter<'_> {
             }
             Expr::Cast(a) => {
                 let from = self.kernel.ty(a);
+                let is_short = from.is_int() && self.facts.narrowing.limits(a).fit(Ty::I32);
+                if form == Form::Lanes && is_short && matches!(ty, Ty::F32 | Ty::F64) {
+                    let a = self.resized(a, I32);
+                    return self.code.cast(Ty::I32, ty, a);
+                }
                 let slow = !self.machine.mask_registers && self.plane.width > 2;
                 if slow && form == Form::Lanes && Elem::of(from) == I64 && ty.is_float() {
                     return self.long_to_float(a, ty);
                 }
                 let a = self.get(a, form);
+                if form == Form::Lanes && ty.is_int() && matches!(from, Ty::F32 | Ty::F64) {
+                    return self.float_to_int(from, ty, a);
+                }
                 self.code.cast(from, ty, a)
             }
             Expr::Bitcast(a) => {
@@ -244,39 +294,21 @@ impl Emitter<'_> {
         }
     }
 
-    /// Lanes of 64 bits have no instruction to become floats, but are most often small.
-    fn long_to_float(&mut self, value: Value, to: Ty) -> Reg {
-        let (from, stride) = (self.kernel.ty(value), self.facts.shape(value).stride());
-        let (small, low) = match stride {
-            Some(stride @ 0..) if self.form_of(value) == Form::Base => {
-                let (first, span) = (self.base(value), self.span(value) as u64);
-                let small = self
-                    .code
-                    .compare(Compare::ULt, first, int64((1 << 31) - span));
-                let low = self.code.resize(first, I32, false);
-                (small, self.spread(low, stride))
-            }
-            _ => {
-                let lanes = self.lanes(value);
-                let small = self.code.compare(Compare::ULt, lanes, lanes.like(1 << 31));
-                (self.code.all(small), self.code.resize(lanes, I32, false))
-            }
-        };
-        self.either(
-            if self.is_narrow(value) { TRUE } else { small },
-            |this| this.code.cast(Ty::I32, to, low),
-            |this| {
-                let lanes = this.lanes(value);
-                // The result may be saved, and read where more lanes are active.
-                this.mask = None;
-                let cast = |this: &mut Self, lane: &[Reg]| this.code.cast(from, to, lane[0]);
-                this.each_lane(&[lanes], Some(Elem::of(to)), false, cast)
-            },
-        )
+    /// The operands of a minimum or a maximum, if they can be put so that the first is not NaN. Their order
+    /// matters only between two zeros.
+    fn number_first(&self, a: Value, b: Value) -> Option<[Value; 2]> {
+        let is_zero = |bits| self.kernel.ty(b).decode_float(bits) == 0.0;
+        let commutes =
+            self.kernel.options.fuse || self.kernel.as_const(b).is_some_and(|it| !is_zero(it));
+        match (self.facts.is_number(a), self.facts.is_number(b) && commutes) {
+            (true, _) => Some([a, b]),
+            (_, true) => Some([b, a]),
+            _ => None,
+        }
     }
 
     /// In the form that its shape has.
-    fn builtin(&mut self, builtin: Builtin) -> Reg {
+    fn builtin(&mut self, builtin: Builtin, form: Form) -> Reg {
         let (layout, plane) = (self.facts.layout, self.plane);
         let [dim_x, dim_y, _] = self.kernel.options.cube_dim.map(u64::from);
         let (axis, line) = match builtin {
@@ -295,7 +327,10 @@ impl Emitter<'_> {
             Builtin::UnitPos(axis) if layout.along_x => (axis, plane.row),
             Builtin::UnitPos(axis) => {
                 let start = self.code.resize(plane.start, I32, false);
-                let units = self.spread(start, 1);
+                let units = match form {
+                    Form::Base => start,
+                    _ => self.spread(start, 1),
+                };
                 (
                     axis,
                     if axis == Axis::X {
@@ -318,12 +353,8 @@ impl Emitter<'_> {
     /// This plane's place for a saved value.
     fn slot(&mut self, value: Value) -> Reg {
         let layout = self.facts.layout;
-        let lanes = if self.form_of(value) == Form::Lanes {
-            layout.width
-        } else {
-            1
-        };
-        let bytes = u64::from(self.kernel.ty(value).bytes() * lanes);
+        let ty = self.type_of(value, self.form_of(value));
+        let bytes = u64::from(ty.elem.bytes() * if ty.lanes > 0 { layout.width } else { 1 });
         let start = *self
             .slots
             .entry(value)

@@ -3,6 +3,7 @@
 use gridlane_ir::{self as ir, Memory, Value};
 
 use super::Emitter;
+use crate::Choice;
 use crate::plan::Window;
 use crate::vector::Elem::I64;
 use crate::vector::{Binary, Cell, Compare, Elem, Odds, Reg, Type, int64};
@@ -83,6 +84,7 @@ impl<'a> Emitter<'a> {
         ty: Type,
         direct: impl FnOnce(&mut Self) -> Reg,
     ) -> Reg {
+        self.remark(Choice::WindowLoad);
         let [ready, missing, too_near, end] = [(); 4].map(|()| self.code.label());
         let (result, serves) = (self.code.cell(ty), self.serves(open));
         self.code.branch(serves, ready, missing, Odds::Likely);
@@ -113,6 +115,7 @@ impl<'a> Emitter<'a> {
         self.code.jump(end);
         self.code.start(too_near);
         let lanes = self.aside(direct);
+        let lanes = self.code.fit(lanes, ty.elem);
         self.code.set(result, lanes);
         self.code.fall_into(end);
         self.code.get(result)
@@ -138,7 +141,8 @@ impl<'a> Emitter<'a> {
                     let address = this.code.element(elem, row, round);
                     this.code.load(elem.times(BLOCK.1), address)
                 });
-                for (nth, lanes) in (0..).zip(this.transpose(rows)) {
+                let vectors = [0, 1, 2, 3].map(|nth| this.code.join(&[rows[nth], rows[nth + 4]]));
+                for (nth, lanes) in (0..).zip(this.code.transpose(&vectors)) {
                     let round = this.code.op_const(Binary::Add, round, nth);
                     let offset = this.code.op_const(Binary::Mul, round, width.into());
                     let address = this.code.element(elem, target, offset);
@@ -146,19 +150,5 @@ impl<'a> Emitter<'a> {
                 }
             });
         });
-    }
-
-    /// Eight rows of four as four rows of eight, with no shuffle across the halves of a register.
-    fn transpose(&mut self, rows: [Reg; 8]) -> [Reg; 4] {
-        let [a, b, c, d] =
-            [0, 1, 2, 3].map(|nth| self.code.shuffle(rows[nth], rows[nth + 4], 0..8));
-        let mut mix = |x, y, picks: [u32; 4], skip: u32| {
-            let picks = (0..8).map(|at| picks[at % 4] + skip + at as u32 / 4 * 4);
-            self.code.shuffle(x, y, picks)
-        };
-        let [ab, cd] =
-            [(a, b), (c, d)].map(|(x, y)| [0, 2].map(|skip| mix(x, y, [0, 8, 1, 9], skip)));
-        [(0, 0), (0, 2), (1, 0), (1, 2)]
-            .map(|(half, skip)| mix(ab[half], cd[half], [0, 1, 8, 9], skip))
     }
 }

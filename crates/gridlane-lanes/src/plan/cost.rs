@@ -1,148 +1,347 @@
-//! A rough count of the cycles that a cube takes, to choose a layout and to size batches.
+//! Estimates the cycles that a cube takes, to choose a layout and to size batches.
+//!
+//! A plane takes the longer of two times: that to issue its instructions, and that of its longest chain
+//! of dependent ones. A wider plane shares its scalar work and its chains among more units. A narrower
+//! one needs fewer registers, and waits for fewer lanes in a loop that they leave apart.
+//!
+//! The costs are round figures for recent x86 cores, from the makers' tables of throughput.
 
-use gridlane_ir::analysis::Flow;
-use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Op, Region, Space, UnaryOp, Value};
+use gridlane_ir::{BinaryOp, Expr, Inst, Memory, Op, Region, Space, UnaryOp, Value};
+use rustc_hash::FxHashSet;
 
-use super::{Definitions, Layout, Machine, Shape, Window};
+use super::{Facts, Layout, ROW_BYTES, Record, Role, Shape};
+use crate::{Choice, Remark};
 
-/// How many rounds a loop is taken to run.
+/// How many rounds a loop is taken to run, and how deep loops are believed to be.
 const ROUNDS: f64 = 24.0;
-/// Cycles from a float operation's start to its result.
+const DEEPEST: u32 = 3;
+/// Cycles from a float operation's start to its result, and the same for a gather or a division.
 const LATENCY: f64 = 4.0;
-/// An instruction on a scalar, and on one vector register.
+const LONG_LATENCY: f64 = 20.0;
+/// A core issues about three scalar instructions in a cycle, or between two and three on vectors.
 const SCALAR: f64 = 0.3;
 const VECTOR: f64 = 0.4;
-/// One lane of a gather or scatter.
-const SCATTERED: f64 = 1.4;
+/// A division or a square root of one register.
+const DIVISION: f64 = 6.0;
+/// One lane of a gather. That of a scatter takes half as long again.
+const GATHERED: f64 = 0.9;
 /// Starting on a line of a buffer in a loop, where the prefetcher cannot be counted on.
 const JUMP: f64 = 3.0;
+/// A store and a load of a register that does not stay in one.
+const SPILL: f64 = 1.0;
+/// A branch that is mispredicted.
+const MISPREDICTION: f64 = 16.0;
+/// About how many cycles of work a core looks ahead, which lets one plane's chain overlap the next's.
+const LOOK_AHEAD: f64 = 40.0;
+/// How much longer a divergent loop runs each time that its lanes are doubled.
+const WAIT: f64 = 0.12;
+/// Wider planes take longer to compile, so a layout must be this much faster than a narrower one.
+const WORTH_WIDENING: f64 = 0.93;
 
-pub(super) struct Estimator<'a> {
-    pub(super) kernel: &'a Kernel,
-    pub(super) machine: &'a Machine,
-    pub(super) definitions: &'a Definitions,
-    pub(super) shapes: &'a Flow<Shape>,
-    pub(super) windows: &'a [Window],
-    pub(super) layout: Layout,
+#[derive(Default)]
+pub(crate) struct Estimate {
+    pub(crate) cycles: f64,
+    pub(crate) remarks: Vec<Remark>,
+}
+
+/// The best of these layouts, of which there must be one. Between equals it is the first.
+pub(super) fn cheapest(priced: impl Iterator<Item = (Layout, f64)>) -> Layout {
+    let handicap = |(layout, cycles): &(Layout, f64)| {
+        let doublings = layout.width.ilog2() + u32::from(!layout.along_x);
+        cycles / WORTH_WIDENING.powi(doublings as i32)
+    };
+    let best = priced.min_by(|a, b| handicap(a).total_cmp(&handicap(b)));
+    best.expect("a machine has a width").0
+}
+
+pub(super) fn estimate(facts: &Facts<'_>) -> Estimate {
+    let mut estimator = Estimator {
+        facts,
+        lanes: facts.layout.width.into(),
+        ready: vec![0.0; facts.kernel.values().len()],
+        remarks: Vec::new(),
+    };
+    let (work, chain) = estimator.region(&facts.kernel.body, 0);
+    let spills = estimator.spills(&facts.kernel.body, &mut Live::default(), 0);
+    // The next plane is independent, so only a chain longer than the core looks ahead holds it up.
+    let plane = (work + spills + 1.0).max(chain * (work / LOOK_AHEAD).min(1.0));
+    Estimate {
+        cycles: plane * f64::from(facts.layout.planes()),
+        remarks: estimator.remarks,
+    }
+}
+
+/// The vector registers that a value takes.
+pub(super) fn registers(facts: &Facts<'_>, value: Value) -> u32 {
+    let (machine, ty) = (
+        facts.machine,
+        facts.narrow(value).unwrap_or(facts.kernel.ty(value)),
+    );
+    let bits = match ty.bits() {
+        1 if machine.mask_registers => return 0,
+        1 => 32,
+        bits => bits,
+    };
+    match facts.shape(value) {
+        Shape::Varying => (bits * facts.layout.width).div_ceil(machine.vector_bits),
+        _ => 0,
+    }
+}
+
+/// The values that are still to be read, and the registers that they take.
+#[derive(Clone, Default)]
+struct Live {
+    values: FxHashSet<Value>,
+    registers: u32,
+}
+
+struct Estimator<'a> {
+    facts: &'a Facts<'a>,
+    lanes: f64,
+    /// When each value is done, counted from the start of its loop's round.
+    ready: Vec<f64>,
+    remarks: Vec<Remark>,
+}
+
+const fn rounds(depth: u32) -> f64 {
+    if depth < DEEPEST { ROUNDS } else { 1.0 }
 }
 
 impl Estimator<'_> {
-    pub(super) fn cycles_per_cube(&self) -> f64 {
-        let mut ready = vec![0.0; self.kernel.values().len()];
-        (self.region(&self.kernel.body, &mut ready, 0) + 1.0) * f64::from(self.layout.planes())
-    }
-
-    /// The vector registers that a value takes.
-    fn registers(&self, value: Value) -> f64 {
-        let bits = self.kernel.ty(value).bits() * self.layout.width;
-        match self.shapes.fact(value) {
-            Shape::Varying => bits.div_ceil(self.machine.vector_bits).into(),
-            _ => 0.0,
-        }
-    }
-
-    /// `ready` holds when each value is done, counted from the start of its loop's round.
-    fn region(&self, region: &Region, ready: &mut [f64], loops: u32) -> f64 {
-        let mut cycles = 0.0;
+    /// The work in a region that is inside so many loops, and the time of its longest chain.
+    fn region(&mut self, region: &Region, depth: u32) -> (f64, f64) {
+        let (mut work, mut chain) = (0.0, 0.0f64);
         for inst in &region.insts {
-            if let Op::Loop {
-                label,
-                params,
-                body,
-                ..
-            } = &inst.op
-            {
-                params.iter().for_each(|param| ready[param.index()] = 1.0);
-                let work = self.region(body, ready, loops + 1) + self.spills(params);
-                // A round cannot start before the one before has given it its parameters.
-                let nexts = body.exit.values().iter();
-                let chain = nexts
-                    .map(|next| ready[next.index()] - 1.0)
-                    .fold(0.0, f64::max);
-                // A plane goes on until its last lane is done.
-                let apart = self.shapes.is_left_apart(*label)
-                    && params.iter().any(|&p| self.registers(p) > 0.0);
-                let waste = if apart {
-                    0.1 * f64::from(self.layout.width.ilog2())
-                } else {
-                    0.0
-                };
-                cycles += work.max(chain) * (1.0 + waste) * if loops < 3 { ROUNDS } else { 1.0 };
+            if matches!(inst.op, Op::Loop { .. }) {
+                work += self.repeat(inst, depth);
                 continue;
             }
-            cycles += self.inst(inst, loops > 0);
-            for inner in inst.op.regions() {
-                cycles += self.region(inner, ready, loops);
-            }
+            work += self.work(inst, depth > 0);
             let operands = inst.op.operands();
-            let start = operands
-                .iter()
-                .map(|v| ready[v.index()])
-                .fold(0.0, f64::max);
-            if let (Op::Pure(_), [result], true) = (&inst.op, &*inst.results, start > 0.0) {
-                let float = self.kernel.ty(*result).is_float();
-                ready[result.index()] = start + if float { LATENCY } else { 1.0 };
+            let mut done = self.latest(&operands) + self.latency(inst);
+            for inner in inst.op.regions() {
+                let (more, longest) = self.region(inner, depth);
+                (work, chain) = (work + more, chain.max(longest));
+                done = done.max(self.latest(inner.exit.values()));
             }
+            inst.results
+                .iter()
+                .for_each(|it| self.ready[it.index()] = done);
+            chain = chain.max(done);
+        }
+        (work, chain)
+    }
+
+    fn latest(&self, values: &[Value]) -> f64 {
+        values
+            .iter()
+            .map(|it| self.ready[it.index()])
+            .fold(0.0, f64::max)
+    }
+
+    fn repeat(&mut self, inst: &Inst, depth: u32) -> f64 {
+        let Op::Loop {
+            label,
+            params,
+            body,
+            ..
+        } = &inst.op
+        else {
+            unreachable!("only a loop repeats")
+        };
+        // What depends on the round before is told apart by starting far later than anything else.
+        let start = 1e6 * f64::from(depth + 1);
+        params
+            .iter()
+            .for_each(|param| self.ready[param.index()] = start);
+        let (work, longest) = self.region(body, depth + 1);
+        let mut round = work;
+        if !self.facts.contents[*label].barrier {
+            let carried = self.latest(body.exit.values()) - start;
+            let alone = if longest >= start {
+                longest - start
+            } else {
+                longest
+            };
+            round = work
+                .max(carried)
+                .max(alone.min(1e3) * (work / LOOK_AHEAD).min(1.0));
+        }
+        let mut cycles = round * rounds(depth);
+        if self.facts.shapes.is_left_apart(*label) && self.leaves_on_data(body) {
+            let (loc, choice) = (inst.loc, Choice::DivergentLoop);
+            self.remarks.push(Remark { loc, choice });
+            cycles = cycles * (1.0 + WAIT).powf(self.lanes.log2()) + MISPREDICTION;
         }
         cycles
     }
 
-    /// A load and a store in each round for the parameters that the registers do not hold,
-    /// beside two values in the making.
-    fn spills(&self, params: &[Value]) -> f64 {
-        let each = || params.iter().map(|&param| self.registers(param));
-        let needed = each().sum::<f64>() + each().fold(0.0, f64::max);
-        2.0 * (needed - f64::from(self.machine.registers)).max(0.0)
+    fn leaves_on_data(&self, body: &Region) -> bool {
+        let leaves = |inst: &Inst| inst.op.regions().any(|arm| !arm.exit.yields());
+        (body.walk()).any(|inst| leaves(inst) && self.facts.branches_on_data(inst))
     }
 
-    fn inst(&self, inst: &Inst, in_loop: bool) -> f64 {
-        let lanes = f64::from(self.layout.width);
-        let operands = inst.op.operands();
-        let values = inst.results.iter().chain(&operands);
-        let registers = values.map(|&v| self.registers(v)).fold(0.0, f64::max);
+    fn latency(&self, inst: &Inst) -> f64 {
+        let is_float = |&value: &Value| self.facts.kernel.ty(value).is_float();
+        match inst.op {
+            Op::Pure(Expr::Binary(BinaryOp::Div, ..) | Expr::Unary(UnaryOp::Sqrt, _)) => {
+                LONG_LATENCY
+            }
+            Op::Pure(Expr::Select(..) | Expr::Bitcast(_)) => 1.0,
+            Op::Pure(Expr::Binary(BinaryOp::Mul, ..)) => LATENCY,
+            Op::Pure(expr)
+                if expr
+                    .operands()
+                    .chain(inst.results.clone())
+                    .any(|it| is_float(&it)) =>
+            {
+                LATENCY
+            }
+            Op::Load { index, .. } if self.facts.shape(index) == Shape::Varying => LONG_LATENCY,
+            _ => 1.0,
+        }
+    }
+
+    fn work(&self, inst: &Inst, in_loop: bool) -> f64 {
+        let (facts, lanes) = (self.facts, self.lanes);
+        let values = inst.op.operands().into_iter().chain(inst.results.clone());
+        let registers = f64::from(values.map(|it| registers(facts, it)).max().unwrap_or(0));
         // Beside vector work, scalar work is mostly hoisted or runs on ports of its own.
         let plain = (registers * VECTOR).max(SCALAR / lanes.min(3.0));
         let divides = |op| matches!(op, BinaryOp::Div | BinaryOp::Rem);
-        match (&inst.op, inst.op.access()) {
-            (Op::If { .. }, _) if registers > 0.0 => 1.0 + lanes * 0.15,
-            (Op::Atomic { .. } | Op::Print { .. }, _) => lanes * 2.0,
-            (op, Some((memory, index, _))) => {
-                let space = self.kernel[memory].space;
-                let own = matches!(space, Space::Local { .. });
-                let jumps = in_loop && matches!(space, Space::Buffer { .. });
-                let line = plain * 2.0 + if jumps { JUMP } else { 0.0 };
-                let windowed = |w: &Window| {
-                    matches!(op, Op::Load { .. }) && (w.memory, w.index) == (memory, index)
-                };
-                match self.shapes.fact(index) {
-                    Shape::Linear { stride: 0, .. } => plain.max(SCALAR),
-                    _ if own => lanes * SCATTERED,
-                    _ if self.layout.width >= 8 && self.windows.iter().any(windowed) => {
-                        2.0 + lanes * 0.3
-                    }
-                    Shape::Linear { stride: -1 | 1, .. } => line,
-                    Shape::Linear { stride: 2..=4, .. } => line + lanes * 0.2,
-                    Shape::Linear { .. } => lanes * 0.7,
-                    _ if super::is_scaled(self.kernel, self.definitions, self.shapes, index) => {
-                        line + lanes * 0.5
-                    }
-                    // The wider the plane, the more often the guess fails, and the more that costs.
-                    Shape::Likely { stride: -1..=1, .. } => line + lanes * lanes * 0.004,
-                    _ => lanes * SCATTERED,
-                }
+        match (&inst.op, inst.op.access(), facts.groups.role(inst)) {
+            (Op::If { cond, .. }, ..) if !facts.shape(*cond).is_uniform() => 1.0 + lanes * 0.06,
+            // One unit at a time, a branch on data is a guess for each.
+            (Op::If { cond, .. }, ..) if lanes == 1.0 && !facts.uniformity.is_uniform(*cond) => 1.0,
+            (Op::Atomic { .. } | Op::Print { .. }, ..) => lanes * 2.0,
+            (_, Some(_), Some(Role::Follows)) => 0.0,
+            (.., Some(Role::Accesses(group))) => self.access(group.memory, &group.record, in_loop),
+            (Op::Load { .. }, ..) if facts.has_window(inst) => 2.0 + lanes * 0.3,
+            (_, Some((memory, index, how)), _) => {
+                let record = Record::single(index, facts.accessed(inst).bytes(), how.writes);
+                self.access(memory, &record, in_loop)
             }
-            (&Op::Pure(Expr::Binary(op, a, b)), _) if divides(op) && self.kernel.ty(a).is_int() => {
-                match (self.kernel.as_const(b), registers > 0.0) {
+            (&Op::Pure(Expr::Binary(op, a, b)), ..)
+                if divides(op) && facts.kernel.ty(a).is_int() =>
+            {
+                match (facts.kernel.as_const(b), registers > 0.0) {
                     (Some(divisor), _) if divisor.is_power_of_two() => plain,
+                    // A multiplication by the inverse, and its corrections.
                     (Some(_), _) => 5.0 * plain,
                     (None, true) => lanes * 2.0,
                     (None, false) => 7.0,
                 }
             }
-            (Op::Pure(Expr::Binary(BinaryOp::Div, ..) | Expr::Unary(UnaryOp::Sqrt, _)), _) => {
-                4.0 * registers.max(1.0)
+            (Op::Pure(Expr::Binary(BinaryOp::Div, ..) | Expr::Unary(UnaryOp::Sqrt, _)), ..) => {
+                // The divider is as wide as 256 bits, so narrow vectors take as long as one of those.
+                let bits = facts.kernel.ty(inst.results[0]).bits() * facts.layout.width;
+                DIVISION * f64::from(bits.div_ceil(256)).min(2.0 * registers).max(0.6)
             }
             _ => plain,
         }
+    }
+
+    fn access(&self, memory: Memory, record: &Record, in_loop: bool) -> f64 {
+        let (facts, lanes, width) = (self.facts, self.lanes, self.facts.layout.width);
+        let (shape, space) = (facts.shape(record.index), facts.kernel[memory].space);
+        let vectors =
+            |bytes: u32| f64::from((8 * bytes * width).div_ceil(facts.machine.vector_bits));
+        let jumps = in_loop && matches!(space, Space::Buffer { .. });
+        let line = (2.0 * VECTOR * vectors(record.unit)) + if jumps { JUMP } else { 0.0 };
+        let each = if record.is_store { 1.5 } else { 1.0 } * GATHERED * lanes;
+        if matches!(space, Space::Local { .. }) {
+            return if shape.stride() == Some(0) {
+                VECTOR * vectors(record.unit)
+            } else {
+                each
+            };
+        }
+        // The wider the plane, the more often a guess fails, and the more that costs.
+        let failures = if shape.is_exact() {
+            0.0
+        } else {
+            lanes * lanes * 0.002
+        };
+        match shape.stride() {
+            Some(0) => return SCALAR + failures,
+            _ if facts.is_scaled(record.index) && record.fields.len() == 1 => {
+                return line + each / 2.0;
+            }
+            Some(-1 | 1) if record.fields.len() == 1 => return line + failures,
+            _ => {}
+        }
+        if !record.is_store && facts.near(memory, record, width).is_some() {
+            return line + 4.0 * VECTOR * vectors(4);
+        }
+        let offsets = facts
+            .offsets(record, width)
+            .filter(|_| !facts.is_scaled(record.index));
+        if let Some(offsets) = &offsets
+            && let Some(spans) = record.shuffled(facts.machine, offsets)
+        {
+            // Each register of each word is picked from all that its lanes are spread over.
+            let (lo, hi) = super::hull(offsets.iter().map(|&offset| (offset, offset)));
+            let spread =
+                (lo.abs_diff(hi) as f64 / f64::from(spans[0].bytes) / lanes).clamp(1.0, 4.0);
+            return line + spans.len() as f64 * spread * vectors(spans[0].bytes) + failures;
+        }
+        let pieces = record.pieces(width >= 4).into_iter();
+        let piece = |bytes| {
+            each + if bytes == ROW_BYTES {
+                2.0 * vectors(ROW_BYTES) * VECTOR
+            } else {
+                0.0
+            }
+        };
+        pieces.map(|it| piece(it.span.bytes)).sum()
+    }
+
+    /// The cost of the registers that a region lacks, given what is live after it. That becomes what
+    /// is live before it.
+    fn spills(&mut self, region: &Region, live: &mut Live, depth: u32) -> f64 {
+        let (facts, mut cycles) = (self.facts, 0.0);
+        let wake = |live: &mut Live, value: Value| {
+            let registers = registers(facts, value);
+            if registers > 0 && facts.recomputable(value).is_none() && live.values.insert(value) {
+                live.registers += registers;
+            }
+        };
+        let end = |live: &mut Live, value: Value| {
+            if live.values.remove(&value) {
+                live.registers -= registers(facts, value);
+            }
+        };
+        region.exit.values().iter().for_each(|&it| wake(live, it));
+        let mut is_noted = false;
+        for inst in region.insts.iter().rev() {
+            // The share of the live registers that are in memory, as is that share of what is read here.
+            let lacking = live.registers.saturating_sub(facts.machine.registers - 2);
+            let share = f64::from(lacking) / f64::from(live.registers.max(1));
+            let read: u32 = inst
+                .op
+                .operands()
+                .iter()
+                .map(|&it| registers(facts, it))
+                .sum();
+            cycles += share * f64::from(read) * SPILL;
+            if lacking > 0 && read > 0 && !std::mem::replace(&mut is_noted, true) {
+                let (loc, choice) = (inst.loc, Choice::Spill);
+                self.remarks.push(Remark { loc, choice });
+            }
+            inst.results.iter().for_each(|&it| end(live, it));
+            if let Op::Loop { params, body, .. } = &inst.op {
+                // What a loop only passes by can wait in memory, and so can what it only reads.
+                let mut inside = Live::default();
+                cycles += rounds(depth) * self.spills(body, &mut inside, depth + 1);
+                params.iter().for_each(|&it| end(&mut inside, it));
+                inside.values.into_iter().for_each(|it| wake(live, it));
+            } else {
+                cycles += (inst.op.regions())
+                    .map(|arm| self.spills(arm, live, depth))
+                    .sum::<f64>();
+            }
+            inst.op.operands().into_iter().for_each(|it| wake(live, it));
+        }
+        cycles
     }
 }

@@ -1,137 +1,122 @@
 //! Everything that is decided about a kernel before any code is written.
 
 mod cost;
-mod interleave;
+mod groups;
 mod layout;
+mod machine;
+mod narrow;
+mod numbers;
+mod owned;
+mod proved;
+mod record;
 mod rounds;
 mod segments;
 mod shape;
 mod storage;
+mod sum;
 mod window;
 
-use gridlane_ir::analysis::{Definitions, Flow, Interval, Uniformity};
-use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Op, Region, Space, Ty, UnaryOp, Value};
+use gridlane_ir::analysis::{Counter, Definitions, Interval, Uniformity};
+use gridlane_ir::{
+    BinaryOp, Expr, Inst, Kernel, Label, Memory, Op, Region, Space, Ty, UnaryOp, Value,
+};
 use gridlane_lower::{Contents, ranges_everywhere};
 
-pub(crate) use interleave::{GroupedStore, StoreGroups};
+pub(crate) use groups::{Group, Groups, Role};
 pub(crate) use layout::Layout;
+pub use machine::Machine;
+use narrow::Narrowing;
+pub(crate) use owned::owned_buffers;
+pub use proved::Prover;
+pub(crate) use record::{Piece, ROW_BYTES, Record, Span};
 pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
-pub(crate) use shape::{Shape, cannot_wrap, low_bits};
+use shape::Shapes;
+pub(crate) use shape::{Bounds, MOST_BOUNDED, Pattern, Shape, Test, cannot_wrap, hull};
 pub(crate) use storage::{Place, places};
+pub(crate) use sum::MOST_WIDENED;
 pub(crate) use window::Window;
 
-/// The estimates are rough, and wide planes are slow to compile, so a layout must beat those before
-/// it by this factor.
-const WORTH_A_CHANGE: f64 = 0.8;
-
-/// What the lane compiler needs to know of the processor and the device.
-#[derive(Clone, Debug, Hash)]
-pub struct Machine {
-    pub(crate) vector_bits: u32,
-    /// Whether masks have registers of their own, and masked stores are cheap.
-    pub(crate) mask_registers: bool,
-    /// Whether one instruction loads each lane from an address of its own.
-    pub(crate) gathers: bool,
-    /// How many vector registers there are.
-    pub(crate) registers: u32,
-    /// The plane that kernels see.
-    pub plane_dim: u32,
-    /// The widths to choose from for a kernel that cannot tell.
-    pub(crate) widths: Vec<u32>,
-    pub(crate) fma: bool,
-}
-
-impl Machine {
-    /// Two vectors of 32-bit lanes make a plane, so that each hides the other's latency. A
-    /// `plane_dim` from the settings binds every kernel.
-    pub fn new(vector_bits: u32, is_x86: bool, fma: bool, plane_dim: Option<u32>) -> Self {
-        let lanes = vector_bits / 32;
-        let usual = || vec![2 * lanes, lanes, 4 * lanes, 1];
-        let widths = plane_dim.map_or_else(usual, |only| vec![only]);
-        let mask_registers = vector_bits == 512;
-        Self {
-            vector_bits,
-            mask_registers,
-            gathers: is_x86 && vector_bits >= 256,
-            registers: if is_x86 && !mask_registers { 16 } else { 32 },
-            plane_dim: widths[0],
-            widths,
-            fma,
-        }
-    }
-}
+/// The most registers' worth of work in an arm that is run without asking whether any lane takes it.
+/// That much takes no longer than the branch, if it is mispredicted one time in three.
+const CHEAP_ARM: u32 = 16;
+/// The share of its instructions that must be accesses to lines, for a region to get a copy with no mask.
+const WORTH_A_COPY: f64 = 0.02;
 
 /// What is known about a prepared kernel in the layout chosen for it.
 pub(crate) struct Facts<'k> {
     pub(crate) kernel: &'k Kernel,
+    pub(crate) machine: &'k Machine,
     pub(crate) layout: Layout,
     pub(crate) uniformity: Uniformity,
-    pub(crate) shapes: Flow<Shape>,
+    pub(crate) shapes: Shapes,
     pub(crate) contents: Contents,
-    pub(crate) cycles_per_cube: f64,
+    pub(crate) estimate: cost::Estimate,
     pub(crate) windows: Vec<Window>,
+    pub(crate) groups: Groups<'k>,
+    pub(crate) narrowing: Narrowing,
     short_loops: Vec<Label>,
     ranges: Vec<Interval>,
     definitions: Definitions,
     /// How many instructions recompute each value; 0 if it is not to be recomputed.
     recompute_costs: Vec<u32>,
     used: Vec<bool>,
+    /// By memory, its accesses that a run-time stride sets apart.
+    lines: Vec<u32>,
+    /// Whether each value comes from an expression or a merge, and not from memory or other lanes.
+    is_computed: Vec<bool>,
+    /// Whether each value is sure not to be NaN.
+    numbers: Vec<bool>,
 }
 
 impl<'k> Facts<'k> {
-    pub(crate) fn of(kernel: &'k Kernel, machine: &Machine) -> Self {
+    pub(crate) fn of(kernel: &'k Kernel, machine: &'k Machine) -> Self {
         let (uniformity, ranges) = (Uniformity::of(kernel), ranges_everywhere(kernel));
-        let (definitions, contents) = (Definitions::of(kernel), Contents::of(kernel));
-        let price = |layout| {
-            let shapes = shape::Shapes {
-                kernel,
-                layout,
-                uniformity: &uniformity,
-                ranges: &ranges,
-            }
-            .solve();
-            let windows = window::windows(kernel, &shapes, &definitions, &contents);
-            let estimator = cost::Estimator {
-                kernel,
-                machine,
-                definitions: &definitions,
-                shapes: &shapes,
-                windows: &windows,
-                layout,
-            };
-            (estimator.cycles_per_cube(), layout, shapes, windows)
-        };
-        let cheapest = Layout::candidates(kernel, machine.plane_dim, &machine.widths)
-            .into_iter()
-            .map(price)
-            .reduce(|best, next| {
-                if next.0 < best.0 * WORTH_A_CHANGE {
-                    next
-                } else {
-                    best
-                }
-            });
-        let (cycles_per_cube, layout, shapes, windows) = cheapest.expect("a machine has a width");
-        let contiguous = |inst: &Inst| is_contiguous(kernel, &shapes, inst);
-        let contents =
-            Contents::with_lanes(kernel, &|label| shapes.is_left_apart(label), &contiguous);
-        let count = kernel.values().len();
+        let (definitions, count) = (Definitions::of(kernel), kernel.values().len());
+        let layouts = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
         let mut facts = Self {
             kernel,
-            layout,
+            machine,
+            layout: layouts[0],
+            shapes: Shapes::of(kernel, layouts[0], &uniformity, &definitions, &ranges),
+            narrowing: Narrowing::of(kernel, &definitions, &uniformity),
             uniformity,
-            shapes,
-            contents,
-            cycles_per_cube,
+            contents: Contents::of(kernel),
+            estimate: cost::Estimate::default(),
+            windows: Vec::new(),
+            groups: Groups::default(),
             short_loops: rounds::short_loops(kernel, &definitions, &ranges),
             ranges,
-            windows,
-            definitions,
             recompute_costs: vec![0; count],
+            lines: sum::rows_accessed(kernel, &definitions),
             used: vec![false; count],
+            is_computed: vec![true; count],
+            numbers: numbers::never_nan(kernel),
+            definitions,
         };
-        kernel.body.walk().for_each(|inst| facts.record(inst));
+        let price = |layout| {
+            facts.lay_out(layout);
+            (layout, facts.estimate.cycles)
+        };
+        let cheapest = cost::cheapest(layouts.into_iter().map(price));
+        if cheapest != facts.layout {
+            facts.lay_out(cheapest);
+        }
         facts
+    }
+
+    /// Works out all that depends on the layout.
+    fn lay_out(&mut self, layout: Layout) {
+        let kernel = self.kernel;
+        if std::mem::replace(&mut self.layout, layout) != layout {
+            let (uniformity, definitions) = (&self.uniformity, &self.definitions);
+            self.shapes = Shapes::of(kernel, layout, uniformity, definitions, &self.ranges);
+        }
+        kernel.body.walk().for_each(|inst| self.record(inst));
+        let left_apart = |label| self.shapes.is_left_apart(label);
+        self.contents = Contents::with_lanes(kernel, &left_apart, &|it| self.is_contiguous(it));
+        self.windows = window::windows(self);
+        self.groups = Groups::of(self);
+        self.estimate = cost::estimate(self);
     }
 
     fn record(&mut self, inst: &Inst) {
@@ -139,7 +124,10 @@ impl<'k> Facts<'k> {
         for value in inst.op.operands().iter().chain(exits) {
             self.used[value.index()] = true;
         }
-        let Op::Pure(expr) = inst.op else { return };
+        let Op::Pure(expr) = inst.op else {
+            let is_merge = inst.op.label().is_some();
+            return (inst.results.iter()).for_each(|it| self.is_computed[it.index()] = is_merge);
+        };
         let result = inst.results[0];
         let cost = 1 + expr
             .operands()
@@ -151,7 +139,7 @@ impl<'k> Facts<'k> {
             // Its lanes are computed only on demand, so there is nothing to save.
             (Shape::Likely { .. }, _) => true,
             _ if cost > shape::MOST_RECOMPUTED => false,
-            (Shape::Linear { .. }, _) => !self.kernel.ty(result).is_float(),
+            (Shape::Exact { .. }, _) => !self.kernel.ty(result).is_float(),
             (_, Expr::Builtin(_)) => true,
             (_, Expr::Compare(_, a, b)) => self.kernel.ty(a).is_int() && scalar(a) && scalar(b),
             (_, Expr::Binary(BinaryOp::And | BinaryOp::Or, ..) | Expr::Unary(UnaryOp::Not, _)) => {
@@ -170,12 +158,31 @@ impl<'k> Facts<'k> {
     }
 
     pub(crate) fn shape(&self, value: Value) -> Shape {
-        self.shapes.fact(value)
+        self.shapes.get(value)
     }
 
     /// The range of a value in any lane that has a unit, active or not.
     pub(crate) fn range(&self, value: Value) -> Interval {
         self.ranges[value.index()]
+    }
+
+    /// The most that an index can be in an active lane.
+    pub(crate) fn most(&self, index: Value) -> u64 {
+        let most = u64::try_from(self.narrowing.limits(index).hi).unwrap_or(0);
+        most.min(self.range(index).hi)
+    }
+
+    /// The type that a value's lanes are held in, if that is narrower than its own.
+    pub(crate) fn narrow(&self, value: Value) -> Option<Ty> {
+        let has_lanes = self.shape(value) == Shape::Varying && self.is_computed[value.index()];
+        has_lanes.then(|| {
+            self.narrowing
+                .of_value(self.kernel, value, self.definition(value))
+        })?
+    }
+
+    pub(crate) fn counter(&self, param: Value) -> Option<Counter> {
+        self.definitions.counter(param)
     }
 
     pub(crate) fn definition(&self, value: Value) -> Option<Expr> {
@@ -188,35 +195,132 @@ impl<'k> Facts<'k> {
             .filter(|_| self.recompute_costs[value.index()] > 0)
     }
 
-    /// Whether a likely value may well not be linear.
+    /// The offsets of the first `width` lanes of a value that has a pattern.
+    pub(crate) fn lanes(&self, value: Value, width: u32) -> impl Iterator<Item = Bounds> + Clone {
+        let pattern = self.shape(value).pattern().unwrap_or(Pattern::SAME);
+        self.shapes.patterns.lanes(pattern).take(width as usize)
+    }
+
+    /// The offsets in bytes of the first `width` lanes of a record, if they are constants.
+    pub(crate) fn offsets(&self, record: &Record, width: u32) -> Option<Vec<i64>> {
+        let offsets = self
+            .shapes
+            .patterns
+            .offsets(self.shape(record.index).pattern()?)?;
+        let in_bytes = |&offset: &i64| offset * i64::from(record.unit);
+        Some(offsets.iter().take(width as usize).map(in_bytes).collect())
+    }
+
+    /// Whether a likely value is linear only if some factor is 1. That holds for a dense tensor's
+    /// last stride, and hardly ever for the length of a row.
     pub(crate) fn is_scaled(&self, value: Value) -> bool {
-        is_scaled(self.kernel, &self.definitions, &self.shapes, value)
+        let (Shape::Likely { pattern, .. }, Some(expr)) =
+            (self.shape(value), self.definition(value))
+        else {
+            return false;
+        };
+        let scales = matches!(expr, Expr::Binary(BinaryOp::Mul | BinaryOp::Shl, _, by)
+            if self.kernel.as_const(by).is_none());
+        pattern != Pattern::SAME && (scales || expr.operands().any(|it| self.is_scaled(it)))
     }
 
-    /// Whether a likely value needs a test of its own, beside those of its operands.
-    pub(crate) fn assumes(&self, expr: Expr, ty: Ty) -> bool {
-        let Self {
-            kernel,
-            layout,
-            uniformity,
-            ranges,
-            ..
-        } = self;
-        shape::Shapes {
-            kernel,
-            layout: *layout,
-            uniformity,
-            ranges,
+    /// The type that a load or a store moves.
+    pub(crate) fn accessed(&self, inst: &Inst) -> Ty {
+        match inst.op {
+            Op::Store { value, .. } => self.kernel.ty(value),
+            _ => self.kernel.ty(inst.results[0]),
         }
-        .assumes(expr, ty, &|v| self.shape(v))
     }
 
-    /// Whether some access in this region is faster without a mask.
+    fn has_window(&self, inst: &Inst) -> bool {
+        let serves = |&Window { memory, index, .. }| inst.op == Op::Load { memory, index };
+        self.layout.width >= 8 && self.windows.iter().any(serves)
+    }
+
+    /// For each register of a load's lanes, the offsets of the elements that it picks from, if those
+    /// fit in two registers. They count from the base of an index that has a pattern, and else from 0.
+    pub(crate) fn near(&self, memory: Memory, load: &Record, width: u32) -> Option<Vec<Bounds>> {
+        let each = self.machine.permuted_lanes(width, load.unit)?;
+        let last = match self.kernel[memory].space {
+            Space::Shared { len, .. } | Space::Table { len, .. } => {
+                u64::from(len).checked_sub(1)?
+            }
+            Space::Buffer { .. } => u32::MAX.into(),
+            Space::Local { .. } => return None,
+        };
+        let lanes: Vec<Bounds> = match self.shape(load.index).pattern() {
+            Some(Pattern::Bounded(_)) => self.lanes(load.index, width).collect(),
+            None => vec![(0, self.most(load.index).min(last) as i64); width as usize],
+            Some(_) => return None,
+        };
+        let chunks = lanes
+            .chunks(each as usize)
+            .map(|it| hull(it.iter().copied()));
+        let is_near = |(lo, hi): Bounds| hi - lo < 2 * i64::from(each);
+        (load.fields.len() == 1 && chunks.clone().all(is_near)).then(|| chunks.collect())
+    }
+
+    /// Whether lanes take this branch by what they have loaded, which is hard to predict.
+    pub(crate) fn branches_on_data(&self, inst: &Inst) -> bool {
+        matches!(inst.op, Op::If { cond, .. }
+            if !self.shape(cond).is_uniform() && self.recomputable(cond).is_none())
+    }
+
+    /// Whether an arm is short, and does no harm if no lane is active in it.
+    pub(crate) fn can_idle(&self, arm: &Region) -> bool {
+        let is_line = |index| self.shape(index).stride() == Some(1) && !self.is_scaled(index);
+        let work = |inst: &Inst| {
+            let is_harmless = match inst.op {
+                Op::Pure(Expr::Binary(BinaryOp::Div | BinaryOp::Rem, ..))
+                | Op::Pure(Expr::Unary(UnaryOp::Sqrt, _)) => false,
+                Op::Pure(_) => true,
+                Op::Load { memory, index } | Op::Store { memory, index, .. } => {
+                    is_line(index) && !matches!(self.kernel[memory].space, Space::Local { .. })
+                }
+                Op::CheckIndex { index, .. } => is_line(index),
+                _ => false,
+            };
+            let registers = |value| cost::registers(self, value);
+            let values = inst.op.operands().into_iter().chain(inst.results.clone());
+            is_harmless.then(|| values.map(registers).max().unwrap_or(0).max(1))
+        };
+        let work = arm.insts.iter().map(work).sum::<Option<u32>>();
+        arm.exit.yields() && work.is_some_and(|work| work <= CHEAP_ARM)
+    }
+
+    /// How many separate lines of a memory a cube accesses, outside of loops.
+    pub(crate) fn lines(&self, memory: Memory) -> u32 {
+        self.lines[memory.index()].saturating_mul(self.layout.rows)
+    }
+
+    pub(crate) fn is_number(&self, value: Value) -> bool {
+        self.numbers[value.index()]
+    }
+
+    /// Whether enough of a region's work is faster without a mask to be worth a second copy of it.
     pub(crate) fn gains_unmasked(&self, region: &Region) -> bool {
-        region.insts.iter().any(|inst| match inst.op.label() {
-            Some(label) => self.contents[label].contiguous,
-            None => is_contiguous(self.kernel, &self.shapes, inst),
-        })
+        let (mut gains, mut all, mut pending) = (0.0, 0.0, vec![(region, 1.0)]);
+        while let Some((region, rounds)) = pending.pop() {
+            for inst in &region.insts {
+                all += rounds;
+                gains += if self.is_contiguous(inst) {
+                    rounds
+                } else {
+                    0.0
+                };
+                let more = if matches!(inst.op, Op::Loop { .. }) {
+                    8.0
+                } else {
+                    1.0
+                };
+                pending.extend(
+                    inst.op
+                        .regions()
+                        .map(|inner| (inner, f64::min(rounds * more, 1e6))),
+                );
+            }
+        }
+        gains > all * WORTH_A_COPY
     }
 
     /// Whether an instruction of a region that the cube steers is the cube's to run as well.
@@ -234,32 +338,11 @@ impl<'k> Facts<'k> {
     pub(crate) fn is_used(&self, value: Value) -> bool {
         self.used[value.index()]
     }
-}
 
-fn is_contiguous(kernel: &Kernel, shapes: &Flow<Shape>, inst: &Inst) -> bool {
-    inst.op.access().is_some_and(|(memory, index, _)| {
-        let own = matches!(kernel[memory].space, Space::Local { .. });
-        shapes
-            .fact(index)
-            .stride()
-            .is_some_and(|stride| own == (stride == 0))
-    })
-}
-
-/// Whether a likely value is linear only if some factor is 1. That holds for a dense tensor's
-/// last stride, and hardly ever for the length of a row.
-fn is_scaled(
-    kernel: &Kernel,
-    definitions: &Definitions,
-    shapes: &Flow<Shape>,
-    value: Value,
-) -> bool {
-    let (Shape::Likely { stride, .. }, Some(expr)) = (shapes.fact(value), definitions.expr(value))
-    else {
-        return false;
-    };
-    let scales =
-        matches!(expr, Expr::Binary(BinaryOp::Mul, _, by) if kernel.as_const(by).is_none());
-    stride != 0
-        && (scales || (expr.operands()).any(|it| is_scaled(kernel, definitions, shapes, it)))
+    fn is_contiguous(&self, inst: &Inst) -> bool {
+        inst.op.access().is_some_and(|(memory, index, _)| {
+            let own = matches!(self.kernel[memory].space, Space::Local { .. });
+            (self.shape(index).pattern()).is_some_and(|pattern| own == (pattern == Pattern::SAME))
+        })
+    }
 }

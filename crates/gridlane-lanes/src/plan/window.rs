@@ -3,10 +3,9 @@
 //! Each round's load is a gather, but the next rounds want the neighbouring elements. So a block
 //! of the rows is read with vector loads and transposed into a *window*, which serves those rounds.
 
-use gridlane_ir::analysis::Flow;
 use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Memory, Op, Region, Space, Ty, Value};
 
-use super::{Contents, Definitions, Shape};
+use super::{Facts, Pattern, Shape};
 
 /// The most windows in a kernel, so that they stay in the nearest cache.
 const MOST_WINDOWS: usize = 8;
@@ -29,26 +28,18 @@ struct Open<'k> {
 
 struct Finder<'a, 'k> {
     kernel: &'k Kernel,
-    shapes: &'a Flow<Shape>,
-    definitions: &'a Definitions,
-    contents: &'a Contents,
+    facts: &'a Facts<'k>,
     /// For each value, how many of the loops around it can change it.
     levels: Vec<usize>,
     loops: Vec<Open<'k>>,
     found: Vec<Window>,
 }
 
-pub(super) fn windows(
-    kernel: &Kernel,
-    shapes: &Flow<Shape>,
-    definitions: &Definitions,
-    contents: &Contents,
-) -> Vec<Window> {
+pub(super) fn windows(facts: &Facts<'_>) -> Vec<Window> {
+    let kernel = facts.kernel;
     let mut finder = Finder {
         kernel,
-        shapes,
-        definitions,
-        contents,
+        facts,
         levels: vec![0; kernel.values().len()],
         loops: Vec::new(),
         found: Vec::new(),
@@ -89,12 +80,10 @@ impl<'k> Finder<'_, 'k> {
         let Op::Load { memory, index } = inst.op else {
             return None;
         };
-        let far_apart = match self.shapes.fact(index) {
-            Shape::Linear { stride, .. } => stride.abs() > 4,
-            Shape::Likely { .. } => {
-                super::is_scaled(self.kernel, self.definitions, self.shapes, index)
-            }
+        let far_apart = match self.facts.shape(index) {
             Shape::Varying => true,
+            Shape::Exact { pattern, .. } => matches!(pattern, Pattern::Stride(..-4 | 5..)),
+            Shape::Likely { .. } => self.facts.is_scaled(index),
         };
         let info = &self.kernel[memory];
         let known = |other: &Window| (other.memory, other.index) == (memory, index);
@@ -105,14 +94,14 @@ impl<'k> Finder<'_, 'k> {
         {
             return None;
         }
-        let sum = match self.definitions.expr(index) {
+        let sum = match self.facts.definition(index) {
             Some(Expr::Cast(narrow)) if matches!(self.kernel.ty(narrow), Ty::U32 | Ty::I32) => {
                 narrow
             }
             _ => index,
         };
         let runs_in_a_plane = |open: &Open<'_>| {
-            let inside = self.contents[open.label];
+            let inside = self.facts.contents[open.label];
             !inside.barrier && !inside.escapes
         };
         let mut owners = self.loops.iter().enumerate();
@@ -139,10 +128,10 @@ impl<'k> Finder<'_, 'k> {
             let Some(value) = pending.pop() else {
                 return Some(terms);
             };
-            match self.definitions.expr(value) {
+            match self.facts.definition(value) {
                 _ if self.levels[value.index()] <= depth => {}
                 Some(Expr::Binary(BinaryOp::Add, a, b)) => pending.extend([a, b]),
-                _ if self.shapes.fact(value).is_uniform() => terms.push(value),
+                _ if self.facts.shape(value).is_uniform() => terms.push(value),
                 _ => return None,
             }
         }
@@ -151,11 +140,11 @@ impl<'k> Finder<'_, 'k> {
 
     /// Whether a value rises by one in each round of the innermost loop.
     fn counts(&self, value: Value) -> bool {
-        let counter = match self.definitions.expr(value) {
+        let counter = match self.facts.definition(value) {
             Some(Expr::Cast(counter)) => counter,
             _ => value,
         };
-        let rises = (self.definitions.counter(counter))
+        let rises = (self.facts.definitions.counter(counter))
             .is_some_and(|it| it.op == BinaryOp::Add && self.kernel.as_const(it.step) == Some(1));
         rises && (self.loops.last()).is_some_and(|open| open.params.contains(&counter))
     }

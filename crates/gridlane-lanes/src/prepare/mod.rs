@@ -1,5 +1,6 @@
 //! Rewrites a kernel into the form that the lane compiler takes.
 
+mod conjoin;
 mod seal;
 
 use gridlane_ir::{Kernel, KernelError, passes};
@@ -18,7 +19,7 @@ pub(crate) fn prepare(kernel: &Kernel, machine: &Machine) -> Result<Kernel, Kern
         ..Capabilities::COMPLETE
     };
     let mut kernel = expand::expand(kernel, &target)?;
-    if seal::seal(&mut kernel) {
+    if conjoin::conjoin(&mut kernel) | seal::seal(&mut kernel) {
         passes::optimise(&mut kernel);
     }
     if cfg!(debug_assertions) {

@@ -195,10 +195,10 @@ impl Code {
 
     #[inline(never)]
     pub(crate) fn op(&mut self, op: Binary, a: Reg, b: Reg) -> Reg {
-        use Binary::{Add, And, Mul, Or, Sub, UDiv, Xor};
+        use Binary::{Add, And, Mul, Or, Shl, Sub, UDiv, UShr, Xor};
         let ones = b.like(u64::MAX).bits();
         match (op, a.bits(), b.bits()) {
-            (Add | Sub | Or | Xor, _, Some(0)) | (Mul | UDiv, _, Some(1)) => a,
+            (Add | Sub | Or | Xor | Shl | UShr, _, Some(0)) | (Mul | UDiv, _, Some(1)) => a,
             (And, _, bits) if bits == ones => a,
             (And, bits, _) if bits == ones => b,
             (Add | Or, Some(0), _) => b,
@@ -247,6 +247,27 @@ impl Code {
             false => Convert::ZeroExtend,
         };
         self.convert(how, a, to)
+    }
+
+    /// The low bits of a number as another element, with zeros for any that it lacks.
+    #[inline(never)]
+    pub(crate) fn fit(&mut self, a: Reg, to: Elem) -> Reg {
+        if a.ty.elem == to {
+            return a;
+        }
+        let bits = self.convert(Convert::Bitcast, a, Elem::int(a.ty.elem.bits()));
+        let resized = self.resize(bits, Elem::int(to.bits()), false);
+        self.convert(Convert::Bitcast, resized, to)
+    }
+
+    pub(crate) fn recast(&mut self, a: Reg, to: Elem) -> Reg {
+        let lanes = a.ty.lanes * a.ty.elem.bits() / to.bits();
+        self.define(to.times(lanes), Op::Recast(a))
+    }
+
+    pub(crate) fn constants(&mut self, elem: Elem, lanes: impl Iterator<Item = u64>) -> Reg {
+        let lanes: Box<[u64]> = lanes.collect();
+        self.define(elem.times(lanes.len() as u32), Op::Constants(lanes))
     }
 
     #[inline(never)]

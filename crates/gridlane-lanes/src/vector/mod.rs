@@ -6,7 +6,7 @@
 //!    inactive lanes may hold anything. The one exception is integer division, by zero or overflowing.
 //! 3. Some results are *unsettled*: each use may see other bits, until [`Unary::Freeze`] picks some.
 //!    They are a load that races, and a float that does not fit the integer it is converted to.
-//! 4. Addresses are aligned to their element, and no more.
+//! 4. Only the addresses of atomics are aligned.
 //!
 //! [`Module::verify`] checks the first rule, and all types.
 
@@ -27,6 +27,8 @@ pub(crate) use types::{FALSE, TRUE, int64};
 pub struct Module {
     /// How the units lie on lanes, for a reader of the listing.
     pub layout: String,
+    /// The choices that were made, in the order of the source.
+    pub remarks: Vec<crate::Remark>,
     /// Read-only arrays, by the number in their [`Name::Table`].
     pub tables: Vec<Table>,
     /// Each comes after those that it calls. The last is the [`Entry`](crate::abi::Entry).
@@ -163,6 +165,10 @@ pub enum Op {
     },
     /// To the result's element, with as many lanes.
     Convert(Convert, Reg),
+    /// The same bytes as a vector of other elements, lowest first.
+    Recast(Reg),
+    /// A vector with these bits in its lanes.
+    Constants(Box<[u64]>),
     /// A scalar in every lane.
     Splat(Reg),
     /// One lane, which must exist. `lane` is a scalar integer.
@@ -197,6 +203,8 @@ pub enum Op {
     Store { address: Reg, value: Reg },
     /// Reads a flag that another thread may set. It is made each time, and orders nothing.
     Poll { address: Reg },
+    /// Asks for some memory to be brought near. The address may be any.
+    Prefetch { address: Reg },
     /// Reads only the lanes of `mask`, and gives zero in the others.
     MaskedLoad {
         address: Reg,
@@ -207,17 +215,19 @@ pub enum Op {
     MaskedStore { address: Reg, value: Reg, mask: Reg },
     /// The same, by reading the other lanes and writing them back.
     BlendedStore { address: Reg, value: Reg, mask: Reg },
-    /// A `MaskedLoad` of the elements at `indices`, which are unsigned, of 32 or 64 bits.
+    /// A `MaskedLoad` at `indices`, which count in `step`s. They are signed, of 32 or 64 bits.
     Gather {
         address: Reg,
         indices: Reg,
+        step: Elem,
         mask: Reg,
         is_constant: bool,
     },
-    /// A `MaskedStore` to the elements at `indices`, in the order of the lanes.
+    /// A `MaskedStore` at such indices, in the order of the lanes.
     Scatter {
         address: Reg,
         indices: Reg,
+        step: Elem,
         value: Reg,
         mask: Reg,
     },
@@ -249,15 +259,17 @@ impl Op {
     pub fn operands(&self) -> smallvec::SmallVec<[Reg; 4]> {
         use smallvec::smallvec as all;
         match *self {
-            Self::Get(_) => all![],
+            Self::Get(_) | Self::Constants(_) => all![],
             Self::Unary(_, a)
             | Self::Convert(_, a)
+            | Self::Recast(a)
             | Self::Splat(a)
             | Self::Any(a)
             | Self::All(a)
             | Self::MaskBits(a)
             | Self::Set(_, a)
             | Self::Load { address: a }
+            | Self::Prefetch { address: a }
             | Self::Poll { address: a }
             | Self::AtomicLoad { address: a } => all![a],
             Self::Binary(_, a, b)
@@ -324,6 +336,7 @@ impl Op {
                 indices,
                 value,
                 mask,
+                ..
             } => all![address, indices, value, mask],
             Self::CompareExchange {
                 address,

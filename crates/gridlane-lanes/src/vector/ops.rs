@@ -67,12 +67,19 @@ pub enum Binary {
     FMin,
     /// `b` if `b > a` or `a` is NaN, else `a`.
     FMax,
+    /// `b` if `b < a`, else `a`.
+    FLesser,
+    /// `b` if `b > a`, else `a`.
+    FGreater,
 }
 
 impl Binary {
     pub(super) const fn takes_floats(self) -> bool {
-        use Binary::{FAdd, FDiv, FMax, FMin, FMul, FSub};
-        matches!(self, FAdd | FSub | FMul | FDiv | FMin | FMax)
+        use Binary::{FAdd, FDiv, FGreater, FLesser, FMax, FMin, FMul, FSub};
+        matches!(
+            self,
+            FAdd | FSub | FMul | FDiv | FMin | FMax | FLesser | FGreater
+        )
     }
 
     /// Whether it works bit by bit. Only those take `Bool`.
@@ -118,6 +125,8 @@ impl Compare {
 pub enum Convert {
     /// The same bits.
     Bitcast,
+    /// A pointer, as the number of its byte.
+    Address,
     /// The low bits of an integer.
     Truncate,
     /// To a wider integer.

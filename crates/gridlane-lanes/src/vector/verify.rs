@@ -221,6 +221,11 @@ impl Verifier<'_> {
                 otherwise,
             } => [then.ty, otherwise.ty] == [ty; 2] && (cond.ty == BOOL || masks(cond, ty)),
             Op::Convert(how, a) => a.ty.lanes == ty.lanes && converts(how, a.ty.elem, ty.elem),
+            Op::Recast(a) => {
+                let bits = |ty: Type| ty.elem.is_int().then(|| ty.elem.bits() * ty.lanes);
+                ty.lanes > 0 && bits(ty).is_some() && bits(a.ty) == bits(ty)
+            }
+            Op::Constants(ref lanes) => ty.elem.is_int() && lanes.len() == ty.lanes as usize,
             Op::Splat(a) => a.ty == ty.elem.scalar() && ty.lanes > 0,
             Op::Extract { vector, lane } => ty == vector.ty.elem.scalar() && picks(lane, vector),
             Op::Insert {
@@ -292,6 +297,7 @@ impl Verifier<'_> {
                 kind.is_some_and(|kind| !matches!(kind, CellKind::Array(..))) && value.ty == cell.ty
             }
             Op::Store { address, value } => holds(address, value.ty),
+            Op::Prefetch { address } => address.ty == POINTER,
             Op::AtomicStore { address, value } => holds(address, value.ty) && value.ty.lanes == 0,
             Op::MaskedStore {
                 address,
@@ -308,6 +314,7 @@ impl Verifier<'_> {
                 indices,
                 value,
                 mask,
+                ..
             } => holds(address, value.ty) && indexes(indices, value.ty) && masks(mask, value.ty),
             Op::CallHost(function, ref args) => {
                 function.ty == POINTER && args.iter().all(|arg| arg.ty.lanes == 0)
@@ -341,6 +348,7 @@ fn converts(how: Convert, from: Elem, to: Elem) -> bool {
     let are_bits = [from, to].iter().all(|&it| it.is_int() || it == Elem::Bool);
     match how {
         Convert::Bitcast => from.bits() == to.bits() && from.is_float() != to.is_float(),
+        Convert::Address => (from, to) == (Elem::Ptr, Elem::I64),
         Convert::Truncate => are_bits && to.bits() < from.bits(),
         Convert::ZeroExtend | Convert::SignExtend => are_bits && to.bits() > from.bits(),
         Convert::Promote => (from, to) == (Elem::F32, Elem::F64),

@@ -15,6 +15,10 @@ use crate::Capabilities;
 
 /// The largest loop, in weighted instructions after unrolling, that is unrolled.
 const UNROLLED_LOOP: usize = 400;
+/// The same for a few stages with barriers between them. Their indices mostly depend on the stage, in ways
+/// that need no gather once it is a constant.
+const UNROLLED_STAGES: usize = 800;
+const MOST_STAGES: usize = 12;
 /// The most that unrolling adds to a kernel, so that compile time stays linear.
 const UNROLLED_KERNEL: usize = 4000;
 
@@ -54,7 +58,13 @@ fn unroll_short_loops(kernel: &mut Kernel) {
     let mut room = UNROLLED_KERNEL;
     let mut approve = |body: &Region, trips: usize| {
         let size = weight(body) * trips;
-        let fits = size <= UNROLLED_LOOP.min(room);
+        let has_stages = trips <= MOST_STAGES && body.walk().any(|inst| inst.op.is_barrier());
+        let fits = size
+            <= room.min(if has_stages {
+                UNROLLED_STAGES
+            } else {
+                UNROLLED_LOOP
+            });
         room -= if fits { size } else { 0 };
         fits
     };

@@ -89,7 +89,17 @@ pub struct Proof {
 impl Proof {
     /// Walks a kernel. It recurses: see [`with_stack_for`](gridlane_ir::with_stack_for).
     pub fn derive(kernel: Kernel, target: &Capabilities) -> Self {
-        let (nodes, wanted) = derive::walk(&kernel, target);
+        Self::of(kernel, target, |_| true)
+    }
+
+    /// The same, for a target that asks only which checks may fail.
+    pub fn of_checks(kernel: Kernel, target: &Capabilities) -> Self {
+        Self::of(kernel, target, |risk| matches!(risk, Risk::Failure(_)))
+    }
+
+    fn of(kernel: Kernel, target: &Capabilities, matters: fn(Risk) -> bool) -> Self {
+        let (nodes, mut wanted) = derive::walk(&kernel, target);
+        wanted.retain(|(goal, _)| matters(goal.otherwise));
         let anywhere = evaluate(&nodes, &kernel, target);
         let [mut certain, mut likely, mut general] = [(); 3].map(|()| Risks::none(&kernel));
         let (mut goals, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
@@ -133,6 +143,11 @@ impl Proof {
     /// The kernel that it is about.
     pub const fn kernel(&self) -> &Kernel {
         &self.kernel
+    }
+
+    /// How many ranges it works out for a launch.
+    pub const fn steps(&self) -> usize {
+        self.nodes.len()
     }
 
     /// The risks of any launch.

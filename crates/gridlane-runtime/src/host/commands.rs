@@ -29,6 +29,9 @@ const COMMAND_NANOS: u64 = 10;
 /// A launch that is sure to take less is left to end, once it has started.
 const WORTH_WATCHING: u64 = 100_000;
 
+/// A shorter launch would gain less from skipping checks than it takes to prove that it may.
+const WORTH_PROVING: u64 = 10_000;
+
 /// Where empty buffers point.
 #[repr(align(64))]
 struct Nothing(#[expect(dead_code, reason = "only its address is used")] [u8; 64]);
@@ -78,6 +81,14 @@ impl HostProgram {
         }
     }
 
+    #[inline(never)]
+    fn prove(&self, dispatch: &Dispatch<'_>, cube_count: [u32; 3], cost: Cost) -> u32 {
+        let (mut buffers, stop) = (Slices::new(), AtomicBool::new(false));
+        fill(&mut buffers, dispatch.buffers);
+        let call = Call::new(&buffers, dispatch.scalars, cube_count, &stop);
+        catch_unwind(AssertUnwindSafe(|| self.program.prove(&call, cost.nanos))).unwrap_or(u32::MAX)
+    }
+
     /// Rises at once and falls slowly, since a guess that is too low costs more than one that is too high.
     fn learn(&self, nanos_per_cube: u64) {
         let old = self.measured.load(Relaxed);
@@ -114,6 +125,18 @@ fn start(span: Span) -> *mut u8 {
         ptr::from_ref(&NOTHING).cast_mut().cast()
     } else {
         address(span.page, span.offset)
+    }
+}
+
+type Slices = SmallVec<[HostSlice; 12]>;
+
+#[inline(always)]
+fn fill(slices: &mut Slices, spans: &[Span]) {
+    for &span in spans {
+        slices.push(HostSlice {
+            ptr: start(span),
+            bytes: span.bytes,
+        });
     }
 }
 
@@ -173,6 +196,8 @@ pub(super) struct Step {
     shares: Option<Box<Shares>>,
     /// Whether it is a launch that can be stopped while it runs.
     is_watched: bool,
+    /// For a launch: its [`Call::unproved`].
+    unproved: u32,
 }
 
 pub(super) struct Commands {
@@ -221,9 +246,7 @@ impl Commands {
         stop: &AtomicBool,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let run = |buffers, scratch| {
-            self.run_cubes(dispatch, buffers, step.cube_count, items, stop, scratch)
-        };
+        let run = |buffers, scratch| self.run_cubes(dispatch, buffers, step, items, stop, scratch);
         match (&step.shares, dispatch.buffers.split_last()) {
             (Some(shares), Some((last, buffers))) => {
                 shares.with(|offset| run(buffers, address(last.page, last.offset + offset)))
@@ -240,7 +263,7 @@ impl Commands {
         &self,
         dispatch: &Dispatch<'_>,
         spans: &[Span],
-        cube_count: [u32; 3],
+        step: &Step,
         items: Range<u64>,
         stop: &AtomicBool,
         scratch: *mut u8,
@@ -249,16 +272,12 @@ impl Commands {
         let cubes = if host.splits {
             items
         } else {
-            0..total(cube_count)
+            0..total(step.cube_count)
         };
-        let mut buffers = SmallVec::<[HostSlice; 12]>::new();
-        for &span in spans {
-            buffers.push(HostSlice {
-                ptr: start(span),
-                bytes: span.bytes,
-            });
-        }
-        let call = Call::new(&buffers, dispatch.scalars, cube_count, stop);
+        let mut buffers = Slices::new();
+        fill(&mut buffers, spans);
+        let mut call = Call::new(&buffers, dispatch.scalars, step.cube_count, stop);
+        call.unproved = step.unproved;
         let timing = host
             .estimate
             .is_none()
@@ -328,6 +347,10 @@ impl Work for Commands {
                 cube_count,
                 shares,
                 is_watched,
+                unproved: match items > 0 && cost.nanos >= WORTH_PROVING {
+                    true => host.prove(&dispatch, cube_count, cost),
+                    false => u32::MAX,
+                },
             };
             return (step, items, cost);
         }
@@ -341,6 +364,7 @@ impl Work for Commands {
                 cube_count: [0; 3],
                 shares: None,
                 is_watched: false,
+                unproved: u32::MAX,
             },
             bytes.div_ceil(BLOCK_BYTES),
             cost_of_moving(bytes),

@@ -28,7 +28,8 @@ pub trait Engine: Send + Sync + 'static {
 /// # Safety
 ///
 /// For a checked kernel, [`run`](Self::run) touches no memory but the call's buffers and its scratch, writes only
-/// buffers that the kernel says it writes, and leaves every byte initialised.
+/// buffers that the kernel says it writes, and leaves every byte initialised. It may read a buffer's byte as part of the
+/// aligned word of four that holds it, and then ignores the others.
 pub unsafe trait Program: Send + Sync + 'static {
     /// The scratch memory that a run needs.
     fn scratch_bytes(&self) -> usize;
@@ -51,6 +52,12 @@ pub unsafe trait Program: Send + Sync + 'static {
         false
     }
 
+    /// What the runs of a launch may have in [`Call::unproved`]. The launch will take about so many nanoseconds, which
+    /// bounds the time that is worth spending here.
+    fn prove(&self, _call: &Call<'_>, _nanos: u64) -> u32 {
+        u32::MAX
+    }
+
     /// Runs `cubes`, which are linear indices with x fastest. Other threads may be running other cubes of the launch.
     /// A run that sees [`Call::faulted`] set may stop at any point and return `Ok`.
     ///
@@ -59,7 +66,8 @@ pub unsafe trait Program: Send + Sync + 'static {
     /// The call has the kernel's buffers and scalars, and `cubes` is not empty and lies in its grid. Each buffer is
     /// initialised, aligned for its elements, and used meanwhile only by this launch or by readers of bytes that it
     /// does not write. `scratch` is aligned to 64 bytes, and has [`scratch_bytes`](Self::scratch_bytes) initialised
-    /// bytes of any value that nothing else uses. An unchecked kernel causes no fault.
+    /// bytes of any value that nothing else uses. An unchecked kernel causes no fault. The call's
+    /// `unproved` is all ones, or what [`prove`](Self::prove) gave for the same sizes and scalars.
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()>;
 }
 
@@ -86,10 +94,12 @@ pub struct Call<'a> {
     /// Set when another run of this launch has failed, or the launch is being stopped. A run that might be long must
     /// watch it.
     pub faulted: &'a AtomicBool,
+    /// A bit for each of the program's sets of checks that this launch needs.
+    pub unproved: u32,
 }
 
 impl<'a> Call<'a> {
-    /// A call with these fields.
+    /// A call with these fields, which needs every check.
     pub fn new(
         buffers: &'a [HostSlice],
         scalars: &'a [u64],
@@ -101,6 +111,7 @@ impl<'a> Call<'a> {
             scalars,
             cube_count,
             faulted,
+            unproved: u32::MAX,
         }
     }
 }

@@ -26,7 +26,8 @@ fn exact_layout(bytes: u64) -> Result<Option<Layout>, StorageError> {
     if bytes.is_multiple_of(PAGE_GRANULARITY) {
         return Ok(None);
     }
-    let layout = usize::try_from(bytes)
+    // A program may read the whole word that holds the last byte.
+    let layout = usize::try_from(bytes.next_multiple_of(4))
         .ok()
         .and_then(|bytes| Layout::from_size_align(bytes, ALIGNMENT as usize).ok());
     layout.map(Some).ok_or(StorageError::OutOfMemory)

@@ -11,10 +11,8 @@ const fn int64(number: u64) -> Reg {
     Elem::I64.scalar().constant(number)
 }
 
-/// As the masked intrinsics take it.
-const fn alignment(ty: Type) -> Reg {
-    Elem::I32.scalar().constant(ty.elem.bytes() as u64)
-}
+/// An alignment, as the masked intrinsics take it.
+const UNALIGNED: Reg = Elem::I32.scalar().constant(1);
 
 impl Printer<'_> {
     pub(super) fn inst(&mut self, inst: &Inst) {
@@ -43,6 +41,16 @@ impl Printer<'_> {
                 self.text.select(cond, a, b)
             }
             (&Op::Convert(how, _), &[a]) => self.convert(how, a, ty),
+            (Op::Recast(_), &[a]) => {
+                (self.text).define(ty, format_args!("bitcast {} to {}", Ll(a), Ll(ty)))
+            }
+            (Op::Constants(lanes), _) => {
+                let (ty_name, lanes) = (
+                    Ll(ty),
+                    list(lanes.iter().map(|&it| Ll(ty.elem.scalar().constant(it)))),
+                );
+                (self.text).define(ty, format_args!("bitcast {ty_name} <{lanes}> to {ty_name}"))
+            }
             (Op::Splat(_), &[a]) => {
                 let first = Elem::I32.scalar().constant(0);
                 let one = Ll(self.text.insert(ty.constant(0), a, first));
@@ -88,8 +96,13 @@ impl Printer<'_> {
             (&Op::MaskedLoad { is_constant, .. }, &[address, mask]) => {
                 self.masked_load("masked.load", ty, [address, mask], is_constant)
             }
-            (&Op::Gather { is_constant, .. }, &[address, indices, mask]) => {
-                let addresses = self.addresses(ty.elem, address, indices);
+            (
+                &Op::Gather {
+                    step, is_constant, ..
+                },
+                &[address, indices, mask],
+            ) => {
+                let addresses = self.text.element(step, address, indices);
                 self.masked_load("masked.gather", ty, [addresses, mask], is_constant)
             }
             (Op::AtomicLoad { .. }, &[address]) => {
@@ -134,6 +147,18 @@ impl Printer<'_> {
                 (self.text).effect(format_args!("store {}, {}", Ll(value), Ll(address)));
             }
             (Op::Store { .. }, &[address, value]) => self.store(value, address),
+            (Op::Prefetch { .. }, &[address]) => {
+                // For reading, into the second level of the cache, and as data.
+                let [a, b, c] = [
+                    0,
+                    std::env::var("PFL").map_or(2, |it| it.parse().unwrap()),
+                    1,
+                ]
+                .map(|it| Elem::I32.scalar().constant(it));
+                let call =
+                    (self.text).intrinsic("prefetch", &[address.ty], None, &[address, a, b, c]);
+                self.text.effect(format_args!("{call}"));
+            }
             (Op::BlendedStore { .. }, &[address, value, mask]) => {
                 self.blended_store(value, address, mask)
             }
@@ -141,8 +166,8 @@ impl Printer<'_> {
                 let mask = self.disguise(op, mask);
                 self.masked_store("masked.store", value, address, mask);
             }
-            (Op::Scatter { .. }, &[address, indices, value, mask]) => {
-                let addresses = self.addresses(value.ty.elem, address, indices);
+            (&Op::Scatter { step, .. }, &[address, indices, value, mask]) => {
+                let addresses = self.text.element(step, address, indices);
                 self.masked_store("masked.scatter", value, addresses, mask);
             }
             (Op::AtomicStore { .. }, &[address, value]) => {
@@ -199,9 +224,9 @@ impl Printer<'_> {
     }
 
     fn binary(&mut self, op: Binary, a: Reg, b: Reg) -> Reg {
-        use Binary::{FMax, FMin, SMax, SMin, UMax, UMin, USubSaturating};
+        use Binary::{FGreater, FLesser, FMax, FMin, SMax, SMin, UMax, UMin, USubSaturating};
         match op {
-            FMin | FMax => self.min_or_max(op, a, b),
+            FMin | FMax | FLesser | FGreater => self.min_or_max(op, a, b),
             SMin | SMax | UMin | UMax | USubSaturating => self.text.call(mnemonic(op), &[a, b]),
             _ if op.is_bitwise() => self.bitwise(mnemonic(op), a, b),
             _ => self.text.op(mnemonic(op), a, b),
@@ -221,6 +246,7 @@ impl Printer<'_> {
             Convert::FromHalf => return through_half("bitcast", "fpext"),
             Convert::ToHalf => return through_half("fptrunc", "bitcast"),
             Convert::Bitcast => "bitcast",
+            Convert::Address => "ptrtoint",
             Convert::Truncate => "trunc",
             Convert::ZeroExtend => "zext",
             Convert::SignExtend => "sext",
@@ -246,15 +272,6 @@ impl Printer<'_> {
         })
     }
 
-    /// The instructions take signed indices, so unsigned ones of 32 bits count from their middle.
-    fn addresses(&mut self, elem: Elem, mut start: Reg, mut indices: Reg) -> Reg {
-        if indices.ty.elem == Elem::I32 {
-            start = self.text.element(elem, start, int64(1 << 31));
-            indices = self.text.op("xor", indices, indices.like(1 << 31));
-        }
-        self.text.element(elem, start, indices)
-    }
-
     fn masked_load(
         &mut self,
         name: &str,
@@ -262,14 +279,14 @@ impl Printer<'_> {
         [at, mask]: [Reg; 2],
         is_constant: bool,
     ) -> Reg {
-        let args = [at, alignment(ty), mask, ty.constant(0)];
+        let args = [at, UNALIGNED, mask, ty.constant(0)];
         let call = self.text.intrinsic(name, &[ty, at.ty], Some(ty), &args);
         let lanes = self.text.define(ty, format_args!("{call}"));
         self.pin_masked_load(lanes, is_constant)
     }
 
     fn masked_store(&mut self, name: &str, value: Reg, at: Reg, mask: Reg) {
-        let args = [value, at, alignment(value.ty), mask];
+        let args = [value, at, UNALIGNED, mask];
         let call = self.text.intrinsic(name, &[value.ty, at.ty], None, &args);
         self.text.effect(format_args!("{call}"));
     }
@@ -301,7 +318,9 @@ const fn mnemonic(op: Binary) -> &'static str {
         Binary::FSub => "fsub",
         Binary::FMul => "fmul",
         Binary::FDiv => "fdiv",
-        Binary::FMin | Binary::FMax => panic!("it takes several instructions"),
+        Binary::FMin | Binary::FMax | Binary::FLesser | Binary::FGreater => {
+            panic!("it takes several instructions")
+        }
     }
 }
 

@@ -223,22 +223,18 @@ impl Text {
     /// `kind` is nothing, or a word and a space.
     #[inline(never)]
     pub(super) fn load(&mut self, kind: &str, ty: Type, address: Reg) -> Reg {
-        let align = ty.elem.bytes();
         self.define(
             ty,
-            format_args!("load {kind}{}, {}, align {align}", Ll(ty), Ll(address)),
+            format_args!("load {kind}{}, {}, align 1", Ll(ty), Ll(address)),
         )
     }
 
     /// LLVM leaves a `volatile` store as it is.
     #[inline(never)]
     pub(super) fn store(&mut self, volatile: bool, value: Reg, address: Reg) {
-        let (kind, align) = (
-            if volatile { "volatile " } else { "" },
-            value.ty.elem.bytes(),
-        );
+        let kind = if volatile { "volatile " } else { "" };
         self.effect(format_args!(
-            "store {kind}{}, {}, align {align}",
+            "store {kind}{}, {}, align 1",
             Ll(value),
             Ll(address)
         ));

@@ -76,13 +76,16 @@ impl Printer<'_> {
             true => [a, b].map(|operand| self.text.fence(operand)),
             false => [a, b],
         };
-        let how = if op == Binary::FMin {
+        let how = if matches!(op, Binary::FMin | Binary::FLesser) {
             "fcmp olt"
         } else {
             "fcmp ogt"
         };
         let better = self.text.compare(how, y, x);
         let chosen = self.text.select(better, b, a);
+        if matches!(op, Binary::FLesser | Binary::FGreater) {
+            return chosen;
+        }
         let nan = self.text.compare("fcmp uno", a, a);
         self.text.select(nan, b, chosen)
     }
