@@ -1,11 +1,13 @@
 //! From a kernel to LLVM text, and from there to machine code.
 
 use gridlane_ir::Kernel;
+use gridlane_lanes::vector::Module;
 use gridlane_lanes::{Machine, Prover};
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::process::room;
 use gridlane_runtime::{Error, Result, Settings};
 
+use crate::explain::explain;
 use crate::llvm::print::{Dialect, print};
 use crate::llvm::{Llvm, LlvmError, Target};
 use crate::object;
@@ -19,6 +21,7 @@ pub(crate) struct Compiler {
     pub(crate) dialect: Dialect,
     pub(crate) cache: BinaryCache,
     pub(crate) names_for_perf: bool,
+    pub(crate) explains: bool,
 }
 
 impl Compiler {
@@ -44,6 +47,7 @@ impl Compiler {
             cache: object::cache(settings, llvm, &target, &machine),
             dialect: Dialect::new(llvm.version(), target.vector_bits(), target.is_x86()),
             names_for_perf: settings.perf_map,
+            explains: settings.explain,
             llvm,
             target,
             machine,
@@ -52,6 +56,12 @@ impl Compiler {
 
     pub(crate) fn lower(&self, kernel: &Kernel) -> Result<Printed> {
         lower(kernel, &self.machine, self.dialect)
+    }
+
+    /// The report on a kernel, which is lowered for it even if its code is in the cache.
+    pub(crate) fn explain(&self, kernel: &Kernel) -> Result<String> {
+        let (module, _) = lay_out(kernel, &self.machine)?;
+        Ok(explain(kernel, &module, self.target.vector_bits()))
     }
 
     /// LLVM only tidies up and selects instructions; the code is already vectors.
@@ -84,15 +94,18 @@ pub(crate) struct Printed {
     pub(crate) text: String,
     pub(crate) scratch_bytes: u64,
     pub(crate) cycles_per_cube: Option<f64>,
-    pub(crate) prover: Option<Prover>,
+    pub(crate) prover: Prover,
+}
+
+fn lay_out(kernel: &Kernel, machine: &Machine) -> Result<(Module, Prover)> {
+    gridlane_lanes::lower(kernel, machine, room::has).map_err(|error| match error {
+        gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
+        gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),
+    })
 }
 
 pub(crate) fn lower(kernel: &Kernel, machine: &Machine, dialect: Dialect) -> Result<Printed> {
-    let (module, prover) =
-        gridlane_lanes::lower(kernel, machine, room::has).map_err(|error| match error {
-            gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
-            gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),
-        })?;
+    let (module, prover) = lay_out(kernel, machine)?;
     Ok(Printed {
         text: print(&module, dialect)?,
         scratch_bytes: module.scratch_bytes,

@@ -51,6 +51,9 @@ impl Engine for Compiler {
             object,
             prover,
         } = self.link(kernel)?;
+        if self.explains {
+            gridlane_runtime::diagnostic::show(&self.explain(kernel)?);
+        }
         if self.names_for_perf {
             perf::name(&kernel.name, &object.bytes, code.entry().addr());
         }

@@ -6,6 +6,7 @@
 
 mod compiler;
 mod engine;
+mod explain;
 mod llvm;
 mod object;
 mod perf;

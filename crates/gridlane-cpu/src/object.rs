@@ -56,7 +56,7 @@ pub(crate) struct Linked {
     pub(crate) code: Code,
     pub(crate) object: Object,
     /// What the compiler found, unless the object came from the cache.
-    pub(crate) prover: Option<Option<Prover>>,
+    pub(crate) prover: Option<Prover>,
 }
 
 impl Compiler {

@@ -36,7 +36,7 @@ pub struct Context {
     pub print: unsafe extern "C" fn(*const Format, u64, *const u64, u64),
     /// The cubes on each axis of the grid.
     pub cube_count: [u64; 3],
-    /// The bits of the checks that must be made. All ones is always right, and a [`Prover`](crate::Prover)
+    /// A bit for each check that must be made, or other care that must be taken. All ones is always right, and a [`Prover`](crate::Prover)
     /// may allow fewer.
     pub unproved: u32,
     /// Written if the run faults.

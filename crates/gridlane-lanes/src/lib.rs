@@ -15,7 +15,7 @@ pub mod vector;
 
 use gridlane_ir::{Kernel, KernelError, with_stack_for};
 
-pub use plan::{Machine, Prover};
+pub use plan::{Layout, Machine, Prover};
 pub use remark::{Choice, Remark};
 
 /// Changes with this crate's source. A cache of what it helped to make is keyed by it.
@@ -38,10 +38,10 @@ pub fn lower(
     kernel: &Kernel,
     machine: &Machine,
     has_room: fn(u64) -> bool,
-) -> Result<(vector::Module, Option<Prover>), Error> {
+) -> Result<(vector::Module, Prover), Error> {
     with_prepared(kernel, machine, has_room, |prepared| {
-        let prover = Prover::new(prepared, machine.plane_dim);
-        let module = emit::emit(prepared, machine, prover.as_ref(), has_room)?;
+        let prover = Prover::new(prepared, machine);
+        let module = emit::emit(prepared, machine, &prover, has_room)?;
         if cfg!(debug_assertions)
             && let Err(message) = module.verify()
         {
@@ -51,7 +51,7 @@ pub fn lower(
     })
 }
 
-/// What tells the checks that each launch of a [lowered](lower) kernel needs, if it has any to skip.
+/// What tells which careful code each launch of a [lowered](lower) kernel needs.
 ///
 /// # Errors
 /// As for `lower`.
@@ -59,9 +59,9 @@ pub fn prover(
     kernel: &Kernel,
     machine: &Machine,
     has_room: fn(u64) -> bool,
-) -> Result<Option<Prover>, Error> {
+) -> Result<Prover, Error> {
     with_prepared(kernel, machine, has_room, |prepared| {
-        Ok(Prover::new(prepared, machine.plane_dim))
+        Ok(Prover::new(prepared, machine))
     })
 }
 

@@ -16,6 +16,8 @@ mod cache;
 mod call_site;
 mod client;
 mod device;
+#[doc(hidden)]
+pub mod diagnostic;
 mod digest;
 mod element;
 mod error;
@@ -73,6 +75,5 @@ pub mod replay {
 /// Writes one line of warning to standard error.
 #[doc(hidden)]
 pub fn warn(message: &str) {
-    // Test harnesses capture only `eprintln!`, which panics if nobody is reading.
-    let _ = std::panic::catch_unwind(|| eprintln!("gridlane: warning: {message}"));
+    diagnostic::show(&format!("gridlane: warning: {message}"));
 }

@@ -77,6 +77,9 @@ pub struct Settings {
     pub profile: Option<PathBuf>,
     /// `GRIDLANE_PERF_MAP`: whether the CPU device names its kernels for Linux's `perf`.
     pub perf_map: bool,
+    /// `GRIDLANE_EXPLAIN`: whether the CPU device reports, on standard error, how it has compiled each
+    /// kernel and what in it is slow.
+    pub explain: bool,
 }
 
 impl Default for Settings {
@@ -103,6 +106,7 @@ impl Default for Settings {
             tuning_file: None,
             profile: None,
             perf_map: false,
+            explain: false,
         }
     }
 }
@@ -150,6 +154,7 @@ impl Settings {
         with_cache_limit => cache_limit: u64;
         with_autotune => autotune: bool;
         with_perf_map => perf_map: bool;
+        with_explain => explain: bool;
     }
 
     path_setters! {
@@ -288,6 +293,9 @@ impl Settings {
             perf_map: variables
                 .switch("GRIDLANE_PERF_MAP")?
                 .unwrap_or(defaults.perf_map),
+            explain: variables
+                .switch("GRIDLANE_EXPLAIN")?
+                .unwrap_or(defaults.explain),
         };
         settings.validate()?;
         Ok(settings)
@@ -423,6 +431,7 @@ mod tests {
             ("GRIDLANE_TUNING_FILE", "tuned.jsonl"),
             ("GRIDLANE_PROFILE", "trace.json"),
             ("GRIDLANE_PERF_MAP", "yes"),
+            ("GRIDLANE_EXPLAIN", "1"),
         ]);
         let from_methods = Settings::default()
             .with_device("interpreter")
@@ -445,7 +454,8 @@ mod tests {
             .with_autotune(false)
             .with_tuning_file("tuned.jsonl")
             .with_profile("trace.json")
-            .with_perf_map(true);
+            .with_perf_map(true)
+            .with_explain(true);
         assert_eq!(from_variables.unwrap(), from_methods);
     }
 

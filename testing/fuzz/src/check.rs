@@ -41,6 +41,10 @@ pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
         return Ok(());
     }
     let (samples, expected) = reference(case)?;
+    if subjects.contains(&Subject::Cpu) {
+        crate::choices::check_owners(&finished, &samples[0])
+            .map_err(|why| format!("Cpu: {why}"))?;
+    }
     for &subject in subjects {
         let settings = settings(&samples[0])?.with_sanitize(subject == Subject::Sanitizer);
         let outcomes = match subject {

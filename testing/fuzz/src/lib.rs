@@ -6,6 +6,7 @@
 //! [`shrink`] cuts a failing case down.
 
 mod check;
+mod choices;
 mod generate;
 mod guarded;
 mod loose;
@@ -20,8 +21,13 @@ use std::{fmt, str::FromStr};
 use gridlane_ir::{Builder, Ty};
 
 pub use check::{Outcome, Subject, check, compare};
+pub use choices::choices;
 pub use loose::bears_loose_floats;
 pub use shrink::shrink;
+
+/// Seeds from here on give kernels that are mostly structs, patterned indices and small numbers. A seed's kernel never
+/// changes, so a seed that has found a fault stays a test of it.
+pub const FIRST_SHAPED_SEED: u64 = 1_000_000;
 
 /// A seed, and the parts of its kernel to leave out. It prints as `17` or `17-3fa1-90c2`, and parses back.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,6 +92,8 @@ pub struct Sample {
     /// What could be pruned, each before its own parts.
     pub parts: Vec<u32>,
     strains: Vec<Strain>,
+    /// Buffers in which several units have the same index, of which only one stores.
+    shared_buffers: Vec<usize>,
 }
 
 /// A change to the arguments of a checked kernel that may put an access out of range. Trying one costs no compilation.

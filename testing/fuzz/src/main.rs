@@ -2,6 +2,7 @@
 //!
 //! Kernels run in a child process, so that a crash or a hang in compiled code is a failure like any other.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -11,7 +12,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use gridlane_fuzz::{Case, Subject, check, shrink};
+use gridlane_fuzz::{Case, Subject, check, choices, shrink};
+use gridlane_lanes::Choice;
 
 /// Compares the CPU device with the interpreter on seeded random kernels.
 ///
@@ -19,7 +21,7 @@ use gridlane_fuzz::{Case, Subject, check, shrink};
 /// target: modulo 5, 0 is native, 1 and 2 are avx2, and 4 is sse2; 3 is laid out for avx512 or neon.
 #[derive(Parser)]
 struct Options {
-    /// Seeds to check, as FIRST..END; or one seed or shrunk case, which is printed too
+    /// Seeds to check, as FIRST..END, with another kind of kernel from 1000000 on; or one seed or shrunk case, which is printed too
     cases: Cases,
     /// Also compare the interpreter on the finished kernel
     #[arg(long)]
@@ -33,6 +35,9 @@ struct Options {
     /// Leave the CPU out; alone, only check that no kernel is refused
     #[arg(long)]
     no_cpu: bool,
+    /// Run nothing, but count the kernels in which the CPU's compiler makes each of its choices
+    #[arg(long)]
+    choices: bool,
     /// Only list the seeds that fail
     #[arg(long)]
     no_shrink: bool,
@@ -205,6 +210,17 @@ fn report(worker: &mut Worker, case: Case, failure: &str) -> io::Result<()> {
     Ok(())
 }
 
+fn count_choices(cases: impl Iterator<Item = Case>) -> io::Result<bool> {
+    let mut counts: BTreeMap<_, _> = Choice::ALL.iter().map(|&choice| (choice, 0)).collect();
+    for case in cases {
+        for choice in choices(&case).map_err(io::Error::other)? {
+            *counts.entry(choice).or_default() += 1;
+        }
+    }
+    (counts.iter()).for_each(|(choice, count)| println!("{count:>7} {choice:?}"));
+    Ok(true)
+}
+
 /// Whether every case passed.
 fn run(options: Options) -> io::Result<bool> {
     let (mut worker, started) = (Worker::start()?, Instant::now());
@@ -214,7 +230,11 @@ fn run(options: Options) -> io::Result<bool> {
         Cases::Seeds(seeds) => (None, seeds),
     };
     one.iter().for_each(describe);
-    for case in one.into_iter().chain(seeds.map(Case::new)) {
+    let cases = one.into_iter().chain(seeds.map(Case::new));
+    if options.choices {
+        return count_choices(cases);
+    }
+    for case in cases {
         checked += 1;
         if let Some(failure) = worker.failure(&case)? {
             println!("case {case}: {failure}");

@@ -1,7 +1,7 @@
 use gridlane_ir::{Op, PlaneOp};
 
 use crate::check::{compare, reference};
-use crate::{Case, Subject, check, shrink};
+use crate::{Case, FIRST_SHAPED_SEED, Subject, check, choices, shrink};
 
 fn assert_agrees(seeds: std::ops::Range<u64>, subjects: &[Subject]) {
     for seed in seeds {
@@ -33,6 +33,23 @@ fn the_cpu_agrees_with_the_interpreter() {
 #[test]
 fn the_cpu_agrees_with_the_interpreter_on_further_seeds() {
     assert_agrees(100..200, &[Subject::Cpu]);
+}
+
+#[test]
+fn the_cpu_agrees_on_structs_patterns_and_small_numbers() {
+    assert_agrees(FIRST_SHAPED_SEED..FIRST_SHAPED_SEED + 150, &[Subject::Cpu]);
+}
+
+#[test]
+fn the_seeds_above_reach_every_choice_of_the_compiler() {
+    let seeds = (0..50).chain(FIRST_SHAPED_SEED..FIRST_SHAPED_SEED + 150);
+    let made: Vec<_> = seeds
+        .map(|seed| choices(&Case::new(seed)).unwrap())
+        .collect();
+    for choice in gridlane_lanes::Choice::ALL {
+        let count = made.iter().filter(|all| all.contains(choice)).count();
+        assert!(count >= 3, "{choice:?}: {count}");
+    }
 }
 
 /// Each has failed on some release of LLVM, for a reason in the printer's `workarounds.rs`.

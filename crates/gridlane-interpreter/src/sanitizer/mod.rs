@@ -4,15 +4,14 @@
 //! interpreter happens to run units. So one run finds a race whether or not it would have changed the result.
 
 mod history;
-mod report;
 mod unwritten;
 
 use gridlane_ir::{FaultKind, Kernel, Space};
+use gridlane_runtime::diagnostic::{Note, render};
 use gridlane_runtime::host::{Call, Contents};
 use gridlane_runtime::{Error, Result};
 
 use self::history::{Actor, History, Mark};
-use self::report::{Note, report};
 pub(crate) use self::unwritten::Unwritten;
 use crate::memory::{Access, Kind, Watcher};
 use crate::unit::coordinates;
@@ -282,4 +281,8 @@ impl Watcher for Sanitizer<'_> {
             Ok(())
         }
     }
+}
+
+fn report(title: &str, notes: &[Note], help: &str) -> Error {
+    Error::Sanitizer(render(title, notes, help).into())
 }

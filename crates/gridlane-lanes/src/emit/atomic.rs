@@ -73,6 +73,8 @@ impl Emitter<'_> {
                 );
                 one(self, &[index, best])
             }
+            (AtomicOp::Load, _) if !contended => self.load_register(memory, index, elem),
+            (AtomicOp::Store(value), _) if !contended => return self.store(memory, index, value),
             // No two lanes share an element.
             (AtomicOp::Update(how, value), shape)
                 if !contended && matches!(shape.exact_stride(), Some(1 | -1)) =>

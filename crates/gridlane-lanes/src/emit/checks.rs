@@ -21,7 +21,7 @@ impl<'a> Emitter<'a> {
     pub(super) fn checks(&mut self, insts: &[&'a Inst]) {
         let prover = self.prover;
         let bit = |inst: &Inst| match inst.op {
-            Op::CheckIndex { site, .. } | Op::Require { site, .. } => prover?.bit(site),
+            Op::CheckIndex { site, .. } | Op::Require { site, .. } => prover.check_bit(site),
             _ => None,
         };
         // Each part is one check, after its expressions.
@@ -45,10 +45,7 @@ impl<'a> Emitter<'a> {
             // Later checks may need these expressions too.
             let expressions = parts.iter().copied().flatten();
             (expressions.filter(|inst| !inst.results.is_empty())).for_each(|inst| self.alone(inst));
-            let needed = self
-                .code
-                .op_const(Binary::And, self.frame.unproved, bits.into());
-            let is_proved = self.code.compare(Compare::Eq, needed, needed.like(0));
+            let is_proved = self.is_proved(bits);
             let loops = std::mem::take(&mut self.loops);
             self.unless(is_proved, |this, next| {
                 write(this);
@@ -56,6 +53,14 @@ impl<'a> Emitter<'a> {
             });
             self.loops = loops;
         }
+    }
+
+    /// Whether the launch has cleared all of these bits.
+    pub(super) fn is_proved(&mut self, bits: u32) -> Reg {
+        let needed = self
+            .code
+            .op_const(Binary::And, self.frame.unproved, bits.into());
+        self.code.compare(Compare::Eq, needed, needed.like(0))
     }
 
     fn in_lane(&mut self, value: Value, lane: Reg) -> Reg {

@@ -327,16 +327,19 @@ impl<'a> Emitter<'a> {
                 self.arm(region, label, self.mask, true, end);
             }
         } else {
+            let was_spare = self.is_spare;
             let idles = arms.map(|arm| self.facts.branches_on_data(inst) && self.idles(arm));
             self.aside(|this| {
                 if this.mask.is_none()
                     && this.facts.contents[label].contiguous
                     && idles != [true; 2]
                 {
-                    this.unmasked_arms(label, cond, arms, end);
+                    let is_copied = this.unmasked_arms(label, cond, arms, end);
+                    this.is_spare |= is_copied && !this.facts.branches_on_data(inst);
                 }
                 this.masked_arms(label, cond, arms, idles);
             });
+            self.is_spare = was_spare;
             self.code.jump(end);
         }
         self.close();
@@ -361,11 +364,22 @@ impl<'a> Emitter<'a> {
         left.is_some()
     }
 
-    /// Copies of the arms for when all lanes take the same one.
-    fn unmasked_arms(&mut self, label: ir::Label, cond: Value, arms: [&'a Region; 2], end: Label) {
-        if !self.spend_on_copy(label) {
-            return;
+    /// Copies of the arms for when all lanes take the same one. Says whether there are any.
+    fn unmasked_arms(
+        &mut self,
+        label: ir::Label,
+        cond: Value,
+        arms: [&'a Region; 2],
+        end: Label,
+    ) -> bool {
+        let fits = self.facts.contents[label].size <= self.copy_budget;
+        if !fits
+            || !arms.iter().any(|arm| self.facts.gains_unmasked(arm))
+            || !self.spend_on_copy(label)
+        {
+            return false;
         }
+        let mut is_copied = false;
         let mut cases = [(arms[0], true), (arms[1], false)];
         if arms[0].insts.is_empty() && !arms[1].insts.is_empty() {
             cases.reverse();
@@ -381,15 +395,17 @@ impl<'a> Emitter<'a> {
                 self.code.proceed_if(test, otherwise, Odds::Likely);
                 self.arm(region, label, None, true, end);
                 self.code.start(otherwise);
+                is_copied |= !region.insts.is_empty();
             }
         }
+        is_copied
     }
 
     /// Whether to run an arm without asking if any lane takes it. Its stores must be cheap.
     fn idles(&self, arm: &Region) -> bool {
         let is_cheap = |inst: &Inst| match inst.op {
             ir::Op::Store { memory, .. } if self.places[memory.index()] == Place::Buffer => {
-                self.machine.mask_registers || self.owned.contains_key(&memory)
+                self.machine.mask_registers || self.sharing_bit(memory).is_some()
             }
             _ => true,
         };

@@ -191,7 +191,7 @@ impl<'a> Emitter<'a> {
                         this.bind(param, Form::Base, register);
                     }
                 }
-                this.loops.push(params);
+                this.loops.push((label, params));
                 this.block(&blocks[0], |this, values| {
                     this.fill(&cells, values);
                     this.next_round(label, head);

@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use crate::vector::Elem::I8;
-use crate::vector::{Binary, Compare, Elem, FALSE, Odds, Reg, Unary, int64};
+use crate::vector::{Binary, Compare, Elem, FALSE, Odds, Op, Reg, Unary, int64};
 
 impl Emitter<'_> {
     pub(super) fn spare(&mut self, bytes: u32) -> Reg {
@@ -13,7 +13,10 @@ impl Emitter<'_> {
     /// Puts lanes in memory, from where single ones are cheaper to have than from a register.
     pub(super) fn spill(&mut self, lanes: Reg) -> Reg {
         let address = self.spare(lanes.ty.elem.bytes() * lanes.ty.lanes);
-        self.code.store(lanes, address);
+        self.code.effect(Op::Spill {
+            address,
+            value: lanes,
+        });
         address
     }
 

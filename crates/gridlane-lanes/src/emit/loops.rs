@@ -38,7 +38,7 @@ impl<'a> Emitter<'a> {
         let apart = self.facts.shapes.is_left_apart(label);
         self.open(inst, label, apart);
         self.open_windows(label);
-        self.loops.push(params);
+        self.loops.push((label, params));
         let cell = |(&param, &init): (&Value, &Value)| {
             let first = self.get(init, self.form_of(param));
             self.code.cell_from(first)
@@ -46,6 +46,7 @@ impl<'a> Emitter<'a> {
         let cells: Vec<Cell> = params.iter().zip(inits).map(cell).collect();
         let mask = (apart || self.facts.contents[label].loses_lanes).then(|| self.mask_cell());
         mask.inspect(|&cell| self.code.set(cell, self.active()));
+        let was_spare = self.is_spare;
         let masked = Rounds {
             label,
             params,
@@ -60,6 +61,10 @@ impl<'a> Emitter<'a> {
             && self.spend_on_copy(label)
         {
             self.aside(|this| this.unmasked_rounds(masked));
+            self.is_spare |= !body
+                .insts
+                .iter()
+                .any(|inst| self.facts.branches_on_data(inst));
         } else {
             self.code.jump(masked.head);
         }
@@ -67,6 +72,7 @@ impl<'a> Emitter<'a> {
             this.begin_round(masked);
             this.finish_round(masked, &body.insts);
         });
+        self.is_spare = was_spare;
         self.loops.pop();
         self.close_windows(label);
         self.close();

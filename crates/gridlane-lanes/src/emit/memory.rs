@@ -262,6 +262,13 @@ impl<'a> Emitter<'a> {
         !self.machine.mask_registers && self.has_margin(memory, record)
     }
 
+    /// The bit that a launch clears if each lane's element of this buffer is that lane's alone to write.
+    pub(super) fn sharing_bit(&self, memory: Memory) -> Option<u32> {
+        // A lane with no unit would have the index of some other unit.
+        let layout = self.facts.layout;
+        (self.prover.sharing_bit(memory)).filter(|_| layout.row_len.is_multiple_of(layout.width))
+    }
+
     fn write_line(&mut self, memory: Memory, record: &Record, value: Reg, first: Reg, stride: i64) {
         if value.ty.lanes == 0 {
             return self.code.store(value, first);
@@ -281,7 +288,7 @@ impl<'a> Emitter<'a> {
         let is_owned = match mask {
             Some(_) if blends || self.machine.mask_registers => None,
             Some(_) if is_private => Some(TRUE),
-            Some(_) => self.owned.get(&memory).copied(),
+            Some(_) => self.sharing_bit(memory).map(|bit| self.is_proved(bit)),
             None => None,
         };
         if mask.is_some() && !is_private {

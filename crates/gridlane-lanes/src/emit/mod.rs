@@ -20,7 +20,6 @@ mod linear;
 mod loops;
 mod memory;
 mod narrow;
-mod owned;
 mod pattern;
 mod plane;
 mod prefetch;
@@ -32,7 +31,7 @@ mod tally;
 mod values;
 mod window;
 
-use gridlane_ir::{Inst, Kernel, Loc, Memory, Op, Value};
+use gridlane_ir::{Inst, Kernel, Loc, Op, Value};
 use rustc_hash::FxHashMap;
 
 use crate::plan::{self, Facts, Home, Machine, Place, Prover, Role};
@@ -59,7 +58,7 @@ struct Emitter<'a> {
     kernel: &'a Kernel,
     facts: &'a Facts<'a>,
     machine: &'a Machine,
-    prover: Option<&'a Prover>,
+    prover: &'a Prover,
     homes: Vec<Option<Home>>,
     places: Vec<Place>,
     code: Code,
@@ -75,10 +74,10 @@ struct Emitter<'a> {
     mask: Option<Reg>,
     /// Whether it may be that no lane is active.
     may_idle: bool,
-    /// For some buffers, whether each unit of the launch writes only an element of its own.
-    owned: FxHashMap<Memory, Reg>,
+    /// Whether this is a second copy of some code, for the few planes at an edge.
+    is_spare: bool,
     /// The loops around this point, with their parameters.
-    loops: Vec<&'a [Value]>,
+    loops: Vec<(gridlane_ir::Label, &'a [Value])>,
     /// Where the instruction that is being written came from.
     loc: Option<Loc>,
     remarks: Vec<Remark>,
@@ -103,7 +102,7 @@ const LANE_BUDGET: u32 = 512;
 pub(crate) fn emit(
     kernel: &Kernel,
     machine: &Machine,
-    prover: Option<&Prover>,
+    prover: &Prover,
     has_room: fn(u64) -> bool,
 ) -> Result<Module, Error> {
     let facts = Facts::of(kernel, machine);
@@ -127,7 +126,7 @@ pub(crate) fn emit(
         plane: Plane::FIRST,
         mask: None,
         may_idle: false,
-        owned: FxHashMap::default(),
+        is_spare: false,
         loops: Vec::new(),
         loc: None,
         remarks: facts.estimate.remarks.clone(),
@@ -138,7 +137,6 @@ pub(crate) fn emit(
         copy_budget: COPY_BUDGET,
         lane_budget: LANE_BUDGET,
     };
-    emitter.test_owners();
     emitter.run_of_cubes(&block);
     let Emitter {
         frame,
@@ -158,7 +156,7 @@ pub(crate) fn emit(
     let scratch_bytes = frame.scratch_bytes();
     let (tables, functions) = frame.finish(code);
     Ok(Module {
-        layout: format!("{:?}", facts.layout),
+        layout: facts.layout,
         remarks,
         tables,
         functions,
@@ -180,8 +178,8 @@ impl Plane {
 
 impl<'a> Emitter<'a> {
     fn remark(&mut self, choice: Choice) {
-        self.remarks
-            .extend(self.loc.map(|loc| Remark { loc, choice }));
+        let loc = self.loc.filter(|_| !self.is_spare);
+        self.remarks.extend(loc.map(|loc| Remark { loc, choice }));
     }
 
     fn inst(&mut self, inst: &'a Inst) {

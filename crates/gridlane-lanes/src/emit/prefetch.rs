@@ -1,21 +1,25 @@
-//! Fetches ahead for kernels that walk across many lines of memory at once.
+//! Fetches ahead for kernels that touch many rows of a buffer at once, which is more streams than a core
+//! follows by itself.
 //!
-//! Where a GPU's units read `a[k * n + i]` in a loop over `k`, a plane takes one piece of each of many
-//! rows. That is more streams than a core follows by itself, so each round would wait for memory. The next
-//! plane wants the next piece of each row, and there is a whole loop's time to fetch those.
-//!
-//! Stores to such rows wait for their lines one after another. Fetching each line first lets the waits overlap.
+//! - A loop that reads `a[k * n + i]` takes one piece of a new row in each round. If the rounds are too long
+//!   for the core to see the next, the piece of a later round is fetched.
+//! - A cube that loads a tile fetches the next piece of each row, which the next plane or cube will want.
+//! - Stores wait for their lines one after another. Fetching a tile's lines first lets the waits overlap.
 
 use gridlane_ir::{BinaryOp, Expr, Memory, Value};
 
 use super::Emitter;
 use crate::Choice;
-use crate::plan::{Place, Record};
-use crate::vector::{Op, Reg};
+use crate::plan::{Home, Place, Record};
+use crate::vector::Elem::{I8, I64};
+use crate::vector::{Binary, Op, Reg, int64};
 
 const CACHE_LINE: u32 = 64;
-/// A core follows steps that are shorter than this many elements.
-const NEAR: u64 = 512;
+/// A core follows steps of fewer bytes than this.
+const NEAR: u64 = 2048;
+/// The fewest instructions in a long round, and how many such rounds a fetch from memory takes.
+const LONG_ROUND: usize = 24;
+const ROUNDS_AHEAD: u64 = 3;
 /// A cube that touches so many lines of a buffer is taken to have a tile of it.
 const MANY_LINES: u32 = 16;
 /// How many operations of an index are looked through.
@@ -24,55 +28,72 @@ const LEVELS: u32 = 6;
 impl Emitter<'_> {
     /// For an access to the line that starts at `first`.
     pub(super) fn prefetch(&mut self, memory: Memory, record: &Record, first: Reg) {
-        let is_buffer = self.places[memory.index()] == Place::Buffer;
-        let has_tile = self.only_row.is_none() && self.facts.lines(memory) >= MANY_LINES;
-        if !is_buffer
-            || !has_tile && self.step(record.index, LEVELS) < NEAR
-            || std::env::var_os("NOPF").is_some()
-        {
+        if self.places[memory.index()] != Place::Buffer || std::env::var_os("NOPF").is_some() {
             return;
         }
-        self.remark(Choice::Prefetch);
-        let bytes = (record.unit * self.plane.width).max(CACHE_LINE);
-        let pieces = if record.is_store {
-            CACHE_LINE..=bytes + CACHE_LINE
-        } else {
-            bytes + 2 * CACHE_LINE..=2 * bytes + CACHE_LINE
+        let (bytes, unit) = (record.unit * self.plane.width, u64::from(record.unit));
+        let is_long = |&&(label, _): &&_| self.facts.contents[label].size >= LONG_ROUND;
+        let step = match self.loops.last().filter(is_long) {
+            Some(&(_, params)) => self.step(record.index, params, LEVELS),
+            None => None,
         };
-        for end in pieces.step_by(CACHE_LINE as usize) {
-            let address = self
-                .code
-                .past(first, end.saturating_sub(CACHE_LINE + 1).into());
+        let is_far = |step: &Reg| step.bits().is_none_or(|it| it.saturating_mul(unit) >= NEAR);
+        let ahead = match step.filter(is_far) {
+            Some(step) => self.code.op_const(Binary::Mul, step, ROUNDS_AHEAD * unit),
+            None if self.only_row.is_some() || self.facts.lines(memory) < MANY_LINES => return,
+            None if record.is_store => int64(0),
+            None => int64(bytes.max(CACHE_LINE).into()),
+        };
+        self.remark(Choice::Prefetch);
+        let start = self.code.element(I8, first, ahead);
+        for offset in (0..bytes).step_by(CACHE_LINE as usize).chain([bytes - 1]) {
+            let address = self.code.past(start, offset.into());
             self.code.effect(Op::Prefetch { address });
         }
     }
 
-    /// About how far a value moves in a round of the innermost loop.
-    fn step(&self, value: Value, levels: u32) -> u64 {
-        let size = |value| {
-            self.kernel
-                .as_const(value)
-                .map_or(u64::MAX, |bits| bits.max(1))
-        };
-        if self
-            .loops
-            .last()
-            .is_some_and(|params| params.contains(&value))
-        {
+    /// About how far a value moves in a round of the loop with these parameters, if it does.
+    fn step(&mut self, value: Value, params: &[Value], levels: u32) -> Option<Reg> {
+        // The operands of a value from another segment may not have come with it.
+        let is_here = self.homes[value.index()] != Some(Home::Saved);
+        if params.contains(&value) {
             let counter = self
                 .facts
                 .counter(value)
-                .filter(|it| it.op == BinaryOp::Add);
-            return counter.map_or(0, |counter| size(counter.step));
+                .filter(|it| it.op == BinaryOp::Add)?;
+            return self.at_hand(counter.step);
         }
-        let step = |value| self.step(value, levels - 1);
-        match self.facts.definition(value).filter(|_| levels > 0) {
-            Some(Expr::Binary(BinaryOp::Add | BinaryOp::Sub, a, b)) => step(a).max(step(b)),
-            Some(Expr::Binary(BinaryOp::Mul, a, b)) => {
-                (step(a).saturating_mul(size(b))).max(step(b).saturating_mul(size(a)))
+        match self
+            .facts
+            .definition(value)
+            .filter(|_| levels > 0 && is_here)?
+        {
+            Expr::Binary(BinaryOp::Add, a, b) => {
+                match [a, b].map(|it| self.step(it, params, levels - 1)) {
+                    [Some(a), Some(b)] => Some(self.code.op(Binary::Add, a, b)),
+                    [a, b] => a.or(b),
+                }
             }
-            Some(Expr::Cast(a)) => step(a),
-            _ => 0,
+            Expr::Binary(BinaryOp::Mul, a, b) => {
+                [(a, b), (b, a)].into_iter().find_map(|(moving, by)| {
+                    let (step, by) = (self.step(moving, params, levels - 1)?, self.at_hand(by)?);
+                    Some(match (step.bits(), by.bits()) {
+                        (Some(step), Some(by)) => int64(step.wrapping_mul(by)),
+                        _ => self.code.op(Binary::Mul, step, by),
+                    })
+                })
+            }
+            Expr::Cast(a) if self.kernel.ty(a).is_int() => self.step(a, params, levels - 1),
+            _ => None,
         }
+    }
+
+    /// A uniform value in 64 bits, if it has been computed already.
+    fn at_hand(&mut self, value: Value) -> Option<Reg> {
+        if let Some(bits) = self.kernel.as_const(value) {
+            return Some(int64(self.kernel.ty(value).sign_extend(bits) as u64));
+        }
+        let base = self.bound_base(value).filter(|_| self.is_uniform(value))?;
+        Some(self.code.resize(base, I64, true))
     }
 }

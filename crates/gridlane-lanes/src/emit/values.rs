@@ -72,6 +72,11 @@ impl Emitter<'_> {
         self.facts.shape(value).is_uniform()
     }
 
+    /// The base of a value, if it has been computed.
+    pub(super) fn bound_base(&self, value: Value) -> Option<Reg> {
+        self.bindings.registers.get(&(value, Form::Base)).copied()
+    }
+
     pub(super) fn has_pattern(&self, value: Value) -> bool {
         self.facts.shape(value) != Shape::Varying
     }

@@ -6,10 +6,10 @@
 //!
 //! The costs are round figures for recent x86 cores, from the makers' tables of throughput.
 
-use gridlane_ir::{BinaryOp, Expr, Inst, Memory, Op, Region, Space, UnaryOp, Value};
+use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Memory, Op, Region, Space, UnaryOp, Value};
 use rustc_hash::FxHashSet;
 
-use super::{Facts, Layout, ROW_BYTES, Record, Role, Shape};
+use super::{Facts, Layout, Machine, ROW_BYTES, Record, Role, Shape};
 use crate::{Choice, Remark};
 
 /// How many rounds a loop is taken to run, and how deep loops are believed to be.
@@ -35,8 +35,11 @@ const MISPREDICTION: f64 = 16.0;
 const LOOK_AHEAD: f64 = 40.0;
 /// How much longer a divergent loop runs each time that its lanes are doubled.
 const WAIT: f64 = 0.12;
-/// Wider planes take longer to compile, so a layout must be this much faster than a narrower one.
-const WORTH_WIDENING: f64 = 0.93;
+/// A plane of four registers, or one across rows, must seem this much faster than one of two, since the estimate is rough.
+const WORTH_FOUR: f64 = 1.2;
+/// Compile time grows with the registers in a plane. For a kernel of this many instructions or more, each
+/// doubling must gain a tenth.
+const LARGE_KERNEL: f64 = 1000.0;
 
 #[derive(Default)]
 pub(crate) struct Estimate {
@@ -45,10 +48,16 @@ pub(crate) struct Estimate {
 }
 
 /// The best of these layouts, of which there must be one. Between equals it is the first.
-pub(super) fn cheapest(priced: impl Iterator<Item = (Layout, f64)>) -> Layout {
+pub(super) fn cheapest(
+    kernel: &Kernel,
+    machine: &Machine,
+    priced: impl Iterator<Item = (Layout, f64)>,
+) -> Layout {
+    let doubling = 1.0 + 0.1 * (kernel.values().len() as f64 / LARGE_KERNEL).min(1.0);
     let handicap = |(layout, cycles): &(Layout, f64)| {
-        let doublings = layout.width.ilog2() + u32::from(!layout.along_x);
-        cycles / WORTH_WIDENING.powi(doublings as i32)
+        let registers = (32 * layout.width).div_ceil(machine.vector_bits);
+        let is_bold = registers > 2 || !layout.along_x;
+        cycles * doubling.powi(registers.ilog2() as i32) * if is_bold { WORTH_FOUR } else { 1.0 }
     };
     let best = priced.min_by(|a, b| handicap(a).total_cmp(&handicap(b)));
     best.expect("a machine has a width").0
@@ -213,7 +222,10 @@ impl Estimator<'_> {
             (Op::If { cond, .. }, ..) if !facts.shape(*cond).is_uniform() => 1.0 + lanes * 0.06,
             // One unit at a time, a branch on data is a guess for each.
             (Op::If { cond, .. }, ..) if lanes == 1.0 && !facts.uniformity.is_uniform(*cond) => 1.0,
-            (Op::Atomic { .. } | Op::Print { .. }, ..) => lanes * 2.0,
+            // Single lanes are read back from memory, after a wait.
+            (Op::Atomic { .. } | Op::Print { .. }, ..) => {
+                lanes * 2.0 + (lanes - 1.0).min(LONG_LATENCY / 2.0)
+            }
             (_, Some(_), Some(Role::Follows)) => 0.0,
             (.., Some(Role::Accesses(group))) => self.access(group.memory, &group.record, in_loop),
             (Op::Load { .. }, ..) if facts.has_window(inst) => 2.0 + lanes * 0.3,

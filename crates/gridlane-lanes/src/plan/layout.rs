@@ -5,12 +5,13 @@ use gridlane_ir::{Builtin, Expr, Kernel, Op};
 /// A cube is `rows` rows of `row_len` consecutive units. Each row is cut into planes of `width`
 /// lanes, the last of which may be partial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Layout {
-    pub(crate) width: u32,
+pub struct Layout {
+    /// The lanes of a plane.
+    pub width: u32,
     pub(crate) row_len: u32,
     pub(crate) rows: u32,
     /// Whether a row is one line along X, so that Y and Z are the same in all lanes of a plane.
-    pub(crate) along_x: bool,
+    pub along_x: bool,
 }
 
 impl Layout {
@@ -53,7 +54,8 @@ impl Layout {
         self.row_len.div_ceil(self.width)
     }
 
-    pub(crate) const fn planes(self) -> u32 {
+    /// The planes of a cube.
+    pub const fn planes(self) -> u32 {
         self.planes_in_row() * self.rows
     }
 }

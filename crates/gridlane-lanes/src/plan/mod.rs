@@ -23,10 +23,9 @@ use gridlane_ir::{
 use gridlane_lower::{Contents, ranges_everywhere};
 
 pub(crate) use groups::{Group, Groups, Role};
-pub(crate) use layout::Layout;
+pub use layout::Layout;
 pub use machine::Machine;
 use narrow::Narrowing;
-pub(crate) use owned::owned_buffers;
 pub use proved::Prover;
 pub(crate) use record::{Piece, ROW_BYTES, Record, Span};
 pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
@@ -97,7 +96,7 @@ impl<'k> Facts<'k> {
             facts.lay_out(layout);
             (layout, facts.estimate.cycles)
         };
-        let cheapest = cost::cheapest(layouts.into_iter().map(price));
+        let cheapest = cost::cheapest(kernel, machine, layouts.into_iter().map(price));
         if cheapest != facts.layout {
             facts.lay_out(cheapest);
         }

@@ -1,62 +1,75 @@
-//! Finds the checks that the sizes of a launch are likely to prove needless.
+//! What the sizes of a launch may prove: that checks cannot fail, and that units own their elements.
 //!
-//! The kernel keeps them, behind a test of a bit that the host clears if its proof holds. So one piece of
-//! code serves every launch, and a run of checks costs one instruction that needs no index.
+//! The kernel keeps the careful code, behind a test of a bit that the host clears if its proof holds. So one
+//! piece of code serves every launch, and a run of checks costs one instruction that needs no index.
 
-use gridlane_ir::{Kernel, Site};
+use gridlane_ir::{Kernel, Memory, Site};
 use gridlane_lower::{Capabilities, Proof, Sizes};
 
-/// Tells which of a kernel's checks a launch needs.
+use super::Machine;
+use super::owned::{MOST_STEPS, Owners};
+
+/// The bits that checks share, and those that buffers do. One that fails its proof holds back the others.
+const CHECK_BITS: usize = 24;
+const BUFFER_BITS: usize = 7;
+
+/// Tells which careful code a launch of one kernel needs.
 pub struct Prover {
     proof: Proof,
-}
-
-/// Sites share the bits, so one that fails its proof may bring a few others back.
-const fn bit(site: Site) -> u32 {
-    1 << (site.index() % 32)
+    owners: Option<Owners>,
 }
 
 impl Prover {
-    /// For a prepared kernel. `None` if it has no check that a proof could skip.
-    pub(crate) fn new(prepared: &Kernel, plane_dim: u32) -> Option<Self> {
+    pub(crate) fn new(prepared: &Kernel, machine: &Machine) -> Self {
         let target = Capabilities {
-            plane_dim,
+            plane_dim: machine.plane_dim,
             ..Capabilities::COMPLETE
         };
-        let has_checks = prepared.options.checked && prepared.site(0).is_some();
-        has_checks.then(|| Self {
+        Self {
+            owners: (!machine.mask_registers).then(|| Owners::of(prepared)),
             proof: Proof::of_checks(prepared.clone(), &target),
-        })
+        }
     }
 
     /// The bit that a launch sets if it needs this check, or `None` if launches mostly do.
-    pub(crate) fn bit(&self, site: Site) -> Option<u32> {
-        (!self.proof.likely().may_fail(site)).then(|| bit(site))
+    pub(crate) fn check_bit(&self, site: Site) -> Option<u32> {
+        let is_likely = self.proof.kernel().enforces(site) && !self.proof.likely().may_fail(site);
+        is_likely.then(|| 1 << (site.index() % CHECK_BITS))
+    }
+
+    /// The bit that a launch sets if its units may share elements of this buffer, or `None` if any's may.
+    pub(crate) fn sharing_bit(&self, buffer: Memory) -> Option<u32> {
+        let place = self
+            .owners
+            .as_ref()?
+            .memories()
+            .position(|it| it == buffer)?;
+        Some(1 << (CHECK_BITS + place % BUFFER_BITS))
     }
 
     /// About how many steps [`unproved`](Self::unproved) takes.
     pub fn steps(&self) -> usize {
-        self.proof.steps()
+        let buffers = self.owners.as_ref().map_or(0, |it| it.memories().len());
+        self.proof.steps() + buffers * MOST_STEPS as usize / 8
     }
 
-    /// The [`Context::unproved`](crate::abi::Context::unproved) of a launch whose buffers have so many bytes.
-    pub fn unproved(
-        &self,
-        cubes: [u32; 3],
-        bytes: impl Iterator<Item = u64>,
-        scalars: &[u64],
-    ) -> u32 {
-        let buffers: smallvec::SmallVec<[_; 12]> = bytes.map(|bytes| (0, bytes)).collect();
-        let sizes = Sizes {
-            cubes: Some(cubes),
-            buffers: &buffers,
-            scalars,
-        };
+    /// The buffers in which each unit of a launch can write only an element of its own.
+    pub fn owned(&self, sizes: Sizes<'_>) -> impl Iterator<Item = Memory> {
+        (self.owners.iter()).flat_map(move |owners| owners.owned(self.proof.kernel(), sizes))
+    }
+
+    /// The [`Context::unproved`](crate::abi::Context::unproved) of a launch.
+    pub fn unproved(&self, sizes: Sizes<'_>) -> u32 {
         let (risks, kernel) = (self.proof.risks(sizes), self.proof.kernel());
         let sites = (0..).map_while(|index| kernel.site(index));
-        let bits = sites
+        let checks = sites
             .filter(|&site| risks.may_fail(site))
-            .filter_map(|site| self.bit(site));
-        bits.fold(0, |all, bit| all | bit)
+            .filter_map(|site| self.check_bit(site));
+        let owned: smallvec::SmallVec<[Memory; 4]> = self.owned(sizes).collect();
+        let buffers = self.owners.iter().flat_map(Owners::memories);
+        let shared = buffers
+            .filter(|it| !owned.contains(it))
+            .filter_map(|it| self.sharing_bit(it));
+        checks.chain(shared).fold(0, |all, bit| all | bit)
     }
 }

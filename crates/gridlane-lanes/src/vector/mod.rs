@@ -25,8 +25,8 @@ pub(crate) use types::{FALSE, TRUE, int64};
 /// A kernel as vector code, and what running it takes.
 #[derive(Clone, Debug)]
 pub struct Module {
-    /// How the units lie on lanes, for a reader of the listing.
-    pub layout: String,
+    /// How the units lie on lanes.
+    pub layout: crate::Layout,
     /// The choices that were made, in the order of the source.
     pub remarks: Vec<crate::Remark>,
     /// Read-only arrays, by the number in their [`Name::Table`].
@@ -201,6 +201,8 @@ pub enum Op {
     Load { address: Reg },
     /// Writes a scalar, or neighbouring elements.
     Store { address: Reg, value: Reg },
+    /// The same for a vector from which single lanes will soon be read.
+    Spill { address: Reg, value: Reg },
     /// Reads a flag that another thread may set. It is made each time, and orders nothing.
     Poll { address: Reg },
     /// Asks for some memory to be brought near. The address may be any.
@@ -287,6 +289,10 @@ impl Op {
                 ..
             }
             | Self::Store {
+                address: a,
+                value: b,
+            }
+            | Self::Spill {
                 address: a,
                 value: b,
             }

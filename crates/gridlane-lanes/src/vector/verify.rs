@@ -296,7 +296,7 @@ impl Verifier<'_> {
                 let kind = self.kind(cell);
                 kind.is_some_and(|kind| !matches!(kind, CellKind::Array(..))) && value.ty == cell.ty
             }
-            Op::Store { address, value } => holds(address, value.ty),
+            Op::Store { address, value } | Op::Spill { address, value } => holds(address, value.ty),
             Op::Prefetch { address } => address.ty == POINTER,
             Op::AtomicStore { address, value } => holds(address, value.ty) && value.ty.lanes == 0,
             Op::MaskedStore {

@@ -62,8 +62,16 @@ impl Drop for Pages {
 #[cfg(all(unix, not(miri)))]
 mod system {
     use std::ptr::{self, NonNull};
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     const HUGE_PAGE: usize = 2 << 20;
+    /// Large mappings start this many different numbers of small pages into a huge one. Intel's cores take a
+    /// load for dependent on a store that is a multiple of 1 MiB away, as `x[i - 1]` would be from `y[i]`.
+    const STAGGERS: usize = 8;
+
+    fn is_huge(bytes: usize) -> bool {
+        cfg!(target_os = "linux") && bytes >= HUGE_PAGE
+    }
 
     pub(super) fn page_bytes() -> usize {
         // SAFETY: `sysconf` only reads its argument.
@@ -72,11 +80,15 @@ mod system {
 
     pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
         // Only aligned stretches can become huge pages, so map a margin and trim it.
-        let margin = if cfg!(target_os = "linux") && bytes >= HUGE_PAGE {
-            HUGE_PAGE
-        } else {
-            0
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let (margin, stagger) = match is_huge(bytes) {
+            true => (
+                HUGE_PAGE,
+                TURN.fetch_add(1, Relaxed) % STAGGERS * page_bytes(),
+            ),
+            false => (0, 0),
         };
+        let bytes = bytes.checked_add(stagger)?;
         let (access, kind) = (
             libc::PROT_READ | libc::PROT_WRITE,
             libc::MAP_PRIVATE | libc::MAP_ANON,
@@ -104,21 +116,26 @@ mod system {
         unsafe {
             let start = mapped.add(head);
             if head > 0 {
-                unmap(mapped, head);
+                libc::munmap(mapped.as_ptr().cast(), head);
             }
-            unmap(start.add(bytes), margin - head);
+            libc::munmap(start.add(bytes).as_ptr().cast(), margin - head);
             // Advice only: where it is refused, small pages serve.
             #[cfg(target_os = "linux")]
             libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE);
-            Some(start)
+            Some(start.add(stagger))
         }
     }
 
     /// # Safety
-    /// The range is whole pages from `map`, and is not used again.
+    /// The range is one that `map` returned, and is not used again.
     pub(super) unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { libc::munmap(start.as_ptr().cast(), bytes) };
+        let stagger = if is_huge(bytes) {
+            start.addr().get() % HUGE_PAGE
+        } else {
+            0
+        };
+        // SAFETY: the caller's promise. The mapping starts so much earlier.
+        unsafe { libc::munmap(start.as_ptr().sub(stagger).cast(), bytes + stagger) };
     }
 }
 
@@ -163,7 +180,7 @@ mod tests {
             let pages = Pages::new(bytes).unwrap();
             assert!(pages.bytes() >= bytes && pages.as_ptr().addr().is_multiple_of(4096));
             if cfg!(target_os = "linux") && bytes >= 2 << 20 {
-                assert!(pages.as_ptr().addr().is_multiple_of(2 << 20));
+                assert!(pages.as_ptr().addr() % (2 << 20) < 8 * system::page_bytes());
             }
             // SAFETY: the last byte is inside the pages.
             unsafe { assert_eq!(pages.as_ptr().add(pages.bytes - 1).replace(7), 0) };

@@ -14,9 +14,13 @@ mod index;
 mod loops;
 mod memory;
 mod modes;
+mod owners;
 mod partial;
+mod patterns;
+mod records;
 mod replace;
 mod rows;
+mod small;
 mod values;
 mod variables;
 
@@ -27,7 +31,7 @@ use gridlane_ir::{BinaryOp, Builder, CompareOp, Options, SourceLoc, Ty, Value, V
 
 use self::control::Target;
 use self::memory::{Area, Input, Local, Tally};
-use crate::{Case, Data, Sample, Strain};
+use crate::{Case, Data, FIRST_SHAPED_SEED, Sample, Strain};
 
 const INTS: [Ty; 10] = [
     Ty::U32,
@@ -95,6 +99,7 @@ struct Generator<'a> {
     buffers: Vec<Data>,
     scalars: Vec<u64>,
     strains: Vec<Strain>,
+    shared_buffers: Vec<usize>,
     names: Vec<Name>,
     inputs: Vec<Input>,
     areas: Vec<Area>,
@@ -181,6 +186,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         buffers: Vec::new(),
         scalars: Vec::new(),
         strains: Vec::new(),
+        shared_buffers: Vec::new(),
         names: Vec::new(),
         inputs: Vec::new(),
         areas: Vec::new(),
@@ -198,6 +204,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         scalars,
         parts,
         strains,
+        shared_buffers,
         ..
     } = generator;
     Sample {
@@ -207,6 +214,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         buffers,
         scalars,
         parts,
+        shared_buffers,
         strains: if checked { strains } else { Vec::new() },
     }
 }
@@ -269,6 +277,11 @@ impl Generator<'_> {
         } else {
             (self.rng.usize(1..=5), self.rng.usize(4..=13))
         };
+        let is_shaped = self.case.seed >= FIRST_SHAPED_SEED;
+        let (idiom, idioms, size): (fn(&mut Self), _, _) = match is_shaped {
+            true => (Self::shaped_idiom, idioms + 1, size / 4),
+            false => (Self::idiom, idioms, size),
+        };
         if self.features.overruns && self.chance(60) {
             self.part(|this| {
                 let at = if this.chance(50) {
@@ -289,7 +302,7 @@ impl Generator<'_> {
         self.collective = self.features.barriers;
         // Much of what follows is in branches that few units take. Here every unit runs them.
         for _ in 0..idioms {
-            self.part(|this| this.nested(true, Self::idiom));
+            self.part(|this| this.nested(true, idiom));
         }
         self.scope(size, |this| {
             if stored_inside {
@@ -299,6 +312,23 @@ impl Generator<'_> {
         if !stored_inside {
             store(self);
         }
+    }
+
+    fn shaped_idiom(&mut self) {
+        let idiom = self.weighted::<fn(&mut Self)>(&[
+            (4, Self::load_records),
+            (3, Self::store_records),
+            (2, Self::access_neighbours),
+            (6, Self::load_pattern),
+            (2, Self::store_pattern),
+            (1, Self::walk_columns),
+            (4, Self::compute_on_small_data),
+            (2, Self::accumulate_small_data),
+            (1, Self::bisect),
+            (3, Self::store_if_chosen),
+            (1, Self::chain_conditions),
+        ]);
+        idiom(self);
     }
 
     fn declare_scalars(&mut self) {

@@ -102,7 +102,7 @@ impl Printer<'_> {
                 },
                 &[address, indices, mask],
             ) => {
-                let addresses = self.text.element(step, address, indices);
+                let addresses = self.addresses(step, address, indices);
                 self.masked_load("masked.gather", ty, [addresses, mask], is_constant)
             }
             (Op::AtomicLoad { .. }, &[address]) => {
@@ -147,6 +147,7 @@ impl Printer<'_> {
                 (self.text).effect(format_args!("store {}, {}", Ll(value), Ll(address)));
             }
             (Op::Store { .. }, &[address, value]) => self.store(value, address),
+            (Op::Spill { .. }, &[address, value]) => self.spill(value, address),
             (Op::Prefetch { .. }, &[address]) => {
                 // For reading, into the second level of the cache, and as data.
                 let [a, b, c] = [
@@ -167,7 +168,7 @@ impl Printer<'_> {
                 self.masked_store("masked.store", value, address, mask);
             }
             (&Op::Scatter { step, .. }, &[address, indices, value, mask]) => {
-                let addresses = self.text.element(step, address, indices);
+                let addresses = self.addresses(step, address, indices);
                 self.masked_store("masked.scatter", value, addresses, mask);
             }
             (Op::AtomicStore { .. }, &[address, value]) => {

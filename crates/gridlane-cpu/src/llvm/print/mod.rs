@@ -58,7 +58,7 @@ pub(crate) fn print(module: &Module, dialect: Dialect) -> Result<String> {
         widened: FxHashMap::default(),
         hidden_ones: None,
     };
-    printer.text.line(format_args!("; {}", module.layout));
+    printer.text.line(format_args!("; {:?}", module.layout));
     for (number, table) in module.tables.iter().enumerate() {
         let (len, elem) = (table.contents.len(), table.elem);
         let contents = list((table.contents.iter()).map(|&bits| Ll(elem.scalar().constant(bits))));

@@ -60,6 +60,28 @@ impl Printer<'_> {
         self.text.store(short, value, address);
     }
 
+    /// In pieces of 256 bits, which must be volatile to stay apart. Intel's cores cannot pass the upper half
+    /// of a wider store straight on to a load.
+    pub(super) fn spill(&mut self, value: Reg, address: Reg) {
+        let (ty, each) = (value.ty, 256 / value.ty.elem.bits());
+        if !self.dialect.mask_registers || ty.lanes <= each {
+            return self.store(value, address);
+        }
+        for first in (0..ty.lanes).step_by(each as usize) {
+            let piece = (self.text).shuffle(value, value, first..ty.lanes.min(first + each));
+            let address =
+                (self.text).element(ty.elem, address, Elem::I64.scalar().constant(first.into()));
+            self.text.store(true, piece, address);
+        }
+    }
+
+    /// The addresses of a gather or a scatter. If LLVM sees how `start` was computed, it may move part of that
+    /// into the lanes, which then need 64 bits.
+    pub(super) fn addresses(&mut self, step: Elem, start: Reg, indices: Reg) -> Reg {
+        let start = self.text.call("strip.invariant.group", &[start]);
+        self.text.element(step, start, indices)
+    }
+
     /// Volatile, or LLVM makes a masked store of it after all.
     pub(super) fn blended_store(&mut self, value: Reg, address: Reg, mask: Reg) {
         let old = self.text.load("", value.ty, address);

@@ -4,22 +4,29 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use gridlane_ir::SourceLoc;
-use gridlane_runtime::Error;
 
 /// What happened at one place.
-pub(super) struct Note {
-    pub(super) place: SourceLoc,
+pub struct Note {
+    /// Where.
+    pub place: SourceLoc,
     /// The calls that led there, innermost first.
-    pub(super) callers: Vec<SourceLoc>,
-    pub(super) text: String,
+    pub callers: Vec<SourceLoc>,
+    /// What.
+    pub text: String,
 }
 
 /// `notes` says what happened at each place; the last is the one that the finding is about.
-pub(super) fn report(title: &str, notes: &[Note], help: &str) -> Error {
-    Error::Sanitizer(render(title, notes, help, source_line).into())
+pub fn render(title: &str, notes: &[Note], help: &str) -> String {
+    render_with(title, notes, help, source_line)
 }
 
-fn render(
+/// Writes some text and a newline to standard error.
+pub fn show(text: &str) {
+    // Test harnesses capture only `eprintln!`, which panics if nobody is reading.
+    let _ = std::panic::catch_unwind(|| eprintln!("{text}"));
+}
+
+fn render_with(
     title: &str,
     notes: &[Note],
     help: &str,
@@ -163,17 +170,17 @@ title
    | called from src/k.rs:31:9
    |
    = help: mend it";
-        assert_eq!(render("title", &notes, "mend it", line_of), expected);
+        assert_eq!(render_with("title", &notes, "mend it", line_of), expected);
     }
 
     #[test]
     fn a_missing_or_changed_file_still_gives_the_place() {
         let notes = [note(place(3, 400), &[], "here")];
         assert_eq!(
-            render("t", &notes, "h", |_| None),
+            render_with("t", &notes, "h", |_| None),
             "t\n --> src/k.rs:3:400\n  |\n  | here\n  |\n  = help: h"
         );
-        assert!(render("t", &notes, "h", |_| Some(String::new())).contains("^ here"));
+        assert!(render_with("t", &notes, "h", |_| Some(String::new())).contains("^ here"));
         assert_eq!(source_line(SourceLoc::UNKNOWN), None);
         let this = SourceLoc {
             file: file!(),
