@@ -11,7 +11,7 @@ use gridlane_ir::{Format, Kernel};
 use gridlane_lanes::abi::{Context, Entry, FaultRecord, Slice};
 use gridlane_runtime::Result;
 use gridlane_runtime::backend::{DeviceKind, DeviceProperties};
-use gridlane_runtime::host::{Call, Engine, HostSlice, Program, processor_name};
+use gridlane_runtime::host::{Call, Engine, HostSlice, Program, Proved, processor_name};
 
 use crate::compiler::Compiler;
 use crate::llvm::Code;
@@ -107,8 +107,8 @@ unsafe impl Program for CpuProgram {
             .collect()
     }
 
-    fn prove(&self, call: &Call<'_>, nanos: u64) -> u32 {
-        (self.proving).unproved(&self.kernel, &self.compiler.machine, call, nanos)
+    fn prove(&self, call: &Call<'_>, nanos: u64) -> Proved {
+        (self.proving).prove(&self.kernel, &self.compiler.machine, call, nanos)
     }
 
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
@@ -120,7 +120,8 @@ unsafe impl Program for CpuProgram {
             formats: self.kernel.formats().as_ptr(),
             print,
             cube_count: call.cube_count.map(u64::from),
-            unproved: call.unproved,
+            unproved: call.proved.unproved,
+            is_interior: false,
             fault: FaultRecord::default(),
         };
         // SAFETY: the emitter gave the entry this signature and `self.code` keeps it mapped. The
@@ -129,12 +130,14 @@ unsafe impl Program for CpuProgram {
             let entry = std::mem::transmute::<*const (), Entry>(self.code.entry());
             let mut first = cubes.start;
             loop {
-                let end = cubes.end.min(first + CUBES_AT_ONCE);
-                let faulted = entry(&raw mut context, first, end);
-                if faulted || end == cubes.end || call.faulted.load(Relaxed) {
+                let part;
+                (part, context.is_interior) =
+                    (self.proving).part(call, first..cubes.end.min(first + CUBES_AT_ONCE));
+                let faulted = !part.is_empty() && entry(&raw mut context, part.start, part.end);
+                if faulted || part.end >= cubes.end || call.faulted.load(Relaxed) {
                     break faulted;
                 }
-                first = end;
+                first = part.end;
             }
         };
         match faulted.then(|| context.fault.fault(&self.kernel)).flatten() {

@@ -79,8 +79,19 @@ pub(crate) fn explain(kernel: &Kernel, module: &Module, vector_bits: u32) -> Str
     let mut text = format!(
         "note: kernel `{}` {}",
         kernel.name.escape_debug(),
-        layout(module.layout, vector_bits)
+        layout(module.layout, "each cube", vector_bits)
     );
+    if let Some((inner, merged)) = module.interior {
+        let cubes = if merged == 1 {
+            "each cube".into()
+        } else {
+            format!("{merged} cubes together")
+        };
+        text += &format!(
+            "\n  = note: away from the edges of a large grid, it needs fewer tests and {}",
+            layout(inner, &cubes, vector_bits)
+        );
+    }
     let is_plain = text.len();
     for advice in &ADVICE {
         let mut notes = Vec::<Note>::new();
@@ -110,12 +121,12 @@ pub(crate) fn explain(kernel: &Kernel, module: &Module, vector_bits: u32) -> Str
         text += &render(&title, &notes, advice.help);
     }
     if text.len() == is_plain {
-        text += ", and has nothing slow";
+        text += "\n  = note: nothing in it is known to be slow";
     }
     text + "\n"
 }
 
-fn layout(layout: Layout, vector_bits: u32) -> String {
+fn layout(layout: Layout, cubes: &str, vector_bits: u32) -> String {
     let (width, planes) = (layout.width, layout.planes());
     if width == 1 {
         return "runs one unit at a time".into();
@@ -130,7 +141,5 @@ fn layout(layout: Layout, vector_bits: u32) -> String {
     } else {
         format!("{planes} planes")
     };
-    format!(
-        "runs each cube as {planes} of {width} lanes {direction}, on {vector_bits}-bit registers"
-    )
+    format!("runs {cubes} as {planes} of {width} lanes {direction}, on {vector_bits}-bit registers")
 }

@@ -1,58 +1,130 @@
-//! Decides whether a launch is worth a proof that it needs fewer checks, and makes it.
+//! Decides how much of a proof a launch is worth, makes it, and sends each cube to the version that suits it.
 
-use std::sync::OnceLock;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 use gridlane_ir::Kernel;
 use gridlane_lanes::{Machine, Prover};
 use gridlane_lower::Sizes;
-use gridlane_runtime::host::Call;
+use gridlane_runtime::host::{Call, Proved};
 use gridlane_runtime::process::room;
 
-/// A step of a proof takes about 15 ns, and skipping checks often saves a launch a tenth of its time.
+/// A step of a proof takes about 15 ns, and often saves a launch a tenth of its time or more.
 const NANOS_A_STEP: u64 = 200;
 /// A kernel from the cache has no prover, and making one takes a tenth of a compile. So that waits until its
 /// launches have taken this long.
-const WORTH_A_PROVER: u64 = 20_000_000;
+const WORTH_A_PROVER: u64 = 10_000_000;
+/// The interiors of so many sets of sizes are remembered.
+const MOST_REMEMBERED: usize = 16;
 
+type Interior = [[u32; 3]; 2];
+
+/// No thread waits for another in here, so a forked child cannot wait for one that it lacks.
 pub(crate) struct Proving {
     /// Set to `None` if one could not be made.
     prover: OnceLock<Option<Prover>>,
-    nanos: AtomicU64,
+    /// The time of the launches that went without the prover, or without an interior.
+    owed: AtomicU64,
+    interiors: Mutex<Vec<(Vec<u64>, Interior)>>,
 }
 
 impl Proving {
     pub(crate) fn new(prover: Option<Prover>) -> Self {
         Self {
             prover: prover.map_or_else(OnceLock::new, |prover| Some(prover).into()),
-            nanos: AtomicU64::new(0),
+            owed: AtomicU64::new(0),
+            interiors: Mutex::default(),
         }
     }
 
-    /// The checks that a launch of about so many nanoseconds is to make.
-    pub(crate) fn unproved(
+    /// Whether work that takes `price` nanoseconds to pay for is due, after a launch of `nanos`.
+    fn is_due(&self, nanos: u64, price: u64) -> bool {
+        let nanos = nanos.min(price);
+        let is_due = self.owed.fetch_add(nanos, Relaxed) + nanos >= price;
+        if is_due {
+            self.owed.store(0, Relaxed);
+        }
+        is_due
+    }
+
+    /// For a launch of about so many nanoseconds.
+    pub(crate) fn prove(
         &self,
         kernel: &Kernel,
         machine: &Machine,
         call: &Call<'_>,
         nanos: u64,
-    ) -> u32 {
-        // A first guess at a launch's time may be far too high, so none counts for much.
-        let share = nanos.min(WORTH_A_PROVER / 4);
-        if self.prover.get().is_none() && self.nanos.fetch_add(share, Relaxed) >= WORTH_A_PROVER {
-            // No thread waits for another here, so a forked child cannot wait for one that it lacks.
+    ) -> Proved {
+        // A first guess at a launch's time may be far too high, so none pays for a prover alone.
+        if self.prover.get().is_none() && self.is_due(nanos.min(WORTH_A_PROVER / 2), WORTH_A_PROVER)
+        {
             let _ = (self.prover).set(gridlane_lanes::prover(kernel, machine, room::has).ok());
         }
-        match self.prover.get() {
-            Some(Some(prover)) if nanos / NANOS_A_STEP >= prover.steps() as u64 => {
-                let buffers = call.buffers.iter().map(|buffer| (0, buffer.bytes));
-                prover.unproved(Sizes {
-                    cubes: Some(call.cube_count),
-                    buffers: &buffers.collect::<Vec<_>>(),
-                    scalars: call.scalars,
-                })
-            }
-            _ => u32::MAX,
+        let (Some(Some(prover)), mut proved) = (self.prover.get(), Proved::NOTHING) else {
+            return Proved::NOTHING;
+        };
+        let buffers: Vec<_> = call.buffers.iter().map(|it| (0, it.bytes)).collect();
+        let sizes = Sizes {
+            cubes: Some(call.cube_count),
+            buffers: &buffers,
+            scalars: call.scalars,
+        };
+        if nanos / NANOS_A_STEP >= prover.steps() as u64 {
+            proved.unproved = prover.unproved(sizes);
         }
+        if let Some(interior) = self.interior(kernel, prover, sizes, nanos) {
+            proved.interior = interior;
+        }
+        proved
+    }
+
+    fn interior(
+        &self,
+        kernel: &Kernel,
+        prover: &Prover,
+        sizes: Sizes<'_>,
+        nanos: u64,
+    ) -> Option<Interior> {
+        let (steps, mut known) = (prover.interior_steps()?, self.interiors.try_lock().ok()?);
+        let scalars = (sizes.scalars.iter().zip(kernel.scalars())).filter(|(_, ty)| !ty.is_float());
+        let key = (sizes.cubes?.into_iter().map(u64::from))
+            .chain(sizes.buffers.iter().map(|&(_, bytes)| bytes))
+            .chain(scalars.map(|(&bits, _)| bits));
+        if let Some((_, interior)) = known
+            .iter()
+            .find(|(it, _)| it.iter().copied().eq(key.clone()))
+        {
+            return Some(*interior);
+        } else if !self.is_due(nanos, steps as u64 * NANOS_A_STEP) {
+            return None;
+        }
+        let cubes = prover.interior(sizes);
+        let interior = [cubes.clone().map(|it| it.start), cubes.map(|it| it.end)];
+        known.truncate(MOST_REMEMBERED - 1);
+        known.insert(0, (key.collect(), interior));
+        Some(interior)
+    }
+
+    /// The first of these cubes that can be run in one call, and whether they are in the interior. Merged
+    /// cubes are all run by the run that has the first of them, so the part may be empty, or reach past the end.
+    pub(crate) fn part(&self, call: &Call<'_>, cubes: Range<u64>) -> (Range<u64>, bool) {
+        let [from, to] = call.proved.interior.map(|corner| corner.map(u64::from));
+        let Some(Some(prover)) = self.prover.get().filter(|_| from[0] < to[0]) else {
+            return (cubes, false);
+        };
+        let ([count_x, count_y, _], merged) =
+            (call.cube_count.map(u64::from), prover.merged().into());
+        let (line, x) = (cubes.start / count_x, cubes.start % count_x);
+        let (origin, y, z) = (cubes.start - x, line % count_y, line / count_y);
+        let until = |x: u64| cubes.end.min(origin + x);
+        if !(from[1]..to[1]).contains(&y) || !(from[2]..to[2]).contains(&z) || x >= to[0] {
+            return (cubes.start..until(count_x), false);
+        } else if x < from[0] {
+            return (cubes.start..until(from[0]), false);
+        }
+        let first = origin + from[0];
+        let group_from = |cube: u64| first + (cube - first).next_multiple_of(merged);
+        (group_from(cubes.start)..group_from(until(to[0])), true)
     }
 }

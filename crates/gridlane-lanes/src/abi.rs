@@ -39,6 +39,9 @@ pub struct Context {
     /// A bit for each check that must be made, or other care that must be taken. All ones is always right, and a [`Prover`](crate::Prover)
     /// may allow fewer.
     pub unproved: u32,
+    /// Whether the cubes are in the launch's [interior](crate::Prover::interior). If so, those in each line
+    /// of the grid must be a multiple of [`merged`](crate::Prover::merged).
+    pub is_interior: bool,
     /// Written if the run faults.
     pub fault: FaultRecord,
 }
@@ -55,7 +58,7 @@ pub struct FaultRecord {
     /// The host works out the unit, or the loop over planes would keep a counter for it.
     plane: u64,
     lane: u64,
-    /// The layout's `row_len`, and its `width` in the upper half.
+    /// In 16 bits each: the layout's `row_len`, its `width`, and how many cubes are run as one.
     layout: u64,
     cube: [u64; 3],
     pub(crate) values: [u64; MAX_FAULT_VALUES],
@@ -70,15 +73,21 @@ impl FaultRecord {
             0 => 0,
             stride => len.saturating_sub(index).div_ceil(stride),
         };
-        let (row_len, width) = (self.layout & u64::from(u32::MAX), self.layout >> 32);
+        let [row_len, width, merged] = [0, 16, 32].map(|shift| self.layout >> shift & 0xffff);
         let in_row = row_len.div_ceil(width);
         let first = self.plane / in_row * row_len + self.plane % in_row * width;
+        let (unit, dim_x) = (
+            first + self.lane + lane,
+            u64::from(kernel.options.cube_dim[0]),
+        );
+        let (row, x, [cube_x, y, z]) =
+            (unit / (dim_x * merged), unit % (dim_x * merged), self.cube);
         Some(kernel.fault_in(
             kernel.site(self.site as usize)?,
             [index.wrapping_add(lane.wrapping_mul(self.stride)), len],
             &self.values,
-            (first + self.lane + lane) as u32,
-            self.cube.map(|at| at as u32),
+            (row * dim_x + x % dim_x) as u32,
+            [cube_x + x / dim_x, y, z].map(|at| at as u32),
         ))
     }
 }

@@ -8,6 +8,7 @@
 
 pub mod abi;
 mod emit;
+mod interior;
 mod plan;
 mod prepare;
 mod remark;
@@ -15,6 +16,9 @@ pub mod vector;
 
 use gridlane_ir::{Kernel, KernelError, with_stack_for};
 
+pub use interior::Cubes;
+use interior::Version;
+use plan::Facts;
 pub use plan::{Layout, Machine, Prover};
 pub use remark::{Choice, Remark};
 
@@ -39,9 +43,10 @@ pub fn lower(
     machine: &Machine,
     has_room: fn(u64) -> bool,
 ) -> Result<(vector::Module, Prover), Error> {
-    with_prepared(kernel, machine, has_room, |prepared| {
-        let prover = Prover::new(prepared, machine);
-        let module = emit::emit(prepared, machine, &prover, has_room)?;
+    with_plan(kernel, machine, has_room, |general, version, prover| {
+        let facts = version.map(|it| (Facts::of(&it.kernel, machine, &it.exact_casts), it.merged));
+        let interior = facts.as_ref().map(|(facts, merged)| (facts, *merged));
+        let module = emit::emit(general, interior, &prover, has_room)?;
         if cfg!(debug_assertions)
             && let Err(message) = module.verify()
         {
@@ -60,16 +65,14 @@ pub fn prover(
     machine: &Machine,
     has_room: fn(u64) -> bool,
 ) -> Result<Prover, Error> {
-    with_prepared(kernel, machine, has_room, |prepared| {
-        Ok(Prover::new(prepared, machine))
-    })
+    with_plan(kernel, machine, has_room, |_, _, prover| Ok(prover))
 }
 
-fn with_prepared<T: Send>(
+fn with_plan<T: Send>(
     kernel: &Kernel,
     machine: &Machine,
     has_room: fn(u64) -> bool,
-    work: impl FnOnce(&Kernel) -> Result<T, Error> + Send,
+    work: impl FnOnce(&Facts<'_>, Option<&Version>, Prover) -> Result<T, Error> + Send,
 ) -> Result<T, Error> {
     // Straightening early exits adds some levels of its own.
     with_stack_for(kernel.body.depth() * 2, || {
@@ -77,6 +80,14 @@ fn with_prepared<T: Send>(
         if !has_room(bytes) {
             return Err(Error::NoRoom(bytes));
         }
-        work(&prepare::prepare(kernel, machine).map_err(Error::Kernel)?)
+        let prepared = prepare::prepare(kernel, machine).map_err(Error::Kernel)?;
+        let general = Facts::of(&prepared, machine, &[]);
+        let (interior, version) = plan::interior(&general).unzip();
+        let claims = interior.zip(version.as_ref().map(|it| it.merged));
+        work(
+            &general,
+            version.as_ref(),
+            Prover::new(&prepared, machine, claims),
+        )
     })
 }

@@ -63,6 +63,10 @@ choices! {
     CheckInLoop,
     /// A check is skipped in launches whose sizes prove it needless.
     ProvedCheck,
+    /// Cubes away from the edges have a version of their own.
+    Interior,
+    /// That version runs several cubes as one.
+    MergedCubes,
     /// More values are live than there are registers.
     Spill,
     /// A loop goes on until its last lane is done.

@@ -232,7 +232,7 @@ fn launch(
     let faulted = AtomicBool::new(false);
     let mut call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);
     if rng.usize(..3) > 0 {
-        call.unproved = program.prove(&call, u64::MAX);
+        call.proved = program.prove(&call, u64::MAX);
     }
     let cubes = sample.cube_count.iter().product::<u32>().into();
     let cut = if program.splits() && rng.usize(..3) > 0 {

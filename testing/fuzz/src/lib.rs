@@ -25,7 +25,8 @@ pub use choices::choices;
 pub use loose::bears_loose_floats;
 pub use shrink::shrink;
 
-/// Seeds from here on give kernels that are mostly structs, patterned indices and small numbers. A seed's kernel never
+/// Seeds from here on give kernels that are mostly structs, patterned indices, small numbers and
+/// images. A seed's kernel never
 /// changes, so a seed that has found a fault stays a test of it.
 pub const FIRST_SHAPED_SEED: u64 = 1_000_000;
 

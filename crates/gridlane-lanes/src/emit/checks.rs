@@ -81,7 +81,7 @@ impl<'a> Emitter<'a> {
         let [site, stride, layout] = [
             report.site.index() as u64,
             stride,
-            u64::from(layout.width) << 32 | u64::from(layout.row_len),
+            u64::from(self.merged) << 32 | u64::from(layout.width << 16 | layout.row_len),
         ]
         .map(int64);
         let fields = [site, a, b, stride, self.plane.index, lane, layout, x, y, z];

@@ -86,7 +86,9 @@ impl<'a> Emitter<'a> {
         // Short loops do not look whether to stop, and a run may have very many cubes.
         let polls = self.kernel.body.walk().any(is_loop);
         let strip = |this: &mut Self, cubes| {
-            this.count_to(cubes, |this, nth| {
+            let groups = this.code.op_const(Binary::UDiv, cubes, this.merged.into());
+            this.count_to(groups, |this, group| {
+                let nth = this.code.op_const(Binary::Mul, group, this.merged.into());
                 if polls {
                     let start = this.code.label();
                     this.unless_stopped(start);

@@ -9,7 +9,8 @@ use crate::abi::{Context, ENTRY, Slice};
 use crate::plan::{Facts, Place};
 use crate::vector::Elem::{I8, I64};
 use crate::vector::{
-    Cell, Code, Convert, Elem, End, FALSE, Function, Label, Name, Op, Reg, TRUE, Table, Type, int64,
+    Cell, Code, Convert, Elem, End, FALSE, Function, Label, Name, Odds, Op, Reg, TRUE, Table, Type,
+    int64,
 };
 
 const POINTER: Type = Elem::Ptr.scalar();
@@ -83,7 +84,13 @@ impl Entry {
 }
 
 impl Frame {
-    pub(super) fn new(body: &mut Code, facts: &Facts<'_>, places: &[Place]) -> Self {
+    /// `tables` are those that the module has so far.
+    pub(super) fn new(
+        body: &mut Code,
+        facts: &Facts<'_>,
+        places: &[Place],
+        mut tables: Vec<Table>,
+    ) -> Self {
         let mut code = Code::new(body.has_room);
         let own = [POINTER, I64.scalar(), I64.scalar()].map(|ty| code.param(ty, false, 1));
         let mut entry = Entry {
@@ -110,7 +117,7 @@ impl Frame {
             .enumerate()
             .map(scalar)
             .collect();
-        let (mut memories, mut buffers, mut tables) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut memories, mut buffers) = (Vec::new(), Vec::new());
         for ((_, info), place) in facts.kernel.memories().zip(places) {
             let mut buffer = [int64(0); 2];
             if let Space::Buffer { binding, .. } = info.space {
@@ -204,8 +211,9 @@ impl Frame {
         self.spare_start + self.spare_bytes
     }
 
-    /// The tables and the functions of the module, given a body whose last block has ended.
-    pub(super) fn finish(self, mut body: Code) -> (Vec<Table>, Vec<Function>) {
+    /// The tables and the functions of the module, given a body whose last block has ended. The last
+    /// function has the signature of an entry point, and this name.
+    pub(super) fn finish(self, mut body: Code, name: &str) -> (Vec<Table>, Vec<Function>) {
         body.start(self.fault_exit);
         for (nth, cell) in self.fault.into_iter().enumerate() {
             let offset = int64((offset_of!(Context, fault) + nth * 8) as u64);
@@ -219,8 +227,27 @@ impl Frame {
         let call = Op::Call(functions.len() as u32, self.entry.passed.into());
         let faulted = entry.define(TRUE.ty, call);
         entry.end(End::Return(faulted));
-        functions.push(body.finish("kernel".into(), TRUE.ty, false));
-        functions.push(entry.finish(ENTRY.into(), TRUE.ty, false));
+        functions.push(body.finish(format!("{name}.body"), TRUE.ty, false));
+        functions.push(entry.finish(name.into(), TRUE.ty, false));
         (self.tables, functions)
     }
+}
+
+/// The entry point of a kernel with two versions, given the numbers of theirs.
+pub(super) fn choose_version([general, interior]: [u32; 2], has_room: fn(u64) -> bool) -> Function {
+    let mut code = Code::new(has_room);
+    let own = [POINTER, I64.scalar(), I64.scalar()].map(|ty| code.param(ty, false, 1));
+    let flag = code.past(own[0], offset_of!(Context, is_interior) as i64);
+    let flag = code.load(I8.scalar(), flag);
+    let (is_interior, starts) = (
+        code.resize(flag, Elem::Bool, false),
+        [code.label(), code.label()],
+    );
+    code.branch(is_interior, starts[0], starts[1], Odds::Even);
+    for (start, version) in starts.into_iter().zip([interior, general]) {
+        code.start(start);
+        let faulted = code.define(TRUE.ty, Op::Call(version, own.into()));
+        code.end(End::Return(faulted));
+    }
+    code.finish(ENTRY.into(), TRUE.ty, false)
 }

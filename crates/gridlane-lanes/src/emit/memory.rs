@@ -316,6 +316,23 @@ impl<'a> Emitter<'a> {
         address: Reg,
         blends: bool,
     ) {
+        let is_slow = !blends && !self.machine.mask_registers && value.ty.lanes <= 64;
+        if let Some(mask) = mask.filter(|_| is_slow && self.copy_budget == 0) {
+            // There is no copy of this code for when all lanes are active, which they mostly are.
+            let all = self.code.all(mask);
+            let write = |mask| {
+                move |this: &mut Self| {
+                    this.write_masked(mask, value, address, false);
+                    FALSE
+                }
+            };
+            self.either(all, write(None), write(Some(mask)));
+        } else {
+            self.write_masked(mask, value, address, blends);
+        }
+    }
+
+    fn write_masked(&mut self, mask: Option<Reg>, value: Reg, address: Reg, blends: bool) {
         let (Some(mask), elem) = (mask, value.ty.elem) else {
             return self.code.store(value, address);
         };

@@ -34,6 +34,7 @@ mod window;
 use gridlane_ir::{Inst, Kernel, Loc, Op, Value};
 use rustc_hash::FxHashMap;
 
+use crate::abi::ENTRY;
 use crate::plan::{self, Facts, Home, Machine, Place, Prover, Role};
 use crate::vector::{Code, Label, Module, Reg, int64};
 use crate::{Choice, Error, Remark};
@@ -57,6 +58,8 @@ struct Plane {
 struct Emitter<'a> {
     kernel: &'a Kernel,
     facts: &'a Facts<'a>,
+    /// How many of the launch's cubes along X one of this kernel's stands for.
+    merged: u32,
     machine: &'a Machine,
     prover: &'a Prover,
     homes: Vec<Option<Home>>,
@@ -98,21 +101,80 @@ struct Emitter<'a> {
 /// Beyond this many instructions, code that is written twice would cost too much compile time.
 const COPY_BUDGET: usize = 1500;
 const LANE_BUDGET: u32 = 512;
+/// The function of a kernel that has another for the interior of its grid.
+const GENERAL: &str = "general";
 
+/// The module of a kernel, and of its version for the interior with the cubes that that merges.
 pub(crate) fn emit(
-    kernel: &Kernel,
-    machine: &Machine,
+    general: &Facts<'_>,
+    interior: Option<(&Facts<'_>, u32)>,
     prover: &Prover,
     has_room: fn(u64) -> bool,
 ) -> Result<Module, Error> {
-    let facts = Facts::of(kernel, machine);
-    let (block, homes) = plan::split(&facts);
-    let places = plan::places(&facts);
+    let is_loop = |inst: &Inst| matches!(inst.op, Op::Loop { .. });
+    let mut module = Module {
+        layout: general.layout,
+        interior: interior.map(|(facts, merged)| (facts.layout, merged)),
+        remarks: Vec::new(),
+        tables: Vec::new(),
+        functions: Vec::new(),
+        orders_zeros: !general.kernel.options.fuse,
+        scratch_bytes: 0,
+        cycles_per_cube: (!general.kernel.body.walk().any(is_loop))
+            .then_some(general.estimate.cycles),
+    };
+    let name = interior.map_or(ENTRY, |_| GENERAL);
+    let (first, mut remarks) = version(&mut module, name, (general, 1), prover, has_room)?;
+    if let Some((facts, merged)) = interior {
+        let second;
+        (second, remarks) = version(&mut module, "interior", (facts, merged), prover, has_room)?;
+        module
+            .functions
+            .push(frame::choose_version([first, second], has_room));
+        let choices = [
+            Some(Choice::Interior),
+            (merged > 1).then_some(Choice::MergedCubes),
+        ];
+        for inst in general.kernel.body.insts.iter().take(1) {
+            let loc = inst.loc;
+            remarks.extend(
+                choices
+                    .into_iter()
+                    .flatten()
+                    .map(|choice| Remark { loc, choice }),
+            );
+        }
+    }
+    remarks.sort_unstable();
+    remarks.dedup();
+    Ok(Module { remarks, ..module })
+}
+
+/// Adds the functions of one version, and gives the number of the last.
+fn version(
+    module: &mut Module,
+    name: &str,
+    (facts, merged): (&Facts<'_>, u32),
+    prover: &Prover,
+    has_room: fn(u64) -> bool,
+) -> Result<(u32, Vec<Remark>), Error> {
+    let (kernel, machine) = (facts.kernel, facts.machine);
+    // Most of its planes have masks anyway.
+    let is_for_edges = name == GENERAL;
+    let (block, homes) = plan::split(facts);
+    let places = plan::places(facts);
     let mut code = Code::new(has_room);
-    let frame = Frame::new(&mut code, &facts, &places);
+    code.callees = std::mem::take(&mut module.functions);
+    let frame = Frame::new(
+        &mut code,
+        facts,
+        &places,
+        std::mem::take(&mut module.tables),
+    );
     let mut emitter = Emitter {
         kernel,
-        facts: &facts,
+        facts,
+        merged,
         machine,
         prover,
         homes,
@@ -134,36 +196,22 @@ pub(crate) fn emit(
         resumes: Vec::new(),
         off_line: false,
         windows: Vec::new(),
-        copy_budget: COPY_BUDGET,
+        copy_budget: if is_for_edges { 0 } else { COPY_BUDGET },
         lane_budget: LANE_BUDGET,
     };
     emitter.run_of_cubes(&block);
     let Emitter {
         frame,
         code,
-        mut remarks,
+        remarks,
         ..
     } = emitter;
-    remarks.sort_unstable();
-    remarks.dedup();
     if let Some(bytes) = code.lacked {
         return Err(Error::NoRoom(bytes));
     }
-    let loops = kernel
-        .body
-        .walk()
-        .any(|inst| matches!(inst.op, Op::Loop { .. }));
-    let scratch_bytes = frame.scratch_bytes();
-    let (tables, functions) = frame.finish(code);
-    Ok(Module {
-        layout: facts.layout,
-        remarks,
-        tables,
-        functions,
-        orders_zeros: !kernel.options.fuse,
-        scratch_bytes,
-        cycles_per_cube: (!loops).then_some(facts.estimate.cycles),
-    })
+    module.scratch_bytes = module.scratch_bytes.max(frame.scratch_bytes());
+    (module.tables, module.functions) = frame.finish(code, name);
+    Ok((module.functions.len() as u32 - 1, remarks))
 }
 
 impl Plane {

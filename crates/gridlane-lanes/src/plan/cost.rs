@@ -21,6 +21,8 @@ const LONG_LATENCY: f64 = 20.0;
 /// A core issues about three scalar instructions in a cycle, or between two and three on vectors.
 const SCALAR: f64 = 0.3;
 const VECTOR: f64 = 0.4;
+/// The scalar comparisons that show a likely value to have its pattern, and the branch on them.
+const TEST: f64 = 3.0 * SCALAR;
 /// A division or a square root of one register.
 const DIVISION: f64 = 6.0;
 /// One lane of a gather. That of a scatter takes half as long again.
@@ -223,6 +225,9 @@ impl Estimator<'_> {
             // One unit at a time, a branch on data is a guess for each.
             (Op::If { cond, .. }, ..) if lanes == 1.0 && !facts.uniformity.is_uniform(*cond) => 1.0,
             // Single lanes are read back from memory, after a wait.
+            (Op::Pure(_), ..) if let tests @ 1.. = facts.shapes.tests(inst.results[0]).len() => {
+                TEST * tests as f64
+            }
             (Op::Atomic { .. } | Op::Print { .. }, ..) => {
                 lanes * 2.0 + (lanes - 1.0).min(LONG_LATENCY / 2.0)
             }

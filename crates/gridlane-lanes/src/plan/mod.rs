@@ -14,6 +14,7 @@ mod segments;
 mod shape;
 mod storage;
 mod sum;
+mod versions;
 mod window;
 
 use gridlane_ir::analysis::{Counter, Definitions, Interval, Uniformity};
@@ -26,6 +27,7 @@ pub(crate) use groups::{Group, Groups, Role};
 pub use layout::Layout;
 pub use machine::Machine;
 use narrow::Narrowing;
+pub(crate) use narrow::{Launch, Limits, limits_in};
 pub use proved::Prover;
 pub(crate) use record::{Piece, ROW_BYTES, Record, Span};
 pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
@@ -33,6 +35,7 @@ use shape::Shapes;
 pub(crate) use shape::{Bounds, MOST_BOUNDED, Pattern, Shape, Test, cannot_wrap, hull};
 pub(crate) use storage::{Place, places};
 pub(crate) use sum::MOST_WIDENED;
+pub(crate) use versions::interior;
 pub(crate) use window::Window;
 
 /// The most registers' worth of work in an arm that is run without asking whether any lane takes it.
@@ -53,6 +56,7 @@ pub(crate) struct Facts<'k> {
     pub(crate) windows: Vec<Window>,
     pub(crate) groups: Groups<'k>,
     pub(crate) narrowing: Narrowing,
+    exact_casts: &'k [Value],
     short_loops: Vec<Label>,
     ranges: Vec<Interval>,
     definitions: Definitions,
@@ -68,7 +72,8 @@ pub(crate) struct Facts<'k> {
 }
 
 impl<'k> Facts<'k> {
-    pub(crate) fn of(kernel: &'k Kernel, machine: &'k Machine) -> Self {
+    /// `exact_casts` are known not to wrap between active lanes.
+    pub(crate) fn of(kernel: &'k Kernel, machine: &'k Machine, exact_casts: &'k [Value]) -> Self {
         let (uniformity, ranges) = (Uniformity::of(kernel), ranges_everywhere(kernel));
         let (definitions, count) = (Definitions::of(kernel), kernel.values().len());
         let layouts = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
@@ -76,7 +81,15 @@ impl<'k> Facts<'k> {
             kernel,
             machine,
             layout: layouts[0],
-            shapes: Shapes::of(kernel, layouts[0], &uniformity, &definitions, &ranges),
+            shapes: Shapes::of(
+                kernel,
+                layouts[0],
+                &uniformity,
+                &definitions,
+                &ranges,
+                exact_casts,
+            ),
+            exact_casts,
             narrowing: Narrowing::of(kernel, &definitions, &uniformity),
             uniformity,
             contents: Contents::of(kernel),
@@ -108,7 +121,14 @@ impl<'k> Facts<'k> {
         let kernel = self.kernel;
         if std::mem::replace(&mut self.layout, layout) != layout {
             let (uniformity, definitions) = (&self.uniformity, &self.definitions);
-            self.shapes = Shapes::of(kernel, layout, uniformity, definitions, &self.ranges);
+            self.shapes = Shapes::of(
+                kernel,
+                layout,
+                uniformity,
+                definitions,
+                &self.ranges,
+                self.exact_casts,
+            );
         }
         kernel.body.walk().for_each(|inst| self.record(inst));
         let left_apart = |label| self.shapes.is_left_apart(label);

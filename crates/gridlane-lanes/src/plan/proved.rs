@@ -3,11 +3,12 @@
 //! The kernel keeps the careful code, behind a test of a bit that the host clears if its proof holds. So one
 //! piece of code serves every launch, and a run of checks costs one instruction that needs no index.
 
-use gridlane_ir::{Kernel, Memory, Site};
+use gridlane_ir::{Kernel, Memory, Site, with_stack_for};
 use gridlane_lower::{Capabilities, Proof, Sizes};
 
 use super::Machine;
 use super::owned::{MOST_STEPS, Owners};
+use crate::interior::{Cubes, Interior};
 
 /// The bits that checks share, and those that buffers do. One that fails its proof holds back the others.
 const CHECK_BITS: usize = 24;
@@ -17,15 +18,22 @@ const BUFFER_BITS: usize = 7;
 pub struct Prover {
     proof: Proof,
     owners: Option<Owners>,
+    /// The claims of the version for the interior, and how many cubes it runs as one.
+    interior: Option<(Interior, u32)>,
 }
 
 impl Prover {
-    pub(crate) fn new(prepared: &Kernel, machine: &Machine) -> Self {
+    pub(crate) fn new(
+        prepared: &Kernel,
+        machine: &Machine,
+        interior: Option<(Interior, u32)>,
+    ) -> Self {
         let target = Capabilities {
             plane_dim: machine.plane_dim,
             ..Capabilities::COMPLETE
         };
         Self {
+            interior,
             owners: (!machine.mask_registers).then(|| Owners::of(prepared)),
             proof: Proof::of_checks(prepared.clone(), &target),
         }
@@ -51,6 +59,26 @@ impl Prover {
     pub fn steps(&self) -> usize {
         let buffers = self.owners.as_ref().map_or(0, |it| it.memories().len());
         self.proof.steps() + buffers * MOST_STEPS as usize / 8
+    }
+
+    /// About how many steps [`interior`](Self::interior) takes, if the kernel has a version for it.
+    pub fn interior_steps(&self) -> Option<usize> {
+        self.interior.as_ref().map(|(interior, _)| interior.steps())
+    }
+
+    /// How many cubes along X that version runs as one.
+    pub fn merged(&self) -> u32 {
+        self.interior.as_ref().map_or(1, |&(_, merged)| merged)
+    }
+
+    /// The cubes of a launch that may run that version. Along X they are a multiple of [`merged`](Self::merged).
+    pub fn interior(&self, sizes: Sizes<'_>) -> Cubes {
+        let Some((interior, merged)) = &self.interior else {
+            return Cubes::default();
+        };
+        let mut cubes = with_stack_for(self.proof.kernel().body.depth(), || interior.cubes(sizes));
+        cubes[0].end -= cubes[0].len() as u32 % merged;
+        cubes
     }
 
     /// The buffers in which each unit of a launch can write only an element of its own.

@@ -27,7 +27,9 @@ pub(crate) use types::{FALSE, TRUE, int64};
 pub struct Module {
     /// How the units lie on lanes.
     pub layout: crate::Layout,
-    /// The choices that were made, in the order of the source.
+    /// The same in the version for the interior of a grid, with how many cubes that runs as one.
+    pub interior: Option<(crate::Layout, u32)>,
+    /// The choices that were made for most cubes, in order.
     pub remarks: Vec<crate::Remark>,
     /// Read-only arrays, by the number in their [`Name::Table`].
     pub tables: Vec<Table>,

@@ -53,6 +53,8 @@ pub enum Binary {
     Or,
     Xor,
     Shl,
+    /// The bits that leave at the top come back at the bottom.
+    RotateLeft,
     SShr,
     UShr,
     SMin,

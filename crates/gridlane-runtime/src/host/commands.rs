@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::engine::{Call, Contents, HostSlice, Program};
+use super::engine::{Call, Contents, HostSlice, Program, Proved};
 use super::pool::{Cost, WORTH_WAKING, Work};
 use super::scratch::{MAX_SEAT_BYTES, Scratch, Shares};
 use super::storage::address;
@@ -82,11 +82,12 @@ impl HostProgram {
     }
 
     #[inline(never)]
-    fn prove(&self, dispatch: &Dispatch<'_>, cube_count: [u32; 3], cost: Cost) -> u32 {
+    fn prove(&self, dispatch: &Dispatch<'_>, cube_count: [u32; 3], cost: Cost) -> Proved {
         let (mut buffers, stop) = (Slices::new(), AtomicBool::new(false));
         fill(&mut buffers, dispatch.buffers);
         let call = Call::new(&buffers, dispatch.scalars, cube_count, &stop);
-        catch_unwind(AssertUnwindSafe(|| self.program.prove(&call, cost.nanos))).unwrap_or(u32::MAX)
+        catch_unwind(AssertUnwindSafe(|| self.program.prove(&call, cost.nanos)))
+            .unwrap_or(Proved::NOTHING)
     }
 
     /// Rises at once and falls slowly, since a guess that is too low costs more than one that is too high.
@@ -196,8 +197,8 @@ pub(super) struct Step {
     shares: Option<Box<Shares>>,
     /// Whether it is a launch that can be stopped while it runs.
     is_watched: bool,
-    /// For a launch: its [`Call::unproved`].
-    unproved: u32,
+    /// For a launch.
+    proved: Proved,
 }
 
 pub(super) struct Commands {
@@ -277,7 +278,7 @@ impl Commands {
         let mut buffers = Slices::new();
         fill(&mut buffers, spans);
         let mut call = Call::new(&buffers, dispatch.scalars, step.cube_count, stop);
-        call.unproved = step.unproved;
+        call.proved = step.proved;
         let timing = host
             .estimate
             .is_none()
@@ -347,9 +348,9 @@ impl Work for Commands {
                 cube_count,
                 shares,
                 is_watched,
-                unproved: match items > 0 && cost.nanos >= WORTH_PROVING {
+                proved: match items > 0 && cost.nanos >= WORTH_PROVING {
                     true => host.prove(&dispatch, cube_count, cost),
-                    false => u32::MAX,
+                    false => Proved::NOTHING,
                 },
             };
             return (step, items, cost);
@@ -364,7 +365,7 @@ impl Work for Commands {
                 cube_count: [0; 3],
                 shares: None,
                 is_watched: false,
-                unproved: u32::MAX,
+                proved: Proved::NOTHING,
             },
             bytes.div_ceil(BLOCK_BYTES),
             cost_of_moving(bytes),

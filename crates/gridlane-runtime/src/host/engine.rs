@@ -52,13 +52,14 @@ pub unsafe trait Program: Send + Sync + 'static {
         false
     }
 
-    /// What the runs of a launch may have in [`Call::unproved`]. The launch will take about so many nanoseconds, which
+    /// What the runs of a launch may have in [`Call::proved`]. The launch will take about so many nanoseconds, which
     /// bounds the time that is worth spending here.
-    fn prove(&self, _call: &Call<'_>, _nanos: u64) -> u32 {
-        u32::MAX
+    fn prove(&self, _call: &Call<'_>, _nanos: u64) -> Proved {
+        Proved::NOTHING
     }
 
     /// Runs `cubes`, which are linear indices with x fastest. Other threads may be running other cubes of the launch.
+    /// A program may trade a few cubes between neighbouring runs, so long as the launch runs each once.
     /// A run that sees [`Call::faulted`] set may stop at any point and return `Ok`.
     ///
     /// # Safety
@@ -67,7 +68,7 @@ pub unsafe trait Program: Send + Sync + 'static {
     /// initialised, aligned for its elements, and used meanwhile only by this launch or by readers of bytes that it
     /// does not write. `scratch` is aligned to 64 bytes, and has [`scratch_bytes`](Self::scratch_bytes) initialised
     /// bytes of any value that nothing else uses. An unchecked kernel causes no fault. The call's
-    /// `unproved` is all ones, or what [`prove`](Self::prove) gave for the same sizes and scalars.
+    /// `proved` is the same in all runs of the launch: nothing, or what [`prove`](Self::prove) gave for it.
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()>;
 }
 
@@ -79,6 +80,23 @@ pub struct HostSlice {
     pub ptr: *mut u8,
     /// The length in bytes.
     pub bytes: u64,
+}
+
+/// What a program has proved of one launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Proved {
+    /// A bit for each of the program's sets of checks that the launch still needs.
+    pub unproved: u32,
+    /// The first cube of a box in which none is at an edge, and the cube after its last on each axis.
+    pub interior: [[u32; 3]; 2],
+}
+
+impl Proved {
+    /// What holds for any launch.
+    pub const NOTHING: Self = Self {
+        unproved: u32::MAX,
+        interior: [[0; 3]; 2],
+    };
 }
 
 /// The arguments of a launch.
@@ -94,12 +112,12 @@ pub struct Call<'a> {
     /// Set when another run of this launch has failed, or the launch is being stopped. A run that might be long must
     /// watch it.
     pub faulted: &'a AtomicBool,
-    /// A bit for each of the program's sets of checks that this launch needs.
-    pub unproved: u32,
+    /// What the program has found out about the launch.
+    pub proved: Proved,
 }
 
 impl<'a> Call<'a> {
-    /// A call with these fields, which needs every check.
+    /// A call with these fields, of which nothing is proved.
     pub fn new(
         buffers: &'a [HostSlice],
         scalars: &'a [u64],
@@ -111,7 +129,7 @@ impl<'a> Call<'a> {
             scalars,
             cube_count,
             faulted,
-            unproved: u32::MAX,
+            proved: Proved::NOTHING,
         }
     }
 }

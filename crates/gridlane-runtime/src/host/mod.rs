@@ -15,5 +15,5 @@ mod tests;
 mod watch;
 
 pub use backend::HostBackend;
-pub use engine::{Call, Contents, Engine, HostSlice, Program};
+pub use engine::{Call, Contents, Engine, HostSlice, Program, Proved};
 pub use machine::processor_name;

@@ -10,6 +10,7 @@ mod access;
 mod control;
 mod edges;
 mod idioms;
+mod images;
 mod index;
 mod loops;
 mod memory;
@@ -132,6 +133,10 @@ pub(crate) fn sample(case: &Case) -> Sample {
     let checked = chance(80) || features.faults || features.overruns;
     let dims = cube_dim(&mut rng);
     let count = cube_count(&mut rng, dims.iter().product());
+    let (dims, count) = match is_image(case.seed) {
+        true => images::grid(&mut rng),
+        false => (dims, count),
+    };
     let cube_count = if kept(0) { count } else { [1; 3] };
     let flat = if kept(1) {
         dims
@@ -157,6 +162,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
         Some(64),
     ];
     let plane_dim = widths[rng.usize(if features.planes { 2 } else { 0 }..widths.len())];
+    let plane_dim = plane_dim.filter(|_| features.planes || !is_image(case.seed));
     let mut types = vec![
         INTS[rng.usize(..2)],
         INTS[rng.usize(..INTS.len())],
@@ -217,6 +223,10 @@ pub(crate) fn sample(case: &Case) -> Sample {
         shared_buffers,
         strains: if checked { strains } else { Vec::new() },
     }
+}
+
+const fn is_image(seed: u64) -> bool {
+    seed >= FIRST_SHAPED_SEED && seed.is_multiple_of(3)
 }
 
 fn cube_dim(rng: &mut Rng) -> [u32; 3] {
@@ -282,6 +292,16 @@ impl Generator<'_> {
             true => (Self::shaped_idiom, idioms + 1, size / 4),
             false => (Self::idiom, idioms, size),
         };
+        // A kernel has a version for the interior of its grid only if it is small, and all its edges are alike.
+        if is_image(self.case.seed) {
+            self.collective = self.features.barriers;
+            for _ in 0..self.rng.u32(1..=2) {
+                self.part(|this| this.nested(true, Self::filter_image));
+            }
+            self.statements(size / 2);
+            let (unit, digest) = (self.absolute_pos().value, self.b.get(self.digest));
+            return self.checked_store(digests, unit, digest);
+        }
         if self.features.overruns && self.chance(60) {
             self.part(|this| {
                 let at = if this.chance(50) {

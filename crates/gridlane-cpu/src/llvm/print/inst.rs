@@ -229,6 +229,7 @@ impl Printer<'_> {
         match op {
             FMin | FMax | FLesser | FGreater => self.min_or_max(op, a, b),
             SMin | SMax | UMin | UMax | USubSaturating => self.text.call(mnemonic(op), &[a, b]),
+            Binary::RotateLeft => self.text.call("fshl", &[a, a, b]),
             _ if op.is_bitwise() => self.bitwise(mnemonic(op), a, b),
             _ => self.text.op(mnemonic(op), a, b),
         }
@@ -319,8 +320,8 @@ const fn mnemonic(op: Binary) -> &'static str {
         Binary::FSub => "fsub",
         Binary::FMul => "fmul",
         Binary::FDiv => "fdiv",
-        Binary::FMin | Binary::FMax | Binary::FLesser | Binary::FGreater => {
-            panic!("it takes several instructions")
+        Binary::RotateLeft | Binary::FMin | Binary::FMax | Binary::FLesser | Binary::FGreater => {
+            panic!("it is not written so")
         }
     }
 }

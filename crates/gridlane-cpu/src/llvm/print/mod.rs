@@ -59,6 +59,11 @@ pub(crate) fn print(module: &Module, dialect: Dialect) -> Result<String> {
         hidden_ones: None,
     };
     printer.text.line(format_args!("; {:?}", module.layout));
+    if let Some((layout, merged)) = module.interior {
+        (printer.text).line(format_args!(
+            "; interior, {merged} cubes as one: {layout:?}"
+        ));
+    }
     for (number, table) in module.tables.iter().enumerate() {
         let (len, elem) = (table.contents.len(), table.elem);
         let contents = list((table.contents.iter()).map(|&bits| Ll(elem.scalar().constant(bits))));

@@ -16,7 +16,7 @@ impl Limits {
         Self { lo, hi }
     }
 
-    pub(super) const fn exactly(bits: u64, ty: Ty) -> Self {
+    pub(crate) const fn exactly(bits: u64, ty: Ty) -> Self {
         let number = if ty.is_signed() {
             ty.sign_extend(bits) as i128
         } else {
@@ -25,7 +25,7 @@ impl Limits {
         Self::between(number, number)
     }
 
-    pub(super) const fn between(lo: i128, hi: i128) -> Self {
+    pub(crate) const fn between(lo: i128, hi: i128) -> Self {
         Self { lo, hi }
     }
 

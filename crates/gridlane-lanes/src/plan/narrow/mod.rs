@@ -11,6 +11,7 @@ use gridlane_ir::analysis::{Definitions, Domain, Flow, Split, Uniformity};
 use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Op, Ty, UnaryOp, Value};
 
 pub(crate) use limits::Limits;
+pub(crate) use run::{Launch, limits_in};
 
 /// The narrowest lanes that a value could be computed in with no change of width.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

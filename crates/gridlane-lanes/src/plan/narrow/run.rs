@@ -5,7 +5,7 @@
 //! until they hold for every round.
 
 use gridlane_ir::analysis::Definitions;
-use gridlane_ir::{CompareOp, Exit, Inst, Kernel, Label, Op, Region, Space, Value};
+use gridlane_ir::{CompareOp, Exit, Expr, Inst, Kernel, Label, Op, Region, Space, Ty, Value};
 
 use super::Limits;
 
@@ -20,7 +20,19 @@ const CONDITION_LEVELS: u32 = 4;
 /// The limits of some values where control gets to, or `None` if it never does.
 type Arrival = Option<Vec<Limits>>;
 
+/// One launch, or some of its cubes.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch<'a> {
+    /// The limits of a position, a scalar or a length of some type, if they are known.
+    pub(crate) leaf: &'a dyn Fn(Expr, Ty) -> Option<Limits>,
+    /// Whether a check must be shown never to fail.
+    pub(crate) is_claim: &'a dyn Fn(&Inst) -> bool,
+}
+
 struct Runner<'a> {
+    launch: Option<Launch<'a>>,
+    /// Whether some claim may be false.
+    has_doubts: bool,
     kernel: &'a Kernel,
     definitions: &'a Definitions,
     /// By value, its limits at this point.
@@ -36,27 +48,30 @@ struct Runner<'a> {
     spare: usize,
 }
 
-/// By value.
+/// By value, in any launch.
 pub(super) fn limits(kernel: &Kernel, definitions: &Definitions) -> Vec<Limits> {
-    let start = |value| match (kernel.as_const(value), kernel.ty(value)) {
-        (Some(bits), ty) => Limits::exactly(bits, ty),
-        (None, ty) => Limits::all(ty),
-    };
-    let mut runner = Runner {
-        kernel,
-        definitions,
-        now: kernel.values().map(start).collect(),
-        undo: Vec::new(),
-        found: vec![None; kernel.values().len()],
-        is_settled: true,
-        breaks: vec![None; kernel.label_count()],
-        spare: SPARE_STEPS + kernel.values().len(),
-    };
-    runner.region(&kernel.body);
-    let found = runner.found.into_iter().zip(kernel.values());
+    let found = Runner::run(kernel, definitions, None)
+        .found
+        .into_iter()
+        .zip(kernel.values());
     found
-        .map(|(found, value)| found.unwrap_or_else(|| start(value)))
+        .map(|(found, value)| found.unwrap_or_else(|| start(kernel, value)))
         .collect()
+}
+
+/// By value, for those that some unit computes. `None` if a claim may be false.
+pub(crate) fn limits_in(
+    kernel: &Kernel,
+    definitions: &Definitions,
+    launch: Launch<'_>,
+) -> Option<Vec<Option<Limits>>> {
+    let runner = Runner::run(kernel, definitions, Some(launch));
+    (!runner.has_doubts).then_some(runner.found)
+}
+
+fn start(kernel: &Kernel, value: Value) -> Limits {
+    let ty = kernel.ty(value);
+    (kernel.as_const(value)).map_or(Limits::all(ty), |bits| Limits::exactly(bits, ty))
 }
 
 fn join(a: Arrival, b: Arrival) -> Arrival {
@@ -66,7 +81,34 @@ fn join(a: Arrival, b: Arrival) -> Arrival {
     }
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    fn run(kernel: &'a Kernel, definitions: &'a Definitions, launch: Option<Launch<'a>>) -> Self {
+        let mut runner = Runner {
+            launch,
+            has_doubts: false,
+            kernel,
+            definitions,
+            now: kernel.values().map(|value| start(kernel, value)).collect(),
+            undo: Vec::new(),
+            found: vec![None; kernel.values().len()],
+            is_settled: true,
+            breaks: vec![None; kernel.label_count()],
+            spare: SPARE_STEPS + kernel.values().len(),
+        };
+        runner.region(&kernel.body);
+        runner
+    }
+
+    fn may_fail(&mut self, check: &Inst) -> bool {
+        match check.op {
+            Op::CheckIndex { index, len, .. } => {
+                self.now[index.index()].hi >= self.now[len.index()].lo
+            }
+            Op::Require { cond, .. } => self.assuming(|this| this.assume(cond, false)).is_some(),
+            _ => false,
+        }
+    }
+
     fn all(&self, values: &[Value]) -> Vec<Limits> {
         values.iter().map(|value| self.now[value.index()]).collect()
     }
@@ -140,11 +182,15 @@ impl Runner<'_> {
     fn inst(&mut self, inst: &Inst) -> Option<()> {
         self.spare = self.spare.saturating_sub(1);
         let (kernel, result) = (self.kernel, inst.results.first());
+        if self.is_settled && self.launch.is_some_and(|launch| (launch.is_claim)(inst)) {
+            self.has_doubts |= self.may_fail(inst);
+        }
         let results = match &inst.op {
             Op::Pure(expr) => {
-                let limits = Limits::of(kernel, *expr, kernel.ty(*result?), |it| {
-                    self.now[it.index()]
-                });
+                let ty = kernel.ty(*result?);
+                let known = self.launch.and_then(|launch| (launch.leaf)(*expr, ty));
+                let limits = known
+                    .unwrap_or_else(|| Limits::of(kernel, *expr, ty, |it| self.now[it.index()]));
                 self.define(&inst.results, &[limits]);
                 return Some(());
             }
@@ -197,7 +243,8 @@ impl Runner<'_> {
     }
 
     fn repeat(&mut self, label: Label, params: &[Value], mut first: Vec<Limits>, body: &Region) {
-        for _ in 0..MOST_ROUNDS {
+        // A launch is waiting, and needs no bounds on sums.
+        for _ in 0..self.launch.map_or(MOST_ROUNDS, |_| 0) {
             if self.spare < SPARE_STEPS / 2 || self.breaks[label.index()].is_some() {
                 break;
             }

@@ -89,6 +89,7 @@ impl Shapes {
         uniformity: &Uniformity,
         definitions: &Definitions,
         ranges: &[Interval],
+        exact_casts: &[Value],
     ) -> Self {
         let mut solver = Solver {
             kernel,
@@ -96,6 +97,7 @@ impl Shapes {
             uniformity,
             definitions,
             ranges,
+            exact_casts,
             patterns: Patterns::new(layout.width),
             tests: vec![rules::Tests::new(); kernel.values().len()],
         };
@@ -127,6 +129,7 @@ struct Solver<'a> {
     uniformity: &'a Uniformity,
     definitions: &'a Definitions,
     ranges: &'a [Interval],
+    exact_casts: &'a [Value],
     patterns: Patterns,
     tests: Vec<rules::Tests>,
 }
@@ -231,7 +234,10 @@ impl Solver<'_> {
         let Some(outcome) = ty.is_int().then(|| self.outcome(expr, ty, shape)).flatten() else {
             return Shape::Varying;
         };
-        let rules::Outcome { pattern, tests, .. } = outcome;
+        let rules::Outcome {
+            pattern, mut tests, ..
+        } = outcome;
+        tests.retain(|_| !self.exact_casts.contains(&result));
         let is_natural = is_natural || tests.iter().any(|it| matches!(it, Test::Natural(_)));
         let is_bounded = matches!(pattern, Pattern::Bounded(_));
         let low = match outcome.low {
