@@ -35,12 +35,16 @@ impl Emitter<'_> {
         body: impl Fn(&mut Self, &[Reg]) -> Reg,
     ) -> Reg {
         let width = self.plane.width;
-        let spill = |&input: &Reg| (input.ty.lanes > 0).then(|| self.spill(input));
+        let unrolled = unrolled && self.mask.is_none() && width <= 32;
+        // A load of a lane would have to wait for the addresses of the stores that `body` has made.
+        let spill = |&input: &Reg| (input.ty.lanes > 0 && !unrolled).then(|| self.spill(input));
         let spilled: Vec<Option<Reg>> = inputs.iter().map(spill).collect();
         let output = output.map(|elem| (elem, self.spare(elem.bytes() * width)));
         let one_lane = |this: &mut Self, lane: Reg| {
-            let element = |(&input, spilled): (&Reg, &Option<Reg>)| {
-                spilled.map_or(input, |start| this.unspill(input.ty.elem, start, lane))
+            let element = |(&input, spilled): (&Reg, &Option<Reg>)| match *spilled {
+                Some(start) => this.unspill(input.ty.elem, start, lane),
+                None if input.ty.lanes > 0 => this.code.extract(input, lane),
+                None => input,
             };
             let elements: Vec<Reg> = inputs.iter().zip(&spilled).map(element).collect();
             let result = body(this, &elements);
@@ -49,7 +53,7 @@ impl Emitter<'_> {
                 this.code.store(result, address);
             }
         };
-        if unrolled && self.mask.is_none() && width <= 32 {
+        if unrolled {
             (0..width).for_each(|lane| one_lane(self, int64(lane.into())));
         } else {
             let bits = self.code.mask_bits(self.active());

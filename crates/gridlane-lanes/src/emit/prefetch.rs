@@ -18,7 +18,7 @@ const CACHE_LINE: u32 = 64;
 /// A core follows steps of fewer bytes than this.
 const NEAR: u64 = 2048;
 /// The fewest instructions in a long round, and how many such rounds a fetch from memory takes.
-const LONG_ROUND: usize = 24;
+const LONG_ROUND: usize = 14;
 const ROUNDS_AHEAD: u64 = 3;
 /// A cube that touches so many lines of a buffer is taken to have a tile of it.
 const MANY_LINES: u32 = 16;
@@ -28,14 +28,21 @@ const LEVELS: u32 = 6;
 impl Emitter<'_> {
     /// For an access to the line that starts at `first`.
     pub(super) fn prefetch(&mut self, memory: Memory, record: &Record, first: Reg) {
-        if self.places[memory.index()] != Place::Buffer || std::env::var_os("NOPF").is_some() {
+        if self.places[memory.index()] != Place::Buffer {
             return;
         }
         let (bytes, unit) = (record.unit * self.plane.width, u64::from(record.unit));
-        let is_long = |&&(label, _): &&_| self.facts.contents[label].size >= LONG_ROUND;
-        let step = match self.loops.last().filter(is_long) {
-            Some(&(_, params)) => self.step(record.index, params, LEVELS),
-            None => None,
+        let inside = self
+            .loops
+            .last()
+            .map(|&(label, params)| (self.facts.contents[label], params));
+        let step = match inside {
+            // The rows of a cube mostly share what such a loop reads, so it is near already.
+            Some((inside, _)) if !inside.barrier && self.facts.layout.rows > 1 => return,
+            Some((inside, params)) if inside.size >= LONG_ROUND => {
+                self.step(record.index, params, LEVELS)
+            }
+            _ => None,
         };
         let is_far = |step: &Reg| step.bits().is_none_or(|it| it.saturating_mul(unit) >= NEAR);
         let ahead = match step.filter(is_far) {

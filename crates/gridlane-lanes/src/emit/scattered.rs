@@ -269,10 +269,9 @@ impl Emitter<'_> {
         let is_dense = self.mask.is_none() || width <= 16;
         if (!scatters || at.slope.is_some()) && is_dense && self.spend_on_lanes(at, 1) {
             let value = self.mirror(value);
-            let spilled = self.spill(value);
             let addresses = addresses.get_or_insert_with(|| self.addresses(at));
             for (&address, lane) in addresses.iter().zip(0..) {
-                let element = self.unspill(elem, spilled, int64(lane));
+                let element = self.code.extract(value, int64(lane));
                 let address = self.code.past(address, offset.into());
                 self.code.store(element, address);
             }

@@ -236,10 +236,6 @@ impl Emitter<'_> {
                 };
                 self.either(holds, |this| this.patterned(result), divide)
             }
-            Expr::Binary(Or, a, b) if let Some((value, amount)) = self.rotation(a, b) => {
-                let value = self.get(value, form);
-                self.code.op_const(Binary::RotateLeft, value, amount)
-            }
             Expr::Binary(op @ (Min | Max), a, b)
                 if matches!(ty, Ty::F32 | Ty::F64)
                     && let Some(operands) = self.number_first(a, b) =>
@@ -301,31 +297,6 @@ impl Emitter<'_> {
             }
             Expr::Math(..) | Expr::Math2(..) => unreachable!("maths functions have been inlined"),
         }
-    }
-
-    /// The value whose two shifted parts these are, and by how much it is rotated to the left. A code
-    /// generator would find that too, but slowly.
-    fn rotation(&self, a: Value, b: Value) -> Option<(Value, u64)> {
-        use gridlane_ir::BinaryOp::{Shl, Shr};
-        let part = |shifted: Value| match self.facts.definition(shifted)? {
-            // The operands of a value from another segment may not have come with it.
-            _ if self.homes[shifted.index()] == Some(Home::Saved) => None,
-            Expr::Binary(op, value, amount) => Some((op, value, self.kernel.as_const(amount)?)),
-            _ => None,
-        };
-        let (((Shl, value, left), (Shr, same, right)) | ((Shr, same, right), (Shl, value, left))) =
-            (part(a)?, part(b)?)
-        else {
-            return None;
-        };
-        let (ty, bits) = (
-            self.kernel.ty(value),
-            u64::from(self.kernel.ty(value).bits()),
-        );
-        let (left, right) = (left % bits, right % bits);
-        let is_whole = left + right == bits;
-        (value == same && ty.is_unsigned() && is_whole && !self.is_uniform(a))
-            .then_some((value, left))
     }
 
     /// The operands of a minimum or a maximum, if they can be put so that the first is not NaN. Their order

@@ -23,25 +23,27 @@ const SCALAR: f64 = 0.3;
 const VECTOR: f64 = 0.4;
 /// The scalar comparisons that show a likely value to have its pattern, and the branch on them.
 const TEST: f64 = 3.0 * SCALAR;
-/// A division or a square root of one register.
+/// A division or a square root of 256 bits. The divider works beside the rest of the core.
 const DIVISION: f64 = 6.0;
 /// One lane of a gather. That of a scatter takes half as long again.
 const GATHERED: f64 = 0.9;
 /// Starting on a line of a buffer in a loop, where the prefetcher cannot be counted on.
 const JUMP: f64 = 3.0;
-/// A store and a load of a register that does not stay in one.
-const SPILL: f64 = 1.0;
+/// Reading a value from memory for lack of a register, with a share of the store that put it there.
+const SPILL: f64 = 0.35;
 /// A branch that is mispredicted.
 const MISPREDICTION: f64 = 16.0;
 /// About how many cycles of work a core looks ahead, which lets one plane's chain overlap the next's.
-const LOOK_AHEAD: f64 = 40.0;
+const LOOK_AHEAD: f64 = 30.0;
 /// How much longer a divergent loop runs each time that its lanes are doubled.
 const WAIT: f64 = 0.12;
 /// A plane of four registers, or one across rows, must seem this much faster than one of two, since the estimate is rough.
-const WORTH_FOUR: f64 = 1.2;
+const WORTH_FOUR: f64 = 1.17;
+/// Where a plane of one register seems no faster than this, one of two is the safer: it hides more waiting.
+const WORTH_ONE: f64 = 1.05;
 /// Compile time grows with the registers in a plane. For a kernel of this many instructions or more, each
 /// doubling must gain a tenth.
-const LARGE_KERNEL: f64 = 1000.0;
+const LARGE_KERNEL: f64 = 400.0;
 
 #[derive(Default)]
 pub(crate) struct Estimate {
@@ -59,7 +61,14 @@ pub(super) fn cheapest(
     let handicap = |(layout, cycles): &(Layout, f64)| {
         let registers = (32 * layout.width).div_ceil(machine.vector_bits);
         let is_bold = registers > 2 || !layout.along_x;
-        cycles * doubling.powi(registers.ilog2() as i32) * if is_bold { WORTH_FOUR } else { 1.0 }
+        let doubt = if is_bold {
+            WORTH_FOUR
+        } else if registers == 1 {
+            WORTH_ONE
+        } else {
+            1.0
+        };
+        cycles * doubling.powi(registers.ilog2() as i32) * doubt
     };
     let best = priced.min_by(|a, b| handicap(a).total_cmp(&handicap(b)));
     best.expect("a machine has a width").0
@@ -70,12 +79,15 @@ pub(super) fn estimate(facts: &Facts<'_>) -> Estimate {
         facts,
         lanes: facts.layout.width.into(),
         ready: vec![0.0; facts.kernel.values().len()],
+        divider: 0.0,
         remarks: Vec::new(),
     };
     let (work, chain) = estimator.region(&facts.kernel.body, 0);
     let spills = estimator.spills(&facts.kernel.body, &mut Live::default(), 0);
     // The next plane is independent, so only a chain longer than the core looks ahead holds it up.
-    let plane = (work + spills + 1.0).max(chain * (work / LOOK_AHEAD).min(1.0));
+    let plane = (work + spills + 1.0)
+        .max(estimator.divider)
+        .max(chain * (work / LOOK_AHEAD).min(1.0));
     Estimate {
         cycles: plane * f64::from(facts.layout.planes()),
         remarks: estimator.remarks,
@@ -111,6 +123,8 @@ struct Estimator<'a> {
     lanes: f64,
     /// When each value is done, counted from the start of its loop's round.
     ready: Vec<f64>,
+    /// How long the divider has been busy, since the start of this round.
+    divider: f64,
     remarks: Vec<Remark>,
 }
 
@@ -165,8 +179,9 @@ impl Estimator<'_> {
         params
             .iter()
             .for_each(|param| self.ready[param.index()] = start);
+        let before = std::mem::take(&mut self.divider);
         let (work, longest) = self.region(body, depth + 1);
-        let mut round = work;
+        let mut round = work.max(std::mem::replace(&mut self.divider, before));
         if !self.facts.contents[*label].barrier {
             let carried = self.latest(body.exit.values()) - start;
             let alone = if longest >= start {
@@ -174,7 +189,7 @@ impl Estimator<'_> {
             } else {
                 longest
             };
-            round = work
+            round = round
                 .max(carried)
                 .max(alone.min(1e3) * (work / LOOK_AHEAD).min(1.0));
         }
@@ -194,7 +209,11 @@ impl Estimator<'_> {
 
     fn latency(&self, inst: &Inst) -> f64 {
         let is_float = |&value: &Value| self.facts.kernel.ty(value).is_float();
+        let is_scalar =
+            |&value: &Value| self.lanes > 1.0 && self.facts.shape(value) != Shape::Varying;
         match inst.op {
+            // Scalars run far ahead of the vectors that wait for them.
+            _ if inst.results.iter().all(is_scalar) => 0.0,
             Op::Pure(Expr::Binary(BinaryOp::Div, ..) | Expr::Unary(UnaryOp::Sqrt, _)) => {
                 LONG_LATENCY
             }
@@ -213,7 +232,7 @@ impl Estimator<'_> {
         }
     }
 
-    fn work(&self, inst: &Inst, in_loop: bool) -> f64 {
+    fn work(&mut self, inst: &Inst, in_loop: bool) -> f64 {
         let (facts, lanes) = (self.facts, self.lanes);
         let values = inst.op.operands().into_iter().chain(inst.results.clone());
         let registers = f64::from(values.map(|it| registers(facts, it)).max().unwrap_or(0));
@@ -224,13 +243,10 @@ impl Estimator<'_> {
             (Op::If { cond, .. }, ..) if !facts.shape(*cond).is_uniform() => 1.0 + lanes * 0.06,
             // One unit at a time, a branch on data is a guess for each.
             (Op::If { cond, .. }, ..) if lanes == 1.0 && !facts.uniformity.is_uniform(*cond) => 1.0,
-            // Single lanes are read back from memory, after a wait.
             (Op::Pure(_), ..) if let tests @ 1.. = facts.shapes.tests(inst.results[0]).len() => {
                 TEST * tests as f64
             }
-            (Op::Atomic { .. } | Op::Print { .. }, ..) => {
-                lanes * 2.0 + (lanes - 1.0).min(LONG_LATENCY / 2.0)
-            }
+            (Op::Atomic { .. } | Op::Print { .. }, ..) => lanes * 2.0,
             (_, Some(_), Some(Role::Follows)) => 0.0,
             (.., Some(Role::Accesses(group))) => self.access(group.memory, &group.record, in_loop),
             (Op::Load { .. }, ..) if facts.has_window(inst) => 2.0 + lanes * 0.3,
@@ -250,9 +266,10 @@ impl Estimator<'_> {
                 }
             }
             (Op::Pure(Expr::Binary(BinaryOp::Div, ..) | Expr::Unary(UnaryOp::Sqrt, _)), ..) => {
-                // The divider is as wide as 256 bits, so narrow vectors take as long as one of those.
                 let bits = facts.kernel.ty(inst.results[0]).bits() * facts.layout.width;
-                DIVISION * f64::from(bits.div_ceil(256)).min(2.0 * registers).max(0.6)
+                self.divider +=
+                    DIVISION * f64::from(bits.div_ceil(256)).min(2.0 * registers).max(0.6);
+                plain
             }
             _ => plain,
         }

@@ -22,12 +22,6 @@ pub(crate) fn interior(general: &Facts<'_>) -> Option<(Interior, Version)> {
     let price = |version: Version| {
         let facts = Facts::of(&version.kernel, machine, &version.exact_casts);
         let cycles = facts.estimate.cycles / f64::from(version.merged);
-        if std::env::var_os("DBG").is_some() {
-            eprintln!(
-                "{} G {:.0} F x{} w{} {:.0}",
-                kernel.name, general.estimate.cycles, version.merged, facts.layout.width, cycles
-            );
-        } //DBG
         (
             cycles / WORTH_MERGING.powi(version.merged.ilog2() as i32),
             version,
@@ -37,10 +31,7 @@ pub(crate) fn interior(general: &Facts<'_>) -> Option<(Interior, Version)> {
     let others = mergers(kernel, machine).map(|cubes| merged(&alone, cubes));
     let versions = [alone.clone()].into_iter().chain(others);
     let (cycles, best) = versions.map(price).min_by(|a, b| a.0.total_cmp(&b.0))?;
-    (cycles
-        <= general.estimate.cycles
-            * std::env::var("WV").map_or(WORTH_A_VERSION, |it| it.parse().unwrap()))
-    .then_some((interior, best))
+    (cycles <= general.estimate.cycles * WORTH_A_VERSION).then_some((interior, best))
 }
 
 /// The numbers of cubes whose rows together make one plane of some width. A cube with only one row is

@@ -53,8 +53,6 @@ pub enum Binary {
     Or,
     Xor,
     Shl,
-    /// The bits that leave at the top come back at the bottom.
-    RotateLeft,
     SShr,
     UShr,
     SMin,

@@ -149,13 +149,8 @@ impl Printer<'_> {
             (Op::Store { .. }, &[address, value]) => self.store(value, address),
             (Op::Spill { .. }, &[address, value]) => self.spill(value, address),
             (Op::Prefetch { .. }, &[address]) => {
-                // For reading, into the second level of the cache, and as data.
-                let [a, b, c] = [
-                    0,
-                    std::env::var("PFL").map_or(2, |it| it.parse().unwrap()),
-                    1,
-                ]
-                .map(|it| Elem::I32.scalar().constant(it));
+                // For reading, into the nearest cache, and as data.
+                let [a, b, c] = [0, 3, 1].map(|it| Elem::I32.scalar().constant(it));
                 let call =
                     (self.text).intrinsic("prefetch", &[address.ty], None, &[address, a, b, c]);
                 self.text.effect(format_args!("{call}"));
@@ -229,7 +224,6 @@ impl Printer<'_> {
         match op {
             FMin | FMax | FLesser | FGreater => self.min_or_max(op, a, b),
             SMin | SMax | UMin | UMax | USubSaturating => self.text.call(mnemonic(op), &[a, b]),
-            Binary::RotateLeft => self.text.call("fshl", &[a, a, b]),
             _ if op.is_bitwise() => self.bitwise(mnemonic(op), a, b),
             _ => self.text.op(mnemonic(op), a, b),
         }
@@ -320,8 +314,8 @@ const fn mnemonic(op: Binary) -> &'static str {
         Binary::FSub => "fsub",
         Binary::FMul => "fmul",
         Binary::FDiv => "fdiv",
-        Binary::RotateLeft | Binary::FMin | Binary::FMax | Binary::FLesser | Binary::FGreater => {
-            panic!("it is not written so")
+        Binary::FMin | Binary::FMax | Binary::FLesser | Binary::FGreater => {
+            panic!("it takes several instructions")
         }
     }
 }
