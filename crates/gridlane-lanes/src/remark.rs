@@ -43,6 +43,8 @@ choices! {
     ShuffledStore,
     /// Whole vectors are loaded, and lanes pick from them at run time.
     PermutedLoad,
+    /// A plane that lies across rows makes one access for each of them.
+    AccessByRuns,
     /// A loop's next rounds are loaded ahead, and transposed.
     WindowLoad,
     /// A line of a buffer is stored under a mask.

@@ -5,7 +5,9 @@ use gridlane_ir::{BinaryOp, Expr, Memory, Value};
 use super::Emitter;
 use super::control::Regs;
 use super::frame::MARGIN;
+use super::runs::Runs;
 use super::values::Form;
+use crate::Choice;
 use crate::plan::{Bounds, Home, Place, ROW_BYTES, Record, hull};
 use crate::vector::Elem::{I8, I32, I64};
 use crate::vector::{Binary, Compare, Elem, Reg, TRUE, int64};
@@ -24,6 +26,9 @@ pub(super) enum Address {
     Near(Reg, Reg, Vec<Bounds>),
     /// A line's lowest address, and the bits by which each lane's place in it differs from its number.
     Crossed(Reg, Reg),
+    /// The address of the first lane of each run, and the elements from one lane to the next in it. A load
+    /// may read for inactive lanes too, and a store has a mask only if its runs are lines.
+    Runs(Vec<Reg>, i64),
     Scattered(Indexed),
 }
 
@@ -64,6 +69,9 @@ impl Emitter<'_> {
         let (index, elem) = (record.index, Elem::int(record.unit * 8));
         if matches!(self.places[memory.index()], Place::Local { .. }) {
             return self.in_local(memory, index, elem, access);
+        }
+        if let Some(runs) = self.runs(index) {
+            return self.by_runs(memory, record, &runs, access);
         }
         let usual = self.usual(memory, record);
         let is_rare = usual.is_some() && !self.facts.is_scaled(index);
@@ -118,6 +126,49 @@ impl Emitter<'_> {
         results
     }
 
+    fn by_runs(
+        &mut self,
+        memory: Memory,
+        record: &Record,
+        runs: &Runs,
+        access: impl Fn(&mut Self, Address) -> Regs,
+    ) -> Regs {
+        let is_line = runs.stride == 1 && record.fields.len() == 1;
+        let keeps_mask = record.is_store && is_line;
+        let holds = match self.mask {
+            Some(mask) if record.is_store && !is_line => {
+                let all = self.code.all(mask);
+                self.code.op(Binary::And, runs.holds, all)
+            }
+            Some(_) if !record.is_store => {
+                let len = self.length(memory, record.unit);
+                self.are_inside(runs, record.around(runs.reach), len)
+            }
+            _ => runs.holds,
+        };
+        let (start, elem, mask) = (
+            self.frame.memories[memory.index()],
+            Elem::int(record.unit * 8),
+            self.mask,
+        );
+        let usually = |this: &mut Self| {
+            this.remark(Choice::AccessByRuns);
+            this.mask = mask.filter(|_| keeps_mask);
+            let firsts = runs
+                .firsts
+                .iter()
+                .map(|&first| this.code.element(elem, start, first));
+            let address = Address::Runs(firsts.collect(), runs.stride);
+            access(this, address)
+        };
+        let results = self.either_of(holds, usually, |this| {
+            let address = this.off_line(memory, record, true);
+            access(this, address)
+        });
+        self.mask = mask;
+        results
+    }
+
     fn usual(&self, memory: Memory, record: &Record) -> Option<Usual> {
         let (width, is_single) = (self.plane.width, record.fields.len() == 1);
         let near = (self.facts.near(memory, record, width)).filter(|_| !record.is_store);
@@ -152,10 +203,8 @@ impl Emitter<'_> {
     }
 
     /// Whether the records at these offsets from the index's base are all in range.
-    pub(super) fn is_inside(&mut self, memory: Memory, record: &Record, (lo, hi): Bounds) -> Reg {
-        let (unit, room) = (i64::from(record.unit), record.room);
-        let lo = lo + i64::from(room.start).div_euclid(unit);
-        let hi = hi + i64::from(room.end() - 1).div_euclid(unit);
+    pub(super) fn is_inside(&mut self, memory: Memory, record: &Record, reach: Bounds) -> Reg {
+        let (lo, hi) = record.around(reach);
         let base = match self.has_pattern(record.index) {
             true => self.base(record.index),
             false => int64(0),

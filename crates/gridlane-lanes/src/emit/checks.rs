@@ -228,6 +228,12 @@ impl<'a> Emitter<'a> {
             let on_line = self.code.op(Binary::And, holds, inside);
             quick = self.off_line_test(index, first, len_now).or(Some(on_line));
         }
+        if self.is_uniform(len)
+            && let Some(runs) = self.runs(index)
+        {
+            let len = self.base(len);
+            quick = Some(self.are_inside(&runs, runs.reach, len));
+        }
         self.check_lanes(report, quick, |this| this.out_of_range(index, len));
     }
 

@@ -59,6 +59,7 @@ impl Emitter<'_> {
             return Some(if truth { cond } else { self.code.not(cond) });
         }
         match (self.facts.recomputable(cond)?, truth) {
+            (Expr::Compare(_, a, b), _) if !self.has_pattern(a) || !self.has_pattern(b) => None,
             (Expr::Compare(op @ (Lt | Le), a, b), true) => Some(self.below(op, a, b)),
             (Expr::Compare(Lt, a, b), false) => Some(self.below(Le, b, a)),
             (Expr::Compare(Le, a, b), false) => Some(self.below(Lt, b, a)),
@@ -67,7 +68,7 @@ impl Emitter<'_> {
                 Some(self.code.op(Binary::Or, under, over))
             }
             (Expr::Unary(UnaryOp::Not, a), _) => self.surely(a, !truth),
-            (Expr::Binary(op, a, b), _) => {
+            (Expr::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b), _) => {
                 let both = (op == BinaryOp::And) == truth;
                 match (self.surely(a, truth), self.surely(b, truth)) {
                     (Some(a), Some(b)) => Some(self.code.op(

@@ -160,6 +160,22 @@ impl<'a> Emitter<'a> {
                     smallvec![this.code.butterfly(line, bits)]
                 });
             }
+            Address::Runs(firsts, stride) => {
+                let runs = self.each_run(firsts.len(), &[], |this, nth, _| {
+                    let types =
+                        Vec::from_iter(types.iter().map(|ty| ty.elem.times(this.plane.width)));
+                    let at = this.in_run(record, firsts[nth], stride);
+                    this.read(memory, record, &types, at)
+                });
+                let field = |nth: usize| {
+                    // The budget for long code may have run out between two runs.
+                    let elem = runs[0][nth].ty.elem;
+                    let parts =
+                        Vec::from_iter(runs.iter().map(|run| self.code.fit(run[nth], elem)));
+                    self.code.join(&parts)
+                };
+                return (0..types.len()).map(field).collect();
+            }
             Address::Near(first, offsets, bounds) => {
                 return smallvec![self.read_near(ty.elem, first, offsets, &bounds)];
             }
@@ -184,6 +200,13 @@ impl<'a> Emitter<'a> {
             }
         };
         record.fields.iter().zip(types).map(field).collect()
+    }
+
+    fn in_run(&self, record: &Record, first: Reg, stride: i64) -> Address {
+        match stride {
+            -1..=1 if record.fields.len() == 1 && !record.is_store => Address::Line(first, stride),
+            _ => Address::Known(first, record.strided(stride, self.plane.width)),
+        }
     }
 
     fn read_line(&mut self, memory: Memory, ty: Type, first: Reg, stride: i64) -> Reg {
@@ -232,28 +255,45 @@ impl<'a> Emitter<'a> {
 
     fn write_record(&mut self, memory: Memory, record: &Record, values: &[Reg]) {
         self.addressed(memory, record, |this, at| {
-            match at {
-                Address::Line(first, stride) => {
-                    this.write_line(memory, record, values[0], first, stride);
-                }
-                Address::Crossed(least, bits) => this.aside(|this| {
-                    this.cross_mask(bits);
-                    let line = this.code.butterfly(values[0], bits);
-                    let blends = this.blends(memory, record);
-                    this.write_under(this.mask, line, least, blends);
-                }),
-                Address::Known(first, offsets) => {
-                    let blends = this.blends(memory, record);
-                    if !this.write_shuffled(record, values, first, &offsets, blends) {
-                        let at = this.listed(first, &offsets);
-                        this.write_scattered(record, values, at);
-                    }
-                }
-                Address::Scattered(at) => this.write_scattered(record, values, at),
-                Address::Near(..) => unreachable!("only loads pick their lanes"),
-            }
+            this.write(memory, record, values, at);
             Regs::new()
         });
+    }
+
+    fn write(&mut self, memory: Memory, record: &Record, values: &[Reg], at: Address) {
+        match at {
+            Address::Line(first, stride) => {
+                self.write_line(memory, record, values[0], first, stride);
+            }
+            Address::Crossed(least, bits) => self.aside(|this| {
+                this.cross_mask(bits);
+                let line = this.code.butterfly(values[0], bits);
+                let blends = this.blends(memory, record);
+                this.write_under(this.mask, line, least, blends);
+            }),
+            Address::Known(first, offsets) => {
+                let blends = self.blends(memory, record);
+                if !self.write_shuffled(record, values, first, &offsets, blends) {
+                    let at = self.listed(first, &offsets);
+                    self.write_scattered(record, values, at);
+                }
+            }
+            Address::Runs(firsts, stride) => {
+                self.each_run(firsts.len(), values, |this, nth, values| {
+                    match (stride, values) {
+                        (1, &[line]) => this.write_under(this.mask, line, firsts[nth], false),
+                        _ => this.write(
+                            memory,
+                            record,
+                            values,
+                            this.in_run(record, firsts[nth], stride),
+                        ),
+                    }
+                });
+            }
+            Address::Scattered(at) => self.write_scattered(record, values, at),
+            Address::Near(..) => unreachable!("only loads pick their lanes"),
+        }
     }
 
     /// Whether to store a whole plane and leave the inactive lanes as they were, which is faster than

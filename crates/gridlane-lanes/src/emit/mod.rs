@@ -24,6 +24,7 @@ mod pattern;
 mod plane;
 mod prefetch;
 mod print;
+mod runs;
 mod scattered;
 mod shuffled;
 mod slope;

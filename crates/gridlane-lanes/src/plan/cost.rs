@@ -35,6 +35,8 @@ const SPILL: f64 = 0.35;
 const MISPREDICTION: f64 = 16.0;
 /// About how many cycles of work a core looks ahead, which lets one plane's chain overlap the next's.
 const LOOK_AHEAD: f64 = 30.0;
+/// The share of its work that slows a round even if it seems only to wait for the one before.
+const FRICTION: f64 = 0.1;
 /// How much longer a divergent loop runs each time that its lanes are doubled.
 const WAIT: f64 = 0.12;
 /// A plane of four registers, or one across rows, must seem this much faster than one of two, since the estimate is rough.
@@ -84,10 +86,7 @@ pub(super) fn estimate(facts: &Facts<'_>) -> Estimate {
     };
     let (work, chain) = estimator.region(&facts.kernel.body, 0);
     let spills = estimator.spills(&facts.kernel.body, &mut Live::default(), 0);
-    // The next plane is independent, so only a chain longer than the core looks ahead holds it up.
-    let plane = (work + spills + 1.0)
-        .max(estimator.divider)
-        .max(chain * (work / LOOK_AHEAD).min(1.0));
+    let plane = overlapped((work + spills + 1.0).max(estimator.divider), chain);
     Estimate {
         cycles: plane * f64::from(facts.layout.planes()),
         remarks: estimator.remarks,
@@ -106,7 +105,9 @@ pub(super) fn registers(facts: &Facts<'_>, value: Value) -> u32 {
         bits => bits,
     };
     match facts.shape(value) {
-        Shape::Varying => (bits * facts.layout.width).div_ceil(machine.vector_bits),
+        Shape::Varying if facts.run_stride(value).is_none() => {
+            (bits * facts.layout.width).div_ceil(machine.vector_bits)
+        }
         _ => 0,
     }
 }
@@ -126,6 +127,11 @@ struct Estimator<'a> {
     /// How long the divider has been busy, since the start of this round.
     divider: f64,
     remarks: Vec<Remark>,
+}
+
+/// The time of some work with a chain through it, if what comes next is independent of it.
+fn overlapped(work: f64, chain: f64) -> f64 {
+    work.hypot(chain * work / (work + LOOK_AHEAD))
 }
 
 const fn rounds(depth: u32) -> f64 {
@@ -189,9 +195,7 @@ impl Estimator<'_> {
             } else {
                 longest
             };
-            round = round
-                .max(carried)
-                .max(alone.min(1e3) * (work / LOOK_AHEAD).min(1.0));
+            round = overlapped(round, alone.min(1e3)).max(carried) + work * FRICTION;
         }
         let mut cycles = round * rounds(depth);
         if self.facts.shapes.is_left_apart(*label) && self.leaves_on_data(body) {
@@ -209,8 +213,11 @@ impl Estimator<'_> {
 
     fn latency(&self, inst: &Inst) -> f64 {
         let is_float = |&value: &Value| self.facts.kernel.ty(value).is_float();
-        let is_scalar =
-            |&value: &Value| self.lanes > 1.0 && self.facts.shape(value) != Shape::Varying;
+        let is_scalar = |&value: &Value| {
+            self.lanes > 1.0
+                && (self.facts.shape(value) != Shape::Varying
+                    || self.facts.run_stride(value).is_some())
+        };
         match inst.op {
             // Scalars run far ahead of the vectors that wait for them.
             _ if inst.results.iter().all(is_scalar) => 0.0,
@@ -289,6 +296,15 @@ impl Estimator<'_> {
             } else {
                 each
             };
+        }
+        if let (Some(run), Some(stride)) = (facts.run_len(), facts.run_stride(record.index)) {
+            // Each has its address worked out and tested, and is joined to the others.
+            let words = if stride.abs() > 1 {
+                2 * record.words().len()
+            } else {
+                1
+            };
+            return f64::from(width / run) * (TEST + 2.0 * VECTOR * words as f64) + line;
         }
         // The wider the plane, the more often a guess fails, and the more that costs.
         let failures = if shape.is_exact() {

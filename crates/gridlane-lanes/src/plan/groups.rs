@@ -200,9 +200,7 @@ impl<'k> Open<'k> {
         let (memory, index, _) = inst.op.access()?;
         let bytes = facts.accessed(inst).bytes();
         let space = facts.kernel[memory].space;
-        let is_line =
-            matches!(facts.shape(index).stride(), Some(-1..=1)) && !facts.is_scaled(index);
-        if is_line || facts.has_window(inst) || matches!(space, Space::Local { .. }) {
+        if facts.is_line(index) || facts.has_window(inst) || matches!(space, Space::Local { .. }) {
             return None;
         }
         let sum = Sum::of(facts.kernel, &facts.definitions, index, bytes);
@@ -292,7 +290,10 @@ impl<'k> Run<'k> {
         }
         let early = &needed[..needed.len() - 1];
         // Lanes that are computed early take registers, which pays only if it brings accesses together.
-        let has_lanes = |inst: &&Inst| facts.shape(inst.results[0]) == Shape::Varying;
+        let has_lanes = |inst: &&Inst| {
+            facts.shape(inst.results[0]) == Shape::Varying
+                && facts.run_stride(inst.results[0]).is_none()
+        };
         if early.iter().any(|inst| !matches!(inst.op, Op::Pure(_)))
             || early.iter().any(has_lanes) && !are_neighbours(facts, last, check)
         {

@@ -10,6 +10,7 @@ mod owned;
 mod proved;
 mod record;
 mod rounds;
+mod runs;
 mod segments;
 mod shape;
 mod storage;
@@ -62,6 +63,7 @@ pub(crate) struct Facts<'k> {
     definitions: Definitions,
     /// How many instructions recompute each value; 0 if it is not to be recomputed.
     recompute_costs: Vec<u32>,
+    run_strides: Vec<Option<i64>>,
     used: Vec<bool>,
     /// By memory, its accesses that a run-time stride sets apart.
     lines: Vec<u32>,
@@ -100,6 +102,7 @@ impl<'k> Facts<'k> {
             ranges,
             recompute_costs: vec![0; count],
             lines: sum::rows_accessed(kernel, &definitions),
+            run_strides: vec![None; count],
             used: vec![false; count],
             is_computed: vec![true; count],
             numbers: numbers::never_nan(kernel),
@@ -152,12 +155,16 @@ impl<'k> Facts<'k> {
             .operands()
             .map(|operand| self.recompute_costs[operand.index()])
             .sum::<u32>();
+        let is_recomputed = cost <= shape::MOST_RECOMPUTED && !self.uniformity.is_uniform(result);
+        self.run_strides[result.index()] =
+            self.find_run_stride(result, expr).filter(|_| is_recomputed);
         let scalar = |value: Value| self.shape(value) != Shape::Varying;
         let cheap = match (self.shape(result), expr) {
             _ if self.uniformity.is_uniform(result) => false,
             // Its lanes are computed only on demand, so there is nothing to save.
             (Shape::Likely { .. }, _) => true,
             _ if cost > shape::MOST_RECOMPUTED => false,
+            _ if self.run_stride(result).is_some() => true,
             (Shape::Exact { .. }, _) => !self.kernel.ty(result).is_float(),
             (_, Expr::Builtin(_)) => true,
             (_, Expr::Compare(_, a, b)) => self.kernel.ty(a).is_int() && scalar(a) && scalar(b),
@@ -241,6 +248,12 @@ impl<'k> Facts<'k> {
         let scales = matches!(expr, Expr::Binary(BinaryOp::Mul | BinaryOp::Shl, _, by)
             if self.kernel.as_const(by).is_none());
         pattern != Pattern::SAME && (scales || expr.operands().any(|it| self.is_scaled(it)))
+    }
+
+    /// Whether the lanes of an index are at neighbouring elements or at one, at least within each run.
+    pub(crate) fn is_line(&self, index: Value) -> bool {
+        let stride = self.shape(index).stride().or(self.run_stride(index));
+        matches!(stride, Some(-1..=1)) && !self.is_scaled(index)
     }
 
     /// The type that a load or a store moves.
@@ -361,7 +374,10 @@ impl<'k> Facts<'k> {
     fn is_contiguous(&self, inst: &Inst) -> bool {
         inst.op.access().is_some_and(|(memory, index, _)| {
             let own = matches!(self.kernel[memory].space, Space::Local { .. });
-            (self.shape(index).pattern()).is_some_and(|pattern| own == (pattern == Pattern::SAME))
+            let has_runs = !own && self.run_stride(index).is_some();
+            has_runs
+                || (self.shape(index).pattern())
+                    .is_some_and(|pattern| own == (pattern == Pattern::SAME))
         })
     }
 }

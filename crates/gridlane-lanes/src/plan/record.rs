@@ -3,7 +3,7 @@
 use gridlane_ir::Value;
 use smallvec::{SmallVec, smallvec};
 
-use super::Machine;
+use super::{Bounds, Machine};
 
 /// The bytes of a *row*, which one lane loads or stores with one instruction on every processor.
 pub(crate) const ROW_BYTES: u32 = 16;
@@ -73,6 +73,22 @@ impl Record {
             room,
             is_store,
         }
+    }
+
+    /// The offsets of the elements that may be touched, given those of the index.
+    pub(crate) fn around(&self, (lo, hi): Bounds) -> Bounds {
+        let element = |byte: i32| i64::from(byte).div_euclid(self.unit.into());
+        (
+            lo + element(self.room.start),
+            hi + element(self.room.end() - 1),
+        )
+    }
+
+    /// The offsets in bytes of so many lanes that are `stride` elements apart.
+    pub(crate) fn strided(&self, stride: i64, lanes: u32) -> Vec<i64> {
+        (0..lanes.into())
+            .map(|lane| lane * stride * i64::from(self.unit))
+            .collect()
     }
 
     /// The fields, with those of one or two bytes joined into words of four where that can be done.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 const LEVELS: u32 = 3;
 /// The most operations that are looked through, with those on constants.
 const MOST_STEPS: u32 = 48;
-/// The most that is taken out of a 32-bit sum.
+/// The most that is taken out of a 32-bit sum, or added to it once it is widened.
 pub(crate) const MOST_WIDENED: u64 = 1 << 20;
 
 /// A variable part of a [`Sum`].
@@ -53,7 +53,7 @@ impl Sum {
             && let Some(Expr::Cast(narrow)) = definitions.expr(only)
             && kernel.ty(narrow).is_int()
             && kernel.ty(narrow).bits() == 32
-            && sum.offset.unsigned_abs() < factor
+            && sum.offset.unsigned_abs() <= MOST_WIDENED
             && let inner = parser.parse(narrow, 1)
             && let offset = i64::from(inner.offset as i32)
             && offset.unsigned_abs() <= MOST_WIDENED

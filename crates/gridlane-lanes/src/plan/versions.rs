@@ -12,10 +12,15 @@ const WORTH_MERGING: f64 = 0.9;
 
 pub(crate) fn interior(general: &Facts<'_>) -> Option<(Interior, Version)> {
     let (kernel, machine) = (general.kernel, general.machine);
+    let is_guess = |shape| match shape {
+        Shape::Exact { .. } => false,
+        Shape::Likely { .. } => true,
+        // A clamp may be all that keeps it from having runs.
+        Shape::Varying => !general.layout.along_x,
+    };
     let mut indices = kernel.body.walk().filter_map(|inst| inst.op.access());
-    let has_guesses =
-        indices.any(|(_, index, _)| matches!(general.shape(index), Shape::Likely { .. }));
-    if !has_guesses && mergers(kernel, machine).next().is_none() {
+    let may_gain = indices.any(|(_, index, _)| is_guess(general.shape(index)));
+    if !may_gain && mergers(kernel, machine).next().is_none() {
         return None;
     }
     let interior = Interior::of(kernel)?;

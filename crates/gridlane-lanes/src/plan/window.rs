@@ -81,7 +81,7 @@ impl<'k> Finder<'_, 'k> {
             return None;
         };
         let far_apart = match self.facts.shape(index) {
-            Shape::Varying => true,
+            Shape::Varying => self.facts.run_stride(index).is_none(),
             Shape::Exact { pattern, .. } => matches!(pattern, Pattern::Stride(..-4 | 5..)),
             Shape::Likely { .. } => self.facts.is_scaled(index),
         };
