@@ -11,7 +11,14 @@ fn verdict(build: impl FnOnce(&mut Code, [Reg; 3])) -> Result<(), String> {
     build(&mut code, params);
     code.end(End::Return(params[2]));
     let module = Module {
-        layout: String::new(),
+        layout: crate::Layout {
+            width: 8,
+            row_len: 8,
+            rows: 1,
+            along_x: true,
+        },
+        interior: None,
+        remarks: Vec::new(),
         tables: Vec::new(),
         functions: vec![code.finish("f".into(), TRUE.ty, false)],
         orders_zeros: true,

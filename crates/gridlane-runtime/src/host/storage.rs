@@ -27,8 +27,9 @@ fn exact_layout(bytes: u64) -> Result<Option<Layout>, StorageError> {
         return Ok(None);
     }
     // A program may read the whole word that holds the last byte.
-    let layout = usize::try_from(bytes.next_multiple_of(4))
+    let layout = usize::try_from(bytes)
         .ok()
+        .and_then(|bytes| bytes.checked_next_multiple_of(4))
         .and_then(|bytes| Layout::from_size_align(bytes, ALIGNMENT as usize).ok());
     layout.map(Some).ok_or(StorageError::OutOfMemory)
 }
