@@ -100,8 +100,16 @@ impl Emitter<'_> {
         let usually = |this: &mut Self| {
             let base = if has_base { this.base(index) } else { int64(0) };
             let first = this.code.element(elem, start, base);
-            if matches!(usual, Usual::Line(1)) {
-                this.prefetch(memory, record, first);
+            match &usual {
+                Usual::Line(1) => this.prefetch(memory, record, first, record.unit * this.plane.width),
+                Usual::Known(offsets) => {
+                    // As far as the next plane is likely to start.
+                    let bytes = offsets[offsets.len() - 1] * 9 / 8;
+                    if let Ok(bytes @ 1..=2304) = u32::try_from(bytes) {
+                        this.prefetch(memory, record, first, bytes);
+                    }
+                }
+                _ => {}
             }
             if reach.is_some() || !record.is_store && this.has_margin(memory, record) {
                 this.mask = None;

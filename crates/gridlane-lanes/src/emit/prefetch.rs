@@ -1,6 +1,6 @@
-//! Fetches ahead for kernels that touch many rows of a buffer at once, which is more streams than a core
-//! follows by itself.
+//! Fetches ahead of accesses to buffers. A core follows only a few streams by itself, and not past a page's end.
 //!
+//! - An access that moves on from cube to cube fetches what a later cube will want.
 //! - A loop that reads `a[k * n + i]` takes one piece of a new row in each round. If the rounds are too long
 //!   for the core to see the next, the piece of a later round is fetched.
 //! - A cube that loads a tile fetches the next piece of each row, which the next plane or cube will want.
@@ -20,43 +20,53 @@ const NEAR: u64 = 2048;
 /// The fewest instructions in a long round, and how many such rounds a fetch from memory takes.
 const LONG_ROUND: usize = 14;
 const ROUNDS_AHEAD: u64 = 3;
+/// The bytes that a core streams while one fetch from memory is on its way, with some to spare.
+const STREAM_AHEAD: u32 = 3072;
 /// A cube that touches so many lines of a buffer is taken to have a tile of it.
 const MANY_LINES: u32 = 16;
 /// How many operations of an index are looked through.
 const LEVELS: u32 = 6;
 
 impl Emitter<'_> {
-    /// For an access to the line that starts at `first`.
-    pub(super) fn prefetch(&mut self, memory: Memory, record: &Record, first: Reg) {
-        if self.places[memory.index()] != Place::Buffer {
+    /// For an access to so many bytes from `first` on.
+    pub(super) fn prefetch(&mut self, memory: Memory, record: &Record, first: Reg, bytes: u32) {
+        if self.places[memory.index()] != Place::Buffer || self.plane.width == 1 || self.is_spare {
             return;
         }
-        let (bytes, unit) = (record.unit * self.plane.width, u64::from(record.unit));
-        let inside = self
-            .loops
-            .last()
-            .map(|&(label, params)| (self.facts.contents[label], params));
-        let step = match inside {
-            // The rows of a cube mostly share what such a loop reads, so it is near already.
-            Some((inside, _)) if !inside.barrier && self.facts.layout.rows > 1 => return,
-            Some((inside, params)) if inside.size >= LONG_ROUND => {
-                self.step(record.index, params, LEVELS)
-            }
-            _ => None,
-        };
-        let is_far = |step: &Reg| step.bits().is_none_or(|it| it.saturating_mul(unit) >= NEAR);
-        let ahead = match step.filter(is_far) {
-            Some(step) => self.code.op_const(Binary::Mul, step, ROUNDS_AHEAD * unit),
-            None if self.only_row.is_some() || self.facts.lines(memory) < MANY_LINES => return,
-            None if record.is_store => int64(0),
-            None => int64(bytes.max(CACHE_LINE).into()),
+        let Some((ahead, end)) = self.ahead(memory, record, bytes) else {
+            return;
         };
         self.remark(Choice::Prefetch);
         let start = self.code.element(I8, first, ahead);
-        for offset in (0..bytes).step_by(CACHE_LINE as usize).chain([bytes - 1]) {
+        for offset in (0..bytes).step_by(CACHE_LINE as usize).chain(end) {
             let address = self.code.past(start, offset.into());
             self.code.effect(Op::Prefetch { address });
         }
+    }
+
+    /// How many bytes ahead to fetch, and the last byte of the piece if no later fetch would cover it.
+    fn ahead(&mut self, memory: Memory, record: &Record, bytes: u32) -> Option<(Reg, Option<u32>)> {
+        let (unit, rows) = (u64::from(record.unit), self.facts.layout.rows);
+        let inside = (self.loops.last()).map(|&(label, params)| (self.facts.contents[label], params));
+        // The rows of a cube mostly share what such a loop reads, so it is near already.
+        if rows > 1 && inside.is_some_and(|(inside, _)| !inside.barrier) {
+            return None;
+        }
+        let step = inside.and_then(|(_, params)| self.step(record.index, params, LEVELS));
+        let is_far = |step: &Reg| step.bits().is_none_or(|it| it.saturating_mul(unit) >= NEAR);
+        let is_long = inside.is_some_and(|(inside, _)| inside.size >= LONG_ROUND);
+        let is_tile = self.only_row.is_none() && self.facts.lines(memory) >= MANY_LINES;
+        let ahead = match step.filter(is_far) {
+            Some(step) if is_long => self.code.op_const(Binary::Mul, step, ROUNDS_AHEAD * unit),
+            _ if is_tile && record.is_store => int64(0),
+            _ if is_tile => int64(bytes.max(CACHE_LINE).into()),
+            None if self.loops.len() <= usize::from(step.is_some()) && self.facts.streams.leads(memory, record) => {
+                let share = self.only_row.map_or(rows, |_| 1);
+                return Some((int64((STREAM_AHEAD / share).max(bytes).into()), None));
+            }
+            _ => return None,
+        };
+        Some((ahead, Some(bytes - 1)))
     }
 
     /// About how far a value moves in a round of the loop with these parameters, if it does.

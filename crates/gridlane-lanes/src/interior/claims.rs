@@ -10,7 +10,7 @@ use gridlane_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::origins::Origins;
+use crate::plan::Origins;
 
 /// How far a condition is taken apart at `&&`, `||` and `!`, and a sum at `+` and `-`.
 const LEVELS: u32 = 8;
@@ -28,7 +28,8 @@ struct Claimer<'a> {
 
 /// Gives the site of the claims. The kernel must then be optimised.
 pub(super) fn insert(kernel: &mut Kernel) -> Site {
-    let (definitions, origins) = (Definitions::of(kernel), Origins::of(kernel));
+    let definitions = Definitions::of(kernel);
+ let origins = Origins::of(kernel, &definitions);
     let site = kernel.new_site(FaultKind::Assertion("".into()), SourceLoc::UNKNOWN);
     let mut body = mem::take(&mut kernel.body);
     let mut claimer = Claimer {

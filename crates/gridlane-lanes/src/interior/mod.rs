@@ -9,7 +9,6 @@
 
 mod claims;
 mod merge;
-mod origins;
 
 use std::ops::Range;
 
@@ -17,9 +16,8 @@ use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{BinaryOp, Builtin, Expr, Inst, Kernel, Op, Site, Space, Ty, Value, passes};
 use gridlane_lower::Sizes;
 
-use crate::plan::{Launch, Limits, limits_in};
+use crate::plan::{Launch, Limits, Origins, limits_in};
 pub(crate) use merge::{can_merge, merged};
-use origins::Origins;
 
 /// The most instructions in a kernel that gets a second version, since that takes time to compile.
 const MOST_INSTRUCTIONS: usize = 600;
@@ -61,7 +59,8 @@ impl Interior {
         let mut kernel = prepared.clone();
         let site = claims::insert(&mut kernel);
         passes::optimise(&mut kernel);
-        let (definitions, origins) = (Definitions::of(&kernel), Origins::of(&kernel));
+        let definitions = Definitions::of(&kernel);
+ let origins = Origins::of(&kernel, &definitions);
         let accesses = kernel.body.walk().filter_map(|inst| inst.op.access());
         let (mut pending, mut casts) = (
             Vec::from_iter(accesses.map(|(_, index, _)| index)),

@@ -6,6 +6,7 @@ mod layout;
 mod machine;
 mod narrow;
 mod numbers;
+mod origins;
 mod owned;
 mod proved;
 mod record;
@@ -14,6 +15,7 @@ mod runs;
 mod segments;
 mod shape;
 mod storage;
+mod streams;
 mod sum;
 mod versions;
 mod window;
@@ -29,12 +31,14 @@ pub use layout::Layout;
 pub use machine::Machine;
 use narrow::Narrowing;
 pub(crate) use narrow::{Launch, Limits, limits_in};
+pub(crate) use origins::Origins;
 pub use proved::Prover;
 pub(crate) use record::{Piece, ROW_BYTES, Record, Span};
 pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
 use shape::Shapes;
 pub(crate) use shape::{Bounds, MOST_BOUNDED, Pattern, Shape, Test, cannot_wrap, hull};
 pub(crate) use storage::{Place, places};
+use streams::Streams;
 pub(crate) use sum::MOST_WIDENED;
 pub(crate) use versions::interior;
 pub(crate) use window::Window;
@@ -57,6 +61,7 @@ pub(crate) struct Facts<'k> {
     pub(crate) windows: Vec<Window>,
     pub(crate) groups: Groups<'k>,
     pub(crate) narrowing: Narrowing,
+    pub(crate) streams: Streams,
     exact_casts: &'k [Value],
     short_loops: Vec<Label>,
     ranges: Vec<Interval>,
@@ -65,8 +70,6 @@ pub(crate) struct Facts<'k> {
     recompute_costs: Vec<u32>,
     run_strides: Vec<Option<i64>>,
     used: Vec<bool>,
-    /// By memory, its accesses that a run-time stride sets apart.
-    lines: Vec<u32>,
     /// Whether each value comes from an expression or a merge, and not from memory or other lanes.
     is_computed: Vec<bool>,
     /// Whether each value is sure not to be NaN.
@@ -101,7 +104,7 @@ impl<'k> Facts<'k> {
             short_loops: rounds::short_loops(kernel, &definitions, &ranges),
             ranges,
             recompute_costs: vec![0; count],
-            lines: sum::rows_accessed(kernel, &definitions),
+            streams: Streams::of(kernel, &definitions),
             run_strides: vec![None; count],
             used: vec![false; count],
             is_computed: vec![true; count],
@@ -322,7 +325,7 @@ impl<'k> Facts<'k> {
 
     /// How many separate lines of a memory a cube accesses, outside of loops.
     pub(crate) fn lines(&self, memory: Memory) -> u32 {
-        self.lines[memory.index()].saturating_mul(self.layout.rows)
+        self.streams.rows[memory.index()].saturating_mul(self.layout.rows)
     }
 
     pub(crate) fn is_number(&self, value: Value) -> bool {

@@ -2,7 +2,6 @@
 
 use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{BinaryOp, Expr, Kernel, Value};
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 /// How many sums of two variables, one inside the other, are taken apart.
@@ -76,16 +75,6 @@ impl Sum {
         let place = self.offset.rem_euclid(element_bytes.into()) as u32;
         self.terms.0.iter().all(is_whole).then_some(place)
     }
-}
-
-/// By memory, how many of its accesses are more than a constant apart from each other.
-pub(super) fn rows_accessed(kernel: &Kernel, definitions: &Definitions) -> Vec<u32> {
-    let (mut counts, mut seen) = (vec![0; kernel.memories().len()], FxHashSet::default());
-    for (memory, index, _) in kernel.body.walk().filter_map(|inst| inst.op.access()) {
-        let terms = Sum::of(kernel, definitions, index, 1).terms;
-        counts[memory.index()] += u32::from(seen.insert((memory, terms)));
-    }
-    counts
 }
 
 impl Parser<'_> {

@@ -6,13 +6,13 @@ use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{BinaryOp, Builtin, Exit, Expr, Inst, Kernel, Op, Region, UnaryOp, Value};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Origin {
+pub(crate) struct Origin {
     /// It depends on the unit's place in its cube.
-    pub(super) unit: bool,
+    pub(crate) unit: bool,
     /// It depends on the cube's place in the grid.
-    pub(super) cube: bool,
+    pub(crate) cube: bool,
     /// It goes up and down across the grid, as a remainder does.
-    pub(super) repeats: bool,
+    pub(crate) repeats: bool,
     /// It depends on something that the host does not know.
     data: bool,
 }
@@ -26,7 +26,7 @@ impl Origin {
     };
 
     /// Whether the sizes of a launch bound it.
-    pub(super) const fn is_plain(self) -> bool {
+    pub(crate) const fn is_plain(self) -> bool {
         !self.data
     }
 }
@@ -43,7 +43,7 @@ impl BitOr for Origin {
     }
 }
 
-pub(super) struct Origins(Vec<Origin>);
+pub(crate) struct Origins(Vec<Origin>);
 
 impl Index<Value> for Origins {
     type Output = Origin;
@@ -53,20 +53,17 @@ impl Index<Value> for Origins {
 }
 
 impl Origins {
-    pub(super) fn of(kernel: &Kernel) -> Self {
+    pub(crate) fn of(kernel: &Kernel, definitions: &Definitions) -> Self {
         let start = |value| {
             kernel
                 .as_const(value)
                 .map_or(Origin::DATA, |_| Origin::default())
         };
-        let (mut origins, definitions) = (
-            Self(kernel.values().map(start).collect()),
-            Definitions::of(kernel),
-        );
+        let mut origins = Self(kernel.values().map(start).collect());
         for inst in kernel.body.walk() {
             origins.note(kernel, inst);
             if let Op::Loop { params, body, .. } = &inst.op {
-                origins.enter(kernel, &definitions, params, body);
+                origins.enter(kernel, definitions, params, body);
             }
         }
         origins
