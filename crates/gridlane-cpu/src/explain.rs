@@ -64,7 +64,7 @@ const ADVICE: [Advice; 9] = [
     Advice {
         choice: Choice::DivergentLoop,
         title: "loop that lanes leave apart",
-        label: "lanes that are done wait for the last",
+        label: "lanes that are done wait for the others",
         help: "give neighbouring units similar amounts of work, by sorting or padding their data",
     },
     Advice {

@@ -73,4 +73,6 @@ choices! {
     Spill,
     /// A loop goes on until its last lane is done.
     DivergentLoop,
+    /// The last few lanes of such a loop finish it one at a time.
+    Stragglers,
 }

@@ -252,8 +252,14 @@ impl Emitter<'_> {
         elem: Elem,
         access: impl Fn(&mut Self, Address) -> Regs,
     ) -> Regs {
-        let width = u64::from(self.facts.layout.width);
         let mut start = self.frame.memories[memory.index()];
+        let (width, plane) = match self.straggler {
+            Some(it) => {
+                start = self.code.element(elem, start, it.lane);
+                (u64::from(it.width), it.plane)
+            }
+            None => (self.facts.layout.width.into(), self.plane.index),
+        };
         if let Place::Local {
             len,
             each_plane: true,
@@ -261,7 +267,7 @@ impl Emitter<'_> {
         } = self.places[memory.index()]
         {
             let before =
-                (self.code).op_const(Binary::Mul, self.plane.index, u64::from(len) * width);
+                (self.code).op_const(Binary::Mul, plane, u64::from(len) * width);
             start = self.code.element(elem, start, before);
         }
         let is_rare = self.facts.shape(index).stride() == Some(0);

@@ -19,7 +19,7 @@ pub(super) struct Merge<'a> {
     pub(super) end: Label,
     /// Whether lanes may get here at different times. If so, `arrived` gathers them; if not, it
     /// is the mask of the one arrival.
-    apart: bool,
+    pub(super) apart: bool,
     arrived: Option<Cell>,
     entry_mask: Option<Reg>,
     /// Whether some arrival's mask was not the entry's.
@@ -27,8 +27,8 @@ pub(super) struct Merge<'a> {
 }
 
 impl<'a> Merge<'a> {
-    /// For a construct that the cube steers.
-    pub(super) fn of_cube(
+    /// For a construct that has no masks, such as one that the cube steers.
+    pub(super) fn of_scalars(
         label: ir::Label,
         results: &'a [Value],
         cells: Vec<Option<Cell>>,
@@ -139,7 +139,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Goes to where lanes are waiting, because none is active here.
-    fn resume(&mut self) {
+    pub(super) fn resume(&mut self) {
         match self.resumes.last() {
             Some(&waiting) => self.code.jump(waiting),
             None => self.code.end(End::Unreachable),
@@ -222,6 +222,13 @@ impl<'a> Emitter<'a> {
     /// Records that the active lanes reach the end of an open construct, with these results.
     /// `first` says that no others can have reached it yet.
     pub(super) fn arrive(&mut self, label: ir::Label, values: &[Value], first: bool) {
+        self.arrive_with(label, first, |this, nth, result| {
+            this.get(values[nth], this.form_of(result))
+        });
+    }
+
+    /// The same, given the register for each result by its number.
+    pub(super) fn arrive_with(&mut self, label: ir::Label, first: bool, value: impl Fn(&mut Self, usize, Value) -> Reg) {
         let at = self.merge_of(label);
         let Merge {
             results,
@@ -231,11 +238,11 @@ impl<'a> Emitter<'a> {
             ..
         } = self.merges[at];
         let others = self.mask.filter(|_| apart && !first);
-        for (nth, (&result, &value)) in results.iter().zip(values).enumerate() {
+        for (nth, &result) in results.iter().enumerate() {
             let Some(cell) = self.merges[at].cells[nth] else {
                 continue;
             };
-            let mut register = self.get(value, self.form_of(result));
+            let mut register = value(self, nth, result);
             if let Some(mask) = others {
                 let earlier = self.code.get(cell);
                 register = self.code.select(mask, register, earlier);

@@ -166,7 +166,7 @@ impl<'a> Emitter<'a> {
         let label = inst.op.label().expect("only constructs are steered");
         let (cells, end) = (self.cube_cells(&inst.results), self.code.label());
         self.merges
-            .push(Merge::of_cube(label, &inst.results, cells, end));
+            .push(Merge::of_scalars(label, &inst.results, cells, end));
         let finish = move |this: &mut Self, values: &[Value]| {
             this.arrive(label, values, true);
             this.code.jump(end);

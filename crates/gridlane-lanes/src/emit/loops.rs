@@ -36,7 +36,7 @@ impl<'a> Emitter<'a> {
         body: &'a Region,
     ) {
         let apart = self.facts.shapes.is_left_apart(label);
-        self.open(inst, label, apart);
+        self.open(inst, label, apart || self.tail(label).is_some());
         self.open_windows(label);
         self.loops.push((label, params));
         let cell = |(&param, &init): (&Value, &Value)| {
@@ -61,16 +61,19 @@ impl<'a> Emitter<'a> {
             && self.spend_on_copy(label)
         {
             self.aside(|this| this.unmasked_rounds(masked));
-            self.is_spare |= !body
-                .insts
-                .iter()
-                .any(|inst| self.facts.branches_on_data(inst));
+            self.is_spare |= !(body.walk()).any(|inst| self.facts.branches_on_data(inst));
         } else {
             self.code.jump(masked.head);
         }
         self.aside(|this| {
             this.begin_round(masked);
-            this.finish_round(masked, &body.insts);
+            // Lanes that are about to leave anyway should not count.
+            let mut start = body.insts[..repeatable(&body.insts)].iter();
+            let guard = start.position(|inst| this.parting_guard(inst, label).is_some());
+            let (start, rest) = body.insts.split_at(guard.map_or(0, |at| at + 1));
+            start.iter().for_each(|inst| this.inst(inst));
+            this.finish_stragglers(inst, label);
+            this.finish_round(masked, rest);
         });
         self.is_spare = was_spare;
         self.loops.pop();

@@ -28,6 +28,7 @@ mod runs;
 mod scattered;
 mod shuffled;
 mod slope;
+mod stragglers;
 mod tally;
 mod values;
 mod window;
@@ -41,6 +42,7 @@ use crate::vector::{Code, Label, Module, Reg, int64};
 use crate::{Choice, Error, Remark};
 use control::Merge;
 use frame::Frame;
+use stragglers::Straggler;
 use values::Bindings;
 use window::OpenWindow;
 
@@ -74,6 +76,8 @@ struct Emitter<'a> {
     /// The one row to run, if the loop over rows is outside the loop over cubes.
     only_row: Option<Reg>,
     plane: Plane,
+    /// Set while the plane is one lane of a wider one.
+    straggler: Option<Straggler>,
     /// The active lanes; `None` if all are.
     mask: Option<Reg>,
     /// Whether it may be that no lane is active.
@@ -187,6 +191,7 @@ fn version(
         cube_pos: [int64(0); 3],
         only_row: None,
         plane: Plane::FIRST,
+        straggler: None,
         mask: None,
         may_idle: false,
         is_spare: false,

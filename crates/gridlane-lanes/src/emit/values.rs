@@ -29,10 +29,16 @@ pub(super) struct Bindings {
     order: Vec<(Value, Form)>,
 }
 
+impl Bindings {
+    pub(super) fn bind(&mut self, value: Value, form: Form, register: Reg) {
+        self.registers.insert((value, form), register);
+        self.order.push((value, form));
+    }
+}
+
 impl Emitter<'_> {
     pub(super) fn bind(&mut self, value: Value, form: Form, register: Reg) {
-        self.bindings.registers.insert((value, form), register);
-        self.bindings.order.push((value, form));
+        self.bindings.bind(value, form, register);
     }
 
     /// Writes code whose registers are not available after it.

@@ -6,10 +6,12 @@ use super::Emitter;
 use crate::Choice;
 use crate::plan::Window;
 use crate::vector::Elem::I64;
-use crate::vector::{Binary, Cell, Compare, Elem, Odds, Reg, Type, int64};
+use crate::vector::{Binary, Cell, Compare, Elem, Odds, Op, Reg, Type, int64};
 
 /// The rounds that one filling serves.
 const DEPTH: u64 = 16;
+/// Each row is fetched so many fillings ahead, since there are more rows than a core follows by itself.
+const FILLS_AHEAD: u64 = 3;
 /// The lanes and the rounds that are transposed at a time.
 const BLOCK: (u32, u32) = (8, 4);
 
@@ -134,6 +136,10 @@ impl<'a> Emitter<'a> {
                 let index = this.unspill(I64, spilled, lane);
                 this.code.element(elem, start, index)
             });
+            for row in rows {
+                let address = this.code.element(elem, row, int64(FILLS_AHEAD * DEPTH));
+                this.code.effect(Op::Prefetch { address });
+            }
             let target = this.code.element(elem, open.rounds, lane);
             this.count_to(int64(DEPTH / u64::from(BLOCK.1)), |this, step| {
                 let round = this.code.op_const(Binary::Mul, step, BLOCK.1.into());

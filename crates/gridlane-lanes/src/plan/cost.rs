@@ -6,8 +6,8 @@
 //!
 //! The costs are round figures for recent x86 cores, from the makers' tables of throughput.
 
-use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Memory, Op, Region, Space, UnaryOp, Value};
-use rustc_hash::FxHashSet;
+use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Memory, Op, Region, Space, UnaryOp, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Facts, Layout, Machine, ROW_BYTES, Record, Role, Shape};
 use crate::{Choice, Remark};
@@ -15,9 +15,11 @@ use crate::{Choice, Remark};
 /// How many rounds a loop is taken to run, and how deep loops are believed to be.
 const ROUNDS: f64 = 24.0;
 const DEEPEST: u32 = 3;
-/// Cycles from a float operation's start to its result, and the same for a gather or a division.
+/// Cycles from a float operation's start to its result, and the same for a division.
 const LATENCY: f64 = 4.0;
 const LONG_LATENCY: f64 = 20.0;
+/// The same for a gather from a buffer, which waits for its slowest lane, and that seldom hits the nearest cache.
+const GATHER_LATENCY: f64 = 40.0;
 /// A core issues about three scalar instructions in a cycle, or between two and three on vectors.
 const SCALAR: f64 = 0.3;
 const VECTOR: f64 = 0.4;
@@ -37,8 +39,8 @@ const MISPREDICTION: f64 = 16.0;
 const LOOK_AHEAD: f64 = 30.0;
 /// The share of its work that slows a round even if it seems only to wait for the one before.
 const FRICTION: f64 = 0.1;
-/// How much longer a divergent loop runs each time that its lanes are doubled.
-const WAIT: f64 = 0.12;
+/// How much longer a divergent loop runs each time that its lanes are doubled. Its stragglers do not count.
+const WAIT: f64 = 0.04;
 /// A plane of four registers, or one across rows, must seem this much faster than one of two, since the estimate is rough.
 const WORTH_FOUR: f64 = 1.17;
 /// Where a plane of one register seems no faster than this, one of two is the safer: it hides more waiting.
@@ -51,6 +53,10 @@ const LARGE_KERNEL: f64 = 400.0;
 pub(crate) struct Estimate {
     pub(crate) cycles: f64,
     pub(crate) remarks: Vec<Remark>,
+    /// The cycles of one round of each loop.
+    pub(super) rounds: FxHashMap<Label, f64>,
+    /// The loops that lanes leave apart, by what they have loaded.
+    pub(super) divergent: Vec<Label>,
 }
 
 /// The best of these layouts, of which there must be one. Between equals it is the first.
@@ -82,14 +88,14 @@ pub(super) fn estimate(facts: &Facts<'_>) -> Estimate {
         lanes: facts.layout.width.into(),
         ready: vec![0.0; facts.kernel.values().len()],
         divider: 0.0,
-        remarks: Vec::new(),
+        found: Estimate::default(),
     };
     let (work, chain) = estimator.region(&facts.kernel.body, 0);
     let spills = estimator.spills(&facts.kernel.body, &mut Live::default(), 0);
     let plane = overlapped((work + spills + 1.0).max(estimator.divider), chain);
     Estimate {
         cycles: plane * f64::from(facts.layout.planes()),
-        remarks: estimator.remarks,
+        ..estimator.found
     }
 }
 
@@ -126,7 +132,7 @@ struct Estimator<'a> {
     ready: Vec<f64>,
     /// How long the divider has been busy, since the start of this round.
     divider: f64,
-    remarks: Vec<Remark>,
+    found: Estimate,
 }
 
 /// The time of some work with a chain through it, if what comes next is independent of it.
@@ -197,10 +203,13 @@ impl Estimator<'_> {
             };
             round = overlapped(round, alone.min(1e3)).max(carried) + work * FRICTION;
         }
+        self.found.rounds.insert(*label, round);
         let mut cycles = round * rounds(depth);
-        if self.facts.shapes.is_left_apart(*label) && self.leaves_on_data(body) {
+        let parts = self.facts.shapes.is_left_apart(*label) || self.facts.contents[*label].loses_lanes;
+        if parts && self.leaves_on_data(body) {
             let (loc, choice) = (inst.loc, Choice::DivergentLoop);
-            self.remarks.push(Remark { loc, choice });
+            self.found.remarks.push(Remark { loc, choice });
+            self.found.divergent.push(*label);
             cycles = cycles * (1.0 + WAIT).powf(self.lanes.log2()) + MISPREDICTION;
         }
         cycles
@@ -234,7 +243,13 @@ impl Estimator<'_> {
             {
                 LATENCY
             }
-            Op::Load { index, .. } if self.facts.shape(index) == Shape::Varying => LONG_LATENCY,
+            Op::Load { memory, index } if !is_scalar(&index) && self.facts.shape(index) == Shape::Varying => {
+                match self.facts.kernel[memory].space {
+                    Space::Buffer { .. } => GATHER_LATENCY,
+                    _ => LONG_LATENCY,
+                }
+            }
+            Op::Load { .. } => LATENCY,
             _ => 1.0,
         }
     }
@@ -376,7 +391,7 @@ impl Estimator<'_> {
             cycles += share * f64::from(read) * SPILL;
             if lacking > 0 && read > 0 && !std::mem::replace(&mut is_noted, true) {
                 let (loc, choice) = (inst.loc, Choice::Spill);
-                self.remarks.push(Remark { loc, choice });
+                self.found.remarks.push(Remark { loc, choice });
             }
             inst.results.iter().for_each(|&it| end(live, it));
             if let Op::Loop { params, body, .. } = &inst.op {

@@ -15,6 +15,7 @@ mod runs;
 mod segments;
 mod shape;
 mod storage;
+mod stragglers;
 mod streams;
 mod sum;
 mod versions;
@@ -38,6 +39,8 @@ pub(crate) use segments::{Block, Home, Prefix, Segment, Step, split};
 use shape::Shapes;
 pub(crate) use shape::{Bounds, MOST_BOUNDED, Pattern, Shape, Test, cannot_wrap, hull};
 pub(crate) use storage::{Place, places};
+use stragglers::Stragglers;
+pub(crate) use stragglers::Tail;
 use streams::Streams;
 pub(crate) use sum::MOST_WIDENED;
 pub(crate) use versions::interior;
@@ -62,6 +65,7 @@ pub(crate) struct Facts<'k> {
     pub(crate) groups: Groups<'k>,
     pub(crate) narrowing: Narrowing,
     pub(crate) streams: Streams,
+    pub(crate) stragglers: Option<Box<Stragglers<'k>>>,
     exact_casts: &'k [Value],
     short_loops: Vec<Label>,
     ranges: Vec<Interval>,
@@ -79,16 +83,37 @@ pub(crate) struct Facts<'k> {
 impl<'k> Facts<'k> {
     /// `exact_casts` are known not to wrap between active lanes.
     pub(crate) fn of(kernel: &'k Kernel, machine: &'k Machine, exact_casts: &'k [Value]) -> Self {
+        let layouts = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
+        let mut facts = Self::begin(kernel, machine, exact_casts, layouts[0]);
+        let price = |layout| {
+            facts.lay_out(layout);
+            (layout, facts.estimate.cycles)
+        };
+        let cheapest = cost::cheapest(kernel, machine, layouts.into_iter().map(price));
+        if cheapest != facts.layout {
+            facts.lay_out(cheapest);
+        }
+        facts.stragglers = Stragglers::of(&facts).map(Box::new);
+        facts
+    }
+
+    fn in_layout(&self, layout: Layout) -> Self {
+        let mut facts = Self::begin(self.kernel, self.machine, self.exact_casts, layout);
+        facts.lay_out(layout);
+        facts
+    }
+
+    /// All that does not depend on the layout, and the shapes.
+    fn begin(kernel: &'k Kernel, machine: &'k Machine, exact_casts: &'k [Value], layout: Layout) -> Self {
         let (uniformity, ranges) = (Uniformity::of(kernel), ranges_everywhere(kernel));
         let (definitions, count) = (Definitions::of(kernel), kernel.values().len());
-        let layouts = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
-        let mut facts = Self {
+        Self {
             kernel,
             machine,
-            layout: layouts[0],
+            layout,
             shapes: Shapes::of(
                 kernel,
-                layouts[0],
+                layout,
                 &uniformity,
                 &definitions,
                 &ranges,
@@ -109,17 +134,9 @@ impl<'k> Facts<'k> {
             used: vec![false; count],
             is_computed: vec![true; count],
             numbers: numbers::never_nan(kernel),
+            stragglers: None,
             definitions,
-        };
-        let price = |layout| {
-            facts.lay_out(layout);
-            (layout, facts.estimate.cycles)
-        };
-        let cheapest = cost::cheapest(kernel, machine, layouts.into_iter().map(price));
-        if cheapest != facts.layout {
-            facts.lay_out(cheapest);
         }
-        facts
     }
 
     /// Works out all that depends on the layout.

@@ -174,7 +174,7 @@ impl Domain for Solver<'_> {
             _ if self.uniformity.is_uniform(result) => UNIFORM,
             Op::Load { memory, index } => {
                 let own = matches!(self.kernel[memory].space, Space::Local { .. });
-                if !own && shape(index).is_uniform() {
+                if (!own || self.layout.width == 1) && shape(index).is_uniform() {
                     UNIFORM
                 } else {
                     Shape::Varying
