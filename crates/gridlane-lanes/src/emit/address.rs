@@ -101,7 +101,9 @@ impl Emitter<'_> {
             let base = if has_base { this.base(index) } else { int64(0) };
             let first = this.code.element(elem, start, base);
             match &usual {
-                Usual::Line(1) => this.prefetch(memory, record, first, record.unit * this.plane.width),
+                Usual::Line(1) => {
+                    this.prefetch(memory, record, first, record.unit * this.plane.width)
+                }
                 Usual::Known(offsets) => {
                     // As far as the next plane is likely to start.
                     let bytes = offsets[offsets.len() - 1] * 9 / 8;
@@ -266,8 +268,7 @@ impl Emitter<'_> {
             ..
         } = self.places[memory.index()]
         {
-            let before =
-                (self.code).op_const(Binary::Mul, plane, u64::from(len) * width);
+            let before = (self.code).op_const(Binary::Mul, plane, u64::from(len) * width);
             start = self.code.element(elem, start, before);
         }
         let is_rare = self.facts.shape(index).stride() == Some(0);

@@ -228,7 +228,12 @@ impl<'a> Emitter<'a> {
     }
 
     /// The same, given the register for each result by its number.
-    pub(super) fn arrive_with(&mut self, label: ir::Label, first: bool, value: impl Fn(&mut Self, usize, Value) -> Reg) {
+    pub(super) fn arrive_with(
+        &mut self,
+        label: ir::Label,
+        first: bool,
+        value: impl Fn(&mut Self, usize, Value) -> Reg,
+    ) {
         let at = self.merge_of(label);
         let Merge {
             results,

@@ -47,7 +47,8 @@ impl Emitter<'_> {
     /// How many bytes ahead to fetch, and the last byte of the piece if no later fetch would cover it.
     fn ahead(&mut self, memory: Memory, record: &Record, bytes: u32) -> Option<(Reg, Option<u32>)> {
         let (unit, rows) = (u64::from(record.unit), self.facts.layout.rows);
-        let inside = (self.loops.last()).map(|&(label, params)| (self.facts.contents[label], params));
+        let inside =
+            (self.loops.last()).map(|&(label, params)| (self.facts.contents[label], params));
         // The rows of a cube mostly share what such a loop reads, so it is near already.
         if rows > 1 && inside.is_some_and(|(inside, _)| !inside.barrier) {
             return None;
@@ -60,7 +61,9 @@ impl Emitter<'_> {
             Some(step) if is_long => self.code.op_const(Binary::Mul, step, ROUNDS_AHEAD * unit),
             _ if is_tile && record.is_store => int64(0),
             _ if is_tile => int64(bytes.max(CACHE_LINE).into()),
-            None if self.loops.len() <= usize::from(step.is_some()) && self.facts.streams.leads(memory, record) => {
+            None if self.loops.len() <= usize::from(step.is_some())
+                && self.facts.streams.leads(memory, record) =>
+            {
                 let share = self.only_row.map_or(rows, |_| 1);
                 return Some((int64((STREAM_AHEAD / share).max(bytes).into()), None));
             }

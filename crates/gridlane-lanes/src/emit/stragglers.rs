@@ -23,7 +23,11 @@ pub(super) struct Straggler {
 
 impl<'a> Emitter<'a> {
     pub(super) fn tail(&self, label: ir::Label) -> Option<(&'a Tail, &'a Facts<'a>)> {
-        let stragglers = self.facts.stragglers.as_deref().filter(|_| !self.is_spare)?;
+        let stragglers = self
+            .facts
+            .stragglers
+            .as_deref()
+            .filter(|_| !self.is_spare)?;
         Some((stragglers.tail(label)?, &stragglers.scalar))
     }
 
@@ -67,7 +71,13 @@ impl<'a> Emitter<'a> {
     }
 
     /// `inputs` are the lane's number, and its elements of the tail's inputs.
-    fn finish_lane(&mut self, repeat: &'a Inst, scalar: &'a Facts<'a>, tail: &Tail, inputs: &[Reg]) {
+    fn finish_lane(
+        &mut self,
+        repeat: &'a Inst,
+        scalar: &'a Facts<'a>,
+        tail: &Tail,
+        inputs: &[Reg],
+    ) {
         let Op::Loop {
             label,
             params,
@@ -89,9 +99,13 @@ impl<'a> Emitter<'a> {
         let done = self.code.label();
         let ends = self.as_straggler(scalar, bindings, inputs[0], |this, outer| {
             let escape = |&label: &ir::Label| {
-                let results = outer.iter().rfind(|it| it.label == label).map(|it| it.results);
+                let results = outer
+                    .iter()
+                    .rfind(|it| it.label == label)
+                    .map(|it| it.results);
                 let results = results.expect("a break is inside its target");
-                let cell = |&it: &Value| Some(this.code.cell(Elem::of(this.kernel.ty(it)).scalar()));
+                let cell =
+                    |&it: &Value| Some(this.code.cell(Elem::of(this.kernel.ty(it)).scalar()));
                 let cells = results.iter().map(cell).collect();
                 Merge::of_scalars(label, results, cells, this.code.label())
             };
@@ -102,10 +116,17 @@ impl<'a> Emitter<'a> {
             (results, take(&mut this.merges))
         });
         self.arrive_alone(*label, &ends.0, inputs[0]);
-        for Merge { label, cells, end, .. } in ends.1 {
+        for Merge {
+            label, cells, end, ..
+        } in ends.1
+        {
             self.code.jump(done);
             self.code.start(end);
-            let results: Regs = cells.into_iter().flatten().map(|it| self.code.get(it)).collect();
+            let results: Regs = cells
+                .into_iter()
+                .flatten()
+                .map(|it| self.code.get(it))
+                .collect();
             self.arrive_alone(label, &results, inputs[0]);
         }
         self.code.fall_into(done);
@@ -119,9 +140,15 @@ impl<'a> Emitter<'a> {
         lane: Reg,
         write: impl FnOnce(&mut Self, &[Merge<'a>]) -> T,
     ) -> T {
-        let (layout, plane, lane) = (self.facts.layout, self.plane, self.code.resize(lane, I64, false));
+        let (layout, plane, lane) = (
+            self.facts.layout,
+            self.plane,
+            self.code.resize(lane, I64, false),
+        );
         let start = self.code.op(Binary::Add, plane.start, lane);
-        let before = self.code.op_const(Binary::Mul, plane.row, layout.row_len.into());
+        let before = self
+            .code
+            .op_const(Binary::Mul, plane.row, layout.row_len.into());
         self.plane = Plane {
             width: 1,
             index: self.code.op(Binary::Add, before, start),
@@ -133,7 +160,10 @@ impl<'a> Emitter<'a> {
             plane: plane.index,
             lane,
         });
-        let (facts, bindings) = (replace(&mut self.facts, scalar), replace(&mut self.bindings, bindings));
+        let (facts, bindings) = (
+            replace(&mut self.facts, scalar),
+            replace(&mut self.bindings, bindings),
+        );
         let (merges, resumes) = (take(&mut self.merges), take(&mut self.resumes));
         let (mask, windows) = (self.mask.take(), take(&mut self.windows));
         self.is_spare = true;

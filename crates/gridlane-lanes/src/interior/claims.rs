@@ -29,7 +29,7 @@ struct Claimer<'a> {
 /// Gives the site of the claims. The kernel must then be optimised.
 pub(super) fn insert(kernel: &mut Kernel) -> Site {
     let definitions = Definitions::of(kernel);
- let origins = Origins::of(kernel, &definitions);
+    let origins = Origins::of(kernel, &definitions);
     let site = kernel.new_site(FaultKind::Assertion("".into()), SourceLoc::UNKNOWN);
     let mut body = mem::take(&mut kernel.body);
     let mut claimer = Claimer {

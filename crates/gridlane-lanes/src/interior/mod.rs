@@ -60,7 +60,7 @@ impl Interior {
         let site = claims::insert(&mut kernel);
         passes::optimise(&mut kernel);
         let definitions = Definitions::of(&kernel);
- let origins = Origins::of(&kernel, &definitions);
+        let origins = Origins::of(&kernel, &definitions);
         let accesses = kernel.body.walk().filter_map(|inst| inst.op.access());
         let (mut pending, mut casts) = (
             Vec::from_iter(accesses.map(|(_, index, _)| index)),

@@ -205,7 +205,8 @@ impl Estimator<'_> {
         }
         self.found.rounds.insert(*label, round);
         let mut cycles = round * rounds(depth);
-        let parts = self.facts.shapes.is_left_apart(*label) || self.facts.contents[*label].loses_lanes;
+        let parts =
+            self.facts.shapes.is_left_apart(*label) || self.facts.contents[*label].loses_lanes;
         if parts && self.leaves_on_data(body) {
             let (loc, choice) = (inst.loc, Choice::DivergentLoop);
             self.found.remarks.push(Remark { loc, choice });
@@ -243,7 +244,9 @@ impl Estimator<'_> {
             {
                 LATENCY
             }
-            Op::Load { memory, index } if !is_scalar(&index) && self.facts.shape(index) == Shape::Varying => {
+            Op::Load { memory, index }
+                if !is_scalar(&index) && self.facts.shape(index) == Shape::Varying =>
+            {
                 match self.facts.kernel[memory].space {
                     Space::Buffer { .. } => GATHER_LATENCY,
                     _ => LONG_LATENCY,

@@ -104,7 +104,12 @@ impl<'k> Facts<'k> {
     }
 
     /// All that does not depend on the layout, and the shapes.
-    fn begin(kernel: &'k Kernel, machine: &'k Machine, exact_casts: &'k [Value], layout: Layout) -> Self {
+    fn begin(
+        kernel: &'k Kernel,
+        machine: &'k Machine,
+        exact_casts: &'k [Value],
+        layout: Layout,
+    ) -> Self {
         let (uniformity, ranges) = (Uniformity::of(kernel), ranges_everywhere(kernel));
         let (definitions, count) = (Definitions::of(kernel), kernel.values().len());
         Self {

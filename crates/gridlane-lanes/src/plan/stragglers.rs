@@ -41,7 +41,9 @@ impl<'k> Stragglers<'k> {
         let is_together = |inst: &Inst| {
             let is_varying = |&it: &Value| facts.is_used(it) && !scalar.shape(it).is_uniform();
             let is_atomic = matches!(inst.op, Op::Atomic { .. });
-            inst.results.iter().any(|it| is_varying(it) || is_atomic && facts.is_used(*it))
+            inst.results
+                .iter()
+                .any(|it| is_varying(it) || is_atomic && facts.is_used(*it))
                 || matches!(
                     inst.op,
                     Op::Plane(_) | Op::Pure(Expr::Builtin(Builtin::Lane | Builtin::PlanePos))

@@ -28,7 +28,8 @@ impl Streams {
             let Sum { terms, offset, .. } = Sum::of(kernel, definitions, index, 1);
             let offsets = seen.entry((memory, terms)).or_default();
             rows[memory.index()] += u32::from(offsets.is_empty());
-            if offsets.len() < MOST_STREAMS && offsets.iter().all(|it| it.abs_diff(offset) >= NEAR) {
+            if offsets.len() < MOST_STREAMS && offsets.iter().all(|it| it.abs_diff(offset) >= NEAR)
+            {
                 offsets.push(offset);
                 if origins[index].cube && leaders.len() < MOST_STREAMS {
                     leaders.insert((memory, index, how.writes));
