@@ -154,7 +154,7 @@ impl Generator<'_> {
         }
     }
 
-    fn sometimes(&mut self, percent: u32, declare: impl FnOnce(&mut Self)) {
+    pub(super) fn sometimes(&mut self, percent: u32, declare: impl FnOnce(&mut Self)) {
         if self.chance(percent) {
             self.part(declare);
         }

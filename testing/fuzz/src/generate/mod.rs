@@ -7,6 +7,7 @@
 //! are uniform by construction steer it. `memory` says why there are no races.
 
 mod access;
+mod chains;
 mod control;
 mod edges;
 mod idioms;
@@ -345,6 +346,7 @@ impl Generator<'_> {
             (4, Self::compute_on_small_data),
             (2, Self::accumulate_small_data),
             (1, Self::bisect),
+            (5, Self::follow_links),
             (3, Self::store_if_chosen),
             (1, Self::chain_conditions),
         ]);
