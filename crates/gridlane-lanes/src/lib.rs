@@ -44,7 +44,12 @@ pub fn lower(
     has_room: fn(u64) -> bool,
 ) -> Result<(vector::Module, Prover), Error> {
     with_plan(kernel, machine, has_room, |general, version, prover| {
-        let facts = version.map(|it| (Facts::of(&it.kernel, machine, &it.exact_casts), it.merged));
+        let facts = version.map(|it| {
+            (
+                Facts::of(&it.kernel, general.machine, &it.exact_casts),
+                it.merged,
+            )
+        });
         let interior = facts.as_ref().map(|(facts, merged)| (facts, *merged));
         let module = emit::emit(general, interior, &prover, has_room)?;
         if cfg!(debug_assertions)
@@ -80,6 +85,10 @@ fn with_plan<T: Send>(
         if !has_room(bytes) {
             return Err(Error::NoRoom(bytes));
         }
+        let machine = &Machine {
+            is_seen: prepare::sees_planes(kernel),
+            ..machine.clone()
+        };
         let prepared = prepare::prepare(kernel, machine).map_err(Error::Kernel)?;
         let general = Facts::of(&prepared, machine, &[]);
         let (interior, version) = plan::interior(&general).unzip();

@@ -73,6 +73,8 @@ choices! {
     Spill,
     /// A loop goes on until its last lane is done.
     DivergentLoop,
-    /// The last few lanes of such a loop finish it one at a time.
+    /// Lanes that enter a loop at different counts share one counter.
+    AlignedRounds,
+    /// The last few lanes of a divergent loop finish it one at a time.
     Stragglers,
 }

@@ -6,11 +6,15 @@
 use gridlane_ir::{PlaneOp, Reduction, Ty, Value};
 
 use super::Emitter;
+use crate::Choice;
 use crate::vector::Elem::{I32, I64};
 use crate::vector::{Binary, Compare, Op, Reg, int64};
 
 impl Emitter<'_> {
     pub(super) fn plane_op(&mut self, result: Value, op: PlaneOp) {
+        if !self.machine.is_seen {
+            self.remark(Choice::AlignedRounds);
+        }
         let mut value = self.plane_value(op);
         if self.is_uniform(result) && value.ty.lanes > 0 {
             value = self.code.extract(value, int64(0));

@@ -5,18 +5,16 @@ use std::mem;
 use gridlane_ir::{Axis, BinaryOp, Builtin, Expr, Inst, Kernel, Op, Ty, Value, Values};
 
 use super::Version;
+use crate::Machine;
 
 /// Whether no unit could tell.
-pub(crate) fn can_merge(kernel: &Kernel) -> bool {
-    let tells = |inst: &Inst| match inst.op {
-        Op::Plane(_) | Op::Pure(Expr::Builtin(Builtin::PlanePos | Builtin::Lane)) => true,
-        _ => inst.op.is_barrier(),
-    };
+pub(crate) fn can_merge(kernel: &Kernel, machine: &Machine) -> bool {
     let dim_x = kernel.options.cube_dim[0];
     dim_x > 1
         && dim_x.is_power_of_two()
         && kernel.shared_bytes() == 0
-        && !kernel.body.walk().any(tells)
+        && !machine.is_seen
+        && !kernel.body.walk().any(|inst| inst.op.is_barrier())
 }
 
 /// A version in which a cube is so many along X. Its `CubePos` is that of the first of them.

@@ -68,14 +68,12 @@ pub(super) fn cheapest(
     let doubling = 1.0 + 0.1 * (kernel.values().len() as f64 / LARGE_KERNEL).min(1.0);
     let handicap = |(layout, cycles): &(Layout, f64)| {
         let registers = (32 * layout.width).div_ceil(machine.vector_bits);
-        let is_bold = registers > 2 || !layout.along_x;
-        let doubt = if is_bold {
-            WORTH_FOUR
-        } else if registers == 1 {
-            WORTH_ONE
-        } else {
-            1.0
-        };
+        let doubts = [
+            (registers > 2, WORTH_FOUR),
+            (!layout.along_x, WORTH_FOUR),
+            (registers == 1, WORTH_ONE),
+        ];
+        let doubt: f64 = doubts.iter().filter(|it| it.0).map(|it| it.1).product();
         cycles * doubling.powi(registers.ilog2() as i32) * doubt
     };
     let best = priced.min_by(|a, b| handicap(a).total_cmp(&handicap(b)));

@@ -1,6 +1,8 @@
 //! How the units of a cube are laid on lanes.
 
-use gridlane_ir::{Builtin, Expr, Kernel, Op};
+use gridlane_ir::Kernel;
+
+use super::Machine;
 
 /// A cube is `rows` rows of `row_len` consecutive units. Each row is cut into planes of `width`
 /// lanes, the last of which may be partial.
@@ -28,21 +30,16 @@ impl Layout {
     }
 
     /// The layouts that `kernel` may have, best first where they cost alike. A kernel that can
-    /// tell its planes apart must have those of the device; others may have any of `widths`.
-    pub(crate) fn candidates(kernel: &Kernel, plane_dim: u32, widths: &[u32]) -> Vec<Self> {
-        let observes = |op: &Op| {
-            matches!(
-                op,
-                Op::Plane(_) | Op::Pure(Expr::Builtin(Builtin::PlanePos | Builtin::Lane))
-            )
-        };
-        if kernel.body.walk().any(|inst| observes(&inst.op)) {
+    /// tell its planes apart must have those of the device; others may have any of its widths.
+    pub(crate) fn candidates(kernel: &Kernel, machine: &Machine) -> Vec<Self> {
+        let plane_dim = machine.plane_dim;
+        if machine.is_seen {
             let along_x = kernel.options.cube_dim[0].is_multiple_of(plane_dim);
             return vec![Self::new(kernel, plane_dim, along_x)];
         }
         let mut all = Vec::new();
         for along_x in [true, false] {
-            for &width in widths {
+            for &width in &machine.widths {
                 let layout = Self::new(kernel, width, along_x);
                 all.extend((!all.contains(&layout)).then_some(layout));
             }

@@ -15,6 +15,8 @@ pub struct Machine {
     /// The widths to choose from for a kernel that cannot tell.
     pub(crate) widths: Vec<u32>,
     pub(crate) fma: bool,
+    /// Whether the kernel at hand can tell its planes apart, and so must have those of `plane_dim`.
+    pub(crate) is_seen: bool,
 }
 
 impl Machine {
@@ -33,6 +35,7 @@ impl Machine {
             plane_dim: widths[0],
             widths,
             fma,
+            is_seen: true,
         }
     }
 

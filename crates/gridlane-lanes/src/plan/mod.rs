@@ -83,7 +83,7 @@ pub(crate) struct Facts<'k> {
 impl<'k> Facts<'k> {
     /// `exact_casts` are known not to wrap between active lanes.
     pub(crate) fn of(kernel: &'k Kernel, machine: &'k Machine, exact_casts: &'k [Value]) -> Self {
-        let layouts = Layout::candidates(kernel, machine.plane_dim, &machine.widths);
+        let layouts = Layout::candidates(kernel, machine);
         let mut facts = Self::begin(kernel, machine, exact_casts, layouts[0]);
         let price = |layout| {
             facts.lay_out(layout);

@@ -4,7 +4,7 @@
 //! all do their rounds as scalar code in less time, they are *stragglers*, and each runs the rest of the
 //! loop by itself. The plan for that code is the kernel's own, in a layout of one lane.
 
-use gridlane_ir::{Builtin, Exit, Expr, Inst, Label, Op, Value};
+use gridlane_ir::{Exit, Inst, Label, Op, Value};
 use rustc_hash::FxHashSet;
 
 use super::{Facts, Layout};
@@ -33,23 +33,18 @@ pub(crate) struct Tail {
 impl<'k> Stragglers<'k> {
     pub(super) fn of(facts: &Facts<'k>) -> Option<Self> {
         let (kernel, layout) = (facts.kernel, facts.layout);
-        if layout.width < 8 || facts.estimate.divergent.is_empty() {
+        // Lanes that exchange values must stay in step.
+        if layout.width < 8 || facts.machine.is_seen || facts.estimate.divergent.is_empty() {
             return None;
         }
         let scalar = facts.in_layout(Layout { width: 1, ..layout });
-        // Lanes that exchange values, or wait for each other through atomics, must stay in step.
-        let is_together = |inst: &Inst| {
-            let is_varying = |&it: &Value| facts.is_used(it) && !scalar.shape(it).is_uniform();
+        // So must those that may wait for each other, through the results of atomics.
+        let is_awaited = |inst: &Inst| {
             let is_atomic = matches!(inst.op, Op::Atomic { .. });
-            inst.results
-                .iter()
-                .any(|it| is_varying(it) || is_atomic && facts.is_used(*it))
-                || matches!(
-                    inst.op,
-                    Op::Plane(_) | Op::Pure(Expr::Builtin(Builtin::Lane | Builtin::PlanePos))
-                )
+            let mut used = inst.results.iter().filter(|&&it| facts.is_used(it));
+            used.any(|&it| is_atomic || !scalar.shape(it).is_uniform())
         };
-        if kernel.body.walk().any(is_together) {
+        if kernel.body.walk().any(is_awaited) {
             return None;
         }
         let tail = |inst: &Inst| {

@@ -43,7 +43,7 @@ pub(crate) fn interior(general: &Facts<'_>) -> Option<(Interior, Version)> {
 /// mostly small for a reason: each unit has much to do, and there are few.
 fn mergers(kernel: &Kernel, machine: &Machine) -> impl Iterator<Item = u32> {
     let [dim_x, dim_y, _] = kernel.options.cube_dim;
-    let may_merge = dim_y > 1 && can_merge(kernel);
+    let may_merge = dim_y > 1 && can_merge(kernel, machine);
     let widths = machine
         .widths
         .iter()

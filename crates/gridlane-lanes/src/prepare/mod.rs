@@ -1,9 +1,10 @@
 //! Rewrites a kernel into the form that the lane compiler takes.
 
+mod align;
 mod conjoin;
 mod seal;
 
-use gridlane_ir::{Kernel, KernelError, passes};
+use gridlane_ir::{Builtin, Expr, Kernel, KernelError, Op, passes};
 use gridlane_lower::{Capabilities, expand};
 
 use crate::Machine;
@@ -19,13 +20,24 @@ pub(crate) fn prepare(kernel: &Kernel, machine: &Machine) -> Result<Kernel, Kern
         ..Capabilities::COMPLETE
     };
     let mut kernel = expand::expand(kernel, &target)?;
-    if conjoin::conjoin(&mut kernel) | seal::seal(&mut kernel) {
+    let is_aligned = !machine.is_seen && align::align(&mut kernel);
+    if is_aligned | conjoin::conjoin(&mut kernel) | seal::seal(&mut kernel) {
         passes::optimise(&mut kernel);
     }
     if cfg!(debug_assertions) {
         kernel.verify()?;
     }
     Ok(kernel)
+}
+
+/// Whether a kernel, as it was written, can tell its planes apart.
+pub(crate) fn sees_planes(kernel: &Kernel) -> bool {
+    kernel.body.walk().any(|inst| {
+        matches!(
+            inst.op,
+            Op::Plane(_) | Op::Pure(Expr::Builtin(Builtin::PlanePos | Builtin::Lane))
+        )
+    })
 }
 
 /// Ample memory for preparing a kernel and planning it.

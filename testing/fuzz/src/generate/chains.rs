@@ -1,4 +1,4 @@
-//! Loops that follow links through a buffer, in which a few units go on long after the others.
+//! Loops in which some units go on long after the others, or start long before them.
 
 use gridlane_ir::{BinaryOp, CompareOp, Ty};
 
@@ -73,5 +73,52 @@ impl Generator<'_> {
                 this.observe(value);
             }
         });
+    }
+
+    /// A loop with one end for all units, and a start for each, which may be beyond that end.
+    pub(super) fn walk_triangle(&mut self) {
+        let ty = self.one_of(&[Ty::Usize, Ty::Usize, Ty::U32, Ty::I32, Ty::I8]);
+        let len = self.rng.u64(1..=14);
+        let data = self.buffer("triangle", Ty::F32, len, false, |this| this.bits(Ty::F32));
+        self.strain_last_buffer(len - 1, true);
+        let (unit, any) = (self.unit_pos().value, self.small(Spread::Any, 15));
+        let (cond, zero) = (self.condition(Spread::Uniform), self.b.usize(0));
+        let (own, rest) = (
+            self.b.select(cond, unit, zero),
+            self.with_constant(BinaryOp::Rem, unit, 20),
+        );
+        let start = self.one_of(&[any, own, rest]);
+        let start = self.with_constant(BinaryOp::Min, start, 100);
+        let start = self.b.cast(start, ty);
+        // The counter is this much above the index.
+        let shift = if ty.is_signed() { -5i64 as u64 } else { 1 };
+        let start = self.with_constant(BinaryOp::Add, start, shift & ty.mask());
+        let end = self.argument(ty, len.wrapping_add(shift));
+        let (counter, is_kept) = (self.b.variable_from(start), self.chance(20));
+        self.nested(false, |this| {
+            this.part(Self::declare);
+            let label = this.b.begin_loop();
+            let at = this.b.get(counter);
+            let is_done = this.b.compare(CompareOp::Le, end, at);
+            this.b.break_if(is_done, label);
+            let index = this.with_constant(BinaryOp::Sub, at, shift & ty.mask());
+            let index = this.b.cast(index, Ty::Usize);
+            let value = this.checked_load(data, index, Ty::F32);
+            this.observe(value);
+            this.loops += 1;
+            this.nested(false, |this| {
+                this.name(Held::Value(index), Spread::Any, Some(len - 1));
+                let size = this.rng.usize(..=2);
+                this.statements(size);
+            });
+            this.loops -= 1;
+            let next = this.with_constant(BinaryOp::Add, at, 1);
+            this.b.set(counter, next);
+            this.b.end_loop();
+        });
+        if is_kept {
+            let last = self.b.get(counter);
+            self.observe(last);
+        }
     }
 }

@@ -346,7 +346,8 @@ impl Generator<'_> {
             (4, Self::compute_on_small_data),
             (2, Self::accumulate_small_data),
             (1, Self::bisect),
-            (5, Self::follow_links),
+            (6, Self::follow_links),
+            (3, Self::walk_triangle),
             (3, Self::store_if_chosen),
             (1, Self::chain_conditions),
         ]);
