@@ -2,6 +2,7 @@
 
 use gridlane_ir::{BinaryOp, CompareOp, Ty};
 
+use super::memory::Local;
 use super::{Generator, Held, Spread};
 
 const LINKS: u64 = 40;
@@ -24,7 +25,8 @@ impl Generator<'_> {
         self.nested(false, |this| {
             this.part(Self::declare);
             this.part(Self::declare_cursor);
-            this.sometimes(50, Self::declare_local);
+            let trail = this.chance(50).then(|| this.local(ty));
+            this.locals.extend(trail);
             let (link, zero) = (this.b.variable_from(start), this.b.constant(ty, 0));
             let rounds = this.b.variable_from(zero);
             let outer = this.b.begin_scope();
@@ -44,11 +46,17 @@ impl Generator<'_> {
             let next = this.checked_load(links, index, ty);
             let (is_end, end) = (
                 this.b.compare(CompareOp::Eq, at, zero),
-                this.one_of(&[inner, inner, outer]),
+                this.one_of(&[inner, outer]),
             );
             let ends_first = this.chance(60);
             if ends_first {
                 this.b.break_if(is_end, end);
+            }
+            if let Some(Local { memory, len, .. }) = trail {
+                let slot = this.with_constant(BinaryOp::Rem, index, len);
+                let earlier = this.b.load(memory, slot, ty);
+                let sum = this.b.binary(BinaryOp::Add, earlier, at);
+                this.b.store(memory, slot, sum);
             }
             this.b.set(link, next);
             this.b.set(rounds, next_round);

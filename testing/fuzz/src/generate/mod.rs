@@ -124,7 +124,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
     let mut chance = |percent: u32| rng.u32(..100) < percent;
     let features = Features {
         barriers: chance(55),
-        planes: chance(35),
+        planes: chance(35) && !is_chain(case.seed),
         atomics: chance(35),
         faults: chance(8),
         overruns: chance(7),
@@ -137,6 +137,10 @@ pub(crate) fn sample(case: &Case) -> Sample {
     let (dims, count) = match is_image(case.seed) {
         true => images::grid(&mut rng),
         false => (dims, count),
+    };
+    let dims = match is_chain(case.seed) && dims[0] < 16 {
+        true => [dims[0] + 32, 1, 1],
+        false => dims,
     };
     let cube_count = if kept(0) { count } else { [1; 3] };
     let flat = if kept(1) {
@@ -164,6 +168,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
     ];
     let plane_dim = widths[rng.usize(if features.planes { 2 } else { 0 }..widths.len())];
     let plane_dim = plane_dim.filter(|_| features.planes || !is_image(case.seed));
+    let plane_dim = plane_dim.filter(|&width| width >= 16 || !is_chain(case.seed));
     let mut types = vec![
         INTS[rng.usize(..2)],
         INTS[rng.usize(..INTS.len())],
@@ -230,6 +235,11 @@ const fn is_image(seed: u64) -> bool {
     seed >= FIRST_SHAPED_SEED && seed.is_multiple_of(3)
 }
 
+/// Only wide planes have stragglers, and only in a kernel that cannot tell them apart.
+const fn is_chain(seed: u64) -> bool {
+    seed >= FIRST_SHAPED_SEED && seed % 6 == 1
+}
+
 fn cube_dim(rng: &mut Rng) -> [u32; 3] {
     let mut of = |sizes: &[u32]| sizes[rng.usize(..sizes.len())];
     match of(&[0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4]) {
@@ -290,6 +300,7 @@ impl Generator<'_> {
         };
         let is_shaped = self.case.seed >= FIRST_SHAPED_SEED;
         let (idiom, idioms, size): (fn(&mut Self), _, _) = match is_shaped {
+            true if is_chain(self.case.seed) => (Self::follow_links, idioms.min(2) + 1, size / 4),
             true => (Self::shaped_idiom, idioms + 1, size / 4),
             false => (Self::idiom, idioms, size),
         };
@@ -346,7 +357,7 @@ impl Generator<'_> {
             (4, Self::compute_on_small_data),
             (2, Self::accumulate_small_data),
             (1, Self::bisect),
-            (6, Self::follow_links),
+            (2, Self::follow_links),
             (3, Self::walk_triangle),
             (3, Self::store_if_chosen),
             (1, Self::chain_conditions),
