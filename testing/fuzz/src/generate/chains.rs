@@ -60,6 +60,11 @@ impl Generator<'_> {
             }
             this.b.set(link, next);
             this.b.set(rounds, next_round);
+            if this.chance(70) {
+                let low = this.with_constant(BinaryOp::And, next, 7);
+                let is_found = this.compare_constant(CompareOp::Eq, low, 3);
+                this.b.break_if(is_found, outer);
+            }
             this.loops += 1;
             this.nested(false, |this| {
                 this.name(Held::Value(index), Spread::Any, Some(LINKS - 1));
@@ -73,6 +78,7 @@ impl Generator<'_> {
             }
             this.targets.pop();
             this.b.end_loop();
+            this.observe(start);
             this.nested(false, |this| this.statements(1));
             this.targets.pop();
             this.b.end_scope();
