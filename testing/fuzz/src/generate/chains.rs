@@ -52,6 +52,12 @@ impl Generator<'_> {
             if ends_first {
                 this.b.break_if(is_end, end);
             }
+            // Only a loop that is mostly gathers has stragglers.
+            let last = (0..this.rng.u32(1..=6)).fold(next, |link, _| {
+                let index = this.b.cast(link, Ty::Usize);
+                this.checked_load(links, index, ty)
+            });
+            this.observe(last);
             if let Some(Local { memory, len, .. }) = trail {
                 let slot = this.with_constant(BinaryOp::Rem, index, len);
                 let earlier = this.b.load(memory, slot, ty);
@@ -68,8 +74,7 @@ impl Generator<'_> {
             this.loops += 1;
             this.nested(false, |this| {
                 this.name(Held::Value(index), Spread::Any, Some(LINKS - 1));
-                this.observe_input(index);
-                let size = this.rng.usize(..=3);
+                let size = this.one_of(&[0, 0, 1, 1, 3]);
                 this.statements(size);
             });
             this.loops -= 1;
