@@ -53,7 +53,7 @@ impl Generator<'_> {
                 this.b.break_if(is_end, end);
             }
             // Only a loop that is mostly gathers has stragglers.
-            let last = (0..this.rng.u32(1..=6)).fold(next, |link, _| {
+            let last = (0..this.rng.u32(..=3)).fold(next, |link, _| {
                 let index = this.b.cast(link, Ty::Usize);
                 this.checked_load(links, index, ty)
             });

@@ -168,7 +168,10 @@ pub(crate) fn sample(case: &Case) -> Sample {
     ];
     let plane_dim = widths[rng.usize(if features.planes { 2 } else { 0 }..widths.len())];
     let plane_dim = plane_dim.filter(|_| features.planes || !is_image(case.seed));
-    let plane_dim = plane_dim.filter(|&width| width >= 16 || !is_chain(case.seed));
+    let plane_dim = match is_chain(case.seed) {
+        true => plane_dim.max(Some(16)),
+        false => plane_dim,
+    };
     let mut types = vec![
         INTS[rng.usize(..2)],
         INTS[rng.usize(..INTS.len())],

@@ -211,7 +211,7 @@ impl Solver<'_> {
                 1 => zero,
                 _ => Low::multiple_of(width),
             }),
-            Builtin::UnitPos(_) if layout.along_x => UNIFORM,
+            Builtin::UnitPos(_) if layout.along_x || width == 1 => UNIFORM,
             Builtin::UnitPos(_) if !has_lines => Shape::Varying,
             Builtin::UnitPos(Axis::X) => listed(|lane, dim| lane % dim, zero),
             Builtin::UnitPos(Axis::Y) => {
