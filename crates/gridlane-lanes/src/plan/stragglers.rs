@@ -48,7 +48,7 @@ impl<'k> Stragglers<'k> {
             return None;
         }
         let tail = |inst: &Inst| {
-            let label = inst.op.label().filter(|_| !facts.is_steered(inst))?;
+            let label = inst.op.label()?;
             // Each brings results of its own.
             let has_lanes = |&result: &Value| !facts.shape(result).is_exact();
             if !facts.estimate.divergent.contains(&label) || !inst.results.iter().all(has_lanes) {
