@@ -16,18 +16,32 @@ struct Advice {
     help: &'static str,
 }
 
-const ADVICE: [Advice; 9] = [
+const ADVICE: [Advice; 12] = [
     Advice {
         choice: Choice::Gather,
         title: "gather",
         label: "each lane loads by itself",
-        help: "let neighbouring units read neighbouring elements, or keep what one unit reads together in a struct",
+        help: "let neighbouring units read neighbouring elements; failing that, 16 bytes from one place cost less than \
+               4 from each of several",
     },
     Advice {
         choice: Choice::Scatter,
         title: "scatter",
         label: "each lane stores by itself",
         help: "let neighbouring units write neighbouring elements, or write all the fields of a struct in one place",
+    },
+    Advice {
+        choice: Choice::UnknownDivisor,
+        title: "index from a division",
+        label: "each lane works by itself in a plane that crosses a multiple of the divisor",
+        help: "this is fast if the divisor is much larger than a plane, or a multiple of one; if not, make it \
+               `#[comptime]`, or give each coordinate an axis of the grid",
+    },
+    Advice {
+        choice: Choice::IndexedLocal,
+        title: "array at an index that differs between units",
+        label: "each lane accesses its own array by itself",
+        help: "for a short array, loop over all its elements and choose with `if`",
     },
     Advice {
         choice: Choice::RowLoad,
@@ -47,6 +61,13 @@ const ADVICE: [Advice; 9] = [
         label: "only some lanes store",
         help: "this is fast with AVX-512; elsewhere, if no other unit uses the element, choose the value with \
                `if` and store it in every unit",
+    },
+    Advice {
+        choice: Choice::BlendedStore,
+        title: "masked store, unless the launch proves it can be blended",
+        label: "only some lanes store",
+        help: "it is blended if every unit of the grid, even one that a guard keeps out, has an element of its own; \
+               make rows a multiple of the cube's width",
     },
     Advice {
         choice: Choice::SerialAtomic,
@@ -71,7 +92,8 @@ const ADVICE: [Advice; 9] = [
         choice: Choice::Spill,
         title: "spill",
         label: "about here, more values are live than there are registers",
-        help: "unroll less, keep fewer sums at once, or load a value again where it is needed",
+        help: "a few cost little; if this code keeps many values at once, unroll less or load them again where they \
+               are needed",
     },
 ];
 

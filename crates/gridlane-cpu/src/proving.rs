@@ -15,10 +15,16 @@ const NANOS_A_STEP: u64 = 200;
 /// A kernel from the cache has no prover, and making one takes a tenth of a compile. So that waits until its
 /// launches have taken this long.
 const WORTH_A_PROVER: u64 = 10_000_000;
-/// The interiors of so many sets of sizes are remembered.
+/// The proofs for so many sets of sizes are remembered.
 const MOST_REMEMBERED: usize = 16;
 
-type Interior = [[u32; 3]; 2];
+/// What has been proved for one set of sizes.
+#[derive(Default)]
+struct Known {
+    sizes: Vec<u64>,
+    unproved: Option<u32>,
+    interior: Option<[[u32; 3]; 2]>,
+}
 
 /// No thread waits for another in here, so a forked child cannot wait for one that it lacks.
 pub(crate) struct Proving {
@@ -26,7 +32,8 @@ pub(crate) struct Proving {
     prover: OnceLock<Option<Prover>>,
     /// The time of the launches that went without the prover, or without an interior.
     owed: AtomicU64,
-    interiors: Mutex<Vec<(Vec<u64>, Interior)>>,
+    /// The most recent first.
+    known: Mutex<Vec<Known>>,
 }
 
 impl Proving {
@@ -34,7 +41,7 @@ impl Proving {
         Self {
             prover: prover.map_or_else(OnceLock::new, |prover| Some(prover).into()),
             owed: AtomicU64::new(0),
-            interiors: Mutex::default(),
+            known: Mutex::default(),
         }
     }
 
@@ -61,49 +68,39 @@ impl Proving {
         {
             let _ = (self.prover).set(gridlane_lanes::prover(kernel, machine, room::has).ok());
         }
-        let (Some(Some(prover)), mut proved) = (self.prover.get(), Proved::NOTHING) else {
+        let (Some(Some(prover)), Ok(mut known)) = (self.prover.get(), self.known.try_lock()) else {
             return Proved::NOTHING;
         };
-        let buffers: Vec<_> = call.buffers.iter().map(|it| (0, it.bytes)).collect();
-        let sizes = Sizes {
-            cubes: Some(call.cube_count),
-            buffers: &buffers,
-            scalars: call.scalars,
-        };
-        if nanos / NANOS_A_STEP >= prover.steps() as u64 {
-            proved.unproved = prover.unproved(sizes);
-        }
-        if let Some(interior) = self.interior(kernel, prover, sizes, nanos) {
-            proved.interior = interior;
-        }
-        proved
-    }
-
-    fn interior(
-        &self,
-        kernel: &Kernel,
-        prover: &Prover,
-        sizes: Sizes<'_>,
-        nanos: u64,
-    ) -> Option<Interior> {
-        let (steps, mut known) = (prover.interior_steps()?, self.interiors.try_lock().ok()?);
-        let scalars = (sizes.scalars.iter().zip(kernel.scalars())).filter(|(_, ty)| !ty.is_float());
-        let key = (sizes.cubes?.into_iter().map(u64::from))
-            .chain(sizes.buffers.iter().map(|&(_, bytes)| bytes))
+        // No proof rests on a float.
+        let scalars = (call.scalars.iter().zip(kernel.scalars())).filter(|(_, ty)| !ty.is_float());
+        let key = (call.cube_count.into_iter().map(u64::from))
+            .chain(call.buffers.iter().map(|it| it.bytes))
             .chain(scalars.map(|(&bits, _)| bits));
-        if let Some((_, interior)) = known
-            .iter()
-            .find(|(it, _)| it.iter().copied().eq(key.clone()))
-        {
-            return Some(*interior);
-        } else if !self.is_due(nanos, steps as u64 * NANOS_A_STEP) {
-            return None;
+        let known = recall(&mut known, key);
+        let wants_checks =
+            known.unproved.is_none() && nanos / NANOS_A_STEP >= prover.steps() as u64;
+        let is_due = |steps| self.is_due(nanos, steps as u64 * NANOS_A_STEP);
+        let wants_interior =
+            known.interior.is_none() && prover.interior_steps().is_some_and(is_due);
+        if wants_checks || wants_interior {
+            let buffers: Vec<_> = call.buffers.iter().map(|it| (0, it.bytes)).collect();
+            let sizes = Sizes {
+                cubes: Some(call.cube_count),
+                buffers: &buffers,
+                scalars: call.scalars,
+            };
+            if wants_checks {
+                known.unproved = Some(prover.unproved(sizes));
+            }
+            if wants_interior {
+                let cubes = prover.interior(sizes);
+                known.interior = Some([cubes.clone().map(|it| it.start), cubes.map(|it| it.end)]);
+            }
         }
-        let cubes = prover.interior(sizes);
-        let interior = [cubes.clone().map(|it| it.start), cubes.map(|it| it.end)];
-        known.truncate(MOST_REMEMBERED - 1);
-        known.insert(0, (key.collect(), interior));
-        Some(interior)
+        Proved {
+            unproved: known.unproved.unwrap_or(Proved::NOTHING.unproved),
+            interior: known.interior.unwrap_or(Proved::NOTHING.interior),
+        }
     }
 
     /// The first of these cubes that can be run in one call, and whether they are in the interior. Merged
@@ -127,4 +124,19 @@ impl Proving {
         let group_from = |cube: u64| first + (cube - first).next_multiple_of(merged);
         (group_from(cubes.start)..group_from(until(to[0])), true)
     }
+}
+
+/// Moves the entry for these sizes to the front. If there is none, it takes the place of the oldest.
+fn recall(known: &mut Vec<Known>, sizes: impl Iterator<Item = u64> + Clone) -> &mut Known {
+    let found = (known.iter()).position(|it| it.sizes.iter().copied().eq(sizes.clone()));
+    let place = found.unwrap_or_else(|| {
+        known.resize_with(MOST_REMEMBERED.min(known.len() + 1), Known::default);
+        let place = known.len() - 1;
+        let entry = &mut known[place];
+        entry.sizes.splice(.., sizes);
+        (entry.unproved, entry.interior) = (None, None);
+        place
+    });
+    known[..=place].rotate_right(1);
+    &mut known[0]
 }

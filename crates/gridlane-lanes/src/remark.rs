@@ -33,6 +33,10 @@ choices! {
     WordGather,
     /// Each lane stores to an address of its own.
     Scatter,
+    /// Each lane accesses a different element of its own array.
+    IndexedLocal,
+    /// An access is fast only in planes that lie within one block of a division by a run-time number.
+    UnknownDivisor,
     /// Each lane loads several fields at once, and they are transposed.
     RowLoad,
     /// Fields are transposed, and each lane stores several at once.

@@ -82,6 +82,9 @@ impl Emitter<'_> {
         let Some(usual) = usual else {
             return otherwise(self);
         };
+        if is_rare && self.facts.rests_on_a_divisor(index) {
+            self.remark(Choice::UnknownDivisor);
+        }
         let (start, has_base) = (self.frame.memories[memory.index()], self.has_pattern(index));
         let mut holds = self.holds(index);
         let reads_all = !record.is_store && self.mask.is_some() && !self.has_margin(memory, record);
@@ -277,7 +280,14 @@ impl Emitter<'_> {
             let lines = this.code.op_const(Binary::Mul, lanes, width);
             let indices = this.code.op(Binary::Add, lines, lines.ty.ramp(1));
             let at = Indexed::small(start, indices, elem.bytes().into(), is_rare);
-            access(this, Address::Scattered(at))
+            if !is_rare {
+                this.remark(Choice::IndexedLocal);
+            }
+            // It is no gather of the user's making.
+            let loc = this.loc.take();
+            let results = access(this, Address::Scattered(at));
+            this.loc = loc;
+            results
         };
         if !is_rare {
             return scattered(self);

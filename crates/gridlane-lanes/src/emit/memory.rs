@@ -261,6 +261,13 @@ impl<'a> Emitter<'a> {
     }
 
     fn write(&mut self, memory: Memory, record: &Record, values: &[Reg], at: Address) {
+        let is_buffer = self.places[memory.index()] == Place::Buffer;
+        if is_buffer
+            && self.mask.is_some()
+            && !matches!(at, Address::Line(..) | Address::Scattered(_))
+        {
+            self.remark(Choice::MaskedStore);
+        }
         match at {
             Address::Line(first, stride) => {
                 self.write_line(memory, record, values[0], first, stride);

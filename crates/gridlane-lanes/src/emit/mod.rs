@@ -34,7 +34,7 @@ mod values;
 mod window;
 
 use gridlane_ir::{Inst, Kernel, Loc, Op, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::abi::ENTRY;
 use crate::plan::{self, Facts, Home, Machine, Place, Prover, Role};
@@ -131,8 +131,18 @@ pub(crate) fn emit(
     let name = interior.map_or(ENTRY, |_| GENERAL);
     let (first, mut remarks) = version(&mut module, name, (general, 1), prover, has_room)?;
     if let Some((facts, merged)) = interior {
-        let second;
-        (second, remarks) = version(&mut module, "interior", (facts, merged), prover, has_room)?;
+        let (second, inner) = version(&mut module, "interior", (facts, merged), prover, has_room)?;
+        // What the interior has is slow for most cubes. What it lacks may be, if few are in it.
+        let is_access = |inst: &&Inst| inst.op.access().is_some() || is_loop(inst);
+        let kept: FxHashSet<Loc> = (facts
+            .kernel
+            .body
+            .walk()
+            .filter(is_access)
+            .map(|inst| inst.loc))
+        .collect();
+        remarks.retain(|it| it.choice != Choice::Spill && !kept.contains(&it.loc));
+        remarks.extend(inner);
         module
             .functions
             .push(frame::choose_version([first, second], has_room));

@@ -116,7 +116,9 @@ impl<'a> Emitter<'a> {
         self.code.set(result, lanes);
         self.code.jump(end);
         self.code.start(too_near);
+        let was_spare = std::mem::replace(&mut self.is_spare, true);
         let lanes = self.aside(direct);
+        self.is_spare = was_spare;
         let lanes = self.code.fit(lanes, ty.elem);
         self.code.set(result, lanes);
         self.code.fall_into(end);

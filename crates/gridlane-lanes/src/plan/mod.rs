@@ -275,6 +275,16 @@ impl<'k> Facts<'k> {
         pattern != Pattern::SAME && (scales || expr.operands().any(|it| self.is_scaled(it)))
     }
 
+    /// Whether a likely value has its pattern only if some divisor turns out to be large.
+    pub(crate) fn rests_on_a_divisor(&self, value: Value) -> bool {
+        let (Shape::Likely { .. }, Some(expr)) = (self.shape(value), self.definition(value)) else {
+            return false;
+        };
+        let divides = |test: &Test| matches!(*test, Test::OneBlock(_, _, by) if self.kernel.as_const(by).is_none());
+        self.shapes.tests(value).iter().any(divides)
+            || expr.operands().any(|it| self.rests_on_a_divisor(it))
+    }
+
     /// Whether the lanes of an index are at neighbouring elements or at one, at least within each run.
     pub(crate) fn is_line(&self, index: Value) -> bool {
         let stride = self.shape(index).stride().or(self.run_stride(index));

@@ -73,7 +73,15 @@ impl Sum {
     pub(super) fn place_in(&self, element_bytes: u32) -> Option<u32> {
         let is_whole = |(_, factor): &(Term, u64)| *factor as i64 % i64::from(element_bytes) == 0;
         let place = self.offset.rem_euclid(element_bytes.into()) as u32;
-        self.terms.0.iter().all(is_whole).then_some(place)
+        // A part that has wrapped would have another remainder.
+        let parts = self
+            .terms
+            .0
+            .iter()
+            .map(|it| it.1 as i64)
+            .chain([self.offset]);
+        let is_small = parts.map(i64::unsigned_abs).all(|it| it < 1 << 40);
+        (is_small && self.terms.0.iter().all(is_whole)).then_some(place)
     }
 }
 

@@ -121,3 +121,48 @@ fn the_cpu_explains_nothing_unless_asked() -> Result<()> {
     }
     Ok(())
 }
+
+#[kernel]
+fn mixed(x: &[f32], places: &[u32], out: &mut [f32], width: u32) {
+    let (column, row) = (ABSOLUTE_POS_X as u32, ABSOLUTE_POS_Y as u32);
+    let at = (row * width + column) as usize;
+    if column < width / 4 {
+        out[at] = x[at] + x[at + 1] + x[at + 2];
+    } else {
+        out[at] = x[places[at] as usize];
+    }
+}
+
+#[kernel]
+fn rows(x: &[f32], out: &mut [[f32; 2]], n: usize) {
+    let mut sums = [x[ABSOLUTE_POS % n]; 9];
+    for k in 0..n {
+        sums[0] += x[ABSOLUTE_POS * n + k];
+    }
+    if sums[0] > 0.0 {
+        out[ABSOLUTE_POS] = [plane_sum(sums[0]), sums[UNIT_POS % 9]];
+    }
+}
+
+#[test]
+fn the_cpu_tells_a_real_gather_from_what_only_looks_like_one() -> Result<()> {
+    let launch = |client: &Client| {
+        let (x, places, mut out) = (client.zeros(99)?, client.zeros(99)?, client.zeros(99)?);
+        mixed::launch(client, Grid::new(1, (8, 8)), &x, &places, &mut out, 8)?;
+        client.sync()?;
+        rows::launch(client, Grid::new(1, 64), &x, &mut client.zeros(64)?, 1)
+    };
+    let Some(report) = report("1", launch)? else {
+        return Ok(());
+    };
+    let (mixed, rows) = report.split_once("kernel `rows`").unwrap();
+    assert_mentions(&note(mixed, "gather"), &["x[places[at] as usize]"]);
+    assert_mentions(
+        &note(rows, "index from a division"),
+        &["x[ABSOLUTE_POS % n]"],
+    );
+    assert_mentions(&note(rows, "array at an index"), &["sums[UNIT_POS % 9]"]);
+    assert_mentions(&note(rows, "masked store"), &["out[ABSOLUTE_POS]"]);
+    assert!(!rows.contains("note: gather"), "{rows}");
+    Ok(())
+}
