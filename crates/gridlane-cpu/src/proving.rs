@@ -140,3 +140,50 @@ fn recall(known: &mut Vec<Known>, sizes: impl Iterator<Item = u64> + Clone) -> &
     known[..=place].rotate_right(1);
     &mut known[0]
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use allocation_counter::measure;
+    use gridlane_ir::{Builder, Options, Position};
+    use gridlane_runtime::host::HostSlice;
+
+    use super::*;
+
+    #[test]
+    fn a_proof_is_remembered_for_its_own_sizes_alone() {
+        let options = Options {
+            cube_dim: [64, 1, 1],
+            checked: true,
+            fuse: false,
+        };
+        let mut builder = Builder::new("fill", options);
+        let out = builder.buffer_arg("out", 8, 8, true);
+        let (at, len) = (
+            builder.position(Position::AbsolutePos, None),
+            builder.len(out),
+        );
+        builder.check_index(at, len);
+        builder.store(out, at, at);
+        let (kernel, machine) = (
+            builder.finish().unwrap(),
+            Machine::new(512, true, true, None),
+        );
+        let proving = Proving::new(gridlane_lanes::prover(&kernel, &machine, |_| true).ok());
+        let is_proved = |cubes: u32| {
+            let (ptr, stop) = (std::ptr::dangling_mut(), AtomicBool::new(false));
+            let buffers = [HostSlice {
+                ptr,
+                bytes: 20 * 64 * 8,
+            }];
+            let call = Call::new(&buffers, &[], [cubes, 1, 1], &stop);
+            proving.prove(&kernel, &machine, &call, 1 << 30).unproved == 0
+        };
+        // More sizes than are remembered, and then the same again.
+        for cubes in (1..40).chain((1..40).rev()) {
+            assert_eq!(is_proved(cubes), cubes <= 20, "{cubes}");
+        }
+        assert_eq!(measure(|| assert!(is_proved(3))).count_total, 0);
+    }
+}

@@ -28,6 +28,7 @@ mod runs;
 mod scattered;
 mod shuffled;
 mod slope;
+mod store;
 mod stragglers;
 mod tally;
 mod values;

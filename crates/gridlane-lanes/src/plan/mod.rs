@@ -1,7 +1,9 @@
 //! Everything that is decided about a kernel before any code is written.
 
+mod arms;
 mod cost;
 mod groups;
+mod indices;
 mod layout;
 mod machine;
 mod narrow;
@@ -22,9 +24,7 @@ mod versions;
 mod window;
 
 use gridlane_ir::analysis::{Counter, Definitions, Interval, Uniformity};
-use gridlane_ir::{
-    BinaryOp, Expr, Inst, Kernel, Label, Memory, Op, Region, Space, Ty, UnaryOp, Value,
-};
+use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Op, Ty, UnaryOp, Value};
 use gridlane_lower::{Contents, ranges_everywhere};
 
 pub(crate) use groups::{Group, Groups, Role};
@@ -45,12 +45,6 @@ use streams::Streams;
 pub(crate) use sum::MOST_WIDENED;
 pub(crate) use versions::interior;
 pub(crate) use window::Window;
-
-/// The most registers' worth of work in an arm that is run without asking whether any lane takes it.
-/// That much takes no longer than the branch, if it is mispredicted one time in three.
-const CHEAP_ARM: u32 = 16;
-/// The share of its instructions that must be accesses to lines, for a region to get a copy with no mask.
-const WORTH_A_COPY: f64 = 0.02;
 
 /// What is known about a prepared kernel in the layout chosen for it.
 pub(crate) struct Facts<'k> {
@@ -246,148 +240,8 @@ impl<'k> Facts<'k> {
             .filter(|_| self.recompute_costs[value.index()] > 0)
     }
 
-    /// The offsets of the first `width` lanes of a value that has a pattern.
-    pub(crate) fn lanes(&self, value: Value, width: u32) -> impl Iterator<Item = Bounds> + Clone {
-        let pattern = self.shape(value).pattern().unwrap_or(Pattern::SAME);
-        self.shapes.patterns.lanes(pattern).take(width as usize)
-    }
-
-    /// The offsets in bytes of the first `width` lanes of a record, if they are constants.
-    pub(crate) fn offsets(&self, record: &Record, width: u32) -> Option<Vec<i64>> {
-        let offsets = self
-            .shapes
-            .patterns
-            .offsets(self.shape(record.index).pattern()?)?;
-        let in_bytes = |&offset: &i64| offset * i64::from(record.unit);
-        Some(offsets.iter().take(width as usize).map(in_bytes).collect())
-    }
-
-    /// Whether a likely value is linear only if some factor is 1. That holds for a dense tensor's
-    /// last stride, and hardly ever for the length of a row.
-    pub(crate) fn is_scaled(&self, value: Value) -> bool {
-        let (Shape::Likely { pattern, .. }, Some(expr)) =
-            (self.shape(value), self.definition(value))
-        else {
-            return false;
-        };
-        let scales = matches!(expr, Expr::Binary(BinaryOp::Mul | BinaryOp::Shl, _, by)
-            if self.kernel.as_const(by).is_none());
-        pattern != Pattern::SAME && (scales || expr.operands().any(|it| self.is_scaled(it)))
-    }
-
-    /// Whether a likely value has its pattern only if some divisor turns out to be large.
-    pub(crate) fn rests_on_a_divisor(&self, value: Value) -> bool {
-        let (Shape::Likely { .. }, Some(expr)) = (self.shape(value), self.definition(value)) else {
-            return false;
-        };
-        let divides = |test: &Test| matches!(*test, Test::OneBlock(_, _, by) if self.kernel.as_const(by).is_none());
-        self.shapes.tests(value).iter().any(divides)
-            || expr.operands().any(|it| self.rests_on_a_divisor(it))
-    }
-
-    /// Whether the lanes of an index are at neighbouring elements or at one, at least within each run.
-    pub(crate) fn is_line(&self, index: Value) -> bool {
-        let stride = self.shape(index).stride().or(self.run_stride(index));
-        matches!(stride, Some(-1..=1)) && !self.is_scaled(index)
-    }
-
-    /// The type that a load or a store moves.
-    pub(crate) fn accessed(&self, inst: &Inst) -> Ty {
-        match inst.op {
-            Op::Store { value, .. } => self.kernel.ty(value),
-            _ => self.kernel.ty(inst.results[0]),
-        }
-    }
-
-    fn has_window(&self, inst: &Inst) -> bool {
-        let serves = |&Window { memory, index, .. }| inst.op == Op::Load { memory, index };
-        self.layout.width >= 8 && self.windows.iter().any(serves)
-    }
-
-    /// For each register of a load's lanes, the offsets of the elements that it picks from, if those
-    /// fit in two registers. They count from the base of an index that has a pattern, and else from 0.
-    pub(crate) fn near(&self, memory: Memory, load: &Record, width: u32) -> Option<Vec<Bounds>> {
-        let each = self.machine.permuted_lanes(width, load.unit)?;
-        let last = match self.kernel[memory].space {
-            Space::Shared { len, .. } | Space::Table { len, .. } => {
-                u64::from(len).checked_sub(1)?
-            }
-            Space::Buffer { .. } => u32::MAX.into(),
-            Space::Local { .. } => return None,
-        };
-        let lanes: Vec<Bounds> = match self.shape(load.index).pattern() {
-            Some(Pattern::Bounded(_)) => self.lanes(load.index, width).collect(),
-            None => vec![(0, self.most(load.index).min(last) as i64); width as usize],
-            Some(_) => return None,
-        };
-        let chunks = lanes
-            .chunks(each as usize)
-            .map(|it| hull(it.iter().copied()));
-        let is_near = |(lo, hi): Bounds| hi - lo < 2 * i64::from(each);
-        (load.fields.len() == 1 && chunks.clone().all(is_near)).then(|| chunks.collect())
-    }
-
-    /// Whether lanes take this branch by what they have loaded, which is hard to predict.
-    pub(crate) fn branches_on_data(&self, inst: &Inst) -> bool {
-        matches!(inst.op, Op::If { cond, .. }
-            if !self.shape(cond).is_uniform() && self.recomputable(cond).is_none())
-    }
-
-    /// Whether an arm is short, and does no harm if no lane is active in it.
-    pub(crate) fn can_idle(&self, arm: &Region) -> bool {
-        let is_line = |index| self.shape(index).stride() == Some(1) && !self.is_scaled(index);
-        let work = |inst: &Inst| {
-            let is_harmless = match inst.op {
-                Op::Pure(Expr::Binary(BinaryOp::Div | BinaryOp::Rem, ..))
-                | Op::Pure(Expr::Unary(UnaryOp::Sqrt, _)) => false,
-                Op::Pure(_) => true,
-                Op::Load { memory, index } | Op::Store { memory, index, .. } => {
-                    is_line(index) && !matches!(self.kernel[memory].space, Space::Local { .. })
-                }
-                Op::CheckIndex { index, .. } => is_line(index),
-                _ => false,
-            };
-            let registers = |value| cost::registers(self, value);
-            let values = inst.op.operands().into_iter().chain(inst.results.clone());
-            is_harmless.then(|| values.map(registers).max().unwrap_or(0).max(1))
-        };
-        let work = arm.insts.iter().map(work).sum::<Option<u32>>();
-        arm.exit.yields() && work.is_some_and(|work| work <= CHEAP_ARM)
-    }
-
-    /// How many separate lines of a memory a cube accesses, outside of loops.
-    pub(crate) fn lines(&self, memory: Memory) -> u32 {
-        self.streams.rows[memory.index()].saturating_mul(self.layout.rows)
-    }
-
     pub(crate) fn is_number(&self, value: Value) -> bool {
         self.numbers[value.index()]
-    }
-
-    /// Whether enough of a region's work is faster without a mask to be worth a second copy of it.
-    pub(crate) fn gains_unmasked(&self, region: &Region) -> bool {
-        let (mut gains, mut all, mut pending) = (0.0, 0.0, vec![(region, 1.0)]);
-        while let Some((region, rounds)) = pending.pop() {
-            for inst in &region.insts {
-                all += rounds;
-                gains += if self.is_contiguous(inst) {
-                    rounds
-                } else {
-                    0.0
-                };
-                let more = if matches!(inst.op, Op::Loop { .. }) {
-                    8.0
-                } else {
-                    1.0
-                };
-                pending.extend(
-                    inst.op
-                        .regions()
-                        .map(|inner| (inner, f64::min(rounds * more, 1e6))),
-                );
-            }
-        }
-        gains > all * WORTH_A_COPY
     }
 
     /// Whether an instruction of a region that the cube steers is the cube's to run as well.
@@ -404,15 +258,5 @@ impl<'k> Facts<'k> {
 
     pub(crate) fn is_used(&self, value: Value) -> bool {
         self.used[value.index()]
-    }
-
-    fn is_contiguous(&self, inst: &Inst) -> bool {
-        inst.op.access().is_some_and(|(memory, index, _)| {
-            let own = matches!(self.kernel[memory].space, Space::Local { .. });
-            let has_runs = !own && self.run_stride(index).is_some();
-            has_runs
-                || (self.shape(index).pattern())
-                    .is_some_and(|pattern| own == (pattern == Pattern::SAME))
-        })
     }
 }
