@@ -27,8 +27,8 @@ const VECTOR: f64 = 0.4;
 const TEST: f64 = 3.0 * SCALAR;
 /// A division or a square root of 256 bits. The divider works beside the rest of the core.
 const DIVISION: f64 = 6.0;
-/// One lane of a gather. That of a scatter takes half as long again.
-const GATHERED: f64 = 0.9;
+/// One lane of a gather, without AVX-512 and with it. That of a scatter takes half as long again.
+const GATHERED: [f64; 2] = [1.4, 1.12];
 /// Starting on a line of a buffer in a loop, where the prefetcher cannot be counted on.
 const JUMP: f64 = 3.0;
 /// Reading a value from memory for lack of a register, with a share of the store that put it there.
@@ -39,7 +39,8 @@ const MISPREDICTION: f64 = 16.0;
 const LOOK_AHEAD: f64 = 30.0;
 /// The share of its work that slows a round even if it seems only to wait for the one before.
 const FRICTION: f64 = 0.1;
-/// How much longer a divergent loop runs each time that its lanes are doubled. Its stragglers do not count.
+/// How much more a divergent loop, or a divergent branch in a loop, runs each time that its lanes are doubled.
+/// Stragglers do not count.
 const WAIT: f64 = 0.04;
 /// A plane of four registers, or one across rows, must seem this much faster than one of two, since the estimate is rough.
 const WORTH_FOUR: f64 = 1.17;
@@ -154,9 +155,15 @@ impl Estimator<'_> {
             work += self.work(inst, depth > 0);
             let operands = inst.op.operands();
             let mut done = self.latest(&operands) + self.latency(inst);
+            let waiting = match inst.op {
+                Op::If { cond, .. } if depth > 0 && !self.facts.shape(cond).is_uniform() => {
+                    self.waiting()
+                }
+                _ => 1.0,
+            };
             for inner in inst.op.regions() {
                 let (more, longest) = self.region(inner, depth);
-                (work, chain) = (work + more, chain.max(longest));
+                (work, chain) = (work + more * waiting, chain.max(longest));
                 done = done.max(self.latest(inner.exit.values()));
             }
             inst.results
@@ -165,6 +172,11 @@ impl Estimator<'_> {
             chain = chain.max(done);
         }
         (work, chain)
+    }
+
+    /// How many times as often a plane runs divergent code as one lane would.
+    fn waiting(&self) -> f64 {
+        (1.0 + WAIT).powf(self.lanes.log2())
     }
 
     fn latest(&self, values: &[Value]) -> f64 {
@@ -193,6 +205,9 @@ impl Estimator<'_> {
         let (work, longest) = self.region(body, depth + 1);
         let mut round = work.max(std::mem::replace(&mut self.divider, before));
         if !self.facts.contents[*label].barrier {
+            if self.lanes == 1.0 {
+                self.run_ahead(params, body, depth);
+            }
             let carried = self.latest(body.exit.values()) - start;
             let alone = if longest >= start {
                 longest - start
@@ -209,9 +224,25 @@ impl Estimator<'_> {
             let (loc, choice) = (inst.loc, Choice::DivergentLoop);
             self.found.remarks.push(Remark { loc, choice });
             self.found.divergent.push(*label);
-            cycles = cycles * (1.0 + WAIT).powf(self.lanes.log2()) + MISPREDICTION;
+            cycles = cycles * self.waiting() + MISPREDICTION;
         }
         cycles
+    }
+
+    /// Times an innermost loop's round again for a lone unit, whose counters run ahead of the work that
+    /// they feed. Those of a plane wait for its mask.
+    fn run_ahead(&mut self, params: &[Value], body: &Region, depth: u32) {
+        if body.walk().any(|it| matches!(it.op, Op::Loop { .. })) {
+            return;
+        }
+        for &param in params {
+            if self.facts.definitions.counter(param).is_some() {
+                self.ready[param.index()] = 0.0;
+            }
+        }
+        let divider = self.divider;
+        self.region(body, depth + 1);
+        self.divider = divider;
     }
 
     fn leaves_on_data(&self, body: &Region) -> bool {
@@ -305,7 +336,8 @@ impl Estimator<'_> {
             |bytes: u32| f64::from((8 * bytes * width).div_ceil(facts.machine.vector_bits));
         let jumps = in_loop && matches!(space, Space::Buffer { .. });
         let line = (2.0 * VECTOR * vectors(record.unit)) + if jumps { JUMP } else { 0.0 };
-        let each = if record.is_store { 1.5 } else { 1.0 } * GATHERED * lanes;
+        let lane = GATHERED[usize::from(facts.machine.mask_registers)];
+        let each = if record.is_store { 1.5 } else { 1.0 } * lane * lanes;
         if matches!(space, Space::Local { .. }) {
             return if shape.stride() == Some(0) {
                 VECTOR * vectors(record.unit)
