@@ -39,3 +39,23 @@ install_mpi() {
         install_packages "libclang (or set LIBCLANG_PATH)" libclang-dev
     fi
 }
+
+# use_rust_for TARGET...: from now on, `cargo` has these targets. They come from rustup, or else with
+# a toolchain from conda-forge, which builds in a folder of its own.
+use_rust_for() {
+    rustup target add "$@" 2>/dev/null && return
+    local rust=1.96.1 folder=${CARGO_TARGET_DIR:-$PWD/target}/cross target
+    if ! command -v micromamba >/dev/null; then
+        echo "error: please add these targets to your Rust, or install micromamba: $*" >&2
+        exit 1
+    fi
+    for target in "$@"; do
+        [[ ! -d $folder/rust/lib/rustlib/$target ]] || continue
+        step "Installing Rust $rust for $target"
+        local verb=install
+        [[ -d $folder/rust/conda-meta ]] || verb=create
+        micromamba $verb --quiet --yes --prefix "$folder/rust" --override-channels -c conda-forge \
+            rust=$rust "rust-std-$target=$rust"
+    done
+    export PATH=$folder/rust/bin:$PATH CARGO_TARGET_DIR=$folder
+}

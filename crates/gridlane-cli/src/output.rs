@@ -99,3 +99,9 @@ pub fn table<const N: usize>(rows: &[[String; N]], text_columns: usize) -> Strin
     };
     rows.iter().map(line).collect()
 }
+
+/// Text from a file, fit for one cell of a terminal's table.
+pub fn plain(text: &str) -> String {
+    let printable = |c: char| if c.is_control() { ' ' } else { c };
+    text.chars().map(printable).take(120).collect()
+}

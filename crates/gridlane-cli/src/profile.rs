@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::output::{self, Failure, Output};
+use crate::output::{self, Failure, Output, plain};
 
 const VERSION: u64 = 1;
 
@@ -120,10 +120,4 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
     );
     let json = json!({"device": device, "clock": clock, "rows": entries});
     output.report(&json, &format!("{}\n\n{table}", plain(&title)))
-}
-
-/// Text from the file, fit for one cell of a terminal's table.
-fn plain(text: &str) -> String {
-    let printable = |c: char| if c.is_control() { ' ' } else { c };
-    text.chars().map(printable).take(120).collect()
 }

@@ -1,115 +1,126 @@
-//! From a kernel to LLVM text, and from there to machine code.
+//! What a CPU device compiles for, and with.
+
+use std::sync::Arc;
 
 use gridlane_ir::Kernel;
-use gridlane_lanes::vector::Module;
 use gridlane_lanes::{Machine, Prover};
 use gridlane_runtime::backend::BinaryCache;
+use gridlane_runtime::bundle::Bundle;
 use gridlane_runtime::process::room;
-use gridlane_runtime::{Error, Result, Settings};
+use gridlane_runtime::{CpuEngine, Error, Result, Settings};
 
 use crate::explain::explain;
-use crate::llvm::print::{Dialect, print};
-use crate::llvm::{Llvm, LlvmError, Target};
-use crate::object;
+use crate::generator::{Choice, Generator, Job, Kind, Planes};
+use crate::target::{InstructionSet, Target};
 
-/// Compiles for one processor with one LLVM.
+/// The plane of a bundle for several targets. It suits AVX2, which lies between the others.
+const SHARED_PLANE_DIM: u32 = 16;
+
 #[derive(Clone)]
 pub(crate) struct Compiler {
-    pub(crate) llvm: &'static Llvm,
+    /// There is none in strict mode.
+    pub(crate) choice: Option<Choice>,
+    /// Whether code that LLVM once made may come from the cache.
+    pub(crate) takes_llvm_code: bool,
     pub(crate) target: Target,
-    pub(crate) machine: Machine,
-    pub(crate) dialect: Dialect,
+    /// For tests: the processor to lay kernels out for, in place of the target.
+    pub(crate) rehearsed: Option<InstructionSet>,
+    pub(crate) planes: Planes,
     pub(crate) cache: BinaryCache,
+    pub(crate) bundle: Option<Arc<Bundle>>,
     pub(crate) names_for_perf: bool,
     pub(crate) explains: bool,
 }
 
 impl Compiler {
-    pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        let llvm = Llvm::load(settings.llvm.as_deref())
-            .map_err(|error| Error::unavailable("cpu", error))?;
-        let name = settings.cpu_target.as_deref();
-        let target = llvm.target(name).map_err(|error| match error {
-            LlvmError::Target { .. } => Error::setting(
-                "GRIDLANE_CPU_TARGET",
-                name.unwrap_or("native"),
-                "native, sse2, avx2, avx512 or neon",
-            ),
-            other => Error::unavailable("cpu", other),
-        })?;
-        let machine = Machine::new(
-            target.vector_bits(),
-            target.is_x86(),
-            target.has("fma") || !target.is_x86(),
-            settings.plane_dim,
-        );
+    /// It has no generator yet.
+    pub(crate) fn new(settings: &Settings, bundle: Option<Bundle>) -> Result<Self> {
+        let target = match (Target::named(settings.cpu_target.as_deref())?, &bundle) {
+            (Some(named), _) => named,
+            (None, Some(bundle)) => best_in(bundle).unwrap_or(Target::native()?.set).into(),
+            (None, None) => Target::native()?,
+        };
+        // A program may make other kernels for another plane, so a bundle has one for all its targets.
+        let bundled = bundle.as_ref().and_then(|bundle| {
+            let shared = (bundle.wanted().len() > 1).then_some(SHARED_PLANE_DIM);
+            (bundle.labels().map(|it| it.plane_dim).find(|&it| it > 0)).or(shared)
+        });
+        let usual = Machine::new(target.set.vector_bits(), true, true, None).plane_dim;
         Ok(Self {
-            cache: object::cache(settings, llvm, &target, &machine),
-            dialect: Dialect::new(llvm.version(), target.vector_bits(), target.is_x86()),
+            choice: None,
+            takes_llvm_code: settings.cpu_engine != Some(CpuEngine::Cranelift),
+            target,
+            rehearsed: None,
+            planes: Planes {
+                dim: settings.plane_dim.or(bundled).unwrap_or(usual),
+                is_binding: settings.plane_dim.is_some(),
+            },
+            cache: BinaryCache::new(settings, &crate::family().build),
+            bundle: bundle.map(Arc::new),
             names_for_perf: settings.perf_map,
             explains: settings.explain,
-            llvm,
-            target,
-            machine,
         })
     }
 
-    pub(crate) fn lower(&self, kernel: &Kernel) -> Result<Printed> {
-        lower(kernel, &self.machine, self.dialect)
+    pub(crate) fn with_generator(mut self, settings: &Settings) -> Result<Self> {
+        if !self.bundle.as_ref().is_some_and(|it| it.is_strict()) {
+            let is_hopeful = self.bundle.iter().any(|it| it.labels().next().is_some());
+            self.choice = Some(Choice::new(settings, &self.cache, is_hopeful)?);
+        }
+        Ok(self)
     }
 
-    /// The report on a kernel, which is lowered for it even if its code is in the cache.
-    pub(crate) fn explain(&self, kernel: &Kernel) -> Result<String> {
-        let (module, _) = lay_out(kernel, &self.machine)?;
-        Ok(explain(kernel, &module, self.target.vector_bits()))
-    }
-
-    /// LLVM only tidies up and selects instructions; the code is already vectors.
-    const fn passes(&self) -> &'static str {
-        match self.llvm.version() {
-            ..18 => {
-                "function(sroa,early-cse<memssa>,instcombine,simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg)"
-            }
-            _ => {
-                "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg)"
-            }
+    pub(crate) fn generator(&self, kernel: &Kernel) -> Result<Generator> {
+        match (&self.choice, &self.bundle) {
+            (Some(choice), _) => choice.load(&kernel.name),
+            (None, Some(bundle)) => Err(bundle.lacks(&kernel.name, self.target.set.name())),
+            (None, None) => unreachable!("only a strict bundle does without a generator"),
         }
     }
 
-    pub(crate) fn object(&self, kernel: &Kernel, text: &str) -> Result<Vec<u8>> {
-        self.llvm
-            .compile(text, self.passes(), &self.target)
-            .map_err(|error| error.in_compiling(&kernel.name))
+    pub(crate) fn machine(&self, kind: Kind, target: Target) -> Machine {
+        kind.machine(self.rehearsed.unwrap_or(target.set), self.planes)
     }
 
-    pub(crate) fn assembly(&self, kernel: &Kernel, text: &str) -> Result<String> {
-        self.llvm
-            .assembly(text, self.passes(), &self.target)
-            .map_err(|error| error.in_compiling(&kernel.name))
+    pub(crate) fn lay_out<'k>(
+        &self,
+        kernel: &'k Kernel,
+        kind: Kind,
+        target: Target,
+    ) -> Result<(Job<'k>, Prover)> {
+        let lowered = gridlane_lanes::lower(kernel, &self.machine(kind, target), room::has);
+        let (module, prover) = lowered.map_err(|error| match error {
+            gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
+            gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),
+        })?;
+        let job = Job {
+            kernel: &kernel.name,
+            module,
+            target,
+            layout: self.rehearsed.unwrap_or(target.set),
+        };
+        Ok((job, prover))
+    }
+
+    pub(crate) fn listings(&self, kernel: &Kernel) -> Result<[(&'static str, String); 2]> {
+        let generator = self.generator(kernel)?;
+        generator.listings(self.lay_out(kernel, generator.kind(), self.target)?.0)
+    }
+
+    /// The report on a kernel, which is lowered for it even if its code is stored.
+    pub(crate) fn explain(&self, kernel: &Kernel, kind: Kind) -> Result<String> {
+        let (job, _) = self.lay_out(kernel, kind, self.target)?;
+        Ok(explain(
+            kernel,
+            &job.module,
+            kind.vector_bits(self.target.set),
+        ))
     }
 }
 
-/// A kernel as LLVM text, and what running it takes.
-pub(crate) struct Printed {
-    pub(crate) text: String,
-    pub(crate) scratch_bytes: u64,
-    pub(crate) cycles_per_cube: Option<f64>,
-    pub(crate) prover: Prover,
-}
-
-fn lay_out(kernel: &Kernel, machine: &Machine) -> Result<(Module, Prover)> {
-    gridlane_lanes::lower(kernel, machine, room::has).map_err(|error| match error {
-        gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
-        gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),
-    })
-}
-
-pub(crate) fn lower(kernel: &Kernel, machine: &Machine, dialect: Dialect) -> Result<Printed> {
-    let (module, prover) = lay_out(kernel, machine)?;
-    Ok(Printed {
-        text: print(&module, dialect)?,
-        scratch_bytes: module.scratch_bytes,
-        cycles_per_cube: module.cycles_per_cube,
-        prover,
-    })
+/// The best target that runs here, among those that a bundle has or is to have.
+fn best_in(bundle: &Bundle) -> Option<InstructionSet> {
+    let names = bundle.labels().map(|it| &it.target).chain(bundle.wanted());
+    let sets = names.filter_map(|name| InstructionSet::named(name));
+    sets.filter(|set| set.runs_here()).max()
 }

@@ -9,13 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gridlane_ir::{Format, Kernel};
 use gridlane_lanes::abi::{Context, Entry, FaultRecord, Slice};
+use gridlane_lanes::{Machine, kernel_abi};
 use gridlane_runtime::Result;
 use gridlane_runtime::backend::{DeviceKind, DeviceProperties};
 use gridlane_runtime::host::{Call, Engine, HostSlice, Program, Proved, processor_name};
 
 use crate::compiler::Compiler;
-use crate::llvm::Code;
-use crate::object::Linked;
+use crate::generator::Choice;
+use crate::image::Code;
 use crate::perf;
 use crate::proving::Proving;
 
@@ -37,30 +38,28 @@ impl Engine for Compiler {
         let mut properties = DeviceProperties::new(
             "cpu",
             processor_name(),
-            format!("llvm {}", self.llvm.version()),
+            self.choice.as_ref().map_or("bundle".into(), Choice::name),
         );
         properties.kind = DeviceKind::Cpu;
-        properties.plane_dim = self.machine.plane_dim;
+        properties.plane_dim = self.planes.dim;
         properties.max_shared_bytes = MAX_SHARED_BYTES;
         properties
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>> {
-        let Linked {
-            code,
-            object,
-            prover,
-        } = self.link(kernel)?;
+        let (object, prover) = self.object(kernel)?;
+        let code = (object.image.map()).map_err(|error| error.in_compiling(&kernel.name))?;
         if self.explains {
-            gridlane_runtime::diagnostic::show(&self.explain(kernel)?);
+            gridlane_runtime::diagnostic::show(&self.explain(kernel, object.kind)?);
         }
         if self.names_for_perf {
-            perf::name(&kernel.name, &object.bytes, code.entry().addr());
+            perf::name(&kernel.name, code.addresses());
         }
         Ok(Arc::new(CpuProgram {
             code,
             kernel: kernel.clone(),
             compiler: self.clone(),
+            machine: self.machine(object.kind, self.target),
             scratch_bytes: object.scratch_bytes as usize,
             cost_per_cube: object
                 .cycles_per_cube
@@ -75,6 +74,8 @@ struct CpuProgram {
     code: Code,
     kernel: Arc<Kernel>,
     compiler: Compiler,
+    /// What the code is laid out for, and so what its proofs must be.
+    machine: Machine,
     scratch_bytes: usize,
     cost_per_cube: Option<u64>,
     was_cached: bool,
@@ -97,18 +98,11 @@ unsafe impl Program for CpuProgram {
     }
 
     fn listings(&self) -> Vec<(&'static str, String)> {
-        let Ok(module) = self.compiler.lower(&self.kernel) else {
-            return Vec::new();
-        };
-        let assembly = self.compiler.assembly(&self.kernel, &module.text);
-        [("ll", module.text)]
-            .into_iter()
-            .chain(assembly.map(|text| ("s", text)))
-            .collect()
+        (self.compiler.listings(&self.kernel)).map_or_else(|_| Vec::new(), Vec::from)
     }
 
     fn prove(&self, call: &Call<'_>, nanos: u64) -> Proved {
-        (self.proving).prove(&self.kernel, &self.compiler.machine, call, nanos)
+        (self.proving).prove(&self.kernel, &self.machine, call, nanos)
     }
 
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
@@ -147,20 +141,22 @@ unsafe impl Program for CpuProgram {
     }
 }
 
-/// Prints one unit's line.
-///
-/// # Safety
-/// `formats` has an entry `format`, and `args` points to `count` values.
-unsafe extern "C" fn print(formats: *const Format, format: u64, args: *const u64, count: u64) {
-    // SAFETY: the caller promises both.
-    let (format, args) = unsafe {
-        (
-            &*formats.add(format as usize),
-            std::slice::from_raw_parts(args, count as usize),
-        )
-    };
-    // Nothing may unwind into compiled code, and a closed pipe is not the kernel's fault.
-    let _ = catch_unwind(AssertUnwindSafe(|| {
-        std::io::stdout().write_all(format(args).as_bytes())
-    }));
+kernel_abi! {
+    /// Prints one unit's line.
+    ///
+    /// # Safety
+    /// `formats` has an entry `format`, and `args` points to `count` values.
+    unsafe fn print(formats: *const Format, format: u64, args: *const u64, count: u64) {
+        // SAFETY: the caller promises both.
+        let (format, args) = unsafe {
+            (
+                &*formats.add(format as usize),
+                std::slice::from_raw_parts(args, count as usize),
+            )
+        };
+        // Nothing may unwind into compiled code, and a closed pipe is not the kernel's fault.
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            std::io::stdout().write_all(format(args).as_bytes())
+        }));
+    }
 }

@@ -1,89 +1,141 @@
-//! A kernel's machine code: from the cache on disk if it is there, and else from the compiler.
+//! A kernel's machine code: from the bundle or the cache if it is there, and else from a generator.
 
 use gridlane_ir::{Kernel, with_stack_for};
-use gridlane_lanes::{Machine, Prover, abi};
-use gridlane_runtime::backend::BinaryCache;
-use gridlane_runtime::{Result, Settings};
+use gridlane_lanes::Prover;
+use gridlane_runtime::Result;
+use gridlane_runtime::backend::CacheEntry;
+use gridlane_runtime::bundle::{Bundle, Label, digest};
 
 use crate::compiler::Compiler;
-use crate::llvm::{Code, Llvm, Target};
+use crate::generator::{Choice, Kind};
+use crate::image::Image;
+use crate::llvm::Library;
+use crate::target::{InstructionSet, Target};
 
-/// The cache for one compiler. Whatever else can change the code made for a kernel belongs here.
-pub(crate) fn cache(
-    settings: &Settings,
-    llvm: &Llvm,
-    target: &Target,
-    machine: &Machine,
-) -> BinaryCache {
-    let sources = [
-        env!("GRIDLANE_SOURCE_HASH"),
-        gridlane_ir::SOURCE_HASH,
-        gridlane_lower::SOURCE_HASH,
-        gridlane_lanes::SOURCE_HASH,
-    ];
-    // An update of LLVM may keep both the major version and the path.
-    let file = llvm.path().metadata().ok();
-    let file = file.map(|file| (file.len(), file.modified().ok()));
-    let llvm = (llvm.version(), llvm.path(), file);
-    BinaryCache::new(settings, &(sources, llvm, target, machine))
-}
-
-/// An object file, and what the emitter found out while it made it.
+/// An image, and what the emitter found out while it made it.
 pub(crate) struct Object {
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) image: Image,
+    pub(crate) kind: Kind,
+    /// For LLVM's code, the [identity](Library::identity) of the library.
+    maker: u128,
+    maker_name: String,
     pub(crate) scratch_bytes: u64,
     pub(crate) cycles_per_cube: Option<f64>,
 }
 
 impl Object {
     fn encode(&self) -> Vec<u8> {
-        let cycles = self.cycles_per_cube.unwrap_or(f64::NAN).to_le_bytes();
-        [&self.scratch_bytes.to_le_bytes()[..], &cycles, &self.bytes].concat()
+        let mut bytes = vec![
+            u8::from(self.kind == Kind::Llvm),
+            self.maker_name.len() as u8,
+        ];
+        bytes.extend(self.maker_name.as_bytes());
+        bytes.extend(self.maker.to_le_bytes());
+        bytes.extend(self.scratch_bytes.to_le_bytes());
+        bytes.extend(self.cycles_per_cube.unwrap_or(f64::NAN).to_le_bytes());
+        self.image.encode(&mut bytes);
+        bytes
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
+        let (&[is_llvm, name_bytes], bytes) = bytes.split_first_chunk()?;
+        let (maker_name, bytes) = bytes.split_at_checked(name_bytes.into())?;
+        let (maker, bytes) = bytes.split_first_chunk()?;
         let (scratch_bytes, bytes) = bytes.split_first_chunk()?;
         let (cycles, bytes) = bytes.split_first_chunk()?;
         Some(Self {
-            bytes: bytes.to_vec(),
+            image: Image::decode(bytes)?,
+            kind: if is_llvm == 1 {
+                Kind::Llvm
+            } else {
+                Kind::Cranelift
+            },
+            maker: u128::from_le_bytes(*maker),
+            maker_name: String::from_utf8_lossy(maker_name).into_owned(),
             scratch_bytes: u64::from_le_bytes(*scratch_bytes),
             cycles_per_cube: Some(f64::from_le_bytes(*cycles)).filter(|cycles| !cycles.is_nan()),
         })
     }
 }
 
-pub(crate) struct Linked {
-    pub(crate) code: Code,
-    pub(crate) object: Object,
-    /// What the compiler found, unless the object came from the cache.
-    pub(crate) prover: Option<Prover>,
+impl Compiler {
+    /// The code for this device, with its prover unless the code was stored. The bundle gains what it lacks.
+    pub(crate) fn object(&self, kernel: &Kernel) -> Result<(Object, Option<Prover>)> {
+        let key = with_stack_for(kernel.body.depth(), || digest(&(self.planes, kernel)));
+        let Some(bundle) = self.bundle.as_deref() else {
+            return self.cached_or_new(kernel, key, self.target);
+        };
+        let (own, mut made) = (self.target.set.name(), None);
+        for name in bundle.targets_to_make(own) {
+            let set = InstructionSet::named(name).expect("a bundle gives its family's targets");
+            // LLVM's code takes the place of Cranelift's.
+            let is_final = |it: Object| it.kind == Kind::Llvm || self.library().is_none();
+            if !bundled(bundle, name, key).is_some_and(is_final) {
+                let found = self.cached_or_new(kernel, key, set.into())?;
+                bundle.add(&self.label(kernel, key, name, &found.0), &found.0.encode());
+                made = made.or((name == own).then_some(found));
+            }
+        }
+        let found = made.or_else(|| Some((bundled(bundle, own, key)?, None)));
+        found.map_or_else(|| self.cached_or_new(kernel, key, self.target), Ok)
+    }
+
+    fn label(&self, kernel: &Kernel, key: u128, target: &str, object: &Object) -> Label {
+        Label {
+            kernel: kernel.name.to_string(),
+            target: target.into(),
+            compiler: object.maker_name.clone(),
+            plane_dim: if self.planes.is_binding {
+                0
+            } else {
+                self.planes.dim
+            },
+            build: crate::family().build,
+            key,
+        }
+    }
+
+    fn library(&self) -> Option<&Library> {
+        self.choice.as_ref().and_then(Choice::library)
+    }
+
+    fn entry(&self, key: u128, target: Target, kind: Kind) -> CacheEntry<'_> {
+        self.cache.entry(&(key, target, self.rehearsed, kind))
+    }
+
+    fn cached(&self, key: u128, target: Target) -> Option<Object> {
+        let load = |kind| Object::decode(&self.entry(key, target, kind).load()?);
+        match self.choice.as_ref()?.library() {
+            Some(library) => load(Kind::Llvm).filter(|it| it.maker == library.identity),
+            None => (self.takes_llvm_code.then(|| load(Kind::Llvm)).flatten())
+                .or_else(|| load(Kind::Cranelift)),
+        }
+    }
+
+    fn cached_or_new(
+        &self,
+        kernel: &Kernel,
+        key: u128,
+        target: Target,
+    ) -> Result<(Object, Option<Prover>)> {
+        if let Some(object) = self.cached(key, target) {
+            return Ok((object, None));
+        }
+        let generator = self.generator(kernel)?;
+        let (job, prover) = self.lay_out(kernel, generator.kind(), target)?;
+        let object = Object {
+            kind: generator.kind(),
+            maker: self.library().map_or(0, |it| it.identity),
+            maker_name: generator.name(),
+            scratch_bytes: job.module.scratch_bytes,
+            cycles_per_cube: job.module.cycles_per_cube,
+            image: generator.image(job)?,
+        };
+        self.entry(key, target, object.kind).store(&object.encode());
+        Ok((object, Some(prover)))
+    }
 }
 
-impl Compiler {
-    /// Maps a kernel's code into this process.
-    pub(crate) fn link(&self, kernel: &Kernel) -> Result<Linked> {
-        let link = |object: Object, prover| {
-            let code = self.llvm.link(&object.bytes, abi::ENTRY);
-            code.map(|code| Linked {
-                code,
-                object,
-                prover,
-            })
-        };
-        let entry = with_stack_for(kernel.body.depth(), || self.cache.entry(kernel));
-        let cached = entry.load().and_then(|bytes| Object::decode(&bytes));
-        if let Some(linked) = cached.and_then(|object| link(object, None).ok()) {
-            return Ok(linked);
-        }
-        let module = self.lower(kernel)?;
-        let object = Object {
-            bytes: self.object(kernel, &module.text)?,
-            scratch_bytes: module.scratch_bytes,
-            cycles_per_cube: module.cycles_per_cube,
-        };
-        let linked =
-            link(object, Some(module.prover)).map_err(|error| error.in_compiling(&kernel.name))?;
-        entry.store(&linked.object.encode());
-        Ok(linked)
-    }
+fn bundled(bundle: &Bundle, target: &str, key: u128) -> Option<Object> {
+    Object::decode(bundle.find(target, key)?.1)
 }

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use gridlane_ir::Kernel;
 use gridlane_lower::{Capabilities, Lowered, Variant};
 use gridlane_runtime::backend::{
-    Backend, Batch, BinaryCache, Clock, Compiled, DeviceKind, DeviceProperties, Fence, Native,
-    Page, PeerLink, QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
+    Backend, Batch, Clock, Compiled, DeviceKind, DeviceProperties, Fence, Native, Page, PeerLink,
+    QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
 };
+use gridlane_runtime::bundle::Bundle;
 use gridlane_runtime::{Error, Language, Result, Settings, Source};
 
 use crate::PLANE_DIM;
+use crate::binaries::{Binaries, FAMILY};
 use crate::driver::{self, Attribute, Context, Driver};
-use crate::nvrtc::{Nvrtc, OLDEST_ARCHITECTURE, OPTIONS, Target};
+use crate::nvrtc::OLDEST_ARCHITECTURE;
 use crate::peer::Link;
 use crate::program::{self, Compiler};
 use crate::queue::Queues;
@@ -67,7 +69,9 @@ impl CudaBackend {
     /// [`Error::Unavailable`] if the driver, that GPU or a fitting NVRTC is missing.
     pub fn open(index: usize, settings: &Settings) -> Result<Self> {
         let id = format!("cuda:{index}");
-        let opened = driver::load().and_then(|driver| Self::start(driver, &id, index, settings));
+        let driver = driver::load().map_err(|reason| Error::unavailable(&id, reason))?;
+        let bundle = Bundle::open(settings, FAMILY)?;
+        let opened = Self::start(driver, &id, index, settings, bundle);
         let backend = opened.map_err(|reason| Error::unavailable(&id, reason))?;
         match settings.plane_dim {
             Some(units) if units != PLANE_DIM => Err(Error::setting(
@@ -79,7 +83,13 @@ impl CudaBackend {
         }
     }
 
-    fn start(driver: Driver, id: &str, index: usize, settings: &Settings) -> Result<Self, String> {
+    fn start(
+        driver: Driver,
+        id: &str,
+        index: usize,
+        settings: &Settings,
+        bundle: Option<Bundle>,
+    ) -> Result<Self, String> {
         if index >= driver.devices {
             return Err(format!(
                 "the driver reports {} GPUs; `gridlane devices` lists their ids",
@@ -103,17 +113,8 @@ impl CudaBackend {
                 "{name} has compute capability {major}.{minor}, and 7.0 (Volta) is the least; use it through `wgpu`"
             ));
         }
-        let (nvrtc, (target, cache)) = Nvrtc::find(settings.nvrtc.as_deref(), |nvrtc| {
-            let target = nvrtc.target(driver.version, gpu)?;
-            let cache = BinaryCache::new(settings, &("cuda", nvrtc.version, target, OPTIONS));
-            try_out(&context, nvrtc, target, &cache).map(|()| (target, cache))
-        })?;
-
-        let (Target::Cubin(architecture) | Target::Ptx(architecture)) = target;
-        let engine = format!(
-            "nvrtc {}.{}, sm_{architecture}",
-            nvrtc.version.0, nvrtc.version.1
-        );
+        let binaries = Binaries::new(Arc::clone(&context), settings, bundle, driver.version, gpu);
+        let engine = binaries.engine()?;
         let max_shared_bytes = u64::from(attribute(
             Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
         )?);
@@ -136,9 +137,7 @@ impl CudaBackend {
         let keeps_listings = settings.dump.is_some();
         let compiler = Compiler {
             context: Arc::clone(&context),
-            nvrtc,
-            target,
-            cache,
+            binaries,
             max_shared_bytes,
             keeps_listings,
             unloading: Arc::default(),
@@ -150,28 +149,6 @@ impl CudaBackend {
             properties,
         })
     }
-}
-
-/// Finds out now, while another NVRTC or device can still be taken, whether the driver loads what
-/// this one compiles.
-fn try_out(
-    context: &Arc<Context>,
-    nvrtc: &Nvrtc,
-    target: Target,
-    cache: &BinaryCache,
-) -> Result<(), String> {
-    const SOURCE: &str = "extern \"C\" __global__ void empty() {}";
-    let load = |image: &[u8]| {
-        // SAFETY: the image is all that NVRTC gave, and the cache gives back only what it was given.
-        context.with(|bound| bound.function(&unsafe { bound.module(image) }?, c"empty", 0))
-    };
-    let entry = cache.entry(SOURCE);
-    if entry.load().is_none_or(|image| load(&image).is_err()) {
-        let image = nvrtc.compile(SOURCE, target)?.image;
-        load(&image).map_err(|error| error.to_string())?;
-        entry.store(&image);
-    }
-    Ok(())
 }
 
 // SAFETY: `queue` keeps the rules of order, and `emit` and the launch proofs keep checked kernels within

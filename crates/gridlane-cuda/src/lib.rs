@@ -7,6 +7,7 @@
 //! building needs no toolkit.
 
 mod backend;
+mod binaries;
 mod driver;
 mod emit;
 mod nvrtc;

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use gridlane_ir::{Kernel, Space};
 use gridlane_lower::{Variant, fits_one_dispatch};
-use gridlane_runtime::backend::{BinaryCache, Command, Compiled, Cubes, Dispatch, Span};
+use gridlane_runtime::backend::{Command, Compiled, Cubes, Dispatch, Span};
 use gridlane_runtime::{Error, Result, Source};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::MAX_GRID_DIM;
+use crate::binaries::Binaries;
 use crate::driver::{self, Context, Function, Geometry, Module};
 use crate::emit::{self, Emitted};
-use crate::nvrtc::{Binary, Nvrtc, Target};
 
 /// The device address of a span. An empty one has none.
 pub(crate) fn address(span: Span) -> u64 {
@@ -196,9 +196,7 @@ impl Drop for Program {
 /// Makes [`Program`]s for one device.
 pub(crate) struct Compiler {
     pub(crate) context: Arc<Context>,
-    pub(crate) nvrtc: Nvrtc,
-    pub(crate) target: Target,
-    pub(crate) cache: BinaryCache,
+    pub(crate) binaries: Binaries,
     pub(crate) max_shared_bytes: u64,
     pub(crate) keeps_listings: bool,
     /// The modules of dropped programs, until the next compile.
@@ -210,19 +208,7 @@ impl Compiler {
         let (mut emitted, kernel) = (emit::emit(&variant)?, variant.kernel);
         let shared_bytes = self.shared_bytes(&kernel.name, emitted.shared_bytes)?;
         let source = std::mem::take(&mut emitted.source);
-        let entry = self.cache.entry(&source);
-        // The cache has no PTX for a dump.
-        let cached = (!self.keeps_listings).then(|| Some(self.load(&entry.load()?)));
-        let (module, ptx) = match cached.flatten() {
-            Some(Ok(module)) => (module, None),
-            Some(Err(error @ Error::OutOfMemory { .. })) => return Err(error),
-            _ => {
-                let binary = self.compile(&kernel.name, &source)?;
-                // Before it is loaded, so that a second try after making room need not compile.
-                entry.store(&binary.image);
-                (self.load(&binary.image)?, Some(binary.ptx))
-            }
-        };
+        let (module, ptx) = self.module(&kernel.name, &source)?;
         let function = self.function(&module, &emitted.entry.name, shared_bytes)?;
         let block = emitted.block;
         let kind = Kind::Traced(Box::new(Traced {
@@ -232,6 +218,28 @@ impl Compiler {
             function,
         }));
         Ok(self.program(kind, block, shared_bytes, module, (source, ptx)))
+    }
+
+    /// One of our kernels, with its PTX if it was compiled now.
+    fn module(&self, name: &str, source: &str) -> Result<(Module, Option<String>)> {
+        let stored = |image: Option<Vec<u8>>| match image.map(|it| self.load(&it)) {
+            Some(Err(error @ Error::OutOfMemory { .. })) => Err(error),
+            loaded => Ok(loaded.and_then(Result::ok)),
+        };
+        let bundled = self.binaries.bundled(name, source, false)?;
+        if let Some(module) = stored(bundled.map(|it| it.image))? {
+            return Ok((module, None));
+        }
+        let tools = self.binaries.tools(name)?;
+        let entry = tools.cache.entry(source);
+        // The cache has no PTX for a dump.
+        if let Some(module) = stored(entry.load().filter(|_| !self.keeps_listings))? {
+            return Ok((module, None));
+        }
+        let binary = tools.compile(name, source, tools.target)?;
+        // Before it is loaded, so that a second try after making room need not compile.
+        entry.store(&binary.image);
+        Ok((self.load(&binary.image)?, Some(binary.ptx)))
     }
 
     pub(crate) fn source(&self, source: &Source) -> Result<Program> {
@@ -251,7 +259,13 @@ impl Compiler {
             ));
         }
         let shared_bytes = self.shared_bytes(&name, source.shared_bytes.into())?;
-        let binary = self.compile(&name, &source.text)?;
+        let binary = match self.binaries.bundled(&name, &source.text, true)? {
+            Some(binary) => binary,
+            None => {
+                let tools = self.binaries.tools(&name)?;
+                tools.compile(&name, &source.text, tools.target)?
+            }
+        };
         let parameter_bytes = parameter_bytes(&binary.ptx, &name).ok_or_else(|| {
             Error::compile(
                 &name,
@@ -288,19 +302,10 @@ impl Compiler {
         })
     }
 
-    fn compile(&self, name: &str, source: &str) -> Result<Binary> {
-        self.nvrtc
-            .compile(source, self.target)
-            .map_err(|log| match Nvrtc::is_shortage(&log) {
-                true => Error::compile_later(name, log),
-                false => Error::compile(name, log),
-            })
-    }
-
     fn load(&self, image: &[u8]) -> Result<Module> {
         let unused = std::mem::take(&mut *self.unloading.lock());
         drop(unused);
-        // SAFETY: the image is all that NVRTC gave, and the cache gives back only what it was given.
+        // SAFETY: the image is all that NVRTC gave, and the cache and the bundle give back only what they were given.
         self.context.with(|bound| unsafe { bound.module(image) })
     }
 

@@ -7,8 +7,36 @@ use gridlane_ir::{Fault, Format, Kernel, MAX_FAULT_VALUES};
 /// The symbol of every compiled kernel's [`Entry`].
 pub const ENTRY: &str = "gridlane_entry";
 
-/// Runs the cubes `first..end`, which must not be empty. True if it faulted.
-pub type Entry = unsafe extern "C" fn(context: *mut Context, first: u64, end: u64) -> bool;
+/// Gives a function, or a function's type, the calling convention of compiled code. On x86-64 that is
+/// System V's on every system, so that one piece of code serves them all.
+#[cfg(target_arch = "x86_64")]
+#[macro_export]
+macro_rules! kernel_abi {
+    ($(#[$meta:meta])* $visible:vis type $name:ident = fn $($rest:tt)*) => {
+        $(#[$meta])* $visible type $name = unsafe extern "sysv64" fn $($rest)*
+    };
+    ($(#[$meta:meta])* unsafe fn $($rest:tt)*) => { $(#[$meta])* unsafe extern "sysv64" fn $($rest)* };
+}
+
+/// Gives a function, or a function's type, the calling convention of compiled code.
+#[cfg(not(target_arch = "x86_64"))]
+#[macro_export]
+macro_rules! kernel_abi {
+    ($(#[$meta:meta])* $visible:vis type $name:ident = fn $($rest:tt)*) => {
+        $(#[$meta])* $visible type $name = unsafe extern "C" fn $($rest)*
+    };
+    ($(#[$meta:meta])* unsafe fn $($rest:tt)*) => { $(#[$meta])* unsafe extern "C" fn $($rest)* };
+}
+
+kernel_abi! {
+    /// Runs the cubes `first..end`, which must not be empty. True if it faulted.
+    pub type Entry = fn(context: *mut Context, first: u64, end: u64) -> bool;
+}
+
+kernel_abi! {
+    /// Prints one unit's line, given a kernel's formats, a format's number, and so many values.
+    pub type Print = fn(*const Format, u64, *const u64, u64);
+}
 
 /// One of a launch's buffers.
 #[repr(C)]
@@ -32,8 +60,8 @@ pub struct Context {
     pub faulted: *const AtomicBool,
     /// The kernel's formats, for `print`.
     pub formats: *const Format,
-    /// Prints one unit's line, given `formats`, a format's number, and so many values.
-    pub print: unsafe extern "C" fn(*const Format, u64, *const u64, u64),
+    /// What the kernel prints with.
+    pub print: Print,
     /// The cubes on each axis of the grid.
     pub cube_count: [u64; 3],
     /// A bit for each check that must be made, or other care that must be taken. All ones is always right, and a [`Prover`](crate::Prover)

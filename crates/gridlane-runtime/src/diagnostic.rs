@@ -20,6 +20,11 @@ pub fn render(title: &str, notes: &[Note], help: &str) -> String {
     render_with(title, notes, help, source_line)
 }
 
+/// Writes one line of warning to standard error.
+pub fn warn(message: &str) {
+    show(&format!("gridlane: warning: {message}"));
+}
+
 /// Writes some text and a newline to standard error.
 pub fn show(text: &str) {
     // Test harnesses capture only `eprintln!`, which panics if nobody is reading.

@@ -12,6 +12,8 @@ pub mod backend;
 mod buffer;
 #[doc(hidden)]
 pub mod built;
+#[doc(hidden)]
+pub mod bundle;
 mod cache;
 mod call_site;
 mod client;
@@ -52,13 +54,15 @@ pub use cache::CacheStats;
 pub use cache::{CacheFolder, CacheUsage, files::open_private_log};
 pub use call_site::CallSite;
 pub use client::{Client, HostData, Pending, Readable, Resource};
+#[doc(hidden)]
+pub use diagnostic::warn;
 pub use element::Element;
 pub use error::{Error, Result};
 pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;
 pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
-pub use settings::{Placement, Settings};
+pub use settings::{CpuEngine, Placement, Settings};
 pub use size::parse_size;
 pub use source::{SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
@@ -70,10 +74,4 @@ pub mod replay {
     pub use crate::memory::{
         Config, Event, MemoryError, Simulator, Slot, StorageLimits, Trace, TraceError,
     };
-}
-
-/// Writes one line of warning to standard error.
-#[doc(hidden)]
-pub fn warn(message: &str) {
-    diagnostic::show(&format!("gridlane: warning: {message}"));
 }

@@ -10,7 +10,39 @@ use crate::{Error, Result};
 const MAX_THREADS: usize = 4096;
 const MAX_PLANE_DIM: u32 = 64;
 const CACHE_LIMIT: u64 = 512 << 20;
+const TARGETS_SYNTAX: &str =
+    "`sse2`, `avx2`, `avx512`, `neon` or CUDA targets such as `sm_90`, with commas between";
 const TIME_SYNTAX: &str = "a time above 0, such as `30s`, `500ms`, `2min` or `1h`";
+
+/// The CPU targets that a bundle can hold. The others are `sm_N`, for CUDA.
+pub const CPU_TARGETS: [&str; 4] = ["sse2", "avx2", "avx512", "neon"];
+
+/// The compute capability, times ten, that a CUDA target names.
+pub fn cuda_architecture(target: &str) -> Option<u32> {
+    let digits = target.strip_prefix("sm_")?;
+    let number: u32 = digits.parse().ok()?;
+    (number.to_string() == digits).then_some(number)
+}
+
+/// What makes machine code for the CPU device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CpuEngine {
+    /// LLVM, loaded at run time. Its code is the faster.
+    Llvm,
+    /// Cranelift, which is built in.
+    Cranelift,
+}
+
+/// The bytes of a bundle, which are too many to show.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Embedded(pub(crate) Option<&'static [u8]>);
+
+impl std::fmt::Debug for Embedded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.map_or(0, <[u8]>::len))
+    }
+}
 
 /// How buffers are placed in the device's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -46,6 +78,9 @@ pub struct Settings {
     pub llvm: Option<PathBuf>,
     /// `GRIDLANE_NVRTC`: the NVRTC library that CUDA devices load, or a folder to look for it in.
     pub nvrtc: Option<PathBuf>,
+    /// `GRIDLANE_CPU_ENGINE`: the CPU device's code generator. By default LLVM, or Cranelift if there is
+    /// no usable LLVM.
+    pub cpu_engine: Option<CpuEngine>,
     /// `GRIDLANE_CPU_TARGET`: the instruction set that the CPU device compiles for, such as `avx2`.
     /// By default, all that this processor has.
     pub cpu_target: Option<String>,
@@ -73,6 +108,16 @@ pub struct Settings {
     /// `GRIDLANE_TUNING_FILE`: autotune results that ship with an application. They come before the
     /// cache's, and new ones are added if the file can be written.
     pub tuning_file: Option<PathBuf>,
+    /// `GRIDLANE_BUNDLE`: compiled kernels that ship with an application. They come before the cache's,
+    /// and new ones are added if the file can be written. It holds machine code, so trust it as you would a
+    /// shared library.
+    pub bundle: Option<PathBuf>,
+    /// `GRIDLANE_BUNDLE_TARGETS`: what each kernel that is added to the bundle is compiled for. By default,
+    /// only the device that runs it.
+    pub bundle_targets: Vec<String>,
+    /// `GRIDLANE_BUNDLE_STRICT`: whether a kernel that the bundle lacks is an error.
+    pub bundle_strict: bool,
+    pub(crate) embedded_bundle: Embedded,
     /// `GRIDLANE_PROFILE`: a file that gets a Chrome trace of all that the device does.
     pub profile: Option<PathBuf>,
     /// `GRIDLANE_PERF_MAP`: whether the CPU device names its kernels for Linux's `perf`.
@@ -93,6 +138,7 @@ impl Default for Settings {
             memory_trace: None,
             llvm: None,
             nvrtc: None,
+            cpu_engine: None,
             cpu_target: None,
             cpu_threads: None,
             time_limit: None,
@@ -104,6 +150,10 @@ impl Default for Settings {
             cache_limit: CACHE_LIMIT,
             autotune: true,
             tuning_file: None,
+            bundle: None,
+            bundle_targets: Vec::new(),
+            bundle_strict: false,
+            embedded_bundle: Embedded::default(),
             profile: None,
             perf_map: false,
             explain: false,
@@ -146,6 +196,8 @@ impl Settings {
         with_spill => spill: bool;
         with_spill_limit => spill_limit: u64;
         with_placement => placement: Placement;
+        with_cpu_engine => cpu_engine: CpuEngine;
+        with_bundle_strict => bundle_strict: bool;
         with_cpu_threads => cpu_threads: usize;
         with_time_limit => time_limit: Duration;
         with_plane_dim => plane_dim: u32;
@@ -160,7 +212,27 @@ impl Settings {
     path_setters! {
         with_cache => cache;
         with_tuning_file => tuning_file;
+        with_bundle => bundle;
         with_profile => profile;
+    }
+
+    /// Gives the bytes of a bundle, as from `include_bytes!`. They are used unless [`bundle`](Self::bundle)
+    /// names a file.
+    #[must_use]
+    pub fn with_embedded_bundle(self, bytes: &'static [u8]) -> Self {
+        Self {
+            embedded_bundle: Embedded(Some(bytes)),
+            ..self
+        }
+    }
+
+    /// Sets [`bundle_targets`](Self::bundle_targets).
+    #[must_use]
+    pub fn with_bundle_targets(self, targets: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self {
+            bundle_targets: targets.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Keeps nothing on disk: clears [`cache`](Self::cache).
@@ -245,6 +317,14 @@ impl Settings {
         if self.time_limit == Some(Duration::ZERO) {
             return Err(Error::setting("GRIDLANE_TIME_LIMIT", 0, TIME_SYNTAX));
         }
+        let is_target = |it: &str| CPU_TARGETS.contains(&it) || cuda_architecture(it).is_some();
+        if let Some(other) = self.bundle_targets.iter().find(|it| !is_target(it)) {
+            return Err(Error::setting(
+                "GRIDLANE_BUNDLE_TARGETS",
+                other,
+                TARGETS_SYNTAX,
+            ));
+        }
         Ok(())
     }
 
@@ -254,6 +334,15 @@ impl Settings {
             "pooled" => Some(Placement::Pooled),
             "separate" => Some(Placement::Separate),
             _ => None,
+        };
+        let engine = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "llvm" => Some(CpuEngine::Llvm),
+            "cranelift" => Some(CpuEngine::Cranelift),
+            _ => None,
+        };
+        let list = |text: &str| {
+            let words = text.split([',', ' ']).filter(|word| !word.is_empty());
+            Some(words.map(str::to_ascii_lowercase).collect())
         };
         let text = |text: &str| Some(text.to_owned());
         let defaults = Self::default();
@@ -268,6 +357,7 @@ impl Settings {
             memory_trace: variables.path("GRIDLANE_MEMORY_TRACE", "a file")?,
             llvm: variables.get("GRIDLANE_LLVM").map(PathBuf::from),
             nvrtc: variables.get("GRIDLANE_NVRTC").map(PathBuf::from),
+            cpu_engine: variables.parse("GRIDLANE_CPU_ENGINE", "`llvm` or `cranelift`", engine)?,
             cpu_target: variables.parse("GRIDLANE_CPU_TARGET", "a name such as `avx2`", text)?,
             cpu_threads: variables.parse("GRIDLANE_CPU_THREADS", &threads_syntax(), |text| {
                 text.parse().ok()
@@ -289,6 +379,14 @@ impl Settings {
                 .switch("GRIDLANE_AUTOTUNE")?
                 .unwrap_or(defaults.autotune),
             tuning_file: variables.path("GRIDLANE_TUNING_FILE", "a file")?,
+            bundle: variables.path("GRIDLANE_BUNDLE", "a file, such as `app.kernels`")?,
+            bundle_targets: variables
+                .parse("GRIDLANE_BUNDLE_TARGETS", TARGETS_SYNTAX, list)?
+                .unwrap_or_default(),
+            bundle_strict: variables
+                .switch("GRIDLANE_BUNDLE_STRICT")?
+                .unwrap_or(defaults.bundle_strict),
+            embedded_bundle: defaults.embedded_bundle,
             profile: variables.path("GRIDLANE_PROFILE", "a file, such as `trace.json`")?,
             perf_map: variables
                 .switch("GRIDLANE_PERF_MAP")?
@@ -417,6 +515,10 @@ mod tests {
             ("GRIDLANE_PLACEMENT", "separate"),
             ("GRIDLANE_MEMORY_TRACE", "a.trace"),
             ("GRIDLANE_LLVM", "libLLVM.so"),
+            ("GRIDLANE_CPU_ENGINE", "Cranelift"),
+            ("GRIDLANE_BUNDLE", "app.kernels"),
+            ("GRIDLANE_BUNDLE_TARGETS", " AVX2, sm_90,"),
+            ("GRIDLANE_BUNDLE_STRICT", "1"),
             ("GRIDLANE_NVRTC", "libnvrtc.so"),
             ("GRIDLANE_CPU_TARGET", "avx2"),
             ("GRIDLANE_CPU_THREADS", " 3 "),
@@ -441,6 +543,10 @@ mod tests {
             .with_placement(Placement::Separate)
             .with_memory_trace("a.trace")
             .with_llvm("libLLVM.so")
+            .with_cpu_engine(CpuEngine::Cranelift)
+            .with_bundle("app.kernels")
+            .with_bundle_targets(["avx2", "sm_90"])
+            .with_bundle_strict(true)
             .with_nvrtc("libnvrtc.so")
             .with_cpu_target("avx2")
             .with_cpu_threads(3)
@@ -490,6 +596,9 @@ mod tests {
             ("GRIDLANE_CACHE_LIMIT", "big", "512MiB"),
             ("GRIDLANE_AUTOTUNE", "fast", "`off`"),
             ("GRIDLANE_PROFILE", "1", "trace.json"),
+            ("GRIDLANE_CPU_ENGINE", "gcc", "`cranelift`"),
+            ("GRIDLANE_BUNDLE", "1", "app.kernels"),
+            ("GRIDLANE_BUNDLE_TARGETS", "native", "`avx2`"),
             ("GRIDLANE_DUMP", "0", "a folder"),
             ("GRIDLANE_MEMORY_TRACE", "off", "a file"),
             ("GRIDLANE_PLACEMENT", "tidy", "`separate`"),

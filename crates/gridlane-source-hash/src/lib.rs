@@ -20,16 +20,18 @@ pub fn export() -> io::Result<()> {
     Ok(())
 }
 
-/// Hashes the names and contents of all files beneath `folder`.
+/// Hashes the names and contents of all files beneath `folder`, alike on every system, since bundles travel.
 fn hash_files(folder: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
-        entry.file_name().hash(hasher);
+        entry.file_name().to_string_lossy().hash(hasher);
         if entry.path().is_dir() {
             hash_files(&entry.path(), hasher)?;
         } else if entry.path().is_file() {
-            fs::read(entry.path())?.hash(hasher);
+            let mut bytes = fs::read(entry.path())?;
+            bytes.retain(|&byte| byte != b'\r');
+            bytes.hash(hasher);
         }
     }
     Ok(())

@@ -27,8 +27,7 @@ impl Client {
     /// A new stream on the device with this id: `"cpu"`, `"interpreter"`, `"wgpu:1"` or `"cuda:0"`.
     ///
     /// All clients that are opened in this way share the device's server, budget and kernels. The
-    /// first one reads the [`Settings`] from the environment. With no usable LLVM, `"cpu"` gives the
-    /// interpreter and warns once.
+    /// first one reads the [`Settings`] from the environment.
     pub fn open(id: &str) -> Result<Self> {
         let settings = Settings::from_env()?;
         devices::open(Some(DeviceId::parse(id)?), &settings, &open_shared).map(Self)

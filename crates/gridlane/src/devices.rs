@@ -201,17 +201,7 @@ pub(crate) fn open(
         }
         return open(Some(CPU), settings, open_exactly);
     };
-    match open_exactly(id, settings) {
-        Err(error @ Error::Unavailable { .. }) if id == CPU => {
-            static WARNED: Once = Once::new();
-            WARNED.call_once(|| {
-                let message = format!("{error}; running on the interpreter, which is far slower");
-                gridlane_runtime::warn(&message);
-            });
-            open_exactly(INTERPRETER, settings)
-        }
-        opened => opened,
-    }
+    open_exactly(id, settings)
 }
 
 /// The devices that can be opened here, in the order in which back ends are preferred. Each
@@ -219,9 +209,9 @@ pub(crate) fn open(
 /// describes what that would give.
 pub fn devices() -> Result<Vec<DeviceProperties>> {
     let mut settings = Settings::from_env()?;
-    // Looking at a device must not overwrite a trace.
+    // Looking at a device must not overwrite a trace, or start a bundle.
     (settings.memory_trace, settings.profile, settings.dump) = (None, None, None);
-    settings.time_limit = None;
+    (settings.time_limit, settings.bundle, settings.bundle_strict) = (None, None, false);
     let mut found = Vec::new();
     for (family, Family { count, .. }) in FAMILIES.iter().enumerate() {
         for id in (0..count(&settings)).map(|index| DeviceId { family, index }) {

@@ -43,9 +43,9 @@ pub use client::Client;
 pub use devices::devices;
 pub use gridlane_ir::{Fault, FaultKind, KernelError, SourceLoc};
 pub use gridlane_runtime::{
-    Buffer, CacheStats, CallSite, Clock, DeviceKind, DeviceProperties, Element, Error, Extent,
-    Graph, Grid, HostData, KernelSummary, KernelTimes, Language, MemoryUsage, Pending, Placement,
-    Profile, ProfileStart, Readable, Resource, Result, Settings, Source, SourceKernel,
+    Buffer, CacheStats, CallSite, Clock, CpuEngine, DeviceKind, DeviceProperties, Element, Error,
+    Extent, Graph, Grid, HostData, KernelSummary, KernelTimes, Language, MemoryUsage, Pending,
+    Placement, Profile, ProfileStart, Readable, Resource, Result, Settings, Source, SourceKernel,
     SourceLaunch, TensorBuffer, Tuner, backend, bucket, parse_size,
 };
 

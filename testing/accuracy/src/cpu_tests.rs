@@ -1,8 +1,8 @@
+use crate::functions;
 use crate::real::Real;
-use crate::{functions, open};
 
 fn assert_bounds<F: Real>() {
-    let client = open("cpu").unwrap();
+    let client = gridlane::Client::open("cpu").unwrap();
     for function in functions::all::<F>() {
         let worst = function.sample(&client, 20_000).unwrap();
         assert!(
@@ -40,7 +40,10 @@ fn f64_functions_keep_their_bounds() {
 }
 
 fn assert_exact_cases<F: Real>() {
-    let (client, all) = (open("cpu").unwrap(), functions::all::<F>());
+    let (client, all) = (
+        gridlane::Client::open("cpu").unwrap(),
+        functions::all::<F>(),
+    );
     let check = |name, cases: &mut dyn Iterator<Item = (f64, f64, f64)>| {
         let function = all.iter().find(|function| function.name == name).unwrap();
         let (points, wanted): (Vec<_>, Vec<_>) = cases
@@ -94,7 +97,7 @@ fn whole_number_results_are_exact() {
 
 #[test]
 fn bounded_functions_never_pass_one() {
-    let client = open("cpu").unwrap();
+    let client = gridlane::Client::open("cpu").unwrap();
     let points: Vec<_> = (-200_000..200_000)
         .map(|n| (n as f32 / 16_384.0, 0.0))
         .collect();

@@ -1,8 +1,8 @@
+use crate::functions;
 use crate::real::Real;
-use crate::{functions, open};
 
 fn assert_bounds<F: Real>() {
-    let client = open("wgpu").unwrap();
+    let client = gridlane::Client::open("wgpu").unwrap();
     let mut over = Vec::new();
     for function in functions::all::<F>() {
         let worst = function.sample(&client, 20_000).unwrap();

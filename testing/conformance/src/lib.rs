@@ -132,14 +132,5 @@ pub fn has_loose_floats(client: &Client) -> bool {
 }
 
 fn open_with(settings: &Settings) -> Client {
-    let client = Client::open_with(settings).unwrap_or_else(|error| panic!("{error}"));
-    let (wanted, opened) = (
-        settings.device.as_deref().unwrap_or(""),
-        &client.properties().id,
-    );
-    assert!(
-        opened.starts_with(wanted),
-        "`{wanted}` is not usable here, and gave way to `{opened}`"
-    );
-    client
+    Client::open_with(settings).unwrap_or_else(|error| panic!("{error}"))
 }

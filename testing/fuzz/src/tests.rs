@@ -1,6 +1,7 @@
 use gridlane_ir::{Op, PlaneOp};
+use gridlane_runtime::CpuEngine;
 
-use crate::check::{compare, reference};
+use crate::check::{compare, reference, run, settings};
 use crate::{Case, FIRST_SHAPED_SEED, Subject, check, choices, shrink};
 
 fn assert_agrees(seeds: std::ops::Range<u64>, subjects: &[Subject]) {
@@ -41,6 +42,30 @@ fn the_cpu_agrees_on_structs_patterns_and_small_numbers() {
 }
 
 #[test]
+fn cranelift_gives_the_same_bits_as_llvm_with_fusing_on() {
+    let mut fused = 0;
+    for seed in (0..40).chain(FIRST_SHAPED_SEED..FIRST_SHAPED_SEED + 20) {
+        let sample = Case::new(seed).generate();
+        let settings = settings(&sample).unwrap();
+        let mut kernel = Case::new(seed).generate().builder.finish().unwrap();
+        // Other roundings may lead to other indices.
+        (kernel.options.fuse, kernel.options.checked) = (true, true);
+        let (kernel, samples) = (kernel.into(), [sample]);
+        let [llvm, cranelift] = [CpuEngine::Llvm, CpuEngine::Cranelift].map(|engine| {
+            let engine = gridlane_cpu::engine(&settings.clone().with_cpu_engine(engine));
+            run(engine, &kernel, &samples, seed).unwrap().remove(0)
+        });
+        assert_eq!(compare(&llvm, &cranelift), Ok(()), "{seed}");
+        fused += usize::from(
+            gridlane_cpu::emit_llvm(&kernel, &settings)
+                .unwrap()
+                .contains("llvm.fma"),
+        );
+    }
+    assert!(fused >= 10, "{fused}");
+}
+
+#[test]
 fn the_seeds_above_reach_every_choice_of_the_compiler() {
     let seeds = (0..50).chain(FIRST_SHAPED_SEED..FIRST_SHAPED_SEED + 150);
     let made: Vec<_> = seeds
@@ -71,20 +96,24 @@ fn strains_put_many_kernels_out_of_range() {
 }
 
 #[test]
-fn kernels_compile_to_objects_for_a_cpu_that_is_not_here() {
-    const X86_64: u8 = 62;
-    const AARCH64: u8 = 183;
-    for (target, machine) in [("neon", AARCH64), ("avx512", X86_64)] {
-        let mut settings = gridlane_runtime::Settings::from_env().unwrap();
-        settings.cpu_target = Some(target.into());
-        for seed in 0..25 {
-            let kernel = Case::new(seed).generate().builder.finish().unwrap();
-            let object = gridlane_cpu::emit_object(&kernel, &settings).unwrap();
-            if cfg!(target_os = "linux") {
-                assert_eq!((&object[..4], object[18]), (&b"\x7fELF"[..], machine));
-            }
-        }
+fn kernels_compile_and_link_for_a_cpu_that_is_not_here() {
+    use gridlane_runtime::bundle::Contents;
+    use gridlane_runtime::host::Engine;
+    let path = std::env::temp_dir().join(format!("gridlane-foreign-{}", std::process::id()));
+    let settings = (gridlane_runtime::Settings::from_env()
+        .unwrap()
+        .without_cache())
+    .with_cpu_engine(CpuEngine::Llvm)
+    .with_bundle(&path)
+    .with_bundle_targets(["neon", "avx512"]);
+    let engine = gridlane_cpu::engine(&settings).unwrap();
+    for seed in 0..20 {
+        let kernel = Case::new(seed).generate().builder.finish().unwrap();
+        engine.compile(&kernel.into()).unwrap();
     }
+    let contents = Contents::read(&std::fs::read(&path).unwrap()).unwrap();
+    assert_eq!(contents.entries.len(), 40);
+    std::fs::remove_file(path).unwrap();
 }
 
 #[test]

@@ -46,3 +46,34 @@ fn a_gpu_that_cannot_be_used_is_not_passed_over_in_silence() {
     assert!(!report.starts_with("cuda"), "{report}");
     assert!(warning.contains("no usable NVRTC"), "{warning}");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_bundle_of_cubins_needs_no_nvrtc() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("app.kernels");
+    let bench = |names: &str, more: [(&str, &str); 1], status| {
+        let mut command = gridlane(&format!("bench --small --json {names}"));
+        command.envs(gridlane_cuda_double::variables()).envs(more);
+        finish(command.env("GRIDLANE_BUNDLE", &file), status)
+    };
+    let targets = [("GRIDLANE_BUNDLE_TARGETS", "sm_75,sm_80,sm_90,sse2")];
+    bench("--device cuda saxpy", targets, 0);
+    bench("--device cpu saxpy", targets, 0);
+    let listed = crate::bundle::list(&file);
+    assert_eq!(listed["targets"].as_object().unwrap().len(), 4, "{listed}");
+
+    let no_nvrtc = [("GRIDLANE_NVRTC", "/no/such/folder")];
+    let (report, warnings) = bench("saxpy", no_nvrtc, 0);
+    assert!(
+        report.contains(r#""id":"cuda:0""#) && report.contains(r#""compiled":0"#),
+        "{report}"
+    );
+    assert_eq!(warnings, "");
+    assert!(bench("gelu", no_nvrtc, 1).1.contains("no usable NVRTC"));
+    assert!(
+        bench("gelu", [("GRIDLANE_BUNDLE_STRICT", "1")], 1)
+            .1
+            .contains("lacks it for sm_")
+    );
+}

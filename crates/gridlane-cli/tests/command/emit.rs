@@ -50,6 +50,6 @@ fn each_kind_of_access_gets_its_own_code() {
         assert!(!text.contains("gather"), "{name}: {text}");
     }
     assert!(llvm("dot").starts_with("; Layout { width: 32,"));
-    assert!(llvm("sparse").contains("ctpop"), "no stragglers");
+    assert!(llvm("sparse").starts_with("; Layout { width: 1,"));
     assert!(llvm("gemv").contains("load <4 x float>"), "no window");
 }

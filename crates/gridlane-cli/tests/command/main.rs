@@ -1,6 +1,7 @@
 //! Runs the `gridlane` command as a user would.
 
 mod bench;
+mod bundle;
 mod cache;
 #[cfg(feature = "cuda")]
 mod cuda;

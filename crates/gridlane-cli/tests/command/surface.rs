@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{json, text};
+use crate::{finish, gridlane, json, text};
 
 const LISTING: &str = include_str!("../../../../api/command.txt");
 
@@ -47,6 +47,13 @@ fn the_command_is_as_listed() {
         let name = arguments.split(' ').next().unwrap();
         fields(&json(arguments), &format!("{name} gives "), &mut found);
     }
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("app.kernels");
+    let mut bench = gridlane("bench --device cpu --small saxpy");
+    finish(bench.env("GRIDLANE_BUNDLE", &file), 0);
+    let mut listed = crate::bundle::list(&file);
+    listed["targets"] = serde_json::json!({"TARGET": 0});
+    fields(&listed, "bundle gives ", &mut found);
     let found: String = found.into_iter().map(|line| line + "\n").collect();
     assert!(
         found.lines().eq(LISTING.lines()),

@@ -23,22 +23,8 @@ impl Ref {
     pub const NULL: Self = Self(std::ptr::null_mut());
 }
 
-/// `LLVMOrcCSymbolMapPair`, whose last three fields are a nested struct of the same layout.
-#[repr(C)]
-pub(super) struct SymbolDefinition {
-    pub name: Ref,
-    pub address: u64,
-    pub generic_flags: u8,
-    pub target_flags: u8,
-}
-
-/// `LLVMOrcCJITDylibSearchOrderElement` and `LLVMOrcCLookupSetElement`.
-#[repr(C)]
-pub(super) struct Flagged(pub Ref, pub c_int);
-
 type Text = *const c_char;
 type Message = *mut c_char;
-type LookupHandler = unsafe extern "C" fn(Ref, *const SymbolDefinition, usize, *mut c_void);
 type Parse = unsafe extern "C" fn(Ref, Ref, *mut Ref, *mut Message) -> c_int;
 
 macro_rules! functions {
@@ -94,7 +80,6 @@ functions! {
     LLVMDisposePassBuilderOptions(Ref);
     LLVMRunPasses(Ref, Text, Ref, Ref) -> Ref;
 
-    LLVMGetDefaultTargetTriple() -> Message;
     LLVMGetHostCPUName() -> Message;
     LLVMGetHostCPUFeatures() -> Message;
     LLVMGetTargetFromTriple(Text, *mut Ref, *mut Message) -> c_int;
@@ -103,23 +88,6 @@ functions! {
     LLVMCreateTargetDataLayout(Ref) -> Ref;
     LLVMDisposeTargetData(Ref);
     LLVMTargetMachineEmitToMemoryBuffer(Ref, Ref, c_int, *mut Message, *mut Ref) -> c_int;
-
-    LLVMOrcCreateLLJIT(*mut Ref, Ref) -> Ref;
-    LLVMOrcLLJITGetExecutionSession(Ref) -> Ref;
-    LLVMOrcLLJITMangleAndIntern(Ref, Text) -> Ref;
-    LLVMOrcLLJITAddObjectFileWithRT(Ref, Ref, Ref) -> Ref;
-    LLVMOrcExecutionSessionSetErrorReporter(Ref, unsafe extern "C" fn(*mut c_void, Ref), *mut c_void);
-    LLVMOrcExecutionSessionCreateBareJITDylib(Ref, Text) -> Ref;
-    LLVMOrcExecutionSessionLookup(
-        Ref, c_int, *mut Flagged, usize, *mut Flagged, usize, LookupHandler, *mut c_void
-    );
-    LLVMOrcExecutionSessionGetSymbolStringPool(Ref) -> Ref;
-    LLVMOrcSymbolStringPoolClearDeadEntries(Ref);
-    LLVMOrcAbsoluteSymbols(*mut SymbolDefinition, usize) -> Ref;
-    LLVMOrcJITDylibDefine(Ref, Ref) -> Ref;
-    LLVMOrcJITDylibCreateResourceTracker(Ref) -> Ref;
-    LLVMOrcResourceTrackerRemove(Ref) -> Ref;
-    LLVMOrcReleaseResourceTracker(Ref);
 }
 
 impl Api {
@@ -134,7 +102,7 @@ impl Api {
         })?;
         let library = Box::leak(Box::new(library));
         let api = Self::bind(library, major_version(library)?)?;
-        for back_end in ["X86", "AArch64", "RISCV", "PowerPC", "LoongArch"] {
+        for back_end in ["X86", "AArch64"] {
             api.register(back_end);
         }
         Ok(api)
@@ -178,7 +146,7 @@ impl Api {
     }
 
     /// A new memory buffer with a NUL-terminated copy of `bytes`.
-    pub fn buffer(&self, bytes: &[u8]) -> Ref {
+    fn buffer(&self, bytes: &[u8]) -> Ref {
         let copy = self.LLVMCreateMemoryBufferWithMemoryRangeCopy;
         // SAFETY: the range and the name are valid for the call, which copies both.
         unsafe { copy(bytes.as_ptr(), bytes.len(), c"kernel".as_ptr()) }

@@ -5,8 +5,11 @@ use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
+use super::Llvm;
 use super::api::{Api, Ref, c_string};
-use super::{Llvm, LlvmError, Result, Target, guard};
+use crate::error::{CodeError, Result};
+use crate::guard;
+use crate::target::Target;
 
 /// Ample memory for a compile, and for each byte of its text.
 const LEAST_ROOM: u64 = 8 << 20;
@@ -25,7 +28,7 @@ impl Llvm {
         &'static self,
         text: &str,
         passes: &str,
-        target: &Target,
+        target: Target,
     ) -> Result<Vec<u8>> {
         self.translate(text, passes, target, Output::Object)
     }
@@ -35,7 +38,7 @@ impl Llvm {
         &'static self,
         text: &str,
         passes: &str,
-        target: &Target,
+        target: Target,
     ) -> Result<String> {
         let bytes = self.translate(text, passes, target, Output::Assembly)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
@@ -45,16 +48,24 @@ impl Llvm {
         &'static self,
         text: &str,
         passes: &str,
-        target: &Target,
+        target: Target,
         output: Output,
     ) -> Result<Vec<u8>> {
-        let (text, passes, target) = (text.to_owned(), passes.to_owned(), target.clone());
+        let (text, passes) = (text.to_owned(), passes.to_owned());
         guard::isolated(LEAST_ROOM + text.len() as u64 * ROOM_A_BYTE, move || {
-            let machine = self.machine(target).map_err(at("set up the target"))?;
+            let machine = self
+                .machine(target)
+                .map_err(at("LLVM failed to set up the target"))?;
             let result = Module::parse(&self.api, &text, &machine).and_then(|module| {
-                module.verify().map_err(at("verify the module"))?;
-                module.run(&passes).map_err(at("run its passes"))?;
-                module.emit(output).map_err(at("generate code"))
+                module
+                    .verify()
+                    .map_err(at("LLVM failed to verify the module"))?;
+                module
+                    .run(&passes)
+                    .map_err(at("LLVM failed to run its passes"))?;
+                module
+                    .emit(output)
+                    .map_err(at("LLVM failed to generate code"))
             });
             self.idle_machines.lock().push(machine);
             result
@@ -64,8 +75,8 @@ impl Llvm {
     /// An idle machine for `target`, or a new one. A used one has its instruction tables ready.
     fn machine(&'static self, target: Target) -> Result<Machine, String> {
         const DEFAULT_OPTIMISATION: c_int = 2;
-        const STATIC_AND_LARGE: (c_int, c_int) = (1, 6);
-        const PIC_AND_SMALL: (c_int, c_int) = (2, 3);
+        const POSITION_INDEPENDENT: c_int = 2;
+        const SMALL_CODE_MODEL: c_int = 3;
 
         let mut idle = self.idle_machines.lock();
         if let Some(found) = idle.iter().rposition(|machine| machine.target == target) {
@@ -73,25 +84,10 @@ impl Llvm {
         }
         drop(idle);
 
-        // LLVM's older linker maps each section apart, maybe beyond the reach of a 32-bit offset,
-        // and does not notice. The newer one keeps an object together.
-        let sections_stay_near = cfg!(target_os = "macos") || (cfg!(unix) && self.version() >= 19);
-        let has_large_model = target.is_x86() || target.triple.starts_with("aarch64");
-        let (relocations, code_model) = if sections_stay_near || !has_large_model {
-            PIC_AND_SMALL
-        } else {
-            STATIC_AND_LARGE
-        };
-        let back_end = self.back_end(&target.triple)?;
-        let triple = c_string(&target.triple)?;
-        // Where LLVM thinks gathers slow, what it makes of them instead is slower, with a branch a lane.
-        let tuning = if target.has("avx2") {
-            ",+fast-gather"
-        } else {
-            ""
-        };
-        let features = c_string(&format!("{}{tuning}", target.features))?;
-        let cpu = c_string(&target.cpu)?;
+        let back_end = self.back_end(target.set.triple())?;
+        let triple = c_string(target.set.triple())?;
+        let [cpu, features] = self.processor(target);
+        let (cpu, features) = (c_string(&cpu)?, c_string(&features)?);
         // SAFETY: the strings are valid for the call, and the numbers are members of their enums.
         let handle = unsafe {
             (self.api.LLVMCreateTargetMachine)(
@@ -100,12 +96,15 @@ impl Llvm {
                 cpu.as_ptr(),
                 features.as_ptr(),
                 DEFAULT_OPTIMISATION,
-                relocations,
-                code_model,
+                POSITION_INDEPENDENT,
+                SMALL_CODE_MODEL,
             )
         };
         if handle == Ref::NULL {
-            return Err(format!("it has no code generator for {}", target.triple));
+            return Err(format!(
+                "it has no code generator for {}",
+                target.set.name()
+            ));
         }
         Ok(Machine {
             api: &self.api,
@@ -116,8 +115,8 @@ impl Llvm {
     }
 }
 
-fn at(step: &'static str) -> impl Fn(String) -> LlvmError {
-    move |message| LlvmError::failed(step, message)
+fn at(what: &'static str) -> impl Fn(String) -> CodeError {
+    move |message| CodeError::failed(what, message)
 }
 
 /// A target machine. It serves one compilation at a time.
@@ -184,7 +183,7 @@ impl<'a> Module<'a> {
             (api.LLVMContextSetDiagnosticHandler)(module.context, Diagnostics::handle, sink);
             module.handle = api
                 .parse(module.context, text)
-                .map_err(at("parse the module"))?;
+                .map_err(at("LLVM failed to parse the module"))?;
             (api.LLVMSetTarget)(module.handle, machine.triple.as_ptr());
             let layout = (api.LLVMCreateTargetDataLayout)(machine.handle);
             (api.LLVMSetModuleDataLayout)(module.handle, layout);

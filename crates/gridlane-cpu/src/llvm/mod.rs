@@ -1,115 +1,121 @@
-//! LLVM, loaded at run time: text goes in and callable code comes out.
+//! LLVM, loaded at run time: text goes in and an object file comes out.
 //!
 //! Another LLVM may live in the same process (a Vulkan driver's, say), perhaps the very same
 //! library. So ours is opened privately, never unloaded, and none of its command-line options is set.
 
 mod api;
 mod compile;
-mod guard;
-mod helpers;
-mod link;
 pub(crate) mod print;
 mod search;
 mod target;
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
+use std::ffi::{CStr, c_char};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use gridlane_runtime::Error;
+use gridlane_runtime::backend::BinaryCache;
+use gridlane_runtime::bundle::digest;
 use gridlane_runtime::process::{Mutex, room};
 
-pub(crate) use link::Code;
-pub(crate) use target::Target;
+use crate::error::{CodeError, Result};
+use crate::guard;
+use crate::image::Image;
+use crate::target::{InstructionSet, Target};
 
 /// The oldest release that reads the text we emit.
-const OLDEST: u32 = 15;
-const LOAD: &str = "load";
+pub(crate) const OLDEST: u32 = 15;
+const LOAD: &str = "LLVM failed to load";
 /// What loading takes beside the file: other libraries, and tables.
 const ROOM_TO_LOAD: u64 = 32 << 20;
 
-/// Why LLVM could not be loaded or could not do its work.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum LlvmError {
-    #[error("no usable LLVM ({OLDEST} or later) was found: {tried}. {remedy}")]
-    Unavailable { tried: String, remedy: &'static str },
-    #[error("no code can be made for the CPU target {name:?}: {reason}")]
-    Target { name: String, reason: String },
-    #[error("LLVM failed to {step}: {message}")]
-    Failed { step: &'static str, message: String },
-    #[error("there is no room for the {} MiB that LLVM may need; free some memory, or raise the limit", .0 >> 20)]
-    NoRoom(u64),
-    /// Something else is lacking that may be there later.
-    #[error("{0}")]
-    Shortage(String),
+/// An LLVM that is taken to work. It is loaded only when a kernel needs it.
+#[derive(Clone, Debug)]
+pub(crate) struct Library {
+    path: PathBuf,
+    /// The major version.
+    pub(crate) version: u32,
+    /// Changes with the file. An update may keep both its version and its path.
+    pub(crate) identity: u128,
 }
 
-impl LlvmError {
-    fn failed(step: &'static str, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self::Failed { step, message }
+impl Library {
+    /// The library (or the best one in the folder) at `explicit`. Without one, the first that works from
+    /// the usual places. Each is tried out, unless the cache says that it has worked, or its name is trusted.
+    pub(crate) fn find(
+        explicit: Option<&Path>,
+        cache: &BinaryCache,
+        trusts_names: bool,
+    ) -> Result<Self> {
+        let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
+        search::first_usable(explicit, |path| {
+            if cfg!(all(target_os = "linux", target_feature = "crt-static")) {
+                return Err("a statically linked program cannot load libraries".into());
+            }
+            let file = path.metadata().ok();
+            let identity = digest(&(path, file.map(|it| (it.len(), it.modified().ok()))));
+            let note = cache.note(&identity);
+            let noted = note.load().and_then(|it| it.try_into().ok());
+            let named = || search::version_of(path).filter(|_| trusts_names);
+            let version = match noted.map(u32::from_le_bytes).or_else(named) {
+                Some(version) => version,
+                None => {
+                    let version = Llvm::load(path).map_err(reason)?.version();
+                    note.store(&version.to_le_bytes());
+                    version
+                }
+            };
+            let path = path.to_path_buf();
+            Ok(Self {
+                path,
+                version,
+                identity,
+            })
+        })
     }
 
-    fn shortage(reason: impl ToString) -> Self {
-        Self::Shortage(reason.to_string())
-    }
-
-    pub(crate) fn in_compiling(self, kernel: &str) -> Error {
-        match self {
-            Self::NoRoom(bytes) => Error::out_of_host_memory(bytes),
-            Self::Shortage(reason) => Error::compile_later(kernel, reason),
-            other => Error::compile(kernel, other),
-        }
+    pub(crate) fn load(&self) -> Result<&'static Llvm> {
+        Llvm::load(&self.path)
     }
 }
 
-type Result<T, E = LlvmError> = std::result::Result<T, E>;
+fn reason(error: CodeError) -> String {
+    match error {
+        CodeError::Failed {
+            what: LOAD,
+            message,
+        } => message,
+        other => other.to_string(),
+    }
+}
 
 /// One loaded LLVM. Any number of threads may use it at once.
 pub(crate) struct Llvm {
     api: api::Api,
-    path: PathBuf,
     idle_machines: Mutex<Vec<compile::Machine>>,
-    /// Locked only inside the gate, so a child that may enter that finds it free.
-    linker: Mutex<link::Linker>,
-    /// Code that was dropped while the gate was closed.
-    unreleased: Mutex<Vec<link::Slot>>,
 }
 
 impl Llvm {
-    /// Loads the library (or the best one in the folder) at `explicit`. Without one, takes the first
-    /// that works from the Rust toolchains and the system's usual places. The outcome is remembered,
-    /// unless it may be due to a shortage.
-    pub(crate) fn load(explicit: Option<&Path>) -> Result<&'static Self> {
-        type Outcomes = Vec<(Option<PathBuf>, Result<&'static Llvm>)>;
+    /// The outcome is remembered, unless it may be due to a shortage.
+    fn load(path: &Path) -> Result<&'static Self> {
+        type Outcomes = Vec<(PathBuf, Result<&'static Llvm>)>;
         static OUTCOMES: Mutex<Outcomes> = Mutex::new(Vec::new());
 
         let _inside = guard::enter()?;
-        let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
         let mut outcomes = OUTCOMES.lock();
-        if let Some((_, known)) = outcomes.iter().find(|(at, _)| at.as_deref() == explicit) {
+        if let Some((_, known)) = outcomes.iter().find(|(at, _)| at == path) {
             return known.clone();
         }
-        // The system's loader does not say whether it was memory that it lacked.
-        let was_short = Cell::new(room::is_limited());
-        let outcome = search::first_usable(explicit, |path| {
-            Self::open(path).map_err(|error| match error {
-                LlvmError::Failed {
-                    step: LOAD,
-                    message,
-                } => message,
-                LlvmError::NoRoom(_) | LlvmError::Shortage(_) => {
-                    was_short.set(true);
-                    error.to_string()
-                }
-                _ => error.to_string(),
-            })
-        });
-        if outcome.is_ok() || !was_short.get() {
-            outcomes.push((explicit.map(Path::to_path_buf), outcome.clone()));
+        match Self::open(path) {
+            Err(error @ (CodeError::NoRoom(_) | CodeError::Shortage(_))) => Err(error),
+            // The system's loader does not say whether it was memory that it lacked.
+            Err(error) if room::is_limited() => Err(CodeError::shortage(error)),
+            outcome => {
+                outcomes.push((path.to_path_buf(), outcome.clone()));
+                outcome
+            }
         }
-        outcome
     }
 
     /// The major version.
@@ -117,33 +123,34 @@ impl Llvm {
         self.api.version
     }
 
-    /// The library's file.
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    /// LLVM only tidies up and selects instructions; the code is already vectors.
+    pub(crate) const fn passes(&self) -> &'static str {
+        match self.version() {
+            ..18 => {
+                "function(sroa,early-cse<memssa>,instcombine,simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg)"
+            }
+            _ => {
+                "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg)"
+            }
+        }
     }
 
     fn open(path: &Path) -> Result<&'static Self> {
-        let unusable = |message| LlvmError::failed(LOAD, message);
         let file_bytes = path.metadata().map_or(0, |file| file.len());
         if !room::has_to_load(file_bytes, ROOM_TO_LOAD) {
-            return Err(LlvmError::NoRoom(file_bytes + ROOM_TO_LOAD));
+            return Err(CodeError::NoRoom(file_bytes + ROOM_TO_LOAD));
         }
-        let api = api::Api::open(path).map_err(unusable)?;
-        guard::catch_fatal_errors(&api);
-        let linker = Mutex::lasting(link::Linker::new(&api).map_err(unusable)?);
-        let llvm: &'static Self = Box::leak(Box::new(Self {
-            api,
-            path: path.to_path_buf(),
-            idle_machines: Mutex::default(),
-            linker,
-            unreleased: Mutex::default(),
-        }));
+        let api = api::Api::open(path).map_err(|message| CodeError::failed(LOAD, message))?;
+        catch_fatal_errors(&api);
+        let idle_machines = Mutex::default();
+        let llvm: &'static Self = Box::leak(Box::new(Self { api, idle_machines }));
         llvm.probe().map(|()| llvm)
     }
 
     /// Compiles, links and runs one function. This turns away a release that no longer reads our
-    /// text, and a system that forbids executable memory, while another choice can still be made.
+    /// text, while another choice can still be made.
     fn probe(&'static self) -> Result<()> {
+        const FAILED: &str = "LLVM failed its self-test";
         const TEXT: &str = "
             declare <4 x i32> @llvm.masked.load.v4i32.p0(ptr, i32, <4 x i1>, <4 x i32>)
             define i32 @probe(ptr %from) nounwind {
@@ -152,21 +159,28 @@ impl Llvm {
               %first = extractelement <4 x i32> %lanes, i32 0
               ret i32 %first
             }";
-        let object = self.compile(TEXT, "", &self.target(None)?)?;
-        let code = self.link(&object, "probe")?;
-        // SAFETY: `TEXT` defines this signature and reads one `i32`; `code` outlives the call.
-        let answer = unsafe {
-            std::mem::transmute::<*const (), unsafe extern "C" fn(&i32) -> i32>(code.entry())(&42)
+        gridlane_lanes::kernel_abi! { type Probe = fn(&i32) -> i32; }
+        let Some(set) = InstructionSet::here() else {
+            return Ok(());
         };
-        match answer {
+        let target = Target::native().unwrap_or(set.into());
+        let code = Image::from_elf(&self.compile(TEXT, "", target)?, "probe")?.map()?;
+        // SAFETY: `TEXT` defines this signature and reads one `i32`; `code` outlives the call.
+        match unsafe { std::mem::transmute::<*const (), Probe>(code.entry())(&42) } {
             42 => Ok(()),
-            _ => Err(LlvmError::failed("pass its self-test", "wrong result")),
+            _ => Err(CodeError::failed(FAILED, "wrong result")),
         }
     }
 }
 
-impl std::fmt::Debug for Llvm {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "LLVM {} at {}", self.version(), self.path().display())
+fn catch_fatal_errors(api: &api::Api) {
+    unsafe extern "C" fn handler(reason: *const c_char) {
+        // SAFETY: LLVM passes a C string.
+        let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+        guard::abandon(CodeError::failed("LLVM failed to generate code", &reason));
+        // Another user of the same library: behave as LLVM does without a handler.
+        let _ = writeln!(std::io::stderr(), "LLVM ERROR: {reason}");
     }
+    // SAFETY: the handler is a plain function that lives as long as the process.
+    unsafe { (api.LLVMInstallFatalErrorHandler)(handler) };
 }

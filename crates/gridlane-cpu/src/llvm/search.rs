@@ -5,7 +5,8 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{LlvmError, OLDEST, Result};
+use super::OLDEST;
+use crate::error::{CodeError, Result};
 
 const REMEDY: &str = if cfg!(target_os = "macos") {
     "Install it with `brew install llvm`, or set GRIDLANE_LLVM to the path of a libLLVM.dylib"
@@ -29,7 +30,7 @@ pub(super) fn first_usable<T>(
         return first_of(libraries, open).map_err(|mut refusals| {
             let folders: Vec<_> = folders.iter().map(|f| f.display().to_string()).collect();
             refusals.insert(0, format!("looked in [{}]", folders.join(", ")));
-            LlvmError::Unavailable {
+            CodeError::NoLlvm {
                 tried: refusals.join("; "),
                 remedy: REMEDY,
             }
@@ -37,7 +38,7 @@ pub(super) fn first_usable<T>(
     };
     explicit_candidates(path)
         .and_then(|libraries| first_of(libraries, open).map_err(|refusals| refusals.join("; ")))
-        .map_err(|reason| LlvmError::Unavailable {
+        .map_err(|reason| CodeError::NoLlvm {
             tried: format!("GRIDLANE_LLVM is set, and {reason}"),
             remedy: EXPLICIT_REMEDY,
         })
@@ -93,7 +94,9 @@ fn usual_folders() -> Vec<PathBuf> {
         "macos" => ("lib", "DYLD_LIBRARY_PATH"),
         _ => ("lib", "LD_LIBRARY_PATH"),
     };
-    let mut folders: Vec<_> = prefixes.iter().map(|p| p.join(library_folder)).collect();
+    let program = env::current_exe().ok();
+    let mut folders = Vec::from_iter(program.and_then(|it| Some(it.parent()?.to_owned())));
+    folders.extend(prefixes.iter().map(|p| p.join(library_folder)));
     folders.extend(env::var_os(search_path).iter().flat_map(env::split_paths));
 
     if cfg!(windows) {
@@ -171,6 +174,11 @@ fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 fn file_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default();
     name.to_string_lossy().into_owned()
+}
+
+/// The release that a library's name tells, if that is recent enough.
+pub(super) fn version_of(library: &Path) -> Option<u32> {
+    version_in(&file_name(library)).filter(|&version| version >= OLDEST)
 }
 
 fn version_in(name: &str) -> Option<u32> {

@@ -313,6 +313,12 @@ fn text(bytes: &[u8]) -> String {
         .to_owned()
 }
 
+/// A cubin also runs on later GPUs of its major version, unless it is for an integrated one.
+pub(crate) fn cubin_runs_on(architecture: u32, gpu: u32) -> bool {
+    let is_earlier = architecture / 10 == gpu / 10 && architecture < gpu;
+    architecture == gpu || is_earlier && ![72, 87].contains(&architecture)
+}
+
 fn choose_target(
     nvrtc: (u32, u32),
     architectures: &[u32],
@@ -325,7 +331,7 @@ fn choose_target(
             nvrtc.0, nvrtc.1, driver.0, driver.1
         )
     };
-    // A cubin runs on any driver of its major version, and on later GPUs of its own major version.
+    // A cubin runs on any driver of its major version.
     match architectures
         .iter()
         .copied()
@@ -338,12 +344,7 @@ fn choose_target(
             gpu % 10
         )),
         Some(_) if nvrtc.0 > driver.0 => Err(too_new()),
-        // These two are for integrated GPUs, whose cubins run on no other.
-        Some(number)
-            if number == gpu || (number / 10 == gpu / 10 && ![72, 87].contains(&number)) =>
-        {
-            Ok(Target::Cubin(number))
-        }
+        Some(number) if cubin_runs_on(number, gpu) => Ok(Target::Cubin(number)),
         Some(number) if nvrtc <= driver => Ok(Target::Ptx(number)),
         Some(_) => Err(too_new()),
     }

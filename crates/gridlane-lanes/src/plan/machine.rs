@@ -39,6 +39,12 @@ impl Machine {
         }
     }
 
+    /// The same, but kernels that can tell their planes apart see this many units in one.
+    #[must_use]
+    pub fn seen_as(self, plane_dim: u32) -> Self {
+        Self { plane_dim, ..self }
+    }
+
     /// The bytes within which one instruction shuffles elements of this size.
     pub(crate) const fn shuffle_bytes(&self, element: u32) -> u32 {
         if element < 4 && !self.mask_registers {

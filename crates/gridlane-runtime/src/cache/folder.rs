@@ -17,6 +17,7 @@ use crate::sort::sort_by_number;
 use crate::{Error, Result};
 
 const KERNEL_EXTENSION: &str = "gridlane-kernel";
+const NOTE_EXTENSION: &str = "gridlane-note";
 const PARTIAL_EXTENSION: &str = "gridlane-partial";
 const TALLY: &str = "gridlane-tally";
 const TUNING: &str = "gridlane-tuning.jsonl";
@@ -27,6 +28,7 @@ const ABANDONED: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Kernel,
+    Note,
     Partial,
     Tally,
     Tuning,
@@ -40,6 +42,7 @@ impl Kind {
             TUNING => Some(Self::Tuning),
             name => match name.split_once('.').filter(|(stem, _)| is_key(stem))?.1 {
                 KERNEL_EXTENSION => Some(Self::Kernel),
+                NOTE_EXTENSION => Some(Self::Note),
                 PARTIAL_EXTENSION => Some(Self::Partial),
                 _ => None,
             },
@@ -106,6 +109,10 @@ impl CacheFolder {
         self.0.join(format!("{key:032x}.{KERNEL_EXTENSION}"))
     }
 
+    pub(super) fn note(&self, key: u128) -> PathBuf {
+        self.0.join(format!("{key:032x}.{NOTE_EXTENSION}"))
+    }
+
     pub(crate) fn tuning(&self) -> PathBuf {
         self.0.join(TUNING)
     }
@@ -168,7 +175,7 @@ impl CacheFolder {
             let is_due = match kind {
                 Kind::Kernel => seen + blocks > most,
                 Kind::Partial => files::age(&metadata) > ABANDONED,
-                Kind::Tally | Kind::Tuning => continue,
+                Kind::Note | Kind::Tally | Kind::Tuning => continue,
             };
             if !is_due || remove(&path).is_err() {
                 kept += blocks;

@@ -52,6 +52,16 @@ impl BinaryCache {
         CacheEntry {
             cache: self,
             key: self.folder.as_ref().map_or(0, key),
+            is_note: false,
+        }
+    }
+
+    /// The place of a few bytes that a back end has found out about `subject`. They do not count as a kernel.
+    #[doc(hidden)]
+    pub fn note(&self, subject: &(impl Hash + ?Sized)) -> CacheEntry<'_> {
+        CacheEntry {
+            is_note: true,
+            ..self.entry(subject)
         }
     }
 }
@@ -61,12 +71,14 @@ impl BinaryCache {
 pub struct CacheEntry<'a> {
     cache: &'a BinaryCache,
     key: u128,
+    is_note: bool,
 }
 
 impl CacheEntry<'_> {
     /// The very bytes that this user last stored here, if they are still there.
     pub fn load(&self) -> Option<Vec<u8>> {
-        let (mut file, metadata) = files::open_own(&self.path()?).ok()?;
+        let path = self.path(self.cache.folder.as_ref()?);
+        let (mut file, metadata) = files::open_own(&path).ok()?;
         if metadata.len() > MAX_ENTRY_BYTES {
             return None;
         }
@@ -97,12 +109,18 @@ impl CacheEntry<'_> {
         if bytes > MAX_ENTRY_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        folder.reserve(bytes, self.cache.limit)?;
-        folder.publish(&folder.kernel(self.key), &[&self.header(binary), binary])
+        match self.is_note {
+            true => folder.create()?,
+            false => folder.reserve(bytes, self.cache.limit)?,
+        }
+        folder.publish(&self.path(folder), &[&self.header(binary), binary])
     }
 
-    fn path(&self) -> Option<PathBuf> {
-        Some(self.cache.folder.as_ref()?.kernel(self.key))
+    fn path(&self, folder: &CacheFolder) -> PathBuf {
+        match self.is_note {
+            true => folder.note(self.key),
+            false => folder.kernel(self.key),
+        }
     }
 
     fn header(&self, binary: &[u8]) -> Vec<u8> {

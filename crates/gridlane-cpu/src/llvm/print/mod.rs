@@ -80,7 +80,8 @@ pub(crate) fn print(module: &Module, dialect: Dialect) -> Result<String> {
         return Err(Error::out_of_host_memory(bytes));
     }
     text.written.extend(text.declarations);
-    text.written += "attributes #0 = { \"prefer-vector-width\"=\"512\" }\n";
+    // Windows has no red zone, and its stacks grow only a page at a time.
+    text.written += "attributes #0 = { noredzone \"prefer-vector-width\"=\"512\" \"probe-stack\"=\"inline-asm\" }\n";
     // What `Odds::Likely` refers to.
     text.written += "!0 = !{!\"branch_weights\", i32 1000, i32 1}\n";
     Ok(text.written)

@@ -6,7 +6,7 @@ use std::time::Instant;
 use gridlane_runtime::process::exit;
 
 use super::{build, host, in_child, llvm, scale_by};
-use crate::llvm::guard;
+use crate::guard;
 
 // SAFETY: this is the C standard's signature, and any such function may be passed.
 unsafe extern "C" {
@@ -23,7 +23,7 @@ fn the_process_may_exit_during_a_compile() {
         let started = started.clone();
         std::thread::spawn(move || {
             loop {
-                build(&scale_by(3), &host());
+                build(&scale_by(3), host());
                 let _ = started.send(());
             }
         });

@@ -6,22 +6,39 @@ mod exit;
 use std::fs;
 use std::mem::transmute;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use super::{Code, Llvm, Target, search};
+use gridlane_lanes::kernel_abi;
+use gridlane_runtime::Settings;
+use gridlane_runtime::backend::BinaryCache;
+
+use super::{Library, Llvm, search};
+use crate::error::Result;
+use crate::image::{Code, Image};
+use crate::target::{InstructionSet, Target};
+
+fn find(explicit: Option<&Path>) -> Result<Library> {
+    Library::find(
+        explicit,
+        &BinaryCache::new(&Settings::default(), &()),
+        false,
+    )
+}
 
 fn llvm() -> &'static Llvm {
     let explicit = std::env::var_os("GRIDLANE_LLVM").map(PathBuf::from);
-    Llvm::load(explicit.as_deref()).unwrap()
+    find(explicit.as_deref()).unwrap().load().unwrap()
 }
 
 fn host() -> Target {
-    llvm().target(None).unwrap()
+    Target::native().unwrap()
 }
 
-fn build(text: &str, target: &Target) -> Code {
-    let object = llvm().compile(text, "default<O1>", target).unwrap();
-    llvm().link(&object, "f").unwrap()
+fn link(object: &[u8], symbol: &str) -> Result<Code> {
+    Image::from_elf(object, symbol)?.map()
+}
+
+fn build(text: &str, target: Target) -> Code {
+    link(&llvm().compile(text, "default<O1>", target).unwrap(), "f").unwrap()
 }
 
 /// A function with a constant pool, which needs a relocation and a second section.
@@ -30,8 +47,9 @@ fn scale_by(factor: u32) -> String {
 }
 
 fn call(code: &Code, x: f32) -> f32 {
+    kernel_abi! { type Scale = fn(f32) -> f32; }
     // SAFETY: only code from `scale_by` is passed here.
-    unsafe { transmute::<*const (), extern "C" fn(f32) -> f32>(code.entry())(x) }
+    unsafe { transmute::<*const (), Scale>(code.entry())(x) }
 }
 
 fn scratch_folder(name: &str) -> PathBuf {
@@ -42,21 +60,7 @@ fn scratch_folder(name: &str) -> PathBuf {
 
 /// Runs one test of this module in a process of its own. True in that process.
 fn in_child(test: &str, runs: usize) -> bool {
-    const MARK: &str = "GRIDLANE_TEST_CHILD";
-    if std::env::var_os(MARK).is_some() {
-        return true;
-    }
-    for _ in 0..runs {
-        let output = Command::new(std::env::current_exe().unwrap())
-            .args(["--exact", &format!("llvm::tests::{test}"), "--nocapture"])
-            .env(MARK, "1")
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{output:?}");
-        assert!(output.stderr.is_empty(), "{output:?}");
-        assert!(String::from_utf8_lossy(&output.stdout).contains("running 1 test"));
-    }
-    false
+    crate::in_child(&format!("llvm::tests::{test}"), runs)
 }
 
 #[test]
@@ -65,7 +69,7 @@ fn threads_compile_and_link_the_same_symbol_at_once() {
         for thread in 0..4 {
             scope.spawn(move || {
                 let factors = thread * 10 + 3..thread * 10 + 8;
-                let codes: Vec<_> = factors.map(|n| (n, build(&scale_by(n), &host()))).collect();
+                let codes: Vec<_> = factors.map(|n| (n, build(&scale_by(n), host()))).collect();
                 for (factor, code) in codes {
                     assert_eq!(call(&code, 2.0), 2.0 * factor as f32);
                 }
@@ -76,34 +80,34 @@ fn threads_compile_and_link_the_same_symbol_at_once() {
 
 #[test]
 fn every_failure_is_an_error_and_the_next_compile_works() {
-    let error = |text: &str, passes, target: &Target| {
+    let error = |text: &str, passes, target: Target| {
         let result = llvm().compile(text, passes, target);
         result.unwrap_err().to_string()
     };
-    assert!(error("define nonsense", "", &host()).contains("failed to parse"));
+    assert!(error("define nonsense", "", host()).contains("failed to parse"));
     let undominated = "define i32 @f() { %a = add i32 %b, 1 %b = add i32 1, 1 ret i32 %a }";
-    assert!(error(undominated, "", &host()).contains("does not dominate"));
-    assert!(error(&scale_by(3), "no-such-pass", &host()).contains("no-such-pass"));
+    assert!(error(undominated, "", host()).contains("does not dominate"));
+    assert!(error(&scale_by(3), "no-such-pass", host()).contains("no-such-pass"));
     let bad_assembly = r#"define void @f() { call void asm sideeffect "bogus", ""() ret void }"#;
-    assert!(error(bad_assembly, "", &host()).contains("bogus"));
+    assert!(error(bad_assembly, "", host()).contains("bogus"));
     // LLVM treats this one as fatal.
     let unselectable = "declare i32 @llvm.x86.bmi.pdep.32(i32, i32)
         define i32 @f(i32 %a) { %b = call i32 @llvm.x86.bmi.pdep.32(i32 %a, i32 5) ret i32 %b }";
-    let old = llvm().target(Some("sse2")).unwrap();
-    assert!(error(unselectable, "", &old).contains("Cannot select"));
+    let old = InstructionSet::Sse2.into();
+    assert!(error(unselectable, "", old).contains("Cannot select"));
 
-    assert_eq!(call(&build(&scale_by(3), &host()), 2.0), 6.0);
+    assert_eq!(call(&build(&scale_by(3), host()), 2.0), 6.0);
 }
 
 #[test]
 fn link_failures_name_the_symbol() {
-    let error = |object: &[u8], symbol| llvm().link(object, symbol).err().unwrap().to_string();
+    let error = |object: &[u8], symbol| link(object, symbol).err().unwrap().to_string();
     let text = "declare i32 @getpid() define i32 @f() { %p = call i32 @getpid() ret i32 %p }";
-    let object = llvm().compile(text, "", &host()).unwrap();
+    let object = llvm().compile(text, "", host()).unwrap();
     assert!(error(&object, "f").contains("getpid"));
     assert!(error(&object, "absent").contains("absent"));
-    assert!(error(b"not an object", "f").contains("failed to link"));
-    assert_eq!(call(&build(&scale_by(3), &host()), 2.0), 6.0);
+    assert!(error(b"not an object", "f").contains("cannot be linked"));
+    assert_eq!(call(&build(&scale_by(3), host()), 2.0), 6.0);
 }
 
 #[test]
@@ -119,15 +123,15 @@ fn each_target_gets_its_own_instructions() {
         ("avx512", 512, "%zmm"),
         ("neon", 128, ".4s"),
     ] {
-        let target = llvm().target(Some(name)).unwrap();
-        assert_eq!(target.vector_bits(), bits);
-        let assembly = llvm().assembly(text, "", &target).unwrap();
+        let target = Target::named(Some(name)).unwrap().unwrap();
+        assert_eq!(target.set.vector_bits(), bits);
+        let assembly = llvm().assembly(text, "", target).unwrap();
         assert!(assembly.contains(register), "{name}: {assembly}");
     }
-    let runs = |name| llvm().target(Some(name)).unwrap().runs_here();
+    let runs = |name| InstructionSet::named(name).unwrap().runs_here();
     assert_eq!(runs("sse2"), cfg!(target_arch = "x86_64"));
     assert_eq!(runs("neon"), cfg!(target_arch = "aarch64"));
-    let unknown = llvm().target(Some("z80")).unwrap_err().to_string();
+    let unknown = Target::named(Some("z80")).unwrap_err().to_string();
     assert!(unknown.contains("z80") && unknown.contains("avx2"));
 }
 
@@ -150,12 +154,12 @@ fn helpers_stand_in_for_missing_instructions() {
           %third = getelementptr float, ptr %out, i64 2
           store float %wide, ptr %third
           ret void }";
-    let oldest = if host().is_x86() { "sse2" } else { "native" };
-    let code = build(text, &llvm().target(Some(oldest)).unwrap());
+    let oldest = [InstructionSet::Sse2, InstructionSet::Neon][usize::from(!host().set.is_x86())];
+    let code = build(text, oldest.into());
     let mut out = [9.0f32; 5];
     // Just above the midpoint of two halves, which rounding through `f32` would lose.
     let (x, y) = (1.0 + f32::EPSILON * 2048.0, 2049.0 + 1e-9);
-    type Entry = extern "C" fn(*mut f32, u64, f32, f64);
+    kernel_abi! { type Entry = fn(*mut f32, u64, f32, f64); }
     // SAFETY: `text` has this signature and writes the first 16 bytes.
     unsafe { transmute::<*const (), Entry>(code.entry())(out.as_mut_ptr(), 16, x, y) };
     assert_ne!(x.mul_add(x, -1.0), x * x - 1.0);
@@ -174,9 +178,9 @@ fn dropped_code_gives_its_memory_back() {
     };
     let churn = |compiles: u32, links: u32| {
         for factor in 3..compiles + 3 {
-            let object = llvm().compile(&scale_by(factor), "dce", &host()).unwrap();
+            let object = llvm().compile(&scale_by(factor), "dce", host()).unwrap();
             for _ in 0..links {
-                let code = llvm().link(&object, "f").unwrap();
+                let code = link(&object, "f").unwrap();
                 assert_eq!(call(&code, 1.0), factor as f32);
             }
         }
@@ -184,34 +188,14 @@ fn dropped_code_gives_its_memory_back() {
     churn(20, 10);
     let before = resident_pages();
     churn(200, 50);
-    // Ten thousand objects of at least two pages each came and went.
+    // Ten thousand objects came and went.
     let grown = resident_pages().saturating_sub(before);
     assert!(grown < 256, "{grown} pages");
 }
 
 #[test]
-fn too_many_live_objects_are_refused_until_one_is_dropped() {
-    if !in_child("too_many_live_objects_are_refused_until_one_is_dropped", 1) {
-        return;
-    }
-    let most = {
-        let mut linker = llvm().linker.lock();
-        linker.most_dylibs = linker.most_dylibs.min(20_000);
-        linker.most_dylibs
-    };
-    let object = llvm().compile(&scale_by(3), "", &host()).unwrap();
-    let link = || llvm().link(&object, "f");
-    let mut live: Vec<_> = (0..most).map(|_| link().unwrap()).collect();
-    let refusal = link().err().unwrap().to_string();
-    assert!(refusal.contains(&format!("{most} compiled")), "{refusal}");
-    live.pop();
-    live.push(build(&scale_by(3), &host()));
-    assert!(live.iter().all(|code| call(code, 2.0) == 6.0));
-}
-
-#[test]
 fn an_explicit_path_is_the_only_place_tried() {
-    let error = |path: &Path| Llvm::load(Some(path)).unwrap_err().to_string();
+    let error = |path: &Path| find(Some(path)).unwrap_err().to_string();
     let folder = scratch_folder("explicit");
     assert!(error(&folder).contains("holds no such library"));
     let file = folder.join("libLLVM.so");
@@ -233,7 +217,9 @@ fn a_fruitless_search_lists_what_it_tried() {
         Err("refused".to_owned())
     });
     let message = result.unwrap_err().to_string();
-    assert!(message.contains("looked in") && message.contains("Install"));
+    let program = std::env::current_exe().unwrap();
+    let first = format!("looked in [{}, ", program.parent().unwrap().display());
+    assert!(message.contains(&first) && message.contains("Install"));
     for path in tried.take() {
         assert!(path.is_absolute());
         assert!(message.contains(&format!("{} is unusable: refused", path.display())));

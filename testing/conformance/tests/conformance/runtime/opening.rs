@@ -90,29 +90,6 @@ fn the_default_device_comes_from_the_environment() -> Result<()> {
 }
 
 #[test]
-fn with_no_llvm_the_cpu_is_the_interpreter_and_warns_once() -> Result<()> {
-    if !is_child() {
-        let warning = run_child(&[("GRIDLANE_LLVM", "/no/such/libLLVM.so")]);
-        assert_eq!(
-            warning
-                .lines()
-                .filter(|line| line.contains("warning"))
-                .count(),
-            1,
-            "{warning}"
-        );
-        assert!(warning.contains("interpreter"), "{warning}");
-        return Ok(());
-    }
-    for _ in 0..2 {
-        let client = Client::open("cpu")?;
-        assert!(client.same_device(&*Client::open("interpreter")?));
-        assert_works(&client);
-    }
-    Ok(())
-}
-
-#[test]
 fn sanitizing_sends_every_open_to_the_sanitizer() -> Result<()> {
     if !is_child() {
         assert_eq!(run_child(&[("GRIDLANE_SANITIZE", "1")]), "");

@@ -28,7 +28,6 @@ fn noise(len: usize) -> Vec<u8> {
 }
 
 fn any_length_and_offset_arrives_in_both_directions(client: &Client) -> Result<()> {
-    // On a machine that has a GPU and no LLVM, this is the interpreter.
     let host = Client::open_with(&Settings::default().with_device("cpu"))?;
     for other in [reopen(client, |it| it), host, client.stream()] {
         for len in [0, 1, 1025, CHUNK, 4 * CHUNK + 3] {
