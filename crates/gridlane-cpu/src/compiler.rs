@@ -11,6 +11,7 @@ use gridlane_runtime::{CpuEngine, Error, Result, Settings};
 
 use crate::explain::explain;
 use crate::generator::{Choice, Generator, Job, Kind, Planes};
+use crate::guard;
 use crate::target::{InstructionSet, Target};
 
 /// The plane of a bundle for several targets. It suits AVX2, which lies between the others.
@@ -66,6 +67,10 @@ impl Compiler {
         if !self.bundle.as_ref().is_some_and(|it| it.is_strict()) {
             let is_hopeful = self.bundle.iter().any(|it| it.labels().next().is_some());
             self.choice = Some(Choice::new(settings, &self.cache, is_hopeful)?);
+            // A compiler's thread leaves its heap to the next, which may come when buffers have taken the room.
+            if room::is_limited() {
+                let _ = guard::isolated(0, || Ok(()));
+            }
         }
         Ok(self)
     }

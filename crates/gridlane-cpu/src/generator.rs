@@ -8,6 +8,7 @@ use gridlane_lanes::vector::Module;
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::{CpuEngine, Error, Result, Settings, warn};
 
+use crate::guard;
 use crate::image::Image;
 use crate::llvm::print::{Dialect, print};
 use crate::llvm::{Library, Llvm};
@@ -105,6 +106,8 @@ impl Choice {
 
     /// Loads LLVM if it is the choice. Should that fail after all, Cranelift takes its place.
     pub(crate) fn load(&self, kernel: &str) -> Result<Generator> {
+        // That the process is exiting is no reason to give LLVM up.
+        let _inside = guard::enter().map_err(|error| error.in_compiling(kernel))?;
         match self {
             Self::Llvm { library, is_forced } => match library.load() {
                 Ok(llvm) => Ok(Generator::Llvm(llvm)),

@@ -17,11 +17,12 @@ fn the_suite_is_right_on_the_cpu_with_and_without_checks() {
         let report = json(&format!("bench --device cpu --small {flag}"));
         assert_whole_suite(&report);
         assert_eq!(report["checked"], checked);
+        let engine = std::env::var("GRIDLANE_CPU_ENGINE").unwrap_or("llvm".into());
         assert!(
             report["device"]["engine"]
                 .as_str()
                 .unwrap()
-                .starts_with("llvm")
+                .starts_with(&engine)
         );
     }
 }

@@ -4,6 +4,10 @@ use super::Device;
 use crate::process::room;
 use crate::{Error, Result};
 
+/// A process at its limit may not get a page back that it has given up, which would strand that page's
+/// buffers on the host. With so many free bytes to give, it does.
+const WORTH_THE_RISK: u64 = 64 << 20;
+
 impl Device {
     /// Gives the pool's free bytes back, if they are the host's, and says whether there were any.
     #[cold]
@@ -13,7 +17,11 @@ impl Device {
         !self.properties.own_memory
             && before.reserved_bytes > before.live_bytes
             && self.channel.check().is_ok()
-            && self.manager.cleanup(self).is_ok()
+            && (self.manager.tidy(
+                self,
+                before.reserved_bytes - before.live_bytes > WORTH_THE_RISK,
+            ))
+            .is_ok()
             && usage().reserved_bytes < before.reserved_bytes
     }
 

@@ -113,8 +113,13 @@ impl Manager {
 
     /// Packs the buffers tightly and gives the pages that this frees back to the system.
     pub fn cleanup(&self, device: &impl Device) -> Result<(), MemoryError> {
+        self.tidy(device, true)
+    }
+
+    /// A cleanup. Unless it may go `by_host`, it gives no page up before that page's buffers have new places.
+    pub(crate) fn tidy(&self, device: &impl Device, by_host: bool) -> Result<(), MemoryError> {
         let _turn = self.turn.lock();
-        let result = settle(device).and_then(|()| self.compact(device));
+        let result = settle(device).and_then(|()| self.compact(device, by_host));
         free_garbage(device);
         result
     }
@@ -132,7 +137,7 @@ impl Manager {
         let before = reserved();
         let mut shrink = || {
             settle(device)?;
-            self.compact(device)?;
+            self.compact(device, true)?;
             while reserved() >= before {
                 *to_spill = to_spill.saturating_mul(2).max(before / FIRST_SPILL).max(1);
                 let Some(work) = device.with_pool(|pool| pool.begin_spill(1, *to_spill, &[]))
@@ -144,7 +149,7 @@ impl Manager {
                 if let Err(Stop::Failed(error)) = result {
                     return Err(error);
                 }
-                self.compact(device)?;
+                self.compact(device, true)?;
             }
             Ok(true)
         };
@@ -317,7 +322,7 @@ impl Manager {
         Ok(())
     }
 
-    fn compact(&self, device: &impl Device) -> Result<(), MemoryError> {
+    fn compact(&self, device: &impl Device, by_host: bool) -> Result<(), MemoryError> {
         let idle = device.with_pool(|pool| {
             pool.flush_backlog();
             let idle = pool.heap.remove_idle_pages();
@@ -325,7 +330,7 @@ impl Manager {
         });
         free_pages(device, idle);
         // If the device refuses new pages beside the old ones, the buffers go by way of the host.
-        for side_by_side in [true, false] {
+        for side_by_side in [true].into_iter().chain(by_host.then_some(false)) {
             let work = device.with_pool(|pool| {
                 let ceiling = if side_by_side {
                     pool.usage.budget_bytes

@@ -105,6 +105,7 @@ fn link_failures_name_the_symbol() {
     let text = "declare i32 @getpid() define i32 @f() { %p = call i32 @getpid() ret i32 %p }";
     let object = llvm().compile(text, "", host()).unwrap();
     assert!(error(&object, "f").contains("getpid"));
+    let object = llvm().compile(&scale_by(3), "", host()).unwrap();
     assert!(error(&object, "absent").contains("absent"));
     assert!(error(b"not an object", "f").contains("cannot be linked"));
     assert_eq!(call(&build(&scale_by(3), host()), 2.0), 6.0);
