@@ -44,7 +44,7 @@ install_mpi() {
 # a toolchain from conda-forge, which builds in a folder of its own.
 use_rust_for() {
     rustup target add "$@" 2>/dev/null && return
-    local rust=1.96.1 folder=${CARGO_TARGET_DIR:-$PWD/target}/cross target
+    local rust=1.96.0 folder=${CARGO_TARGET_DIR:-$PWD/target}/cross target
     if ! command -v micromamba >/dev/null; then
         echo "error: please add these targets to your Rust, or install micromamba: $*" >&2
         exit 1

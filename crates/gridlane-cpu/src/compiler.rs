@@ -1,17 +1,19 @@
 //! What a CPU device compiles for, and with.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gridlane_ir::Kernel;
 use gridlane_lanes::{Machine, Prover};
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::bundle::Bundle;
 use gridlane_runtime::process::room;
-use gridlane_runtime::{CpuEngine, Error, Result, Settings};
+use gridlane_runtime::{Error, Result, Settings};
 
+use crate::error::CodeError;
 use crate::explain::explain;
 use crate::generator::{Choice, Generator, Job, Kind, Planes};
 use crate::guard;
+use crate::llvm::Trust;
 use crate::target::{InstructionSet, Target};
 
 /// The plane of a bundle for several targets. It suits AVX2, which lies between the others.
@@ -19,18 +21,17 @@ const SHARED_PLANE_DIM: u32 = 16;
 
 #[derive(Clone)]
 pub(crate) struct Compiler {
+    pub(crate) settings: Arc<Settings>,
     /// There is none in strict mode.
-    pub(crate) choice: Option<Choice>,
-    /// Whether code that LLVM once made may come from the cache.
-    pub(crate) takes_llvm_code: bool,
+    first_choice: Option<Choice>,
+    /// What takes its place, if it is an LLVM that does not load after all.
+    second_choice: Arc<OnceLock<Choice>>,
     pub(crate) target: Target,
     /// For tests: the processor to lay kernels out for, in place of the target.
     pub(crate) rehearsed: Option<InstructionSet>,
     pub(crate) planes: Planes,
     pub(crate) cache: BinaryCache,
     pub(crate) bundle: Option<Arc<Bundle>>,
-    pub(crate) names_for_perf: bool,
-    pub(crate) explains: bool,
 }
 
 impl Compiler {
@@ -48,8 +49,9 @@ impl Compiler {
         });
         let usual = Machine::new(target.set.vector_bits(), true, true, None).plane_dim;
         Ok(Self {
-            choice: None,
-            takes_llvm_code: settings.cpu_engine != Some(CpuEngine::Cranelift),
+            settings: Arc::new(settings.clone()),
+            first_choice: None,
+            second_choice: Arc::default(),
             target,
             rehearsed: None,
             planes: Planes {
@@ -58,15 +60,19 @@ impl Compiler {
             },
             cache: BinaryCache::new(settings, &crate::family().build),
             bundle: bundle.map(Arc::new),
-            names_for_perf: settings.perf_map,
-            explains: settings.explain,
         })
     }
 
-    pub(crate) fn with_generator(mut self, settings: &Settings) -> Result<Self> {
+    pub(crate) fn with_generator(mut self) -> Result<Self> {
         if !self.bundle.as_ref().is_some_and(|it| it.is_strict()) {
+            // With a bundle, few kernels are expected to need a generator.
             let is_hopeful = self.bundle.iter().any(|it| it.labels().next().is_some());
-            self.choice = Some(Choice::new(settings, &self.cache, is_hopeful)?);
+            let trust = if is_hopeful {
+                Trust::Names
+            } else {
+                Trust::Notes
+            };
+            self.first_choice = Some(Choice::new(&self.settings, &self.cache, trust)?);
             // A compiler's thread leaves its heap to the next, which may come when buffers have taken the room.
             if room::is_limited() {
                 let _ = guard::isolated(0, || Ok(()));
@@ -75,12 +81,25 @@ impl Compiler {
         Ok(self)
     }
 
+    pub(crate) fn choice(&self) -> Option<&Choice> {
+        self.second_choice.get().or(self.first_choice.as_ref())
+    }
+
     pub(crate) fn generator(&self, kernel: &Kernel) -> Result<Generator> {
-        match (&self.choice, &self.bundle) {
-            (Some(choice), _) => choice.load(&kernel.name),
-            (None, Some(bundle)) => Err(bundle.lacks(&kernel.name, self.target.set.name())),
+        let choice = match (self.choice(), &self.bundle) {
+            (Some(choice), _) => choice,
+            (None, Some(bundle)) => return Err(bundle.lacks(&kernel.name, self.target.set.name())),
             (None, None) => unreachable!("only a strict bundle does without a generator"),
-        }
+        };
+        let failed = |error: CodeError| error.in_compiling(&kernel.name);
+        // That the process is exiting is no reason to give LLVM up.
+        let _inside = guard::enter().map_err(failed)?;
+        choice.load().or_else(|error| {
+            let other = Choice::new(&self.settings, &self.cache, Trust::Nothing);
+            let other = other.map_err(|_| failed(error))?;
+            let _ = self.second_choice.set(other.clone());
+            other.load().map_err(failed)
+        })
     }
 
     pub(crate) fn machine(&self, kind: Kind, target: Target) -> Machine {
@@ -113,13 +132,14 @@ impl Compiler {
     }
 
     /// The report on a kernel, which is lowered for it even if its code is stored.
-    pub(crate) fn explain(&self, kernel: &Kernel, kind: Kind) -> Result<String> {
-        let (job, _) = self.lay_out(kernel, kind, self.target)?;
-        Ok(explain(
-            kernel,
-            &job.module,
-            kind.vector_bits(self.target.set),
-        ))
+    pub(crate) fn explain(
+        &self,
+        kernel: &Kernel,
+        kind: Kind,
+        set: InstructionSet,
+    ) -> Result<String> {
+        let (job, _) = self.lay_out(kernel, kind, set.into())?;
+        Ok(explain(kernel, &job.module, kind.vector_bits(set)))
     }
 }
 

@@ -38,7 +38,7 @@ impl Engine for Compiler {
         let mut properties = DeviceProperties::new(
             "cpu",
             processor_name(),
-            self.choice.as_ref().map_or("bundle".into(), Choice::name),
+            self.choice().map_or("bundle".into(), Choice::name),
         );
         properties.kind = DeviceKind::Cpu;
         properties.plane_dim = self.planes.dim;
@@ -49,17 +49,17 @@ impl Engine for Compiler {
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>> {
         let (object, prover) = self.object(kernel)?;
         let code = (object.image.map()).map_err(|error| error.in_compiling(&kernel.name))?;
-        if self.explains {
-            gridlane_runtime::diagnostic::show(&self.explain(kernel, object.kind)?);
+        if self.settings.explain {
+            gridlane_runtime::diagnostic::show(&self.explain(kernel, object.kind, object.set)?);
         }
-        if self.names_for_perf {
+        if self.settings.perf_map {
             perf::name(&kernel.name, code.addresses());
         }
         Ok(Arc::new(CpuProgram {
             code,
             kernel: kernel.clone(),
             compiler: self.clone(),
-            machine: self.machine(object.kind, self.target),
+            machine: self.machine(object.kind, object.set.into()),
             scratch_bytes: object.scratch_bytes as usize,
             cost_per_cube: object
                 .cycles_per_cube

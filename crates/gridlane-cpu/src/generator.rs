@@ -8,10 +8,10 @@ use gridlane_lanes::vector::Module;
 use gridlane_runtime::backend::BinaryCache;
 use gridlane_runtime::{CpuEngine, Error, Result, Settings, warn};
 
-use crate::guard;
+use crate::error::CodeError;
 use crate::image::Image;
 use crate::llvm::print::{Dialect, print};
-use crate::llvm::{Library, Llvm};
+use crate::llvm::{Library, Llvm, Trust};
 use crate::target::{InstructionSet, Target};
 
 /// Which generator some code is laid out for.
@@ -49,28 +49,27 @@ impl Kind {
 /// The generator of a device. LLVM may not have been loaded yet.
 #[derive(Clone)]
 pub(crate) enum Choice {
-    Llvm {
-        library: Library,
-        is_forced: bool,
-    },
+    Llvm(Library),
     #[cfg(feature = "cranelift")]
     Cranelift,
 }
 
 impl Choice {
-    /// With `is_hopeful`, few kernels are expected to need one.
-    pub(crate) fn new(settings: &Settings, cache: &BinaryCache, is_hopeful: bool) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings, cache: &BinaryCache, trust: Trust) -> Result<Self> {
         let is_forced = settings.cpu_engine == Some(CpuEngine::Llvm);
         if settings.cpu_engine.is_some() && !is_forced {
             return Self::built_in("GRIDLANE_CPU_ENGINE asks for Cranelift");
         }
-        match Library::find(settings.llvm.as_deref(), cache, is_hopeful && !is_forced) {
-            Ok(library) => Ok(Self::Llvm { library, is_forced }),
+        match Library::find(settings.llvm.as_deref(), cache, trust) {
+            Ok(library) => Ok(Self::Llvm(library)),
             Err(error) if is_forced => Err(Error::unavailable("cpu", error)),
             Err(error) => Self::built_in(&error).inspect(|_| {
-                // Having no LLVM is usual, but one that was named was wanted.
-                if settings.llvm.is_some() {
-                    warn_of_cranelift(&error);
+                // Having no LLVM is usual, but not if one was named, or was thought to work.
+                if settings.llvm.is_some() || trust == Trust::Nothing {
+                    static WARNED: Once = Once::new();
+                    let message =
+                        format!("{error}; compiling with Cranelift, whose code is slower");
+                    WARNED.call_once(|| warn(&message));
                 }
             }),
         }
@@ -90,7 +89,9 @@ impl Choice {
 
     pub(crate) fn name(&self) -> String {
         match self {
-            Self::Llvm { library, .. } => format!("llvm {}", library.version),
+            Self::Llvm(library) => library
+                .version
+                .map_or("llvm".into(), |it| format!("llvm {it}")),
             #[cfg(feature = "cranelift")]
             Self::Cranelift => crate::cranelift::name(),
         }
@@ -98,40 +99,20 @@ impl Choice {
 
     pub(crate) const fn library(&self) -> Option<&Library> {
         match self {
-            Self::Llvm { library, .. } => Some(library),
+            Self::Llvm(library) => Some(library),
             #[cfg(feature = "cranelift")]
             Self::Cranelift => None,
         }
     }
 
-    /// Loads LLVM if it is the choice. Should that fail after all, Cranelift takes its place.
-    pub(crate) fn load(&self, kernel: &str) -> Result<Generator> {
-        // That the process is exiting is no reason to give LLVM up.
-        let _inside = guard::enter().map_err(|error| error.in_compiling(kernel))?;
+    /// Loads LLVM if it is the choice.
+    pub(crate) fn load(&self) -> Result<Generator, CodeError> {
         match self {
-            Self::Llvm { library, is_forced } => match library.load() {
-                Ok(llvm) => Ok(Generator::Llvm(llvm)),
-                Err(error) if *is_forced || !cfg!(feature = "cranelift") => {
-                    Err(error.in_compiling(kernel))
-                }
-                Err(error) => {
-                    warn_of_cranelift(&error);
-                    Self::built_in(error)?.load(kernel)
-                }
-            },
+            Self::Llvm(library) => library.load().map(Generator::Llvm),
             #[cfg(feature = "cranelift")]
             Self::Cranelift => Ok(Generator::Cranelift),
         }
     }
-}
-
-fn warn_of_cranelift(why: &impl std::fmt::Display) {
-    static WARNED: Once = Once::new();
-    WARNED.call_once(|| {
-        warn(&format!(
-            "{why}; compiling with Cranelift, whose code is slower"
-        ))
-    });
 }
 
 /// A generator that is ready.

@@ -43,7 +43,7 @@ pub fn engine(settings: &Settings) -> Result<impl Engine + use<>> {
             "a target that this processor can run",
         ));
     }
-    compiler.with_generator(settings)
+    compiler.with_generator()
 }
 
 /// The CPU's part of a bundle.
@@ -66,10 +66,10 @@ pub fn family() -> Family {
 /// If a setting is wrong.
 pub fn emit_llvm(kernel: &Kernel, settings: &Settings) -> Result<String> {
     let compiler = Compiler::new(settings, None)?;
-    let with_generator = compiler.clone().with_generator(settings);
+    let with_generator = compiler.clone().with_generator();
     let version = with_generator
         .ok()
-        .and_then(|it| Some(it.choice?.library()?.version));
+        .and_then(|it| it.choice()?.library()?.version);
     let (job, _) = compiler.lay_out(kernel, Kind::Llvm, compiler.target)?;
     job.llvm_text(version.unwrap_or(u32::MAX))
 }
@@ -79,7 +79,7 @@ pub fn emit_llvm(kernel: &Kernel, settings: &Settings) -> Result<String> {
 /// # Errors
 /// If no code generator knows the target, or a setting is wrong.
 pub fn emit_asm(kernel: &Kernel, settings: &Settings) -> Result<String> {
-    let compiler = Compiler::new(settings, None)?.with_generator(settings)?;
+    let compiler = Compiler::new(settings, None)?.with_generator()?;
     let [_, (_, assembly)] = compiler.listings(kernel)?;
     Ok(assembly)
 }
@@ -87,13 +87,9 @@ pub fn emit_asm(kernel: &Kernel, settings: &Settings) -> Result<String> {
 /// For tests: an engine that lays kernels out as for the processor `target`, but compiles them for this one.
 #[doc(hidden)]
 pub fn rehearsal(settings: &Settings, target: &str) -> Result<impl Engine + use<>> {
-    let other = Compiler::new(&settings.clone().with_cpu_target(target), None)?;
-    let compiler = Compiler {
-        rehearsed: Some(other.target.set),
-        target: Target::native()?,
-        ..other
-    };
-    compiler.with_generator(settings)
+    let mut compiler = Compiler::new(&settings.clone().with_cpu_target(target), None)?;
+    (compiler.rehearsed, compiler.target) = (Some(compiler.target.set), Target::native()?);
+    compiler.with_generator()
 }
 
 /// Runs one test in a process of its own. True in that process.

@@ -2,9 +2,9 @@
 
 use gridlane_ir::{Kernel, with_stack_for};
 use gridlane_lanes::Prover;
-use gridlane_runtime::Result;
 use gridlane_runtime::backend::CacheEntry;
-use gridlane_runtime::bundle::{Bundle, Label, digest};
+use gridlane_runtime::bundle::{Bundle, CPU_TARGETS, Label, digest};
+use gridlane_runtime::{CpuEngine, Result};
 
 use crate::compiler::Compiler;
 use crate::generator::{Choice, Kind};
@@ -16,6 +16,7 @@ use crate::target::{InstructionSet, Target};
 pub(crate) struct Object {
     pub(crate) image: Image,
     pub(crate) kind: Kind,
+    pub(crate) set: InstructionSet,
     /// For LLVM's code, the [identity](Library::identity) of the library.
     maker: u128,
     maker_name: String,
@@ -37,13 +38,14 @@ impl Object {
         bytes
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
+    fn decode(bytes: &[u8], set: InstructionSet) -> Option<Self> {
         let (&[is_llvm, name_bytes], bytes) = bytes.split_first_chunk()?;
         let (maker_name, bytes) = bytes.split_at_checked(name_bytes.into())?;
         let (maker, bytes) = bytes.split_first_chunk()?;
         let (scratch_bytes, bytes) = bytes.split_first_chunk()?;
         let (cycles, bytes) = bytes.split_first_chunk()?;
         Some(Self {
+            set,
             image: Image::decode(bytes)?,
             kind: if is_llvm == 1 {
                 Kind::Llvm
@@ -65,18 +67,39 @@ impl Compiler {
         let Some(bundle) = self.bundle.as_deref() else {
             return self.cached_or_new(kernel, key, self.target);
         };
-        let (own, mut made) = (self.target.set.name(), None);
-        for name in bundle.targets_to_make(own) {
+        let (own, mut made) = (self.target.set, None);
+        for name in bundle.targets_to_make(own.name()) {
             let set = InstructionSet::named(name).expect("a bundle gives its family's targets");
             // LLVM's code takes the place of Cranelift's.
-            let is_final = |it: Object| it.kind == Kind::Llvm || self.library().is_none();
-            if !bundled(bundle, name, key).is_some_and(is_final) {
-                let found = self.cached_or_new(kernel, key, set.into())?;
-                bundle.add(&self.label(kernel, key, name, &found.0), &found.0.encode());
-                made = made.or((name == own).then_some(found));
+            let has_llvm = || {
+                self.generator(kernel)
+                    .is_ok_and(|it| it.kind() == Kind::Llvm)
+            };
+            if bundled(bundle, set, key).is_some_and(|it| it.kind == Kind::Llvm || !has_llvm()) {
+                continue;
+            }
+            match self.cached_or_new(kernel, key, set.into()) {
+                Ok(found) => {
+                    bundle.add(&self.label(kernel, key, name, &found.0), &found.0.encode());
+                    made = made.or((set == own).then_some(found));
+                }
+                Err(error) if set == own => return Err(error),
+                Err(error) => bundle.warn_of(&error),
             }
         }
-        let found = made.or_else(|| Some((bundled(bundle, own, key)?, None)));
+        // Code for an older processor is better than none.
+        let older = (CPU_TARGETS
+            .into_iter()
+            .rev()
+            .filter_map(InstructionSet::named))
+        .filter(|&set| bundle.is_strict() && set < own && set.runs_here());
+        let stored = || {
+            [own]
+                .into_iter()
+                .chain(older)
+                .find_map(|set| bundled(bundle, set, key))
+        };
+        let found = made.or_else(|| Some((stored()?, None)));
         found.map_or_else(|| self.cached_or_new(kernel, key, self.target), Ok)
     }
 
@@ -96,7 +119,7 @@ impl Compiler {
     }
 
     fn library(&self) -> Option<&Library> {
-        self.choice.as_ref().and_then(Choice::library)
+        self.choice().and_then(Choice::library)
     }
 
     fn entry(&self, key: u128, target: Target, kind: Kind) -> CacheEntry<'_> {
@@ -104,10 +127,11 @@ impl Compiler {
     }
 
     fn cached(&self, key: u128, target: Target) -> Option<Object> {
-        let load = |kind| Object::decode(&self.entry(key, target, kind).load()?);
-        match self.choice.as_ref()?.library() {
+        let load = |kind| Object::decode(&self.entry(key, target, kind).load()?, target.set);
+        let takes_llvm_code = self.settings.cpu_engine != Some(CpuEngine::Cranelift);
+        match self.choice()?.library() {
             Some(library) => load(Kind::Llvm).filter(|it| it.maker == library.identity),
-            None => (self.takes_llvm_code.then(|| load(Kind::Llvm)).flatten())
+            None => (takes_llvm_code.then(|| load(Kind::Llvm)).flatten())
                 .or_else(|| load(Kind::Cranelift)),
         }
     }
@@ -122,9 +146,14 @@ impl Compiler {
             return Ok((object, None));
         }
         let generator = self.generator(kernel)?;
+        // Loading may have changed the choice.
+        if let Some(object) = self.cached(key, target) {
+            return Ok((object, None));
+        }
         let (job, prover) = self.lay_out(kernel, generator.kind(), target)?;
         let object = Object {
             kind: generator.kind(),
+            set: target.set,
             maker: self.library().map_or(0, |it| it.identity),
             maker_name: generator.name(),
             scratch_bytes: job.module.scratch_bytes,
@@ -136,6 +165,6 @@ impl Compiler {
     }
 }
 
-fn bundled(bundle: &Bundle, target: &str, key: u128) -> Option<Object> {
-    Object::decode(bundle.find(target, key)?.1)
+fn bundled(bundle: &Bundle, set: InstructionSet, key: u128) -> Option<Object> {
+    Object::decode(bundle.find(set.name(), key)?.1, set)
 }

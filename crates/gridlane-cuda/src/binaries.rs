@@ -131,6 +131,9 @@ impl Binaries {
         };
         let (key, labels) = (digest(&(source, OPTIONS, keeps_ptx)), self.bundled_labels());
         let mut found = (labels.iter()).find_map(|it| decode(bundle.find(&it.target, key)?.1));
+        if found.is_some() && bundle.wanted().is_empty() {
+            return Ok(found);
+        }
         let own = match labels.first() {
             Some(label) => label.target.clone(),
             None => match self.tools(kernel)?.target {
@@ -144,8 +147,20 @@ impl Binaries {
             else {
                 continue;
             };
-            let tools = self.tools(kernel)?;
-            let mut binary = tools.compile(kernel, source, Target::Cubin(architecture))?;
+            let made = self.tools(kernel).and_then(|tools| {
+                Ok((
+                    tools.compile(kernel, source, Target::Cubin(architecture))?,
+                    tools,
+                ))
+            });
+            let (mut binary, tools) = match made {
+                Ok(made) => made,
+                Err(error) if found.is_none() && target == own => return Err(error),
+                Err(error) => {
+                    bundle.warn_of(&error);
+                    continue;
+                }
+            };
             if !keeps_ptx {
                 binary.ptx.clear();
             }

@@ -157,3 +157,48 @@ fn a_bundle_that_cannot_be_made_says_so() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_library_that_only_looks_like_llvm_is_found_out_when_a_kernel_needs_it() {
+    let (folder, file) = fresh();
+    let library = folder.path().join("libLLVM.so");
+    fs::write(&library, [0; 8192]).unwrap();
+    finish(&mut with(&file, &[]), 0);
+    let (out, err) = finish(with(&file, &[]).env("GRIDLANE_LLVM", &library), 0);
+    assert!(out.contains("ran on llvm,") && err.is_empty(), "{out}{err}");
+    for compiled in [r#""loaded":0"#, r#""compiled":0"#] {
+        let mut command = gridlane("bench --small --json --device cpu saxpy");
+        command
+            .env("GRIDLANE_BUNDLE", &file)
+            .env("GRIDLANE_LLVM", &library);
+        let (out, err) = finish(command.env_remove("GRIDLANE_CPU_ENGINE"), 0);
+        assert!(
+            out.contains(compiled) && err.contains("libLLVM.so is unusable"),
+            "{out}{err}"
+        );
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_target_that_cannot_be_made_is_a_warning_and_an_older_one_serves() {
+    let (_folder, file) = fresh();
+    let more = [
+        ("GRIDLANE_CPU_ENGINE", "cranelift"),
+        ("GRIDLANE_BUNDLE_TARGETS", "neon,sse2"),
+    ];
+    assert!(
+        finish(&mut with(&file, &more), 0)
+            .1
+            .contains("none for neon")
+    );
+    let mut command = gridlane("bench --small --device cpu saxpy");
+    finish(
+        command
+            .env("GRIDLANE_BUNDLE", &file)
+            .env("GRIDLANE_BUNDLE_TARGETS", "avx2"),
+        0,
+    );
+    finish(&mut with(&file, &[("GRIDLANE_BUNDLE_STRICT", "1")]), 0);
+}

@@ -68,7 +68,7 @@ impl Printer<'_> {
             }
             _ => {}
         }
-        // What is the same in all lanes stays so, which shifts and gathers can use.
+        // What is the same in all lanes stays so, which shifts can use.
         if let (Some(x), Some(y), 1..) = (a.same, b.same, a.ty.lanes) {
             let [x, y] = [x, y].map(|it| self.splat(it, a.ty.elem.scalar()));
             let same = self.op(op, x, y);

@@ -9,7 +9,6 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use gridlane_lanes::vector::{Cell, CellKind, Elem, End, Function, Module, Name, Odds, Reg, Type};
 use smallvec::SmallVec;
 
-use super::memory::Slot;
 use super::pack::{Pack, kept, part_count, part_type};
 use super::{Dialect, FUNCTIONS, TABLES};
 
@@ -19,8 +18,8 @@ pub(super) struct Printer<'a> {
     pub(super) out: FunctionBuilder<'a>,
     /// The parts of all packs.
     pub(super) parts: Vec<Value>,
-    /// The stack memory for each use and size.
-    pub(super) slots: Vec<(Slot, u32, StackSlot)>,
+    /// The stack memory of each size.
+    pub(super) slots: Vec<(u32, StackSlot)>,
     temps: Vec<Option<Pack>>,
     cells: Vec<Held>,
 }

@@ -4,7 +4,6 @@ use cranelift_codegen::ir::InstBuilder;
 use gridlane_lanes::vector::{Binary, Compare, Elem, Inst, Op, Reg, Type};
 
 use super::function::Printer;
-use super::memory::Slot;
 use super::pack::{Pack, kept};
 
 impl Printer<'_> {
@@ -105,7 +104,7 @@ impl Printer<'_> {
             }
             Op::Extract { vector, lane } => {
                 let (vector, lane) = (self.operand(vector), self.operand(lane));
-                let value = self.extract(Slot::Lanes, vector, lane);
+                let value = self.extract(vector, lane);
                 if is_mask { self.low_bit(value) } else { value }
             }
             Op::Insert {
@@ -145,15 +144,6 @@ impl Printer<'_> {
                 let mask = self.operand(mask);
                 self.masked_load(held, address, mask)
             }
-            Op::Gather {
-                indices,
-                step,
-                mask,
-                ..
-            } => {
-                let (indices, mask) = (self.operand(indices), self.operand(mask));
-                self.gather(held, address, indices, step, mask)
-            }
             Op::AtomicUpdate { op, value, .. } => {
                 let value = self.operand(value);
                 self.atomic_update(op, address, value)
@@ -166,7 +156,7 @@ impl Printer<'_> {
                     _ => found,
                 }
             }
-            _ => unreachable!("{op:?} has no result"),
+            _ => unreachable!("{op:?} is not made for 128-bit vectors"),
         }
     }
 
@@ -192,28 +182,8 @@ impl Printer<'_> {
                 let blended = self.select(mask, value, old);
                 self.store(blended, address);
             }
-            Op::MaskedStore {
-                address,
-                value,
-                mask,
-            } => {
-                let (address, value) = (self.scalar(address), self.operand(value));
-                let mask = self.operand(mask);
-                self.masked_store(value, address, mask);
-            }
-            Op::Scatter {
-                address,
-                indices,
-                step,
-                value,
-                mask,
-            } => {
-                let address = self.scalar(address);
-                let [indices, value, mask] = [indices, value, mask].map(|it| self.operand(it));
-                self.scatter(value, address, indices, step, mask);
-            }
             Op::CallHost(function, ref args) => self.call_host(function, args),
-            _ => unreachable!("{op:?} has a result"),
+            _ => unreachable!("{op:?} is not made for 128-bit vectors"),
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Loads, stores and atomics. No access touches a page that its active lanes do not, and no store an inactive lane.
+//! Loads, stores and atomics. No access touches a page that its active lanes do not.
 
 use cranelift_codegen::ir::{
     AtomicRmwOp, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind, Value, types,
 };
-use gridlane_lanes::vector::{Binary, Compare, Elem, Type, Unary};
+use gridlane_lanes::vector::{Binary, Compare, Elem, Type};
 
 use super::function::Printer;
 use super::pack::{PART_BYTES, Pack, integer, lane_type, part_count, part_type, vector_type};
@@ -11,15 +11,6 @@ use super::pack::{PART_BYTES, Pack, integer, lane_type, part_count, part_type, v
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 /// No system's pages are smaller.
 const PAGE: u64 = 4096;
-
-/// What some stack memory is for. Each is used only within one instruction of the vector IR.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Slot {
-    Lanes,
-    Indices,
-    /// What inactive lanes read and write.
-    Idle,
-}
 
 /// The offset and the element of each piece of a part that has only so many bytes.
 fn pieces(bytes: u32) -> impl Iterator<Item = (u32, Elem)> {
@@ -42,24 +33,21 @@ impl Printer<'_> {
         self.out.create_sized_stack_slot(data)
     }
 
-    /// The address of stack memory for so many parts.
-    fn slot(&mut self, purpose: Slot, parts: usize) -> Value {
+    /// The address of stack memory for so many parts. Each use ends within one instruction of the vector IR.
+    fn slot(&mut self, parts: usize) -> Value {
         let bytes = parts as u32 * PART_BYTES;
-        let known = self
-            .slots
-            .iter()
-            .find(|it| (it.0, it.1) == (purpose, bytes));
-        let slot = known.map(|it| it.2).unwrap_or_else(|| {
+        let known = self.slots.iter().find(|it| it.0 == bytes);
+        let slot = known.map(|it| it.1).unwrap_or_else(|| {
             let slot = self.new_slot(bytes);
-            self.slots.push((purpose, bytes, slot));
+            self.slots.push((bytes, slot));
             slot
         });
         self.out.ins().stack_addr(types::I64, slot, 0)
     }
 
     /// Puts a vector on the stack, and gives its address.
-    pub(super) fn spill(&mut self, purpose: Slot, pack: Pack) -> Value {
-        let start = self.slot(purpose, part_count(pack.ty));
+    pub(super) fn spill(&mut self, pack: Pack) -> Value {
+        let start = self.slot(part_count(pack.ty));
         for nth in 0..part_count(pack.ty) {
             let (part, offset) = (self.part(pack, nth), extent(pack.ty, nth).0);
             self.out.ins().store(FLAGS, part, start, offset as i32);
@@ -138,7 +126,7 @@ impl Printer<'_> {
         let [fitting, copying, copy, end] = [(); 4].map(|()| self.out.create_block());
         let source = self.out.append_block_param(end, types::I64);
         let pending = self.out.append_block_param(copying, types::I64);
-        let spare = self.slot(Slot::Lanes, part_count(ty));
+        let spare = self.slot(part_count(ty));
         self.out
             .ins()
             .brif(fits, fitting, &[], copying, &[bits.into()]);
@@ -170,87 +158,6 @@ impl Printer<'_> {
         self.out.switch_to_block(end);
         let (lanes, zeros) = (self.load(ty, source), self.constant(ty, 0));
         self.select(mask, lanes, zeros)
-    }
-
-    /// One lane of a vector of indices that has been spilled, in 64 bits.
-    fn index(&mut self, spilled: Value, elem: Elem, lane: u32) -> Value {
-        let offset = (lane * elem.bytes()) as i32;
-        match elem {
-            Elem::I32 => self.out.ins().sload32(FLAGS, spilled, offset),
-            _ => self.out.ins().load(types::I64, FLAGS, spilled, offset),
-        }
-    }
-
-    pub(super) fn gather(
-        &mut self,
-        ty: Type,
-        mut start: Value,
-        mut indices: Pack,
-        step: Elem,
-        mask: Pack,
-    ) -> Pack {
-        let idle = self.slot(Slot::Idle, 1);
-        if !mask.is_full() {
-            // An inactive lane reads what the first active one does, or the stack if there is none.
-            let bits = self.mask_bits(mask);
-            let or_last = self.op_const(Binary::Or, bits, 1 << (ty.lanes - 1));
-            let first = self.unary(Unary::LowestSetBit, or_last);
-            let (zeros, bits) = (self.constant(indices.ty, 0), self.part(bits, 0));
-            let active = self.select(mask, indices, zeros);
-            let index = self.extract(Slot::Indices, active, first);
-            let same = self.splat(self.part(index, 0), indices.ty);
-            indices = self.select(mask, indices, same);
-            start = self.out.ins().select(bits, start, idle);
-        }
-        let spilled = self.spill(Slot::Indices, indices);
-        let lanes = self.pack(ty, |this, nth| {
-            let part = this.assemble(ty, nth, &mut |this, lane| {
-                let index = this.index(spilled, indices.ty.elem, lane);
-                let address = this.element(start, index, step);
-                this.out.ins().load(lane_type(ty.elem), FLAGS, address, 0)
-            });
-            // Cranelift would put the part together only where it is used, and keep each lane in a register till then.
-            this.out.ins().store(FLAGS, part, idle, 0);
-            part
-        });
-        let zeros = self.constant(ty, 0);
-        self.select(mask, lanes, zeros)
-    }
-
-    /// Stores each lane where `address` says, or on the stack if it is inactive.
-    fn store_lanes(&mut self, value: Pack, mask: Pack, address: &dyn Fn(&mut Self, u32) -> Value) {
-        let (bits, idle) = (self.mask_bits(mask), self.slot(Slot::Idle, 1));
-        for lane in 0..value.ty.lanes {
-            let (mut to, scalar) = (address(self, lane), self.lane(value, lane));
-            if !mask.is_full() {
-                let is_active = self.op_const(Binary::And, bits, 1 << lane);
-                let is_active = self.part(is_active, 0);
-                to = self.out.ins().select(is_active, to, idle);
-            }
-            self.out.ins().store(FLAGS, scalar, to, 0);
-        }
-    }
-
-    pub(super) fn masked_store(&mut self, value: Pack, start: Value, mask: Pack) {
-        self.store_lanes(value, mask, &|this, lane| {
-            let lane = this.number(Elem::I64, lane.into());
-            this.element(start, lane, value.ty.elem)
-        });
-    }
-
-    pub(super) fn scatter(
-        &mut self,
-        value: Pack,
-        start: Value,
-        indices: Pack,
-        step: Elem,
-        mask: Pack,
-    ) {
-        let spilled = self.spill(Slot::Indices, indices);
-        self.store_lanes(value, mask, &|this, lane| {
-            let index = this.index(spilled, indices.ty.elem, lane);
-            this.element(start, index, step)
-        });
     }
 
     pub(super) fn atomic_load(&mut self, ty: Type, address: Value) -> Pack {

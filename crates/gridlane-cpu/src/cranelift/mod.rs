@@ -1,7 +1,8 @@
 //! The built-in code generator: prints the lanes' vector IR to Cranelift, and links what that makes.
 //!
-//! Cranelift's vectors have 128 bits, so `pack` holds each of ours as several. It has no gathers, masks or
-//! 16-bit floats either, and the other modules build those from what it has.
+//! Cranelift's vectors have 128 bits, so `pack` holds each of ours as several. It has no masks or 16-bit floats
+//! either, and the other modules build those from what it has. At that width, the emitter itself writes gathers,
+//! scatters and masked stores lane by lane.
 
 mod arith;
 mod convert;

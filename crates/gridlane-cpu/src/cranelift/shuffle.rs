@@ -5,7 +5,6 @@ use gridlane_lanes::vector::{Binary, Elem};
 use smallvec::SmallVec;
 
 use super::function::Printer;
-use super::memory::Slot;
 use super::pack::{PART_BYTES, Pack, lanes_in_part, vector_type};
 
 impl Printer<'_> {
@@ -67,13 +66,12 @@ impl Printer<'_> {
         self.element(start, self.part(lane, 0), elem)
     }
 
-    /// It may need some stack memory.
-    pub(super) fn extract(&mut self, slot: Slot, vector: Pack, lane: Pack) -> Pack {
+    pub(super) fn extract(&mut self, vector: Pack, lane: Pack) -> Pack {
         let ty = vector.ty.elem.scalar();
         if let Some(lane) = lane.bits.or(vector.same.map(|_| 0)) {
             return self.pack(ty, |this, _| this.lane(vector, lane as u32));
         }
-        let start = self.spill(slot, vector);
+        let start = self.spill(vector);
         let address = self.lane_address(start, ty.elem, lane);
         self.load(ty, address)
     }
@@ -81,7 +79,7 @@ impl Printer<'_> {
     pub(super) fn insert(&mut self, vector: Pack, value: Pack, lane: Pack) -> Pack {
         let (ty, each) = (vector.ty, u64::from(lanes_in_part(vector.ty.elem)));
         let Some(lane) = lane.bits else {
-            let start = self.spill(Slot::Lanes, vector);
+            let start = self.spill(vector);
             let address = self.lane_address(start, ty.elem, lane);
             self.store(value, address);
             return self.load(ty, start);
@@ -96,16 +94,13 @@ impl Printer<'_> {
     }
 
     pub(super) fn permute(&mut self, vector: Pack, sources: Pack) -> Pack {
-        if let Some(source) = sources.same {
-            let source = self.splat(source, sources.ty.elem.scalar());
-            let value = self.extract(Slot::Lanes, vector, source);
-            return self.splat(self.part(value, 0), vector.ty);
-        }
-        let (start, all) = (
-            self.spill(Slot::Lanes, vector),
-            self.constant(sources.ty, u64::MAX),
-        );
-        self.gather(vector.ty, start, sources, vector.ty.elem, all)
+        let (elem, start) = (vector.ty.elem, self.spill(vector));
+        self.each_lane([sources], elem, |this, [source]| {
+            let source = this.splat(source, sources.ty.elem.scalar());
+            let address = this.lane_address(start, elem, source);
+            let value = this.load(elem.scalar(), address);
+            this.part(value, 0)
+        })
     }
 
     pub(super) fn butterfly(&mut self, vector: Pack, bits: Pack) -> Pack {
@@ -126,10 +121,7 @@ impl Printer<'_> {
             self.splat(self.part(within, 0), part),
             self.constants(part, u64::from),
         );
-        let (picks, start) = (
-            self.op(Binary::Xor, places, within),
-            self.spill(Slot::Lanes, vector),
-        );
+        let (picks, start) = (self.op(Binary::Xor, places, within), self.spill(vector));
         self.pack(ty, |this, nth| {
             let offset = this.op_const(Binary::Xor, across, nth as u64 * u64::from(PART_BYTES));
             let address = this.lane_address(start, Elem::I8, offset);

@@ -30,24 +30,30 @@ const LOAD: &str = "LLVM failed to load";
 /// What loading takes beside the file: other libraries, and tables.
 const ROOM_TO_LOAD: u64 = 32 << 20;
 
+/// What spares a library from being loaded and tried out.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trust {
+    Nothing,
+    /// The cache says that it has worked.
+    Notes,
+    /// That, or it is named as LLVM's libraries are.
+    Names,
+}
+
 /// An LLVM that is taken to work. It is loaded only when a kernel needs it.
 #[derive(Clone, Debug)]
 pub(crate) struct Library {
     path: PathBuf,
-    /// The major version.
-    pub(crate) version: u32,
+    /// The major version, unless only a name without one has been seen.
+    pub(crate) version: Option<u32>,
     /// Changes with the file. An update may keep both its version and its path.
     pub(crate) identity: u128,
 }
 
 impl Library {
     /// The library (or the best one in the folder) at `explicit`. Without one, the first that works from
-    /// the usual places. Each is tried out, unless the cache says that it has worked, or its name is trusted.
-    pub(crate) fn find(
-        explicit: Option<&Path>,
-        cache: &BinaryCache,
-        trusts_names: bool,
-    ) -> Result<Self> {
+    /// the usual places.
+    pub(crate) fn find(explicit: Option<&Path>, cache: &BinaryCache, trust: Trust) -> Result<Self> {
         let explicit = explicit.filter(|path| !path.as_os_str().is_empty());
         search::first_usable(explicit, |path| {
             if cfg!(all(target_os = "linux", target_feature = "crt-static")) {
@@ -56,14 +62,16 @@ impl Library {
             let file = path.metadata().ok();
             let identity = digest(&(path, file.map(|it| (it.len(), it.modified().ok()))));
             let note = cache.note(&identity);
-            let noted = note.load().and_then(|it| it.try_into().ok());
-            let named = || search::version_of(path).filter(|_| trusts_names);
-            let version = match noted.map(u32::from_le_bytes).or_else(named) {
-                Some(version) => version,
+            let noted = note.load().filter(|_| trust >= Trust::Notes);
+            let version = match noted.and_then(|it| it.try_into().ok()) {
+                Some(version) => Some(u32::from_le_bytes(version)),
+                None if trust == Trust::Names && search::is_library(path) => {
+                    search::version_of(path)
+                }
                 None => {
                     let version = Llvm::load(path).map_err(reason)?.version();
                     note.store(&version.to_le_bytes());
-                    version
+                    Some(version)
                 }
             };
             let path = path.to_path_buf();

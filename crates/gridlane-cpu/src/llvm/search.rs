@@ -139,18 +139,22 @@ pub(super) fn libraries_in(folder: &Path) -> Vec<PathBuf> {
     if cfg!(all(windows, not(target_env = "msvc"))) {
         found.extend(newest_first(folder, "LLVM-C"));
     }
-    found.retain(|path| {
-        let name = file_name(path);
-        // Not `libLLVMCore.so` and the other single components.
-        let whole = name
-            .strip_prefix("libLLVM")
-            .is_none_or(|rest| rest.starts_with(['.', '-']));
-        let shared = name.contains(env::consts::DLL_SUFFIX);
-        // rustup puts a linker script of a few bytes beside the library.
-        let real = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 4096);
-        whole && shared && real && version_in(&name).is_none_or(|version| version >= OLDEST)
-    });
+    found.retain(|path| is_library(path));
     found
+}
+
+/// Whether a file is named as a recent LLVM's shared library is.
+pub(super) fn is_library(path: &Path) -> bool {
+    let name = file_name(path);
+    // Not `libLLVMCore.so` and the other single components.
+    let whole = match name.strip_prefix("libLLVM") {
+        Some(rest) => rest.starts_with(['.', '-']),
+        None => name.starts_with("LLVM-C"),
+    };
+    let shared = name.contains(env::consts::DLL_SUFFIX);
+    // rustup puts a linker script of a few bytes beside the library.
+    let real = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 4096);
+    whole && shared && real && version_of(path).is_none_or(|version| version >= OLDEST)
 }
 
 /// The entries of `folder` whose names start with `prefix`: those with no number in their name (the
@@ -176,9 +180,9 @@ fn file_name(path: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
-/// The release that a library's name tells, if that is recent enough.
+/// The release that a library's name tells.
 pub(super) fn version_of(library: &Path) -> Option<u32> {
-    version_in(&file_name(library)).filter(|&version| version >= OLDEST)
+    version_in(&file_name(library))
 }
 
 fn version_in(name: &str) -> Option<u32> {

@@ -121,9 +121,13 @@ impl Bundle {
         }
     }
 
-    fn warn_of(&self, error: &io::Error) {
+    /// Says, once, why something was not added.
+    pub fn warn_of(&self, error: &dyn std::fmt::Display) {
         if !self.has_warned.swap(true, Relaxed) {
-            warn(&format!("nothing can be added to {}: {error}", self.name));
+            warn(&format!(
+                "{} does not gain all that it lacks: {error}",
+                self.name
+            ));
         }
     }
 

@@ -11,7 +11,7 @@ use gridlane_lanes::kernel_abi;
 use gridlane_runtime::Settings;
 use gridlane_runtime::backend::BinaryCache;
 
-use super::{Library, Llvm, search};
+use super::{Library, Llvm, Trust, search};
 use crate::error::Result;
 use crate::image::{Code, Image};
 use crate::target::{InstructionSet, Target};
@@ -20,7 +20,7 @@ fn find(explicit: Option<&Path>) -> Result<Library> {
     Library::find(
         explicit,
         &BinaryCache::new(&Settings::default(), &()),
-        false,
+        Trust::Nothing,
     )
 }
 

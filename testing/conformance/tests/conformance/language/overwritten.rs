@@ -99,11 +99,13 @@ fn replaced_elements_of_every_width_give_their_old_values(client: &Client) -> Re
     let mut clients = vec![client.clone()];
     // Each target masks its loads in its own way.
     #[cfg(target_arch = "x86_64")]
+    let targets = [
+        ("sse2", true),
+        ("avx2", is_x86_feature_detected!("avx512f")),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let targets: [(&str, bool); 0] = [];
     if client.properties().id.starts_with("cpu") {
-        let targets = [
-            ("sse2", true),
-            ("avx2", is_x86_feature_detected!("avx512f")),
-        ];
         for (target, _) in targets.into_iter().filter(|&(_, is_older)| is_older) {
             clients.push(reopen(client, |settings| settings.with_cpu_target(target)));
         }
