@@ -74,9 +74,7 @@ impl Compiler {
             };
             self.first_choice = Some(Choice::new(&self.settings, &self.cache, trust)?);
             // A compiler's thread leaves its heap to the next, which may come when buffers have taken the room.
-            if room::is_limited() {
-                let _ = guard::isolated(0, || Ok(()));
-            }
+            let _ = guard::isolated(0, || Ok(()));
         }
         Ok(self)
     }

@@ -228,7 +228,10 @@ impl Settings {
 
     /// Sets [`bundle_targets`](Self::bundle_targets).
     #[must_use]
-    pub fn with_bundle_targets(self, targets: impl IntoIterator<Item: Into<String>>) -> Self {
+    pub fn with_bundle_targets<T: Into<String>>(
+        self,
+        targets: impl IntoIterator<Item = T>,
+    ) -> Self {
         Self {
             bundle_targets: targets.into_iter().map(Into::into).collect(),
             ..self
