@@ -101,7 +101,12 @@ impl Compiler {
     }
 
     pub(crate) fn machine(&self, kind: Kind, target: Target) -> Machine {
-        kind.machine(self.rehearsed.unwrap_or(target.set), self.planes)
+        let set = self.rehearsed.unwrap_or(target.set);
+        let machine = kind.machine(set, self.planes);
+        match kind {
+            Kind::Llvm if set == target.set => machine.with_dots(target.dots()),
+            _ => machine,
+        }
     }
 
     pub(crate) fn lay_out<'k>(

@@ -1,5 +1,6 @@
 //! The processor that code is made for. It is found out with no help from a code generator.
 
+use gridlane_lanes::Dots;
 use gridlane_runtime::bundle::digest;
 use gridlane_runtime::{Error, Result};
 
@@ -108,6 +109,16 @@ impl Target {
         Ok(Some(set.into()))
     }
 
+    pub(crate) fn dots(self) -> Dots {
+        let has_extension = self.native.is_some() && has_dot_extension(self.set);
+        match (self.set, has_extension) {
+            (InstructionSet::Sse2, _) | (InstructionSet::Neon, false) => Dots::None,
+            (InstructionSet::Neon, true) => Dots::Alike,
+            (_, false) => Dots::Pairs,
+            (_, true) => Dots::Mixed,
+        }
+    }
+
     /// This very processor.
     pub(crate) fn native() -> Result<Self> {
         let lack =
@@ -116,6 +127,19 @@ impl Target {
             set: InstructionSet::here().ok_or_else(|| Error::unavailable("cpu", lack))?,
             native: Some(digest(&(InstructionSet::here(), features()))),
         })
+    }
+}
+
+/// Whether this processor multiplies four bytes at once in the registers of `set`.
+fn has_dot_extension(set: InstructionSet) -> bool {
+    match set {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx2 => is_x86_feature_detected!("avxvnni"),
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx512 => is_x86_feature_detected!("avx512vnni"),
+        #[cfg(target_arch = "aarch64")]
+        InstructionSet::Neon => std::arch::is_aarch64_feature_detected!("dotprod"),
+        _ => false,
     }
 }
 

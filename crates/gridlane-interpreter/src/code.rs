@@ -561,6 +561,13 @@ impl<'a> Layout<'a> {
                 b: self.slot(b),
                 c: self.slot(c),
             },
+            Expr::Dot(a, b, c) => Step::Ternary {
+                to,
+                f: scalar::dot(kernel.ty(a), kernel.ty(b)),
+                a: self.slot(a),
+                b: self.slot(b),
+                c: self.slot(c),
+            },
             Expr::Math(function, a) => {
                 let a = self.widened(a);
                 self.push(Step::Unary {

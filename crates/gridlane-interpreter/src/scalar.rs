@@ -160,6 +160,24 @@ pub(crate) fn fma(ty: Ty) -> Ternary {
     by_type!(ty, T, int => refused("Fma", ty), float => lift!(T, |a, b, c| a.mul_add(b, c)))
 }
 
+pub(crate) fn dot(first: Ty, second: Ty) -> Ternary {
+    fn of<A: Scalar<Number: Into<i32>>, B: Scalar<Number: Into<i32>>>(
+        a: u64,
+        b: u64,
+        sum: u64,
+    ) -> u64 {
+        let product = |shift: u32| A::get(a >> shift).into() * B::get(b >> shift).into();
+        let products = [0, 8, 16, 24].map(product).into_iter();
+        i32::put(products.fold(i32::get(sum), i32::wrapping_add))
+    }
+    match (first.is_signed(), second.is_signed()) {
+        (false, false) => of::<u8, u8>,
+        (false, true) => of::<u8, i8>,
+        (true, false) => of::<i8, u8>,
+        (true, true) => of::<i8, i8>,
+    }
+}
+
 pub(crate) fn cast(from: Ty, to: Ty) -> Unary {
     by_type!(from, From => by_type!(to, To => |a| To::put(From::get(a) as _)))
 }

@@ -33,6 +33,9 @@ pub enum Expr {
     Math(MathFn, Value),
     /// A function of two floats of one type, within the device's stated error.
     Math2(MathFn2, Value, Value),
+    /// The third operand plus the products of the four bytes of the first two, as a wrapping `I32`.
+    /// The bytes of a `U32` are unsigned, and those of an `I32` signed.
+    Dot(Value, Value, Value),
 }
 
 impl Expr {
@@ -47,6 +50,7 @@ impl Expr {
             Self::Compare(op, a, b) => Self::Compare(op, f(a), f(b)),
             Self::Select(c, a, b) => Self::Select(f(c), f(a), f(b)),
             Self::Fma(a, b, c) => Self::Fma(f(a), f(b), f(c)),
+            Self::Dot(a, b, c) => Self::Dot(f(a), f(b), f(c)),
             Self::Cast(a) => Self::Cast(f(a)),
             Self::Bitcast(a) => Self::Bitcast(f(a)),
             Self::Math(function, a) => Self::Math(function, f(a)),

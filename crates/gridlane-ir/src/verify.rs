@@ -270,6 +270,10 @@ impl<'a> Verifier<'a> {
             Expr::Compare(_, a, b) => result == Ty::Bool && ty(a) == ty(b),
             Expr::Select(cond, a, b) => ty(cond) == Ty::Bool && [ty(a), ty(b)] == [result; 2],
             Expr::Fma(..) | Expr::Math(..) | Expr::Math2(..) => uniform_types && result.is_float(),
+            Expr::Dot(a, b, sum) => {
+                let is_word = |value| matches!(ty(value), Ty::U32 | Ty::I32);
+                is_word(a) && is_word(b) && [ty(sum), result] == [Ty::I32; 2]
+            }
             Expr::Cast(a) => match (ty(a), result) {
                 (_, Ty::Bool) => false,
                 (Ty::Bool, to) => to.is_int(),

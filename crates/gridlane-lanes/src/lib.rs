@@ -19,7 +19,7 @@ use gridlane_ir::{Kernel, KernelError, with_stack_for};
 pub use interior::Cubes;
 use interior::Version;
 use plan::Facts;
-pub use plan::{Layout, Machine, Prover};
+pub use plan::{Dots, Layout, Machine, Prover};
 pub use remark::{Choice, Remark};
 
 /// Changes with this crate's source. A cache of what it helped to make is keyed by it.

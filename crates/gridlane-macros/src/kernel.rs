@@ -19,6 +19,8 @@ use crate::{device, lower, twin};
 struct Parameter {
     /// Its type in `launch`.
     host_type: TokenStream,
+    /// What `launch` takes instead, and how that becomes a `host_type`.
+    converted: Option<(TokenStream, TokenStream)>,
     bounds: TokenStream,
     /// Adds it to `launch`, the runtime's `Launch`.
     bind: TokenStream,
@@ -199,6 +201,11 @@ fn launchers(signature: &Signature, attributes: &[syn::Attribute]) -> syn::Resul
     .map(local);
     let inputs =
         quote!(#client: &::gridlane::Client, #grid: ::gridlane::Grid, #(#names: #host_types),*);
+    let (taken, passed): (Vec<_>, Vec<_>) = (names.iter().zip(&parameters))
+        .map(|(name, it)| (it.converted.clone()).unwrap_or((it.host_type.clone(), quote!(#name))))
+        .unzip();
+    let public_inputs =
+        quote!(#client: &::gridlane::Client, #grid: ::gridlane::Grid, #(#names: #taken),*);
     let (text, twin) = (
         name_of(&signature.ident),
         twin::free_name(Span::call_site()),
@@ -213,8 +220,8 @@ fn launchers(signature: &Signature, attributes: &[syn::Attribute]) -> syn::Resul
         /// Queues the kernel, with every index and division checked.
         #[inline]
         #[track_caller]
-        pub fn launch #generics(#inputs) -> ::gridlane::Result<()> #clause {
-            unsafe { Self::__launch::<#arguments>(true, #client, #grid, #(#names),*) }
+        pub fn launch #generics(#public_inputs) -> ::gridlane::Result<()> #clause {
+            unsafe { Self::__launch::<#arguments>(true, #client, #grid, #(#passed),*) }
         }
 
         /// Queues the kernel without its checks.
@@ -224,8 +231,8 @@ fn launchers(signature: &Signature, attributes: &[syn::Attribute]) -> syn::Resul
         /// No unit may index out of range, divide an integer by zero, or divide `MIN` by -1.
         #[inline]
         #[track_caller]
-        pub unsafe fn launch_unchecked #generics(#inputs) -> ::gridlane::Result<()> #clause {
-            unsafe { Self::__launch::<#arguments>(false, #client, #grid, #(#names),*) }
+        pub unsafe fn launch_unchecked #generics(#public_inputs) -> ::gridlane::Result<()> #clause {
+            unsafe { Self::__launch::<#arguments>(false, #client, #grid, #(#passed),*) }
         }
 
         /// The kernel's IR, for the given comptime arguments, tensor ranks and closures.
@@ -387,16 +394,23 @@ fn parameter(
     };
     let atomic = wrapped(item, "Atomic");
     let (element, writable) = (atomic.unwrap_or(item), mutable || atomic.is_some());
-    let (access, method) = if writable {
-        (quote!(&mut), quote!(buffer_mut))
+    let (taken, method) = if writable {
+        (
+            quote!(&mut impl ::gridlane::AsTensorMut<#element>),
+            quote!(buffer_mut),
+        )
     } else {
-        (quote!(&), quote!(buffer))
+        (quote!(&impl ::gridlane::AsTensor<#element>), quote!(buffer))
     };
     let bounds =
         quote_spanned!(element.span()=> #element: ::gridlane::Element + ::gridlane::DeviceType,);
     if !is_tensor {
         return Ok(Parameter {
-            host_type: quote!(#access ::gridlane::Buffer<#element>),
+            host_type: quote!(&::gridlane::Buffer<#element>),
+            converted: Some((
+                taken,
+                quote!(&*::gridlane::AsTensor::<#element>::as_buffer(&*#name)?),
+            )),
             bounds,
             bind: quote!(#launch.#method(#name);),
             declare: quote!(#declared.slice::<#element>(#text, #writable);),
@@ -404,7 +418,11 @@ fn parameter(
         });
     }
     Ok(Parameter {
-        host_type: quote!(#access ::gridlane::TensorBuffer<#element>),
+        host_type: quote!(&::gridlane::TensorBuffer<#element>),
+        converted: Some((
+            taken,
+            quote!(&*::gridlane::AsTensor::<#element>::as_tensor(&*#name)),
+        )),
         bounds,
         bind: quote!(::gridlane::__private::bind_layout(#launch.#method(#name.buffer()), #name.shape(), #name.strides());),
         declare: quote!(#declared.tensor::<#element>(#text, #writable, *#name);),

@@ -65,7 +65,7 @@ pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{CpuEngine, Placement, Settings};
 pub use size::parse_size;
 pub use source::{SourceKernel, SourceLaunch};
-pub use tensor::TensorBuffer;
+pub use tensor::{AsTensor, AsTensorMut, TensorBuffer};
 pub use tune::{Tuner, bucket};
 
 /// The memory pool over a device that only counts, for `gridlane replay` and the benchmarks.

@@ -12,6 +12,7 @@ const MAX_PLANE_DIM: u32 = 64;
 const CACHE_LIMIT: u64 = 512 << 20;
 const TARGETS_SYNTAX: &str =
     "`sse2`, `avx2`, `avx512`, `neon` or CUDA targets such as `sm_90`, with commas between";
+const ROW_SYNTAX: &str = "a number of bytes that is a power of two, up to 4096";
 const TIME_SYNTAX: &str = "a time above 0, such as `30s`, `500ms`, `2min` or `1h`";
 
 /// The CPU targets that a bundle can hold. The others are `sm_N`, for CUDA.
@@ -91,6 +92,8 @@ pub struct Settings {
     pub time_limit: Option<Duration>,
     /// `GRIDLANE_PLANE_DIM`: the units in a plane, on the CPU and the interpreter.
     pub plane_dim: Option<u32>,
+    /// `GRIDLANE_ROW_ALIGNMENT`: the bytes that tensors' rows are padded to, in place of the device's choice.
+    pub row_alignment: Option<u64>,
     /// `GRIDLANE_FUSE`: whether a multiply and an add may fuse. On by default.
     pub fuse: bool,
     /// `GRIDLANE_SANITIZE`: run on the sanitizing interpreter, whichever device is named.
@@ -143,6 +146,7 @@ impl Default for Settings {
             cpu_threads: None,
             time_limit: None,
             plane_dim: None,
+            row_alignment: None,
             fuse: true,
             sanitize: false,
             dump: None,
@@ -201,6 +205,7 @@ impl Settings {
         with_cpu_threads => cpu_threads: usize;
         with_time_limit => time_limit: Duration;
         with_plane_dim => plane_dim: u32;
+        with_row_alignment => row_alignment: u64;
         with_fuse => fuse: bool;
         with_sanitize => sanitize: bool;
         with_cache_limit => cache_limit: u64;
@@ -317,6 +322,9 @@ impl Settings {
         {
             return Err(Error::setting("GRIDLANE_PLANE_DIM", units, plane_syntax()));
         }
+        if let Some(bytes) = (self.row_alignment).filter(|n| !n.is_power_of_two() || *n > 4096) {
+            return Err(Error::setting("GRIDLANE_ROW_ALIGNMENT", bytes, ROW_SYNTAX));
+        }
         if self.time_limit == Some(Duration::ZERO) {
             return Err(Error::setting("GRIDLANE_TIME_LIMIT", 0, TIME_SYNTAX));
         }
@@ -367,6 +375,9 @@ impl Settings {
             })?,
             time_limit: variables.parse("GRIDLANE_TIME_LIMIT", TIME_SYNTAX, parse_time)?,
             plane_dim: variables.parse("GRIDLANE_PLANE_DIM", &plane_syntax(), |text| {
+                text.parse().ok()
+            })?,
+            row_alignment: variables.parse("GRIDLANE_ROW_ALIGNMENT", ROW_SYNTAX, |text| {
                 text.parse().ok()
             })?,
             fuse: variables.switch("GRIDLANE_FUSE")?.unwrap_or(defaults.fuse),

@@ -63,6 +63,11 @@ impl Client {
         Opened::from_backend(backend, settings).map(Self)
     }
 
+    /// A client on a new stream of the device that holds `buffer`.
+    pub fn holding<T>(buffer: &crate::Buffer<T>) -> Self {
+        Self(Opened::holding(buffer))
+    }
+
     /// A client on a new stream of the same device.
     #[must_use]
     pub fn stream(&self) -> Self {

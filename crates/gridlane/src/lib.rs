@@ -43,10 +43,10 @@ pub use client::Client;
 pub use devices::devices;
 pub use gridlane_ir::{Fault, FaultKind, KernelError, SourceLoc};
 pub use gridlane_runtime::{
-    Buffer, CacheStats, CallSite, Clock, CpuEngine, DeviceKind, DeviceProperties, Element, Error,
-    Extent, Graph, Grid, HostData, KernelSummary, KernelTimes, Language, MemoryUsage, Pending,
-    Placement, Profile, ProfileStart, Readable, Resource, Result, Settings, Source, SourceKernel,
-    SourceLaunch, TensorBuffer, Tuner, backend, bucket, parse_size,
+    AsTensor, AsTensorMut, Buffer, CacheStats, CallSite, Clock, CpuEngine, DeviceKind,
+    DeviceProperties, Element, Error, Extent, Graph, Grid, HostData, KernelSummary, KernelTimes,
+    Language, MemoryUsage, Pending, Placement, Profile, ProfileStart, Readable, Resource, Result,
+    Settings, Source, SourceKernel, SourceLaunch, TensorBuffer, Tuner, backend, bucket, parse_size,
 };
 
 pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};
@@ -54,6 +54,7 @@ pub use half::{bf16, f16};
 pub use language::comptime::device_properties;
 pub use language::device_fn::DeviceFn;
 pub use language::device_type::DeviceType;
+pub use language::dot::{PackedBytes, packed_dot};
 pub use language::memory::{Atomic, Shared, Tensor};
 pub use language::number::{Float, Int, Lanes, MinMax, Numeric, erf};
 pub use language::plane::*;

@@ -149,6 +149,10 @@ template <class F, class T> void truncate(F a, T& r) {
     if (a != a) r = sizeof(F) == 8 || sizeof(T) == 8 ? top : 0;
     else r = (long double)a <= least ? least : (long double)a >= most ? most : (T)a;
 }
+template <class A, class B> int dot(A a, B b, host::u32 sum) {
+    for (int up = 0; up < 32; up += 8) sum += (int)((A)((host::u32)a << up) >> 24) * (int)((B)((host::u32)b << up) >> 24);
+    return sum;
+}
 template <class T> T opaque(T a) { return a; }
 template <class T> T load_relaxed(const T* p) { gridlane_hooks.pause(host::Yield, 0, 0, 0); return __atomic_load_n(p, __ATOMIC_RELAXED); }
 template <class T> void store_relaxed(T* p, T a) { __atomic_store_n(p, a, __ATOMIC_RELAXED); }

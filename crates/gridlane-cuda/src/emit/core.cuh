@@ -33,6 +33,10 @@ GL_FN void truncate(f64 a, i32& r) { asm("cvt.rzi.s32.f64 %0, %1;" : "=r"(r) : "
 GL_FN void truncate(f64 a, u32& r) { asm("cvt.rzi.u32.f64 %0, %1;" : "=r"(r) : "d"(a)); }
 GL_FN void truncate(f64 a, i64& r) { asm("cvt.rzi.s64.f64 %0, %1;" : "=l"(r) : "d"(a)); }
 GL_FN void truncate(f64 a, u64& r) { asm("cvt.rzi.u64.f64 %0, %1;" : "=l"(r) : "d"(a)); }
+GL_FN i32 dot(u32 a, u32 b, i32 c) { asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c; }
+GL_FN i32 dot(u32 a, i32 b, i32 c) { asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c; }
+GL_FN i32 dot(i32 a, u32 b, i32 c) { asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c; }
+GL_FN i32 dot(i32 a, i32 b, i32 c) { asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c; }
 // Hides a value from the optimiser.
 GL_FN u32 opaque(u32 a) { asm("" : "+r"(a)); return a; }
 GL_FN u64 opaque(u64 a) { asm("" : "+l"(a)); return a; }

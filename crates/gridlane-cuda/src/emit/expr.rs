@@ -127,6 +127,11 @@ impl Function<'_> {
                 format!("{} ? {} : {}", self.name(cond), self.name(a), self.name(b))
             }
             Expr::Fma(a, b, c) => self.library("fma", &[a, b, c]),
+            Expr::Dot(a, b, sum) => {
+                let [a, b, sum] =
+                    [a, b, sum].map(|it| format!("({}){}", self.type_of(it), self.name(it)));
+                format!("ptx::dot({a}, {b}, {sum})")
+            }
             Expr::Cast(a) if self.kernel.ty(a).is_float() && ty.is_int() => {
                 format!("gl::saturate<{}>({})", type_name(ty), self.widened(a))
             }

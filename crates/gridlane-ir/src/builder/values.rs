@@ -98,6 +98,11 @@ impl Builder {
         self.pure(Expr::Fma(a, b, c), self.ty(a))
     }
 
+    /// `sum` plus the dot product of the bytes of `a` and `b`; see [`Expr::Dot`].
+    pub fn dot(&mut self, a: Value, b: Value, sum: Value) -> Value {
+        self.pure(Expr::Dot(a, b, sum), Ty::I32)
+    }
+
     /// Rust's `as`, to any type but `Bool`. The 16-bit floats go through `F32`, and a `Bool`
     /// becomes a float through an integer.
     pub fn cast(&mut self, a: Value, to: Ty) -> Value {

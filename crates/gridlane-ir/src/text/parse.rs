@@ -477,6 +477,7 @@ fn computation(name: &str, operands: &[Value], result: Option<Ty>) -> Option<Op>
             .or_else(|| Some(Expr::Math2(Named::named(name)?, a, b)))?,
         ("select", &[cond, a, b]) => Expr::Select(cond, a, b),
         ("fma", &[a, b, c]) => Expr::Fma(a, b, c),
+        ("dot", &[a, b, c]) => Expr::Dot(a, b, c),
         _ => return None,
     };
     Some(Op::Pure(expr))

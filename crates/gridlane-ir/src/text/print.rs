@@ -193,6 +193,7 @@ impl Printer<'_> {
             Op::Pure(Expr::Math2(function, ..)) => word(function),
             Op::Pure(Expr::Select(..)) => "select".into(),
             Op::Pure(Expr::Fma(..)) => "fma".into(),
+            Op::Pure(Expr::Dot(..)) => "dot".into(),
             Op::Pure(Expr::Cast(_)) => "cast".into(),
             Op::Pure(Expr::Bitcast(_)) => "bitcast".into(),
             Op::Declare(memory) => format!("declare {}", self.memory(*memory)),

@@ -14,6 +14,7 @@ mod checks;
 mod control;
 mod cube;
 mod divide;
+mod dot;
 mod each_lane;
 mod frame;
 mod linear;
@@ -39,7 +40,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::abi::ENTRY;
 use crate::plan::{self, Facts, Home, Machine, Place, Prover, Role};
-use crate::vector::{Code, Label, Module, Reg, int64};
+use crate::vector::{Code, Label, Module, Name, Reg, int64};
 use crate::{Choice, Error, Remark};
 use control::Merge;
 use frame::Frame;
@@ -98,6 +99,8 @@ struct Emitter<'a> {
     off_line: bool,
     /// The windows of the loops around this point.
     windows: Vec<OpenWindow<'a>>,
+    /// The results of dot products that a later one may add to in 16 bits.
+    open_sums: FxHashMap<Name, dot::OpenSum>,
     /// How many more instructions may be written twice, with and without a mask.
     copy_budget: usize,
     /// How many more lanes of scattered accesses may be written one by one.
@@ -213,6 +216,7 @@ fn version(
         resumes: Vec::new(),
         off_line: false,
         windows: Vec::new(),
+        open_sums: FxHashMap::default(),
         copy_budget: if is_for_edges { 0 } else { COPY_BUDGET },
         lane_budget: LANE_BUDGET,
     };

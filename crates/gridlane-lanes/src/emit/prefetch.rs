@@ -33,7 +33,7 @@ impl Emitter<'_> {
         if self.places[memory.index()] != Place::Buffer || self.plane.width == 1 || self.is_spare {
             return;
         }
-        let Some((ahead, end)) = self.ahead(memory, record, bytes) else {
+        let Some((ahead, bytes, end)) = self.ahead(memory, record, bytes) else {
             return;
         };
         self.remark(Choice::Prefetch);
@@ -44,8 +44,13 @@ impl Emitter<'_> {
         }
     }
 
-    /// How many bytes ahead to fetch, and the last byte of the piece if no later fetch would cover it.
-    fn ahead(&mut self, memory: Memory, record: &Record, bytes: u32) -> Option<(Reg, Option<u32>)> {
+    /// How many bytes ahead to fetch, how many from there, and the last byte of the piece if no later fetch would cover it.
+    fn ahead(
+        &mut self,
+        memory: Memory,
+        record: &Record,
+        bytes: u32,
+    ) -> Option<(Reg, u32, Option<u32>)> {
         let (unit, rows) = (u64::from(record.unit), self.facts.layout.rows);
         let inside =
             (self.loops.last()).map(|&(label, params)| (self.facts.contents[label], params));
@@ -61,15 +66,25 @@ impl Emitter<'_> {
             Some(step) if is_long => self.code.op_const(Binary::Mul, step, ROUNDS_AHEAD * unit),
             _ if is_tile && record.is_store => int64(0),
             _ if is_tile => int64(bytes.max(CACHE_LINE).into()),
-            None if self.loops.len() <= usize::from(step.is_some())
-                && self.facts.streams.leads(memory, record) =>
+            None if let Some(reach) = self.facts.streams.reach(memory, record)
+                && self.moves_in_every_loop(record.index) =>
             {
                 let share = self.only_row.map_or(rows, |_| 1);
-                return Some((int64((STREAM_AHEAD / share).max(bytes).into()), None));
+                // A round that takes several lines of the stream fetches as many.
+                let round = step.and_then(Reg::bits).map_or(0, |it| it * unit);
+                let all = (round.min(reach * unit + u64::from(bytes)) as u32).max(bytes);
+                return Some((int64((STREAM_AHEAD / share).max(bytes).into()), all, None));
             }
             _ => return None,
         };
-        Some((ahead, Some(bytes - 1)))
+        Some((ahead, bytes, Some(bytes - 1)))
+    }
+
+    /// Whether an index goes on from round to round, in a loop or in one that is cut into blocks.
+    fn moves_in_every_loop(&mut self, index: Value) -> bool {
+        let loops = self.loops.clone();
+        loops.len() <= 2
+            && (loops.iter()).all(|(_, params)| self.step(index, params, LEVELS).is_some())
     }
 
     /// About how far a value moves in a round of the loop with these parameters, if it does.

@@ -280,6 +280,7 @@ impl Emitter<'_> {
                 let args = [a, b, c].map(|operand| self.get(operand, form));
                 self.code.fma(ty, args)
             }
+            Expr::Dot(a, b, sum) => self.dot([a, b, sum], form),
             Expr::Cast(a) => {
                 let from = self.kernel.ty(a);
                 let is_short = from.is_int() && self.facts.narrowing.limits(a).fit(Ty::I32);

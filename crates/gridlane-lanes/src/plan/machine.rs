@@ -1,5 +1,18 @@
 //! The processor, as far as the plan needs to know it.
 
+/// The instructions that a processor has for dot products of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dots {
+    /// It has none.
+    None,
+    /// SSSE3's, which sum pairs of an unsigned and a signed byte in 16 bits.
+    Pairs,
+    /// VNNI's, for four unsigned bytes by four signed ones.
+    Mixed,
+    /// ARM's, for four bytes by four of the same sign.
+    Alike,
+}
+
 /// What the lane compiler needs to know of the processor and the device.
 #[derive(Clone, Debug, Hash)]
 pub struct Machine {
@@ -15,6 +28,7 @@ pub struct Machine {
     /// The widths to choose from for a kernel that cannot tell.
     pub(crate) widths: Vec<u32>,
     pub(crate) fma: bool,
+    pub(crate) dots: Dots,
     /// Whether the kernel at hand can tell its planes apart, and so must have those of `plane_dim`.
     pub(crate) is_seen: bool,
 }
@@ -35,6 +49,7 @@ impl Machine {
             plane_dim: widths[0],
             widths,
             fma,
+            dots: Dots::None,
             is_seen: true,
         }
     }
@@ -43,6 +58,12 @@ impl Machine {
     #[must_use]
     pub fn seen_as(self, plane_dim: u32) -> Self {
         Self { plane_dim, ..self }
+    }
+
+    /// The same, with these instructions.
+    #[must_use]
+    pub fn with_dots(self, dots: Dots) -> Self {
+        Self { dots, ..self }
     }
 
     /// The bytes within which one instruction shuffles elements of this size.

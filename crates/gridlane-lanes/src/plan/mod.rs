@@ -29,7 +29,7 @@ use gridlane_lower::{Contents, ranges_everywhere};
 
 pub(crate) use groups::{Group, Groups, Role};
 pub use layout::Layout;
-pub use machine::Machine;
+pub use machine::{Dots, Machine};
 use narrow::Narrowing;
 pub(crate) use narrow::{Launch, Limits, limits_in};
 pub(crate) use origins::Origins;

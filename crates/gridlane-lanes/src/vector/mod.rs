@@ -18,7 +18,7 @@ mod types;
 mod verify;
 
 pub(crate) use code::Code;
-pub use ops::{Binary, Compare, Convert, Unary};
+pub use ops::{Binary, Compare, Convert, Dot, Unary};
 pub use types::{Elem, Name, Reg, Type};
 pub(crate) use types::{FALSE, TRUE, int64};
 
@@ -157,6 +157,8 @@ pub enum Op {
     Binary(Binary, Reg, Reg),
     /// `a * b + c` on floats, rounded once.
     Fma([Reg; 3]),
+    /// On vectors of `I32` whose lanes are a power of two, and at least four.
+    Dot(Dot, [Reg; 3]),
     /// Gives a `Bool` for each lane.
     Compare(Compare, Reg, Reg),
     /// `then` where `cond` is true, else `otherwise`. A scalar `cond` speaks for all lanes.
@@ -312,7 +314,7 @@ impl Op {
                 value: b,
                 ..
             } => all![a, b],
-            Self::Fma(args) => args[..].into(),
+            Self::Fma(args) | Self::Dot(_, args) => args[..].into(),
             Self::Select {
                 cond,
                 then,

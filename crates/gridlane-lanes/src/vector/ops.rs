@@ -150,3 +150,19 @@ pub enum Convert {
     /// A float to an integer, which is unsettled if it does not fit.
     ToUnsigned,
 }
+
+/// Products of the parts of two `I32` lanes, added to a third. Each is one family's instruction, and is
+/// used only for a [`Machine`](crate::Machine) that has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dot {
+    /// Four unsigned bytes by four signed ones.
+    Mixed,
+    /// Four signed bytes by the same.
+    Signed,
+    /// Four unsigned bytes by the same.
+    Unsigned,
+    /// In each 16-bit half, two unsigned bytes by two signed ones. Their sum must fit in the half.
+    BytePairs,
+    /// Two signed halves by the same.
+    ShortPairs,
+}

@@ -210,6 +210,10 @@ impl Verifier<'_> {
                 [a.ty, b.ty] == [ty; 2] && (is_logic || is_number(op.takes_floats(), ty))
             }
             Op::Fma(args) => args.map(|arg| arg.ty) == [ty; 3] && ty.elem.is_float(),
+            Op::Dot(_, args) => {
+                let fills_registers = ty.lanes >= 4 && ty.lanes.is_power_of_two();
+                args.map(|arg| arg.ty) == [ty; 3] && ty.elem == Elem::I32 && fills_registers
+            }
             Op::Compare(how, a, b) => {
                 a.ty == b.ty
                     && how.takes_floats() == a.ty.elem.is_float()

@@ -20,6 +20,7 @@ pub use pending::Pending;
 pub use read::Readable;
 pub(crate) use read::{Sealed, delivery};
 pub use resource::Resource;
+pub(crate) use write::check_lengths;
 
 use crate::backend::DeviceProperties;
 use crate::cache::CacheStats;
@@ -81,6 +82,12 @@ impl Client {
         Self {
             stream: Arc::new(Stream { device, id }),
         }
+    }
+
+    /// A new stream on the device that holds `buffer`.
+    #[doc(hidden)]
+    pub fn holding<T>(buffer: &crate::Buffer<T>) -> Self {
+        Self::on(Arc::clone(buffer.view.device()))
     }
 
     #[inline]

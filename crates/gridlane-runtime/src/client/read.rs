@@ -34,17 +34,6 @@ impl Client {
         Ok(Receipt::new(Mutex::lasting(room)))
     }
 
-    /// Waits for the work that writes `buffer`, and gives its elements. If that work failed, or work
-    /// that it was computed from, this gives the root cause.
-    pub fn read<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
-        self.read_async(buffer).wait()
-    }
-
-    /// Queues a [`read`](Self::read) now, and gives its result later.
-    pub fn read_async<T: Element>(&self, buffer: &Buffer<T>) -> Pending<Vec<T>> {
-        self.read_many_async(buffer)
-    }
-
     /// Reads several buffers or tensors with one wait, as in `read_many((&values, &indices))`.
     pub fn read_many<R: Readable>(&self, sources: R) -> Result<R::Output> {
         self.read_many_async(sources).wait()

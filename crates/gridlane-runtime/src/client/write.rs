@@ -82,9 +82,11 @@ impl Client {
         recording::add(self.device(), step, views.iter().map(|view| view.hold()))
     }
 
-    /// Replaces every element of `buffer`, and clears any failure that had spoiled them. To replace
-    /// some, write to a [`slice`](Buffer::slice).
-    pub fn write<T: Element>(&self, buffer: &mut Buffer<T>, data: impl HostData<T>) -> Result<()> {
+    pub(crate) fn write_buffer<T: Element>(
+        &self,
+        buffer: &mut Buffer<T>,
+        data: impl HostData<T>,
+    ) -> Result<()> {
         let elements = data.elements();
         check_lengths(elements.len(), buffer.len())?;
         let Some(region) = buffer.view.region_on(self.device())? else {
@@ -240,7 +242,7 @@ impl Client {
     }
 }
 
-pub(super) fn check_lengths(given: usize, expected: usize) -> Result<()> {
+pub(crate) fn check_lengths(given: usize, expected: usize) -> Result<()> {
     if given == expected {
         Ok(())
     } else {

@@ -66,6 +66,7 @@ impl Device {
         let limits = backend.storage().limits();
         let mut properties = backend.properties().clone();
         properties.memory_bytes = limits.capacity;
+        properties.row_alignment = settings.row_alignment.unwrap_or(properties.row_alignment);
         properties.max_buffer_bytes = properties.max_buffer_bytes.min(limits.max_page);
 
         let spill = settings.spill.unwrap_or(properties.own_memory);

@@ -37,6 +37,12 @@ impl Client {
             Purpose::Warm,
         )
     }
+
+    /// Whether this thread is inside the closure of [`warm`](Self::warm). Code that picks a kernel by its
+    /// sizes should then launch each one that it could pick.
+    pub fn is_warming(&self) -> bool {
+        recording::purpose() == Some(Purpose::Warm)
+    }
 }
 
 impl Traced {

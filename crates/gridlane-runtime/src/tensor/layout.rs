@@ -66,6 +66,16 @@ impl Layout {
         })
     }
 
+    /// One dense axis.
+    pub(super) fn line(len: usize) -> Self {
+        Self {
+            shape: Axes::from_elem(len, 1),
+            strides: Axes::from_elem(1, 1),
+            len,
+            span: len,
+        }
+    }
+
     /// Last axis fastest. Rows start on multiples of `alignment` bytes, unless the padding would be
     /// more than a quarter of a row.
     pub(super) fn pitched(shape: &[usize], element_bytes: usize, alignment: u64) -> Result<Self> {

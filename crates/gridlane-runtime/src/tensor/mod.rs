@@ -1,5 +1,6 @@
 //! Buffers with a shape and strides.
 
+mod either;
 mod layout;
 mod overwrite;
 mod parts;
@@ -8,6 +9,7 @@ mod read;
 use std::fmt;
 use std::ops::RangeBounds;
 
+pub use either::{AsTensor, AsTensorMut};
 use layout::Axes;
 pub(crate) use layout::Layout;
 use parts::Parts;
@@ -162,13 +164,13 @@ impl Client {
     /// A tensor's elements, dense and last axis fastest, whatever its strides. It copies little
     /// more than those, and a failure in the bytes between them does not count.
     /// [`read_many`](Self::read_many) reads several at once.
-    pub fn read_tensor<T: Element>(&self, tensor: &TensorBuffer<T>) -> Result<Vec<T>> {
-        self.read_many(tensor)
+    pub fn read_tensor<T: Element>(&self, tensor: &impl AsTensor<T>) -> Result<Vec<T>> {
+        self.read_many(&*tensor.as_tensor())
     }
 
     /// Queues a [`read_tensor`](Self::read_tensor) now, and gives its result later.
-    pub fn read_tensor_async<T: Element>(&self, tensor: &TensorBuffer<T>) -> Pending<Vec<T>> {
-        self.read_many_async(tensor)
+    pub fn read_tensor_async<T: Element>(&self, tensor: &impl AsTensor<T>) -> Pending<Vec<T>> {
+        self.read_many_async(&*tensor.as_tensor())
     }
 }
 

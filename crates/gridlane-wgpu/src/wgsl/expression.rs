@@ -78,6 +78,17 @@ impl Body<'_, '_> {
                 let is_float = matches!(ty, Ty::F32 | Ty::F64);
                 (if is_float { exact(ty, &text) } else { text }, ty)
             }
+            Expr::Dot(a, b, sum) => {
+                let [first, second] = [a, b].map(|it| self.kernel.ty(it));
+                let [a, b, sum] = [a, b, sum].map(operand);
+                let products = match (first, second) {
+                    (Ty::I32, Ty::I32) => format!("dot4I8Packed(u32({a}), u32({b}))"),
+                    (Ty::I32, _) => format!("mixed_dot({b}, {a})"),
+                    (_, Ty::I32) => format!("mixed_dot({a}, {b})"),
+                    _ => format!("i32(dot4U8Packed({a}, {b}))"),
+                };
+                (format!("wrapping_sum({sum}, {products})"), ty)
+            }
             Expr::Fma(a, b, c) if self.may_expose(result) && !self.must_fuse(a, b, c) => {
                 let [a, b, c] = [operand(a), operand(b), self.as_it_is(c, ty)];
                 self.exposed[result.index()] = true;

@@ -7,6 +7,7 @@ pub(crate) mod built_in;
 pub(crate) mod comptime;
 pub(crate) mod device_fn;
 pub(crate) mod device_type;
+pub(crate) mod dot;
 pub(crate) mod memory;
 pub(crate) mod number;
 pub(crate) mod plane;

@@ -60,6 +60,7 @@ enum Spread {
 struct Features {
     barriers: bool,
     planes: bool,
+    dots: bool,
     atomics: bool,
     faults: bool,
     /// Whether stencils may read one element too far. With no other fault, missing that one shows.
@@ -125,6 +126,7 @@ pub(crate) fn sample(case: &Case) -> Sample {
     let features = Features {
         barriers: chance(55),
         planes: chance(35) && !is_chain(case.seed),
+        dots: case.seed >= FIRST_SHAPED_SEED && case.seed % 6 == 5,
         atomics: chance(35),
         faults: chance(8),
         overruns: chance(7),

@@ -32,6 +32,7 @@ enum Form {
     Maths,
     Replace,
     Edge,
+    Dot,
 }
 
 impl Generator<'_> {
@@ -272,6 +273,22 @@ impl Generator<'_> {
         }
     }
 
+    /// A chain of dot products, some of whose bytes are known to be small.
+    fn dots(&mut self, spread: Spread, depth: u32) -> Value {
+        let first = self.operand(Ty::I32, spread, depth);
+        (0..self.rng.u32(1..5)).fold(first, |sum, _| {
+            let [a, b] = [(); 2].map(|()| {
+                let ty = self.one_of(&[Ty::U32, Ty::I32]);
+                let (word, factor) = (self.operand(ty, spread, 1), self.rng.u32(..));
+                // Most numbers here are small, and would leave three bytes empty.
+                let word = self.with_constant(BinaryOp::Mul, word, factor.into());
+                let mask = self.one_of(&[0xff, 0xff, 0x7f, 0x3f, 0x0f, 0x80]);
+                self.with_constant(BinaryOp::And, word, mask * 0x0101_0101)
+            });
+            self.b.dot(a, b, sum)
+        })
+    }
+
     fn number(&mut self, ty: Ty, spread: Spread, depth: u32) -> Value {
         let planes = u32::from(self.features.planes && spread == Spread::Any);
         let maths = u32::from(self.features.maths && matches!(ty, Ty::F32 | Ty::F64));
@@ -289,6 +306,7 @@ impl Generator<'_> {
             (5 * maths, Form::Maths),
             (3 * u32::from(spread == Spread::Any), Form::Replace),
             (u32::from(ty.is_int()), Form::Edge),
+            (8 * u32::from(self.features.dots && ty.is_int()), Form::Dot),
         ];
         match self.weighted(
             &forms[..if depth == 0 {
@@ -298,6 +316,10 @@ impl Generator<'_> {
             }],
         ) {
             Form::Leaf => self.leaf(ty, spread),
+            Form::Dot => {
+                let sum = self.dots(spread, depth);
+                self.b.cast(sum, ty)
+            }
             Form::Load => self.load(ty, spread, depth),
             Form::Unary => {
                 use UnaryOp::*;

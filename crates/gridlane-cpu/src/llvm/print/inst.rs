@@ -35,15 +35,14 @@ impl Printer<'_> {
             (&Op::Unary(op, _), &[a]) => self.unary(op, a),
             (&Op::Binary(op, ..), &[a, b]) => self.binary(op, a, b),
             (Op::Fma(_), _) => self.text.call("fma", args),
+            (&Op::Dot(how, _), &[a, b, sum]) => self.dot(how, [a, b, sum]),
             (&Op::Compare(how, ..), &[a, b]) => self.text.compare(predicate(how), a, b),
             (Op::Select { .. }, &[cond, a, b]) => {
                 let cond = self.disguise(op, cond);
                 self.text.select(cond, a, b)
             }
             (&Op::Convert(how, _), &[a]) => self.convert(how, a, ty),
-            (Op::Recast(_), &[a]) => {
-                (self.text).define(ty, format_args!("bitcast {} to {}", Ll(a), Ll(ty)))
-            }
+            (Op::Recast(_), &[a]) => self.recast(a, ty.elem),
             (Op::Constants(lanes), _) => {
                 let (ty_name, lanes) = (
                     Ll(ty),

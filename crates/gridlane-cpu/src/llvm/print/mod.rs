@@ -3,6 +3,7 @@
 //! No instruction carries a flag that could make poison, since inactive lanes hold arbitrary numbers.
 //! Cells become stack variables, which LLVM turns into phi nodes.
 
+mod dot;
 mod inst;
 mod masks;
 mod text;
@@ -19,6 +20,7 @@ use text::{Bare, Ll, Text, list};
 pub(crate) struct Dialect {
     /// LLVM's major version.
     version: u32,
+    vector_bits: u32,
     mask_registers: bool,
     /// Whether masks are best held as 32-bit lanes.
     wide_masks: bool,
@@ -29,6 +31,7 @@ impl Dialect {
         let mask_registers = vector_bits == 512;
         Self {
             version,
+            vector_bits,
             mask_registers,
             wide_masks: is_x86 && !mask_registers,
         }

@@ -4,6 +4,14 @@ fn high_product(a: u32, b: u32) -> u32 {
     return (a >> 16u) * (b >> 16u) + (first >> 16u) + (second >> 16u);
 }
 
+// Flipping the top bit of an unsigned byte makes it a signed one that is 128 less.
+fn mixed_dot(a: u32, b: i32) -> i32 {
+    return dot4I8Packed(a ^ 0x80808080u, u32(b)) - dot4I8Packed(0x80808080u, u32(b));
+}
+
+// Constants that overflow would be an error outside a function.
+fn wrapping_sum(a: i32, b: i32) -> i32 { return a + b; }
+
 fn wrap_i8(a: i32) -> i32 { return (a << 24u) >> 24u; }
 
 fn wrap_i16(a: i32) -> i32 { return (a << 16u) >> 16u; }

@@ -124,6 +124,19 @@ impl Builder {
         })
     }
 
+    /// As [`packed_dot`](crate::packed_dot): `a` and `b` are each a `u32` or an `i32`, and `sum` an `i32`.
+    #[track_caller]
+    pub fn packed_dot(&self, a: Value, b: Value, sum: Value) -> Value {
+        self.compute(|state| {
+            let name = format_args!("packed_dot");
+            let is_word = |ty| matches!(ty, ir::Ty::U32 | ir::Ty::I32);
+            let ([a], _) = state.operands(&name, [a], is_word)?;
+            let ([b], _) = state.operands(&name, [b], is_word)?;
+            let (sum, ty) = state.operands(&name, [sum], |ty| ty == ir::Ty::I32)?;
+            Ok(state.in_full_width(sum, ty, |ir, [sum]| ir.dot(a, b, sum)))
+        })
+    }
+
     /// Converts a number or a `bool` to a number, as Rust's `as` does.
     #[track_caller]
     pub fn cast(&self, value: Value, to: &Type) -> Value {

@@ -362,7 +362,12 @@ impl Tracer {
                 self.ir.barrier();
                 Ok(Value::unit())
             }
-            None => self.number_method(name, None, &arguments),
+            None => match (name, &arguments[..]) {
+                ("packed_dot", &[Value::Scalar(a), Value::Scalar(b), Value::Scalar(sum)]) => {
+                    Ok(Value::Scalar(self.ir.dot(a, b, sum)))
+                }
+                _ => self.number_method(name, None, &arguments),
+            },
         }
     }
 

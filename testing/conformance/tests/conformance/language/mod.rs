@@ -11,6 +11,7 @@
 mod arguments;
 mod atomics;
 mod barriers;
+mod dots;
 mod example;
 mod explain;
 mod faults;

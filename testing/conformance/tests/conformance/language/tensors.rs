@@ -7,6 +7,7 @@ use gridlane_conformance::on_every_device;
 use super::{fault_of, text_at};
 
 on_every_device!(
+    buffers_and_tensors_stand_for_each_other,
     views_are_read_and_written_through_their_strides,
     one_kernel_serves_every_rank,
     each_coordinate_is_checked
@@ -90,5 +91,29 @@ fn each_coordinate_is_checked(client: &Client) -> Result<()> {
     let error =
         add_matrices::launch(client, Grid::cover((3, 1)), &line, &wide, &mut out).unwrap_err();
     super::assert_mentions(&error, &["tensors.rs"]);
+    Ok(())
+}
+
+#[kernel]
+fn add_length(x: &Tensor<u32>, out: &mut [u32]) {
+    out[UNIT_POS] = x[[UNIT_POS]] + out.len() as u32;
+}
+
+fn buffers_and_tensors_stand_for_each_other(client: &Client) -> Result<()> {
+    let (x, whole) = (
+        std::sync::Arc::new(client.create(&[1, 2, 3, 4])?),
+        client.zeros(5)?,
+    );
+    let mut square = TensorBuffer::new(whole.clone(), &[2, 2], &[2, 1])?;
+    add_length::launch(client, Grid::new(1, 4), &x, &mut square)?;
+    assert_eq!(client.read_tensor(&whole)?, [5, 6, 7, 8, 0]);
+
+    let mut turned = square.permute(&[1, 0])?;
+    assert_eq!(client.read(&turned)?, [5, 7, 6, 8]);
+    let refused = add_length::launch(client, Grid::new(1, 4), &x, &mut turned).unwrap_err();
+    assert!(refused.to_string().contains("is not dense"), "{refused}");
+    assert!(client.write(&mut turned, &[1, 2, 3]).is_err());
+    client.write(&mut turned, &[1, 2, 3, 4])?;
+    assert_eq!(client.read(&whole)?, [1, 3, 2, 4, 0]);
     Ok(())
 }
