@@ -1,7 +1,7 @@
 //! Where along an axis the least or the greatest element is.
 
 use gridlane::prelude::*;
-use gridlane::{CallSite, Error, Result};
+use gridlane::{AsTensor, CallSite, Error, Result};
 
 use crate::Number;
 use crate::reduce::{occupied, without_axis};
@@ -19,13 +19,13 @@ struct Search {
 }
 
 /// Finds the winner of each piece of each line, and its index, or `missing` if all are NaN.
-/// `x_indices` is laid out as `x` is, and `indices` as `values`.
+/// `x_indices` is laid out as `x` is. `values` is empty if lines are not cut.
 #[kernel]
 #[allow(clippy::too_many_arguments)]
 fn search_pieces<I: Number, A: Number>(
     x: &Tensor<I>,
     x_indices: &[u32],
-    values: &mut Tensor<A>,
+    values: &mut [A],
     indices: &mut [u32],
     cut: Cut,
     missing: u32,
@@ -61,11 +61,10 @@ fn search_pieces<I: Number, A: Number>(
             if beats | ties { next } else { best }
         },
     );
-    if team.leads() {
-        let at = team.line * values.stride(0) + CUBE_POS_Y * values.stride(1);
-        values[at] = value;
-        indices[at] = if index == NOWHERE { missing } else { index };
+    if !values.is_empty() {
+        team.store(values, cut, value);
     }
+    team.store(indices, cut, if index == NOWHERE { missing } else { index });
 }
 
 fn search_lines<I: Number, A: Number>(
@@ -76,25 +75,19 @@ fn search_lines<I: Number, A: Number>(
     mut search: Search,
 ) -> Result<()> {
     let plan = Plan::new(client, x);
-    let mut values = plan.partials::<A>(client)?;
-    let is_last = plan.pieces() == 1;
+    let values = plan.partials::<A>(client)?;
+    let is_last = !plan.goes_on(client, !search.resumed);
     let (mut indices, missing) = match is_last {
         true => (out.buffer().clone(), 0),
         false => (client.empty(values.len())?, NOWHERE),
     };
-    let (grid, cut, sharing) = (plan.grid(), plan.cut, plan.sharing);
-    search_pieces::launch(
-        client,
-        grid,
-        x,
-        x_indices,
-        &mut values,
-        &mut indices,
-        cut,
-        missing,
-        search,
-        sharing,
-    )?;
+    plan.each(client, |plan| {
+        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+        let (values, indices) = (&mut values.buffer().clone(), &mut indices);
+        search_pieces::launch(
+            client, grid, x, x_indices, values, indices, cut, missing, search, sharing,
+        )
+    })?;
     if is_last {
         return Ok(());
     }
@@ -135,10 +128,10 @@ fn find<T: Number>(
 #[track_caller]
 pub fn argmax<T: Number>(
     client: &Client,
-    x: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
     axis: usize,
 ) -> Result<TensorBuffer<u32>> {
-    let _call = CallSite::enter();
+    let (_call, x) = (CallSite::enter(), &*x.as_tensor());
     find(client, x, axis, true)
 }
 
@@ -146,9 +139,9 @@ pub fn argmax<T: Number>(
 #[track_caller]
 pub fn argmin<T: Number>(
     client: &Client,
-    x: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
     axis: usize,
 ) -> Result<TensorBuffer<u32>> {
-    let _call = CallSite::enter();
+    let (_call, x) = (CallSite::enter(), &*x.as_tensor());
     find(client, x, axis, false)
 }

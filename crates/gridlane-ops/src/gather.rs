@@ -1,42 +1,68 @@
 //! Picks elements by their indices along an axis.
 
 use gridlane::prelude::*;
-use gridlane::{CallSite, Result};
+use gridlane::{AsTensor, CallSite, Result};
 
-use crate::view::{empty, lines, merged, size_of_axis, start};
+use crate::view::{broadcast, empty, resized, size_of_axis};
+use crate::walk::{Route, Walk, on_route};
 
-/// The units in a cube. Runs at least this long get cubes of their own, which read one index each.
-const UNITS: usize = 128;
-
-/// `out` is dense, and made of runs of `run` elements: one for each of the `count` indices, again
-/// for each place on the axes before theirs.
+/// The walk has `x` as if each index were 0.
 #[kernel]
-fn gather_runs<T: Copy>(
-    x: &Tensor<T>,
-    indices: &Tensor<u32>,
+fn gather_at<T: Copy, const AXES: usize>(
+    x: &[T],
+    indices: &[u32],
     out: &mut [T],
-    count: usize,
-    run: usize,
-    #[comptime] long_runs: bool,
+    walk: Walk<3, AXES>,
+    [size, stride]: [usize; 2],
 ) {
-    let (nth_run, within) = if long_runs {
-        (CUBE_POS_Y, ABSOLUTE_POS_X)
-    } else {
-        (ABSOLUTE_POS_X / run, ABSOLUTE_POS_X % run)
-    };
-    let at = nth_run * run + within;
-    if within < run && at < out.len() {
-        let (index, axis) = (
-            indices[start(indices, nth_run % count, 0)] as usize,
-            x.rank() - 1,
-        );
+    let offset = |index: u32| {
+        let index = index as usize;
         assert!(
-            index < x.shape(axis),
-            "an index given to `gather` is beyond the end of its axis: {index} is not below {}",
-            x.shape(axis)
+            index < size,
+            "an index to gather is beyond the end of its axis: {index} is not below {size}"
         );
-        out[at] = x[start(x, nth_run / count * run + within, 1) + index * x.stride(axis)];
+        index * stride
+    };
+    walk.each(true, |[from, index, to]| {
+        let value = match index.step {
+            0 => from.plus(offset(indices[index.first])).load(x),
+            _ => x[from.at() + offset(index.load(indices))],
+        };
+        to.store(out, value);
+    });
+}
+
+/// The result has the shape of `indices`, and `strides` are those of `x` on its axes.
+fn gather_by<T: Element + DeviceType>(
+    client: &Client,
+    (x, axis): (&TensorBuffer<T>, usize),
+    strides: &[usize],
+    indices: &TensorBuffer<u32>,
+) -> Result<TensorBuffer<T>> {
+    let out = empty(client, indices.shape())?;
+    if !out.is_empty() {
+        let route = Route::new(
+            out.shape(),
+            [strides, indices.strides(), out.strides()],
+            false,
+        );
+        let (along, flat) = (
+            [x.shape()[axis], x.strides()[axis]],
+            &mut out.buffer().clone(),
+        );
+        on_route!(client, route, |walk, grid| {
+            gather_at::launch(
+                client,
+                grid,
+                x.buffer(),
+                indices.buffer(),
+                flat,
+                walk,
+                along,
+            )
+        })?;
     }
+    Ok(out)
 }
 
 /// The slices of `x` at these indices along an axis. In the result, the axes of `indices` take the
@@ -46,24 +72,44 @@ fn gather_runs<T: Copy>(
 #[track_caller]
 pub fn gather<T: Element + DeviceType>(
     client: &Client,
-    x: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
     axis: usize,
-    indices: &TensorBuffer<u32>,
+    indices: &impl AsTensor<u32>,
 ) -> Result<TensorBuffer<T>> {
-    let _call = CallSite::enter();
-    size_of_axis(x, axis)?;
-    let (before, after) = (&x.shape()[..axis], &x.shape()[axis + 1..]);
-    let out = empty(client, &[before, indices.shape(), after].concat())?;
-    if !out.is_empty() {
-        let (run, count) = (after.iter().product::<usize>(), indices.len());
-        let long_runs = run >= UNITS;
-        let cubes = match long_runs {
-            true => (run.div_ceil(UNITS), out.len() / run),
-            false => (out.len().div_ceil(UNITS), 1),
-        };
-        let (x, indices) = (lines(x, axis)?, merged(indices, 0)?);
-        let (grid, flat) = (Grid::new(cubes, UNITS), &mut out.buffer().clone());
-        gather_runs::launch(client, grid, &x, &indices, flat, count, run, long_runs)?;
-    }
-    Ok(out)
+    let (_call, x, indices) = (CallSite::enter(), x.as_tensor(), indices.as_tensor());
+    size_of_axis(&x, axis)?;
+    let around =
+        |outer: &[usize], own: &[usize]| [&outer[..axis], own, &outer[axis + 1..]].concat();
+    let (shape, zeros) = (around(x.shape(), indices.shape()), |len: usize| {
+        vec![0; len]
+    });
+    let strides = around(x.strides(), &zeros(indices.shape().len()));
+    let repeated = around(&zeros(x.shape().len()), indices.strides());
+    gather_by(
+        client,
+        (&x, axis),
+        &strides,
+        &TensorBuffer::new(indices.buffer().clone(), &shape, &repeated)?,
+    )
+}
+
+/// For each of `indices`, the element of `x` that has that index along an axis, and the same place on
+/// the others. So it turns the result of [`argsort`](crate::argsort) into the sorted values.
+///
+/// `indices` has as many axes as `x`, and is [broadcast] on the others. An index beyond the axis is a
+/// fault, which reading the result reports.
+#[track_caller]
+pub fn gather_elements<T: Element + DeviceType>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    axis: usize,
+    indices: &impl AsTensor<u32>,
+) -> Result<TensorBuffer<T>> {
+    let (_call, x, indices) = (CallSite::enter(), x.as_tensor(), indices.as_tensor());
+    size_of_axis(&x, axis)?;
+    let indices = broadcast(
+        &indices,
+        &resized(x.shape(), axis, size_of_axis(&indices, axis)?),
+    )?;
+    gather_by(client, (&x, axis), &resized(x.strides(), axis, 0), &indices)
 }

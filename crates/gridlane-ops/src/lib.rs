@@ -18,8 +18,12 @@
 #![forbid(unsafe_code)]
 
 mod arg;
+mod attention;
 mod copy;
+mod fft;
 mod gather;
+mod image;
+mod join;
 mod map;
 mod matmul;
 mod normalise;
@@ -28,21 +32,38 @@ mod random;
 mod reduce;
 mod scaled;
 mod scan;
+mod scatter;
 mod sort;
+mod sparse;
 mod team;
 #[cfg(test)]
 mod tests;
+mod variants;
 mod view;
+mod walk;
 
 pub use arg::{argmax, argmin};
+pub use attention::{Attention, KeyValueCache, Pairing, Rotary, attention};
 pub use copy::{copy, to_dense, transpose};
-pub use gather::gather;
-pub use map::{cast, map, map2, map3};
-pub use matmul::{matmul, matmul_into, matvec};
-pub use normalise::{layer_norm, softmax};
+pub use fft::{fft, inverse_fft};
+pub use gather::{gather, gather_elements};
+pub use image::{
+    Interpolation, Window, average_pool, average_pool_gradient, conv, conv_input_gradient,
+    conv_transpose, conv_weight_gradient, interpolate, interpolate_gradient, max_pool,
+    max_pool_gradient,
+};
+pub use join::{Padding, concatenate, pad};
+pub use map::{cast, map, map_in_place, map2, map2_in_place, map3};
+pub use matmul::{
+    Quantisation, Weights, linear, linear_then, matmul, matmul_into, matmul_mixed, matmul_then,
+    matvec,
+};
+pub use normalise::{layer_norm, log_softmax, rms_norm, softmax};
 pub use number::{Number, Real};
 pub use random::Random;
-pub use reduce::{max, mean, min, product, reduce, sum};
+pub use reduce::{dot, map_reduce, max, mean, min, product, reduce, sum};
 pub use scan::{exclusive_prefix_sum, prefix_sum};
-pub use sort::{Order, argsort, sort};
+pub use scatter::{index_add, scatter, scatter_add};
+pub use sort::{Order, argsort, sort, top_k};
+pub use sparse::{Csr, sparse_matmul};
 pub use view::{broadcast, empty, reshape};

@@ -1,78 +1,77 @@
 //! Element-wise maps, with broadcasting.
 
 use gridlane::prelude::*;
-use gridlane::{CallSite, Result};
+use gridlane::{AsTensor, AsTensorMut, CallSite, Result};
 
 use crate::Number;
-use crate::view::{broadcast, common_shape, empty, last_axis, merged, start};
-
-/// An input as its kernel takes it, and whether neighbouring positions share an element. The CPU
-/// then loads it once for a plane, where a stride of 0 that is known only at run time would gather.
-fn operand<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<(TensorBuffer<T>, bool)> {
-    let x = merged(&broadcast(x, shape)?, 0)?;
-    let repeats = last_axis(&x).1 == 0;
-    Ok((x, repeats))
-}
-
-#[device]
-fn element<T: Copy>(x: &Tensor<T>, #[comptime] repeats: bool) -> T {
-    if !repeats {
-        x[start(x, ABSOLUTE_POS, 0)]
-    } else if x.rank() == 1 {
-        x[0]
-    } else {
-        x[start(x, ABSOLUTE_POS / x.shape(x.rank() - 1), 1)]
-    }
-}
+use crate::copy::map_into;
+use crate::view::{broadcast, check_apart, check_distinct, common_shape, empty};
+use crate::walk::{Route, Walk, is_flat, on_route};
 
 #[kernel]
-fn map_one<A: Copy, O>(
-    a: &Tensor<A>,
-    out: &mut Tensor<O>,
-    len: usize,
+fn map_one<A: Copy, O, const AXES: usize>(
+    a: &[A],
+    out: &mut [O],
+    walk: Walk<2, AXES>,
     function: impl Fn(A) -> O,
-    #[comptime] repeats: bool,
 ) {
-    if ABSOLUTE_POS < len {
-        let at = start(out, ABSOLUTE_POS, 0);
-        out[at] = function(element(a, repeats));
-    }
+    walk.each(true, |[from, to]| to.store(out, function(from.load(a))));
 }
 
 #[kernel]
-fn map_two<A: Copy, B: Copy, O>(
-    a: &Tensor<A>,
-    b: &Tensor<B>,
+fn map_two<A: Copy, B: Copy, O, const AXES: usize>(
+    a: &[A],
+    b: &[B],
     out: &mut [O],
+    walk: Walk<3, AXES>,
     function: impl Fn(A, B) -> O,
-    #[comptime] repeats: [bool; 2],
 ) {
-    if ABSOLUTE_POS < out.len() {
-        out[ABSOLUTE_POS] = function(element(a, repeats[0]), element(b, repeats[1]));
-    }
+    walk.each(true, |[x, y, to]| {
+        to.store(out, function(x.load(a), y.load(b)))
+    });
 }
 
 #[kernel]
-fn map_three<A: Copy, B: Copy, C: Copy, O>(
-    a: &Tensor<A>,
-    b: &Tensor<B>,
-    c: &Tensor<C>,
+fn map_three<A: Copy, B: Copy, C: Copy, O, const AXES: usize>(
+    a: &[A],
+    b: &[B],
+    c: &[C],
     out: &mut [O],
+    walk: Walk<4, AXES>,
     function: impl Fn(A, B, C) -> O,
-    #[comptime] repeats: [bool; 3],
 ) {
-    if ABSOLUTE_POS < out.len() {
-        out[ABSOLUTE_POS] = function(
-            element(a, repeats[0]),
-            element(b, repeats[1]),
-            element(c, repeats[2]),
-        );
-    }
+    walk.each(true, |[x, y, z, to]| {
+        to.store(out, function(x.load(a), y.load(b), z.load(c)))
+    });
 }
 
-/// Fills `out`, whose axes must not overlap, with `function` of each element of `a` in turn. They
-/// have as many elements, in any shapes.
-pub(crate) fn map_in_order<A: Element + DeviceType, O: Element + DeviceType>(
+#[kernel]
+fn update_one<A: Copy, const AXES: usize>(
+    a: &mut [A],
+    walk: Walk<1, AXES>,
+    function: impl Fn(A) -> A,
+) {
+    walk.each(false, |[own]| {
+        let result = function(own.load(a));
+        own.store(a, result);
+    });
+}
+
+#[kernel]
+fn update_two<A: Copy, B: Copy, const AXES: usize>(
+    a: &mut [A],
+    b: &[B],
+    walk: Walk<2, AXES>,
+    function: impl Fn(A, B) -> A,
+) {
+    walk.each(false, |[other, own]| {
+        let result = function(own.load(a), other.load(b));
+        own.store(a, result);
+    });
+}
+
+/// Fills `out`, whose axes must not overlap, with `function` of each element of `a`, which has its shape.
+pub(crate) fn map_by_rows<A: Element + DeviceType, O: Element + DeviceType>(
     client: &Client,
     a: &TensorBuffer<A>,
     out: &TensorBuffer<O>,
@@ -81,9 +80,20 @@ pub(crate) fn map_in_order<A: Element + DeviceType, O: Element + DeviceType>(
     if out.is_empty() {
         return Ok(());
     }
-    let ((a, repeats), len) = (operand(a, a.shape())?, out.len());
-    let out = &mut merged(out, 0)?;
-    map_one::launch(client, Grid::cover(len), &a, out, len, function, repeats)
+    let route = Route::new(
+        out.shape(),
+        [a.strides(), out.strides()],
+        a.is_dense() && out.is_dense(),
+    );
+    let to = &mut out.buffer().clone();
+    on_route!(client, route, flat, |walk, grid| map_one::launch(
+        client,
+        grid,
+        a.buffer(),
+        to,
+        walk,
+        function
+    ))
 }
 
 /// `function` of each element. Write the function with [`device_fn!`]; the numbers that it captures
@@ -91,12 +101,12 @@ pub(crate) fn map_in_order<A: Element + DeviceType, O: Element + DeviceType>(
 #[track_caller]
 pub fn map<A: Element + DeviceType, O: Element + DeviceType>(
     client: &Client,
-    a: &TensorBuffer<A>,
+    a: &impl AsTensor<A>,
     function: DeviceFn<fn(A) -> O>,
 ) -> Result<TensorBuffer<O>> {
-    let _call = CallSite::enter();
+    let (_call, a) = (CallSite::enter(), a.as_tensor());
     let out = empty(client, a.shape())?;
-    map_in_order(client, a, &out, function)?;
+    map_into(client, &a, &out, function)?;
     Ok(out)
 }
 
@@ -104,8 +114,8 @@ pub fn map<A: Element + DeviceType, O: Element + DeviceType>(
 #[track_caller]
 pub fn map2<A, B, O>(
     client: &Client,
-    a: &TensorBuffer<A>,
-    b: &TensorBuffer<B>,
+    a: &impl AsTensor<A>,
+    b: &impl AsTensor<B>,
     function: DeviceFn<fn(A, B) -> O>,
 ) -> Result<TensorBuffer<O>>
 where
@@ -113,13 +123,20 @@ where
     B: Element + DeviceType,
     O: Element + DeviceType,
 {
-    let _call = CallSite::enter();
+    let (_call, a, b) = (CallSite::enter(), a.as_tensor(), b.as_tensor());
     let shape = common_shape(&[a.shape(), b.shape()])?;
     let out = empty(client, &shape)?;
     if !out.is_empty() {
-        let (a, b) = (operand(a, &shape)?, operand(b, &shape)?);
-        let (grid, flat) = (Grid::cover(out.len()), &mut out.buffer().clone());
-        map_two::launch(client, grid, &a.0, &b.0, flat, function, [a.1, b.1])?;
+        let is_flat = is_flat(&a, &shape) && is_flat(&b, &shape);
+        let (a, b, to) = (
+            broadcast(&a, &shape)?,
+            broadcast(&b, &shape)?,
+            &mut out.buffer().clone(),
+        );
+        let route = Route::new(&shape, [a.strides(), b.strides(), out.strides()], is_flat);
+        on_route!(client, route, flat, |walk, grid| {
+            map_two::launch(client, grid, a.buffer(), b.buffer(), to, walk, function)
+        })?;
     }
     Ok(out)
 }
@@ -128,9 +145,9 @@ where
 #[track_caller]
 pub fn map3<A, B, C, O>(
     client: &Client,
-    a: &TensorBuffer<A>,
-    b: &TensorBuffer<B>,
-    c: &TensorBuffer<C>,
+    a: &impl AsTensor<A>,
+    b: &impl AsTensor<B>,
+    c: &impl AsTensor<C>,
     function: DeviceFn<fn(A, B, C) -> O>,
 ) -> Result<TensorBuffer<O>>
 where
@@ -140,15 +157,84 @@ where
     O: Element + DeviceType,
 {
     let _call = CallSite::enter();
+    let (a, b, c) = (a.as_tensor(), b.as_tensor(), c.as_tensor());
     let shape = common_shape(&[a.shape(), b.shape(), c.shape()])?;
     let out = empty(client, &shape)?;
     if !out.is_empty() {
-        let (a, b) = (operand(a, &shape)?, operand(b, &shape)?);
-        let (c, flat) = (operand(c, &shape)?, &mut out.buffer().clone());
-        let (grid, repeats) = (Grid::cover(out.len()), [a.1, b.1, c.1]);
-        map_three::launch(client, grid, &a.0, &b.0, &c.0, flat, function, repeats)?;
+        let is_flat = is_flat(&a, &shape) && is_flat(&b, &shape) && is_flat(&c, &shape);
+        let (a, b, c) = (
+            broadcast(&a, &shape)?,
+            broadcast(&b, &shape)?,
+            broadcast(&c, &shape)?,
+        );
+        let route = Route::new(
+            &shape,
+            [a.strides(), b.strides(), c.strides(), out.strides()],
+            is_flat,
+        );
+        let (a, b, c, to) = (
+            a.buffer(),
+            b.buffer(),
+            c.buffer(),
+            &mut out.buffer().clone(),
+        );
+        on_route!(client, route, flat, |walk, grid| map_three::launch(
+            client, grid, a, b, c, to, walk, function
+        ))?;
     }
     Ok(out)
+}
+
+/// Replaces each element by `function` of it. `a` may be a slice or a permutation of a larger tensor.
+#[track_caller]
+pub fn map_in_place<A: Element + DeviceType>(
+    client: &Client,
+    a: &mut impl AsTensorMut<A>,
+    function: DeviceFn<fn(A) -> A>,
+) -> Result<()> {
+    let (_call, a) = (CallSite::enter(), a.as_tensor());
+    check_distinct(&a)?;
+    if a.is_empty() {
+        return Ok(());
+    }
+    let (route, own) = (
+        Route::new(a.shape(), [a.strides()], a.is_dense()),
+        &mut a.buffer().clone(),
+    );
+    on_route!(client, route, flat, |walk, grid| update_one::launch(
+        client, grid, own, walk, function
+    ))
+}
+
+/// Replaces each element of `a` by `function` of it and of `b`, which is [broadcast] to the shape of
+/// `a`. The two must not share bytes.
+#[track_caller]
+pub fn map2_in_place<A: Element + DeviceType, B: Element + DeviceType>(
+    client: &Client,
+    a: &mut impl AsTensorMut<A>,
+    b: &impl AsTensor<B>,
+    function: DeviceFn<fn(A, B) -> A>,
+) -> Result<()> {
+    let (_call, a) = (CallSite::enter(), a.as_tensor());
+    let is_flat = a.is_dense() && is_flat(&b.as_tensor(), a.shape());
+    let b = broadcast(b, a.shape())?;
+    check_distinct(&a)?;
+    check_apart("map2_in_place", &a, &b)?;
+    if a.is_empty() {
+        return Ok(());
+    }
+    let (route, own) = (
+        Route::new(a.shape(), [b.strides(), a.strides()], is_flat),
+        &mut a.buffer().clone(),
+    );
+    on_route!(client, route, flat, |walk, grid| update_two::launch(
+        client,
+        grid,
+        own,
+        b.buffer(),
+        walk,
+        function
+    ))
 }
 
 pub(crate) fn cast_into<A: Number, O: Number>(
@@ -156,14 +242,33 @@ pub(crate) fn cast_into<A: Number, O: Number>(
     a: &TensorBuffer<A>,
     out: &TensorBuffer<O>,
 ) -> Result<()> {
-    map_in_order(client, a, out, device_fn!(|a: A| a.cast::<O>()))
+    map_into(client, a, out, device_fn!(|a: A| a.cast::<O>()))
+}
+
+/// `x` itself, if `O` is its type.
+pub(crate) fn retyped<A: Number, O: Number>(x: &TensorBuffer<A>) -> Option<&TensorBuffer<O>> {
+    (x as &dyn std::any::Any).downcast_ref()
+}
+
+/// `x` as a dense tensor of `O`: itself if it is one, or else a copy.
+pub(crate) fn dense_as<A: Number, O: Number>(
+    client: &Client,
+    x: &TensorBuffer<A>,
+) -> Result<TensorBuffer<O>> {
+    match retyped(x) {
+        Some(same) if x.is_dense() && !client.is_warming() => Ok(same.clone()),
+        _ => cast(client, x),
+    }
 }
 
 /// Each element `as O`.
 #[track_caller]
-pub fn cast<A: Number, O: Number>(client: &Client, a: &TensorBuffer<A>) -> Result<TensorBuffer<O>> {
-    let _call = CallSite::enter();
+pub fn cast<A: Number, O: Number>(
+    client: &Client,
+    a: &impl AsTensor<A>,
+) -> Result<TensorBuffer<O>> {
+    let (_call, a) = (CallSite::enter(), a.as_tensor());
     let out = empty(client, a.shape())?;
-    cast_into(client, a, &out)?;
+    cast_into(client, &a, &out)?;
     Ok(out)
 }

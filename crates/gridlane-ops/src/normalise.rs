@@ -1,10 +1,10 @@
-//! Softmax and layer normalisation. Each makes two passes that sum up a line, and one that writes it.
+//! Softmax and normalisations. Each makes two passes that sum up a line, and one that writes it.
 //!
 //! One team makes all three while the line is in cache. A line that is too long for that is cut into
 //! pieces, and each pass is then a launch, with a reduction of the pieces' results after it.
 
 use gridlane::prelude::*;
-use gridlane::{CallSite, Error, Result};
+use gridlane::{AsTensor, CallSite, Error, Result};
 
 use crate::Real;
 use crate::reduce::{Reduction, greater};
@@ -12,7 +12,7 @@ use crate::team::{Cut, Plan, Sharing, Team};
 use crate::view::{empty, lines, size_of_axis, start};
 
 /// Which passes a launch makes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, DeviceType)]
 enum Pass {
     All,
     First,
@@ -32,28 +32,31 @@ fn make_passes<V: Element + DeviceType>(
     client: &Client,
     plan: &Plan,
     reductions: [Reduction<V, V, V>; 2],
-    mut launch: impl FnMut(Pass, &Buffer<V>, &mut TensorBuffer<V>) -> Result<()>,
+    mut launch: impl FnMut(Pass, &Buffer<V>, &mut Buffer<V>) -> Result<()>,
 ) -> Result<()> {
-    if plan.pieces() == 1 {
-        let nothing = empty(client, &[0, 0])?;
-        return launch(Pass::All, nothing.buffer(), &mut nothing.clone());
+    if !plan.goes_on(client, true) {
+        let nothing = client.empty(0)?;
+        return launch(Pass::All, &nothing, &mut nothing.clone());
     }
-    let (found, mut partials) = (empty(client, &[2, plan.cut.lines])?, plan.partials(client)?);
+    let (found, partials) = (empty(client, &[2, plan.cut.lines])?, plan.partials(client)?);
+    let room = &mut partials.buffer().clone();
     for (nth, pass) in [Pass::First, Pass::Second].into_iter().enumerate() {
-        launch(pass, found.buffer(), &mut partials)?;
-        reductions[nth].axis_into(client, &partials, 1, &found.slice(0, nth..=nth)?)?;
+        launch(pass, found.buffer(), room)?;
+        reductions[nth].axis_into(client, &partials, 1, found.slice(0, nth..=nth)?.buffer())?;
     }
-    launch(Pass::Last, found.buffer(), &mut partials)
+    launch(Pass::Last, found.buffer(), room)
 }
 
 #[kernel]
+#[allow(clippy::too_many_arguments)]
 fn softmax_lines<T: Float, A: Float>(
     x: &Tensor<T>,
     out: &mut Tensor<T>,
     found: &[A],
-    partials: &mut Tensor<A>,
+    partials: &mut [A],
     cut: Cut,
-    #[comptime] pass: Pass,
+    pass: Pass,
+    #[comptime] logarithm: bool,
     #[comptime] sharing: Sharing,
 ) {
     let (team, (first, len)) = (sharing.team(cut.lines), cut.own_piece());
@@ -68,11 +71,11 @@ fn softmax_lines<T: Float, A: Float>(
         _ => recall(found, 0, team, cut),
     };
     if pass == Pass::First {
-        return team.store(partials, most);
+        return team.store(partials, cut, most);
     }
 
     // A narrower output would round the powers twice, so those are computed again.
-    let keeps = size_of::<T>() == size_of::<A>();
+    let keeps = size_of::<T>() == size_of::<A>() && !logarithm;
     let power = |at: usize| {
         let power = (value(at) - most).exp();
         if keeps {
@@ -85,9 +88,15 @@ fn softmax_lines<T: Float, A: Float>(
         _ => team.fold(len, [A::ZERO], power, |a: A, b: A| a + b),
     };
     if pass == Pass::Second {
-        return team.store(partials, sum);
+        return team.store(partials, cut, sum);
     }
 
+    if logarithm {
+        let log = sum.ln();
+        return team.each(len, |at| {
+            out[to + at * to_step] = (value(at) - most - log).cast::<T>()
+        });
+    }
     let scale = sum.recip();
     team.each(len, |at| {
         let power = if keeps {
@@ -104,16 +113,35 @@ fn softmax_lines<T: Float, A: Float>(
 #[track_caller]
 pub fn softmax<T: Real>(
     client: &Client,
-    x: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
     let _call = CallSite::enter();
+    exponentials(client, &x.as_tensor(), axis, false)
+}
+
+/// The logarithm of [`softmax`], which stays finite where that is too small for a float.
+#[track_caller]
+pub fn log_softmax<T: Real>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    axis: usize,
+) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
+    exponentials(client, &x.as_tensor(), axis, true)
+}
+
+fn exponentials<T: Real>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    axis: usize,
+    logarithm: bool,
+) -> Result<TensorBuffer<T>> {
     size_of_axis(x, axis)?;
     let out = empty(client, x.shape())?;
     if !out.is_empty() {
         let (x, mut to) = (lines(x, axis)?, lines(&out, axis)?);
         let plan = Plan::new(client, &x).with(&to).uncut_if_short();
-        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
         let greatest = device_fn!(|a: T::Wide, b: T::Wide| greater(a, b));
         let reductions = [
             Reduction::new(T::Wide::NEG_INFINITY, greatest),
@@ -122,7 +150,12 @@ pub fn softmax<T: Real>(
         // The kernel reads the powers back, which in a graph would bring an old failure back too.
         client.overwrite_tensor(&mut to, |to| {
             make_passes(client, &plan, reductions, |pass, found, partials| {
-                softmax_lines::launch(client, grid, &x, to, found, partials, cut, pass, sharing)
+                plan.each(client, |plan| {
+                    let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+                    softmax_lines::launch(
+                        client, grid, &x, to, found, partials, cut, pass, logarithm, sharing,
+                    )
+                })
             })
         })?;
     }
@@ -142,18 +175,21 @@ fn both_sums<A: Float>(a: [A; 2], b: [A; 2]) -> [A; 2] {
 /// Only differences between elements are ever summed, so a mean that dwarfs the spread costs nothing.
 /// The first pass finds about the float that is nearest to the mean. No element is nearer, so what is
 /// left of the mean is no larger than the deviation, and the variance does not cancel.
+///
+/// Unless it `centres`, the mean is taken to be 0, and there is no bias.
 #[kernel]
 #[allow(clippy::too_many_arguments)]
-fn layer_norm_lines<T: Float, A: Float>(
+fn normalise_lines<T: Float, A: Float>(
     x: &Tensor<T>,
     weight: &Tensor<T>,
     bias: &Tensor<T>,
     out: &mut [T],
     found: &[[A; 2]],
-    partials: &mut Tensor<[A; 2]>,
+    partials: &mut [[A; 2]],
     cut: Cut,
     constants: [A; 3],
-    #[comptime] pass: Pass,
+    pass: Pass,
+    #[comptime] centres: bool,
     #[comptime] sharing: Sharing,
 ) {
     let (team, (first, len)) = (sharing.team(cut.lines), cut.own_piece());
@@ -161,14 +197,14 @@ fn layer_norm_lines<T: Float, A: Float>(
     let (line, step) = (start(x, team.line, 1), team.step(x));
     let from = line + first * step;
     let value = |at: usize| x[from + at * step].cast::<A>();
-    let origin = if team.has_line {
+    let origin = if centres && team.has_line {
         x[line].cast::<A>()
     } else {
         A::ZERO
     };
     let offset = |at: usize| {
         let offset = value(at) - origin;
-        [offset * share, offset.abs()]
+        [if centres { offset * share } else { A::ZERO }, offset.abs()]
     };
     let zeros = [[A::ZERO; 2]; 2];
     let [mean_offset, reach] = match pass {
@@ -178,7 +214,7 @@ fn layer_norm_lines<T: Float, A: Float>(
         _ => recall(found, 0, team, cut),
     };
     if pass == Pass::First {
-        return team.store(partials, [mean_offset, reach]);
+        return team.store(partials, cut, [mean_offset, reach]);
     }
 
     // With the line's reach as the unit, squares neither overflow nor vanish.
@@ -189,14 +225,17 @@ fn layer_norm_lines<T: Float, A: Float>(
     let deviation = |at: usize| (value(at) - centre) * unit;
     let powers = |at: usize| {
         let deviation = deviation(at);
-        [deviation, deviation * deviation]
+        [
+            if centres { deviation } else { A::ZERO },
+            deviation * deviation,
+        ]
     };
     let [sum, squares] = match pass {
         Pass::Last => recall(found, 1, team, cut),
         _ => team.fold(len, zeros, powers, |a: [A; 2], b: [A; 2]| both_sums(a, b)),
     };
     if pass == Pass::Second {
-        return team.store(partials, [sum, squares]);
+        return team.store(partials, cut, [sum, squares]);
     }
 
     let rest = sum * share;
@@ -204,7 +243,11 @@ fn layer_norm_lines<T: Float, A: Float>(
     let to = team.line * cut.len + first;
     team.each(len, |at| {
         let gain = weight[(first + at) * team.step(weight)].cast::<A>();
-        let shift = bias[(first + at) * team.step(bias)].cast::<A>();
+        let shift = if centres {
+            bias[(first + at) * team.step(bias)].cast::<A>()
+        } else {
+            A::ZERO
+        };
         out[to + at] = ((deviation(at) - rest) * scale * gain + shift).cast::<T>();
     });
 }
@@ -214,21 +257,52 @@ fn layer_norm_lines<T: Float, A: Float>(
 #[track_caller]
 pub fn layer_norm<T: Real>(
     client: &Client,
-    x: &TensorBuffer<T>,
-    weight: &TensorBuffer<T>,
-    bias: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
+    weight: &impl AsTensor<T>,
+    bias: &impl AsTensor<T>,
     epsilon: f64,
 ) -> Result<TensorBuffer<T>> {
     let _call = CallSite::enter();
+    let (x, weight) = (x.as_tensor(), weight.as_tensor());
+    normalise(client, &x, &weight, Some(&bias.as_tensor()), epsilon)
+}
+
+/// `x / sqrt(mean(x²) + epsilon) * weight`, with the mean taken along the last axis. `weight` has that
+/// one axis.
+#[track_caller]
+pub fn rms_norm<T: Real>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    weight: &impl AsTensor<T>,
+    epsilon: f64,
+) -> Result<TensorBuffer<T>> {
+    let _call = CallSite::enter();
+    normalise(client, &x.as_tensor(), &weight.as_tensor(), None, epsilon)
+}
+
+fn normalise<T: Real>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    weight: &TensorBuffer<T>,
+    bias: Option<&TensorBuffer<T>>,
+    epsilon: f64,
+) -> Result<TensorBuffer<T>> {
     let axis = x.shape().len().saturating_sub(1);
-    let len = size_of_axis(x, axis)?;
+    let (len, centres, bias) = (
+        size_of_axis(x, axis)?,
+        bias.is_some(),
+        bias.unwrap_or(weight),
+    );
     if weight.shape() != [len] || bias.shape() != [len] {
-        return Err(Error::Invalid(format!(
-            "`layer_norm` of shape {:?} needs a weight and a bias of shape [{len}], not {:?} and {:?}",
-            x.shape(),
-            weight.shape(),
-            bias.shape()
-        )));
+        let (shape, weight, bias) = (x.shape(), weight.shape(), bias.shape());
+        return Err(Error::Invalid(match centres {
+            true => format!(
+                "`layer_norm` of shape {shape:?} needs a weight and a bias of shape [{len}], not {weight:?} and {bias:?}"
+            ),
+            false => format!(
+                "`rms_norm` of shape {shape:?} needs a weight of shape [{len}], not {weight:?}"
+            ),
+        }));
     }
     let out = empty(client, x.shape())?;
     if !out.is_empty() {
@@ -237,7 +311,6 @@ pub fn layer_norm<T: Real>(
             .with(weight)
             .with(bias)
             .uncut_if_short();
-        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
         let least_reach = epsilon.abs().sqrt().max(T::Wide::MIN_POSITIVE.to_f64());
         let constants = [1.0 / len as f64, epsilon, least_reach].map(T::Wide::from_f64);
         let reductions = [
@@ -246,10 +319,13 @@ pub fn layer_norm<T: Real>(
         ];
         let reductions = reductions.map(|combine| Reduction::new([T::Wide::ZERO; 2], combine));
         make_passes(client, &plan, reductions, |pass, found, partials| {
-            layer_norm_lines::launch(
-                client, grid, &x, weight, bias, flat, found, partials, cut, constants, pass,
-                sharing,
-            )
+            plan.each(client, |plan| {
+                let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+                normalise_lines::launch(
+                    client, grid, &x, weight, bias, flat, found, partials, cut, constants, pass,
+                    centres, sharing,
+                )
+            })
         })?;
     }
     Ok(out)

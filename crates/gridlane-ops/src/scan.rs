@@ -4,7 +4,7 @@
 //! the sum of those before it. No cube waits for another, which not every device allows.
 
 use gridlane::prelude::*;
-use gridlane::{CallSite, Result};
+use gridlane::{AsTensor, CallSite, Result};
 
 use crate::Number;
 use crate::reduce::Reduction;
@@ -65,33 +65,26 @@ fn scan_lines<T: Number, A: Number>(
     x: &TensorBuffer<T>,
     out: &mut TensorBuffer<T>,
     exclusive: bool,
+    is_first: bool,
 ) -> Result<()> {
     let mut plan = Plan::new(client, x);
     let busy = LINES_FOR_A_CORE * client.properties().compute_units as usize;
     if plan.sharing.together && is_cpu(client) && plan.cut.lines >= busy {
         plan = plan.uncut_if_short();
     }
-    let mut sums = empty::<A>(client, &[0, 0])?;
-    if plan.pieces() > 1 {
-        let mut partials = plan.partials::<A>(client)?;
-        Reduction::<T, A, A>::sum().pieces(client, &plan, x, &mut partials)?;
-        sums = plan.partials(client)?;
-        scan_lines::<A, A>(client, &partials, &mut sums, false)?;
+    let mut sums = plan.partials::<A>(client)?;
+    if plan.goes_on(client, is_first) {
+        let partials = plan.partials::<A>(client)?;
+        Reduction::<T, A, A>::sum().pieces(client, &plan, x, &partials, &mut client.empty(0)?)?;
+        scan_lines::<A, A>(client, &partials, &mut sums, false, false)?;
     }
-    if plan.sharing.together {
-        plan.units = plane_dim(client);
-    }
-    let sharing = plan.with(out).sharing;
-    scan_pieces::launch(
-        client,
-        plan.grid(),
-        x,
-        &sums,
-        out,
-        plan.cut,
-        exclusive,
-        sharing,
-    )
+    plan.with(out).each(client, |mut plan| {
+        if plan.sharing.together {
+            plan.units = plane_dim(client);
+        }
+        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+        scan_pieces::launch(client, grid, x, &sums, out, cut, exclusive, sharing)
+    })
 }
 
 fn scan<T: Number>(
@@ -103,7 +96,13 @@ fn scan<T: Number>(
     size_of_axis(x, axis)?;
     let out = empty(client, x.shape())?;
     if !out.is_empty() {
-        scan_lines::<T, T::Wide>(client, &lines(x, axis)?, &mut lines(&out, axis)?, exclusive)?;
+        scan_lines::<T, T::Wide>(
+            client,
+            &lines(x, axis)?,
+            &mut lines(&out, axis)?,
+            exclusive,
+            true,
+        )?;
     }
     Ok(out)
 }
@@ -112,10 +111,10 @@ fn scan<T: Number>(
 #[track_caller]
 pub fn prefix_sum<T: Number>(
     client: &Client,
-    x: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
-    let _call = CallSite::enter();
+    let (_call, x) = (CallSite::enter(), &*x.as_tensor());
     scan(client, x, axis, false)
 }
 
@@ -123,9 +122,9 @@ pub fn prefix_sum<T: Number>(
 #[track_caller]
 pub fn exclusive_prefix_sum<T: Number>(
     client: &Client,
-    x: &TensorBuffer<T>,
+    x: &impl AsTensor<T>,
     axis: usize,
 ) -> Result<TensorBuffer<T>> {
-    let _call = CallSite::enter();
+    let (_call, x) = (CallSite::enter(), &*x.as_tensor());
     scan(client, x, axis, true)
 }

@@ -10,7 +10,8 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use crate::view::{empty, last_axis, start};
+use crate::variants::each;
+use crate::view::{empty, last_axis};
 
 /// The units in a cube where each has a line.
 const SEPARATE_UNITS: usize = 128;
@@ -81,11 +82,19 @@ impl Sharing {
 
 #[device]
 impl Team {
-    /// Stores the result for this cube's piece, in lines that have an element for each piece.
-    pub(crate) fn store<V>(self, out: &mut Tensor<V>, result: V) {
+    /// Where this cube's piece has its result, among the [partials](Plan::partials).
+    pub(crate) fn partial(self, cut: Cut) -> usize {
+        if self.sharing.together {
+            self.line * CUBE_COUNT_Y + CUBE_POS_Y
+        } else {
+            CUBE_POS_Y * cut.lines + self.line
+        }
+    }
+
+    /// Stores the result for this cube's piece among the partials.
+    pub(crate) fn store<V>(self, partials: &mut [V], cut: Cut, result: V) {
         if self.leads() {
-            let at = start(out, self.line, 1) + CUBE_POS_Y * out.stride(out.rank() - 1);
-            out[at] = result;
+            partials[self.partial(cut)] = result;
         }
     }
 
@@ -337,6 +346,32 @@ impl Plan {
         self.cut.len.div_ceil(self.cut.piece).max(1)
     }
 
+    /// Calls `launch` with this plan, and while warming with each other kind of plan too.
+    pub(crate) fn each(
+        self,
+        client: &Client,
+        mut launch: impl FnMut(Self) -> Result<()>,
+    ) -> Result<()> {
+        let together = |len, dense| Self::together(client, 1, len, dense);
+        let (short, long) = (1, 4 * LARGE_TEAM);
+        let kinds = [
+            together(short, true),
+            together(short, false),
+            together(long, true),
+            together(long, false),
+            Self::apart(client, short, short),
+            Self::apart(client, long, long),
+        ];
+        let kind = |plan: Self| (plan.sharing, plan.units);
+        each(client, kind(self), &kinds.map(kind), |(sharing, units)| {
+            launch(Self {
+                sharing,
+                units,
+                ..self
+            })
+        })
+    }
+
     pub(crate) fn grid(&self) -> Grid {
         let cubes = match self.sharing.together {
             true => self.cut.lines,
@@ -345,11 +380,19 @@ impl Plan {
         Grid::new((cubes, self.pieces()), self.units)
     }
 
-    /// Lines with an element for each piece, laid out to suit this team.
+    /// Lines with an element for each piece, laid out to suit this team. There are none if lines are
+    /// not cut, unless the client is warming.
     pub(crate) fn partials<T: Element>(&self, client: &Client) -> Result<TensorBuffer<T>> {
+        let is_cut = self.pieces() > 1 || client.is_warming();
+        let (lines, pieces) = (if is_cut { self.cut.lines } else { 0 }, self.pieces());
         match self.sharing.together {
-            true => empty(client, &[self.cut.lines, self.pieces()]),
-            false => empty(client, &[self.pieces(), self.cut.lines])?.permute(&[1, 0]),
+            true => empty(client, &[lines, pieces]),
+            false => empty(client, &[pieces, lines])?.permute(&[1, 0]),
         }
+    }
+
+    /// Whether the partials need another pass. While warming, those of the `first` pass always get one.
+    pub(crate) fn goes_on(&self, client: &Client, first: bool) -> bool {
+        self.pieces() > 1 || first && client.is_warming()
     }
 }

@@ -1,7 +1,9 @@
 //! Shapes and strides: views that move no data, and the arithmetic that kernels find elements by.
 
 use gridlane::prelude::*;
-use gridlane::{Error, Result};
+use gridlane::{AsTensor, CallSite, Error, Result};
+
+use crate::copy::dense_bytes;
 
 fn too_large(shape: &[usize]) -> Error {
     Error::Invalid(format!(
@@ -20,15 +22,29 @@ fn dense_layout(shape: &[usize]) -> Result<(Vec<usize>, usize)> {
 }
 
 /// A dense tensor whose values are arbitrary until they are written. Unlike
-/// `Client::empty_tensor`, it never pads rows, so it can always be [reshaped](reshape).
+/// `Client::empty_tensor`, it never pads rows.
 pub fn empty<T: Element>(client: &Client, shape: &[usize]) -> Result<TensorBuffer<T>> {
     let (strides, len) = dense_layout(shape)?;
     TensorBuffer::new(client.empty(len)?, shape, &strides)
 }
 
-/// A view of a dense tensor with another shape of as many elements.
-pub fn reshape<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
-    let (strides, len) = dense_layout(shape)?;
+/// The size and the stride of each axis from the innermost, once those that follow each other in
+/// memory are merged and those of size 1 are dropped. No size is 0.
+fn runs(shape: &[usize], strides: &[usize]) -> impl Iterator<Item = (usize, usize)> {
+    let axes = shape.iter().copied().zip(strides.iter().copied());
+    let mut axes = axes.rev().filter(|&(size, _)| size != 1).peekable();
+    std::iter::from_fn(move || {
+        let (mut size, stride) = axes.next()?;
+        while let Some(outer) = axes.next_if(|outer| stride.checked_mul(size) == Some(outer.1)) {
+            size = size.saturating_mul(outer.0);
+        }
+        Some((size, stride))
+    })
+}
+
+/// A view of `x` with another shape of as many elements, if its strides allow one.
+fn viewed<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<Option<TensorBuffer<T>>> {
+    let (mut strides, len) = dense_layout(shape)?;
     if len != x.len() {
         return Err(Error::Invalid(format!(
             "cannot reshape {:?} to {shape:?}: one has {} elements and the other {len}",
@@ -37,19 +53,39 @@ pub fn reshape<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<TensorBuffer<T
         )));
     }
     if !x.is_dense() {
-        return Err(Error::Invalid(format!(
-            "cannot reshape a tensor of shape {:?} and strides {:?}, which is not dense; call \
-             `to_dense` first",
-            x.shape(),
-            x.strides()
-        )));
+        // Each new axis must lie within one run.
+        let (mut runs, mut left, mut step) = (runs(x.shape(), x.strides()), 1, 1);
+        for (stride, &size) in strides.iter_mut().zip(shape).rev() {
+            if left == 1 && size > 1 {
+                (left, step) = runs.next().unwrap_or((1, 1));
+            }
+            if left % size != 0 {
+                return Ok(None);
+            }
+            (*stride, left, step) = (step, left / size, step.saturating_mul(size));
+        }
     }
-    TensorBuffer::new(x.buffer().clone(), shape, &strides)
+    TensorBuffer::new(x.buffer().clone(), shape, &strides).map(Some)
+}
+
+/// The same elements in the same order, with another shape. It is a view whenever the strides allow,
+/// and otherwise a dense copy, which is made on a stream of its own.
+#[track_caller]
+pub fn reshape<T: Element>(x: &impl AsTensor<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
+    let (_call, x) = (CallSite::enter(), x.as_tensor());
+    match viewed(&x, shape)? {
+        Some(view) => Ok(view),
+        None => reshape(&dense_bytes(&Client::holding(x.buffer()), &x)?, shape),
+    }
 }
 
 /// A view that repeats `x` to fill `shape`. Axes are matched from the last; one of size 1, or one
 /// that is missing, repeats.
-pub fn broadcast<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
+pub fn broadcast<T>(x: &impl AsTensor<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
+    let x = x.as_tensor();
+    if x.shape() == shape {
+        return Ok(x.into_owned());
+    }
     let misfit = || {
         Error::Invalid(format!(
             "cannot broadcast shape {:?} to {shape:?}: counted from the last, each axis must be \
@@ -100,11 +136,14 @@ pub(crate) fn size_of_axis<T>(x: &TensorBuffer<T>, axis: usize) -> Result<usize>
 
 /// Refuses an output in which two indices may name one element.
 pub(crate) fn check_distinct<T>(out: &TensorBuffer<T>) -> Result<()> {
+    if out.is_dense() {
+        return Ok(());
+    }
     let axes = out.strides().iter().copied().zip(out.shape().to_vec());
     let mut axes: Vec<_> = axes.filter(|&(_, size)| size > 1).collect();
     axes.sort_unstable();
     let mut span = 1;
-    for (stride, size) in axes.into_iter().filter(|_| !out.is_empty()) {
+    for (stride, size) in axes {
         if stride < span {
             return Err(Error::Invalid(format!(
                 "cannot write to a tensor of shape {:?} and strides {:?}, whose axes overlap; \
@@ -118,34 +157,39 @@ pub(crate) fn check_distinct<T>(out: &TensorBuffer<T>) -> Result<()> {
     Ok(())
 }
 
-/// A view with the last `kept` axes of `x`, and before them as few axes as give its other elements
-/// in the same order, but at least one. None of those others may have size 0.
+/// Refuses an output that shares bytes with an input.
+pub(crate) fn check_apart<O, T>(
+    operation: &str,
+    out: &TensorBuffer<O>,
+    input: &TensorBuffer<T>,
+) -> Result<()> {
+    if out.buffer().overlaps(input.buffer()) {
+        return Err(Error::Invalid(format!(
+            "the output of `{operation}` shares bytes with an input; write to another tensor"
+        )));
+    }
+    Ok(())
+}
+
+/// A view with the last `kept` axes of `x`. The axes before them, of which there is at least one, are
+/// merged as far as they can be, and none may have size 0.
 ///
-/// Kernels are compiled for each rank and divide once for each axis, so this spares both.
+/// Kernels are compiled for each rank, so axes of size 1 fill the rank up again, whatever the sizes.
 pub(crate) fn merged<T>(x: &TensorBuffer<T>, kept: usize) -> Result<TensorBuffer<T>> {
     let leading = x.shape().len() - kept;
-    let (mut shape, mut strides) = (Vec::<usize>::new(), Vec::<usize>::new());
-    for (&size, &stride) in x.shape()[..leading].iter().zip(x.strides()) {
-        match shape.last_mut().zip(strides.last_mut()) {
-            _ if size == 1 => {}
-            Some((outer, step)) if Some(*step) == stride.checked_mul(size) => {
-                *outer = outer
-                    .checked_mul(size)
-                    .ok_or_else(|| too_large(x.shape()))?;
-                *step = stride;
-            }
-            _ => {
-                shape.push(size);
-                strides.push(stride);
-            }
-        }
-    }
-    if shape.is_empty() {
-        (shape, strides) = (vec![1], vec![1]);
+    let (mut shape, mut strides) = (vec![1; leading.max(1)], vec![0; leading.max(1)]);
+    let places = shape.iter_mut().zip(&mut strides).rev();
+    for ((size, stride), run) in places.zip(runs(&x.shape()[..leading], &x.strides()[..leading])) {
+        (*size, *stride) = run;
     }
     shape.extend(&x.shape()[leading..]);
     strides.extend(&x.strides()[leading..]);
     TensorBuffer::new(x.buffer().clone(), &shape, &strides)
+}
+
+/// The shape with another size for one axis.
+pub(crate) fn resized(shape: &[usize], axis: usize, size: usize) -> Vec<usize> {
+    [&shape[..axis], &[size], &shape[axis + 1..]].concat()
 }
 
 /// A view in which these axes come last, in this order.

@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
+use examples_common::{check_fixed, check_sizes, check_tokens, read_json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{Error, Result};
-
-/// The most of any size, so that products of two fit.
-const LARGEST: usize = 1 << 24;
 
 /// The sizes of a model.
 #[derive(Clone, Debug, Deserialize)]
@@ -42,15 +40,12 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads the `config.json` in a model's folder.
-    pub fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join("config.json");
-        let text = std::fs::read(&path).map_err(|cause| Error::in_file(&path, cause))?;
-        Self::parse(&text).map_err(|cause| Error::in_file(&path, cause))
+    /// Reads a `config.json`.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(read_json(path)?).map_err(|cause| Error::in_file(path, cause))
     }
 
-    fn parse(text: &[u8]) -> Result<Self> {
-        let fields: Value = serde_json::from_slice(text).map_err(Error::new)?;
+    fn parse(fields: Value) -> Result<Self> {
         // Any other value of these would need other arithmetic.
         let fixed = [
             ("model_type", json!("gpt2")),
@@ -59,13 +54,7 @@ impl Config {
             ("scale_attn_by_inverse_layer_idx", json!(false)),
             ("tie_word_embeddings", json!(true)),
         ];
-        for (name, wanted) in fixed {
-            if let Some(found) = fields.get(name).filter(|&found| *found != wanted) {
-                return Err(Error::new(format!(
-                    "its `{name}` is {found}, and only {wanted} is supported"
-                )));
-            }
-        }
+        check_fixed(&fields, &fixed)?;
         let config = Self::deserialize(fields).map_err(Error::new)?;
         let sizes = [
             ("vocab_size", config.vocabulary),
@@ -75,11 +64,7 @@ impl Config {
             ("n_layer", config.layers),
             ("n_inner", config.n_inner.unwrap_or(1)),
         ];
-        if let Some((name, size)) = sizes.iter().find(|(_, size)| !(1..=LARGEST).contains(size)) {
-            return Err(Error::new(format!(
-                "its `{name}` is {size}, not from 1 to {LARGEST}"
-            )));
-        }
+        check_sizes(&sizes)?;
         if !config.width.is_multiple_of(config.heads) {
             return Err(Error::new("its `n_embd` is not a multiple of its `n_head`"));
         }
@@ -93,26 +78,6 @@ impl Config {
 
     /// Checks that the model knows these tokens, and has room for `others` beside them.
     pub fn check_tokens(&self, tokens: &[u32], others: usize) -> Result<()> {
-        if tokens.is_empty() {
-            return Err(Error::new("the prompt has no tokens; give it some text"));
-        }
-        if let Some(token) = tokens
-            .iter()
-            .find(|&&token| token as usize >= self.vocabulary)
-        {
-            return Err(Error::new(format!(
-                "the prompt has token {token}, but the model knows only {}; use the model's own tokenizer",
-                self.vocabulary
-            )));
-        }
-        if tokens.len().saturating_add(others) > self.positions {
-            return Err(Error::new(format!(
-                "a prompt of {} tokens and {others} more do not fit the model's {} positions; shorten \
-                 the prompt, or ask for fewer tokens",
-                tokens.len(),
-                self.positions
-            )));
-        }
-        Ok(())
+        check_tokens(tokens, others, self.vocabulary, self.positions)
     }
 }

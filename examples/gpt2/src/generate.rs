@@ -2,7 +2,7 @@
 
 use gridlane_ops as ops;
 
-use crate::{Error, Model, Result, Sequence};
+use crate::{Model, Result, Sequence};
 
 /// The tokens that follow a prompt, each the likeliest. It ends early after the end of a text, or
 /// after an error.
@@ -17,7 +17,7 @@ impl Model {
     pub fn generate(&self, prompt: &[u32], count: usize) -> Result<Generation<'_>> {
         self.config().check_tokens(prompt, count)?;
         Ok(Generation {
-            sequence: self.sequence()?,
+            sequence: self.sequence(),
             unread: prompt.to_vec(),
             left: count,
         })
@@ -35,11 +35,7 @@ impl Generation<'_> {
             ops::sum(client, &logits, 0)?,
         );
         let (best, sum) = client.read_many((&best, &sum))?;
-        if !sum[0].is_finite() {
-            return Err(Error::new(
-                "the model's logits are not all finite, so its weights are damaged; download it again",
-            ));
-        }
+        examples_common::check_logits(sum[0])?;
         self.unread = best;
         Ok(self.unread[0])
     }

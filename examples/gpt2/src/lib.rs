@@ -2,14 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-mod cache;
 mod config;
-mod error;
 mod generate;
 mod model;
 mod weights;
 
 pub use config::Config;
-pub use error::{Error, Result};
+pub use examples_common::{Error, Result};
 pub use generate::Generation;
 pub use model::{Model, Sequence};

@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use gridlane::prelude::*;
-use gridlane_ops as ops;
+use gridlane_ops::{self as ops, Attention, KeyValueCache, Weights};
 
-use crate::cache::Cache;
-use crate::weights::Weights;
+use crate::weights::Tensors;
 use crate::{Config, Result};
 
 /// The token table is kept in parts of up to this many elements, 32 MiB. Whole, it is larger than
 /// some GPUs allow a buffer to be, and than a small budget.
 const TABLE_PART: usize = 8 << 20;
-/// A long prompt is fed in this many tokens at a time, which bounds the attention scores.
+/// A long prompt is fed in this many tokens at a time, which bounds what is between the layers.
 const TOKENS_AT_ONCE: usize = 256;
 
 type Floats = TensorBuffer<f32>;
+type Cache = KeyValueCache<f32>;
 
 #[device]
 fn gelu(x: f32) -> f32 {
@@ -23,82 +23,81 @@ fn gelu(x: f32) -> f32 {
     0.5 * x * (1.0 + (ROOT_OF_TWO_OVER_PI * (x + 0.044715 * x * x * x)).tanh())
 }
 
-/// Scales scores of heads × queries × keys, and hides from each query the keys that come after it.
-/// The queries are the last of the keys.
-#[kernel]
-fn scale_and_mask(scores: &mut Tensor<f32>, scale: f32) {
-    let (key, query, head) = (ABSOLUTE_POS_X, CUBE_POS_Y, CUBE_POS_Z);
-    if key < scores.shape(2) {
-        let is_visible = key + scores.shape(1) <= query + scores.shape(2);
-        let scaled = scores[[head, query, key]] * scale;
-        scores[[head, query, key]] = if is_visible {
-            scaled
-        } else {
-            f32::NEG_INFINITY
-        };
-    }
-}
-
 /// The weight and the bias of a linear layer or of a normalisation.
-struct Affine {
-    weight: Floats,
+struct Affine<W> {
+    weight: W,
     bias: Floats,
 }
 
-impl Affine {
-    fn load(weights: &mut Weights, name: &str, shape: &[usize]) -> Result<Self> {
+impl Affine<Floats> {
+    fn load(tensors: &mut Tensors, name: &str, shape: &[usize]) -> Result<Self> {
         Ok(Self {
-            weight: weights.tensor(&format!("{name}.weight"), shape)?,
-            bias: weights.tensor(&format!("{name}.bias"), &shape[shape.len() - 1..])?,
+            weight: tensors.tensor(&format!("{name}.weight"), shape)?,
+            bias: tensors.tensor(&format!("{name}.bias"), &shape[shape.len() - 1..])?,
         })
     }
 
-    /// Lays each output's weights side by side, which a single token reads fastest.
-    fn turned(mut self, client: &Client) -> Result<Self> {
-        self.weight = ops::transpose(client, &self.weight, 0, 1)?.permute(&[1, 0])?;
-        Ok(self)
+    /// The file has a row of weights for each input.
+    fn packed(self, client: &Client) -> Result<Affine<Weights>> {
+        let weight = Weights::pack(client, &self.weight.permute(&[1, 0])?)?;
+        Ok(Affine {
+            weight,
+            bias: self.bias,
+        })
     }
+}
 
+impl Affine<Weights> {
     /// `finish` of each product and its bias.
     fn apply(
         &self,
         client: &Client,
         x: &Floats,
-        finish: DeviceFn<fn(f32, f32) -> f32>,
+        finish: DeviceFn<fn(f32, [f32; 1]) -> f32>,
     ) -> Result<Floats> {
-        let product = ops::matmul(client, x, &self.weight)?;
-        Ok(ops::map2(client, &product, &self.bias, finish)?)
+        Ok(ops::linear_then(
+            client,
+            x,
+            &self.weight,
+            [&self.bias],
+            finish,
+        )?)
     }
 
     /// `residual` plus the layer's output.
     fn add_to(&self, client: &Client, x: &Floats, residual: &Floats) -> Result<Floats> {
-        let product = ops::matmul(client, x, &self.weight)?;
-        let add = device_fn!(|product: f32, bias: f32, residual: f32| product + bias + residual);
-        Ok(ops::map3(client, &product, &self.bias, residual, add)?)
+        let add = device_fn!(|product: f32, others: [f32; 2]| product + others[0] + others[1]);
+        Ok(ops::linear_then(
+            client,
+            x,
+            &self.weight,
+            [&self.bias, residual],
+            add,
+        )?)
     }
 }
 
 struct Block {
-    attention_norm: Affine,
-    attention_in: Affine,
-    attention_out: Affine,
-    perceptron_norm: Affine,
-    perceptron_in: Affine,
-    perceptron_out: Affine,
+    attention_norm: Affine<Floats>,
+    attention_in: Affine<Weights>,
+    attention_out: Affine<Weights>,
+    perceptron_norm: Affine<Floats>,
+    perceptron_in: Affine<Weights>,
+    perceptron_out: Affine<Weights>,
 }
 
 impl Block {
-    fn load(client: &Client, weights: &mut Weights, config: &Config, nth: usize) -> Result<Self> {
+    fn load(client: &Client, tensors: &mut Tensors, config: &Config, nth: usize) -> Result<Self> {
         let (width, inner) = (config.width, config.inner_width());
         let mut load =
-            |name: &str, shape: &[usize]| Affine::load(weights, &format!("h.{nth}.{name}"), shape);
+            |name: &str, shape: &[usize]| Affine::load(tensors, &format!("h.{nth}.{name}"), shape);
         Ok(Self {
             attention_norm: load("ln_1", &[width])?,
-            attention_in: load("attn.c_attn", &[width, 3 * width])?.turned(client)?,
-            attention_out: load("attn.c_proj", &[width, width])?.turned(client)?,
+            attention_in: load("attn.c_attn", &[width, 3 * width])?.packed(client)?,
+            attention_out: load("attn.c_proj", &[width, width])?.packed(client)?,
             perceptron_norm: load("ln_2", &[width])?,
-            perceptron_in: load("mlp.c_fc", &[width, inner])?.turned(client)?,
-            perceptron_out: load("mlp.c_proj", &[inner, width])?.turned(client)?,
+            perceptron_in: load("mlp.c_fc", &[width, inner])?.packed(client)?,
+            perceptron_out: load("mlp.c_proj", &[inner, width])?.packed(client)?,
         })
     }
 }
@@ -111,22 +110,22 @@ pub struct Model {
     table: Vec<Floats>,
     positions: Floats,
     blocks: Vec<Block>,
-    final_norm: Affine,
+    final_norm: Affine<Floats>,
 }
 
 impl Model {
-    /// Loads `model.safetensors` from a folder. `progress` is told the bytes loaded so far, and
+    /// Loads a `model.safetensors`. `progress` is told the bytes loaded so far, and
     /// those in the file.
     pub fn load(
         client: &Client,
-        folder: &Path,
+        path: &Path,
         config: Config,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Self> {
         let Config {
             vocabulary, width, ..
         } = config;
-        let mut weights = Weights::open(client, folder, progress)?;
+        let mut weights = Tensors::open(client, path, progress)?;
         let rows = (TABLE_PART / width).max(1);
         let part = |first: usize| {
             weights.rows(
@@ -162,20 +161,13 @@ impl Model {
     }
 
     /// Starts a text.
-    pub fn sequence(&self) -> Result<Sequence<'_>> {
-        let cache = || {
-            Cache::new(
-                &self.client,
-                self.config.heads,
-                self.config.width / self.config.heads,
-            )
-        };
-        let caches = self.blocks.iter().map(|_| Ok([cache()?, cache()?]));
-        Ok(Sequence {
+    pub fn sequence(&self) -> Sequence<'_> {
+        let caches = self.blocks.iter().map(|_| Cache::default()).collect();
+        Sequence {
             model: self,
-            caches: caches.collect::<Result<_>>()?,
+            caches,
             len: 0,
-        })
+        }
     }
 
     fn embed(&self, tokens: &[u32], past: usize) -> Result<Floats> {
@@ -190,10 +182,15 @@ impl Model {
             )?;
         }
         let positions = self.positions.slice(0, past..past + tokens.len())?;
-        Ok(ops::map2(client, &embeddings, &positions, add())?)
+        Ok(ops::map2(
+            client,
+            &embeddings,
+            &positions,
+            device_fn!(|a: f32, b: f32| a + b),
+        )?)
     }
 
-    fn normalise(&self, x: &Floats, by: &Affine) -> Result<Floats> {
+    fn normalise(&self, x: &Floats, by: &Affine<Floats>) -> Result<Floats> {
         Ok(ops::layer_norm(
             &self.client,
             x,
@@ -205,43 +202,33 @@ impl Model {
 
     /// Mixes the values of all tokens so far for each new token. `mixed` is tokens × (queries, keys
     /// and values).
-    fn attend(
-        &self,
-        mixed: &Floats,
-        [keys, values]: &mut [Cache; 2],
-        past: usize,
-    ) -> Result<Floats> {
-        const UNITS: usize = 64;
+    fn attend(&self, mixed: &Floats, cache: &mut Cache) -> Result<Floats> {
         let (client, Config { heads, width, .. }) = (&self.client, &self.config);
         let (tokens, heads, features) = (mixed.shape()[0], *heads, width / heads);
         let by_head = ops::reshape(mixed, &[tokens, 3 * heads, features])?.permute(&[1, 0, 2])?;
         let third = |nth: usize| by_head.slice(0, nth * heads..(nth + 1) * heads);
-        let keys = keys.append(client, past, &third(1)?)?;
-        let values = values.append(client, past, &third(2)?)?;
-
-        let mut scores = ops::matmul(client, &third(0)?, &keys.permute(&[0, 2, 1])?)?;
-        let grid = Grid::new(((past + tokens).div_ceil(UNITS), tokens, heads), UNITS);
-        scale_and_mask::launch(client, grid, &mut scores, (features as f32).sqrt().recip())?;
-        let shares = ops::softmax(client, &scores, 2)?;
-        let out = ops::empty(client, &[tokens, heads, features])?;
-        ops::matmul_into(client, &shares, &values, &mut out.permute(&[1, 0, 2])?)?;
+        let [keys, values] = cache.append(client, &third(1)?, &third(2)?)?;
+        let out = ops::attention(client, &third(0)?, &keys, &values, &Attention::causal())?;
+        let out = ops::transpose(client, &out, 0, 1)?;
         Ok(ops::reshape(&out, &[tokens, *width])?)
     }
 
     /// The last token's state after all the blocks.
-    fn transform(&self, tokens: &[u32], caches: &mut [[Cache; 2]], past: usize) -> Result<Floats> {
+    fn transform(&self, tokens: &[u32], caches: &mut [Cache], past: usize) -> Result<Floats> {
         let client = &self.client;
-        let activate = device_fn!(|product: f32, bias: f32| gelu(product + bias));
+        let activate = device_fn!(|product: f32, bias: [f32; 1]| gelu(product + bias[0]));
+        let add = device_fn!(|product: f32, bias: [f32; 1]| product + bias[0]);
         let mut x = self.embed(tokens, past)?;
-        for (block, caches) in self.blocks.iter().zip(caches) {
+        for (block, cache) in self.blocks.iter().zip(caches) {
+            cache.truncate(past);
             let mixed = block.attention_in.apply(
                 client,
                 &self.normalise(&x, &block.attention_norm)?,
-                add(),
+                add,
             )?;
             x = block
                 .attention_out
-                .add_to(client, &self.attend(&mixed, caches, past)?, &x)?;
+                .add_to(client, &self.attend(&mixed, cache)?, &x)?;
             let inner = block.perceptron_in.apply(
                 client,
                 &self.normalise(&x, &block.perceptron_norm)?,
@@ -269,16 +256,11 @@ impl Model {
     }
 }
 
-/// One closure for every plain sum, so that it is compiled once.
-fn add() -> DeviceFn<fn(f32, f32) -> f32> {
-    device_fn!(|a: f32, b: f32| a + b)
-}
-
 /// A text that a model is reading.
 pub struct Sequence<'a> {
     pub(crate) model: &'a Model,
     /// The keys and the values of each block.
-    caches: Vec<[Cache; 2]>,
+    caches: Vec<Cache>,
     len: usize,
 }
 

@@ -6,16 +6,17 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::{Product, matrix, sides};
+use super::job::{Job, Member, Output, Side, Sizes, Strides, launch};
+use crate::Number;
 use crate::reduce::Reduction;
 use crate::team::{Plan, Sharing, is_cpu};
+use crate::variants::either;
 use crate::view::empty;
-use crate::{Number, reshape};
 
 /// The columns that one cube multiplies a row by.
 const AT_ONCE: usize = 4;
 /// A matrix of more elements than this is not in a core's cache.
-pub(super) const CACHED: usize = 1 << 16;
+const CACHED: usize = 1 << 16;
 
 /// Each product's depth as `count` pieces of up to `len`.
 #[derive(Clone, Copy, DeviceType)]
@@ -26,23 +27,33 @@ struct Pieces {
 
 #[device]
 impl Pieces {
-    /// This cube's product, and the start and the length of its piece of `depth`.
-    fn own(self, depth: usize) -> (usize, usize, usize) {
+    /// This cube's product, and the start and the length of its piece.
+    fn own(self, sizes: Sizes) -> (Member, usize, usize) {
         let first = CUBE_POS_Z % self.count * self.len;
-        (CUBE_POS_Z / self.count, first, self.len.min(depth - first))
+        (
+            sizes.member(CUBE_POS_Z / self.count),
+            first,
+            self.len.min(sizes.k - first),
+        )
     }
 }
 
 #[kernel]
-fn multiply_dots<T: Number, A: Number, O: Number>(
-    a: &Tensor<T>,
-    b: &Tensor<T>,
-    c: &mut Tensor<O>,
+#[allow(clippy::too_many_arguments)]
+fn multiply_dots<A: Number, B: Number, S: Number, O: Number, const N: usize>(
+    a: &[A],
+    b: &[B],
+    [left, right]: [Strides; 2],
     pieces: Pieces,
     #[comptime] sharing: Sharing,
+    c: &mut [O],
+    x: &[O],
+    y: &[O],
+    partials: &mut [S],
+    output: Output,
+    finish: impl Fn(S, [O; N]) -> O,
 ) {
-    let (nth, first, len) = pieces.own(a.shape(a.rank() - 1));
-    let (left, right, out) = (matrix(a, nth), matrix(b, nth), matrix(c, CUBE_POS_Z));
+    let (Sizes { m, n, .. }, (member, first, len)) = (output.sizes, pieces.own(output.sizes));
     let (left_step, right_step) = if sharing.dense {
         (1, 1)
     } else {
@@ -50,115 +61,163 @@ fn multiply_dots<T: Number, A: Number, O: Number>(
     };
     // Columns that are far apart make a few long streams, as the cubes move along Y.
     let column = |which: usize| CUBE_POS_Y + which * CUBE_COUNT_Y;
-    let row = left.at(CUBE_POS_X, first);
+    let row = left.at(member, CUBE_POS_X, first);
     let columns: [usize; AT_ONCE] =
-        std::array::from_fn(|which| right.at(first, column(which).min(right.columns - 1)));
-    let totals = sharing.team(left.rows).fold(
+        std::array::from_fn(|which| right.at(member, first, column(which).min(n - 1)));
+    let totals = sharing.team(m).fold(
         len,
-        [Vector::<A, AT_ONCE>::ZERO],
+        [Vector::<S, AT_ONCE>::ZERO],
         |at| {
-            let factors = columns.map(|first| b[first + at * right_step].cast::<A>());
-            Vector::new(factors) * a[row + at * left_step].cast::<A>()
+            let factors = columns.map(|first| b[first + at * right_step].cast::<S>());
+            Vector::new(factors) * a[row + at * left_step].cast::<S>()
         },
-        |total: Vector<A, AT_ONCE>, next: Vector<A, AT_ONCE>| total + next,
+        |total: Vector<S, AT_ONCE>, next: Vector<S, AT_ONCE>| total + next,
     );
     if UNIT_POS == 0 {
-        #[unroll]
-        for which in 0..AT_ONCE {
-            if column(which) < right.columns {
-                c[out.at(CUBE_POS_X, column(which))] = totals[which].cast::<O>();
+        for which in 0..(n - CUBE_POS_Y).div_ceil(CUBE_COUNT_Y) {
+            if pieces.count > 1 {
+                partials[(CUBE_POS_Z * m + CUBE_POS_X) * n + column(which)] = totals[which];
+            } else {
+                let place = (member, CUBE_POS_X, column(which));
+                output.store((c, x, y, partials), place, totals[which], |sum, with| {
+                    finish(sum, with)
+                });
             }
         }
     }
 }
 
 #[kernel]
-fn multiply_columns<T: Number, A: Number, O: Number>(
-    a: &Tensor<T>,
-    b: &Tensor<T>,
-    c: &mut Tensor<O>,
+#[allow(clippy::too_many_arguments)]
+fn multiply_columns<A: Number, B: Number, S: Number, O: Number, const N: usize>(
+    a: &[A],
+    b: &[B],
+    [left, right]: [Strides; 2],
     pieces: Pieces,
     #[comptime] sharing: Sharing,
+    c: &mut [O],
+    x: &[O],
+    y: &[O],
+    partials: &mut [S],
+    output: Output,
+    finish: impl Fn(S, [O; N]) -> O,
 ) {
-    let (nth, first, len) = pieces.own(a.shape(a.rank() - 1));
-    let (left, right, out) = (matrix(a, nth), matrix(b, nth), matrix(c, CUBE_POS_Z));
-    let (team, row) = (sharing.team(right.columns), CUBE_POS_Y);
-    let (factors, column) = (left.at(row, first), right.first + first * right.down);
+    let (Sizes { m, n, .. }, (member, first, len)) = (output.sizes, pieces.own(output.sizes));
+    let (team, row) = (sharing.team(n), CUBE_POS_Y);
+    let (factors, column) = (left.at(member, row, first), right.at(member, first, 0));
     let column = column + team.line * if sharing.dense { 1 } else { right.across };
     let total = team.fold(
         len,
-        [A::ZERO; 4],
-        |at| a[factors + at * left.across].cast::<A>() * b[column + at * right.down].cast::<A>(),
-        |total: A, next: A| total + next,
+        [S::ZERO; 4],
+        |at| a[factors + at * left.across].cast::<S>() * b[column + at * right.down].cast::<S>(),
+        |total: S, next: S| total + next,
     );
-    if team.leads() {
-        c[out.at(row, team.line)] = total.cast::<O>();
+    if team.leads() && pieces.count > 1 {
+        partials[(CUBE_POS_Z * m + row) * n + team.line] = total;
+    } else if team.leads() {
+        let place = (member, row, team.line);
+        output.store((c, x, y, partials), place, total, |sum, with| {
+            finish(sum, with)
+        });
     }
 }
 
-/// One launch of either kernel.
-struct Pass {
-    plan: Plan,
-    cubes: [usize; 2],
-}
-
-impl Pass {
-    fn launch<T: Number, O: Number>(
-        &self,
-        client: &Client,
-        product: &Product<T>,
-        pieces: Pieces,
-        c: &mut TensorBuffer<O>,
-    ) -> Result<()> {
-        let (Product { a, b, batch, .. }, [x, y]) = (product, self.cubes);
-        let (grid, sharing) = (
-            Grid::new((x, y, batch * pieces.count), self.plan.units),
-            self.plan.sharing,
-        );
-        match sharing.together {
-            true => multiply_dots::launch::<T, T::Wide, O>(client, grid, a, b, c, pieces, sharing),
-            false => {
-                multiply_columns::launch::<T, T::Wide, O>(client, grid, a, b, c, pieces, sharing)
-            }
-        }
-    }
-
-    fn run<T: Number>(mut self, client: &Client, product: &Product<T>) -> Result<()> {
-        let &Product { batch, m, n, k, .. } = product;
-        let is_busy =
-            batch * self.cubes[0] * self.cubes[1] >= 8 * client.properties().compute_units as usize;
-        let is_cached = k.saturating_mul(n) <= CACHED;
-        // The CPU reads a piece again for each row, and should find it in cache.
-        if is_busy && (is_cached || !self.plan.sharing.sweeps) || is_cached && is_cpu(client) {
-            self.plan = self.plan.coarsest();
-        }
-        let (count, len) = (self.plan.pieces(), self.plan.cut.piece);
-        let pieces = Pieces { count, len };
-        if count == 1 {
-            return self.launch(client, product, pieces, &mut product.c.clone());
-        }
-        let partials = empty::<T::Wide>(client, &[batch, count, m, n])?;
-        self.launch(
-            client,
-            product,
-            pieces,
-            &mut reshape(&partials, &[batch * count, m, n])?,
-        )?;
-        Reduction::<T::Wide, T::Wide, T>::sum().axis_into(client, &partials, 1, &product.c)
+/// `sums` is dense.
+#[kernel]
+fn finish_sums<S: Number, O: Number, const N: usize>(
+    c: &mut [O],
+    x: &[O],
+    y: &[O],
+    sums: &mut [S],
+    output: Output,
+    finish: impl Fn(S, [O; N]) -> O,
+) {
+    let (Sizes { m, n, .. }, column) = (output.sizes, ABSOLUTE_POS_X);
+    if column < n {
+        let sum = sums[(CUBE_POS_Z * m + CUBE_POS_Y) * n + column];
+        let place = (output.sizes.member(CUBE_POS_Z), CUBE_POS_Y, column);
+        output.store((c, x, y, sums), place, sum, |sum, with| finish(sum, with));
     }
 }
 
-pub(super) fn dots<T: Number>(client: &Client, product: &Product<T>) -> Result<()> {
-    let dense = sides(&product.a).1[1] == 1 && sides(&product.b).1[0] == 1;
-    let plan = Plan::together(client, product.m, product.k, dense);
-    let cubes = [product.m, product.n.div_ceil(AT_ONCE)];
-    Pass { plan, cubes }.run(client, product)
+fn multiply<A: Number, B: Number, S: Number, O: Number, const N: usize>(
+    client: &Client,
+    job: &Job<A, S, O, N>,
+    b: &Side<B>,
+    mut plan: Plan,
+    [x, y]: [usize; 2],
+) -> Result<()> {
+    let (Sizes { m, n, k, .. }, batch) = (job.sizes, job.sizes.batch());
+    let is_busy = batch * x * y >= 8 * client.properties().compute_units as usize;
+    let is_cached = k.saturating_mul(n) <= CACHED;
+    // The CPU reads a piece again for each row, and should find it in cache.
+    if is_busy && (is_cached || !plan.sharing.sweeps) || is_cached && is_cpu(client) {
+        plan = plan.coarsest();
+    }
+    let (count, len, is_cut) = (plan.pieces(), plan.cut.piece, plan.goes_on(client, true));
+    let partials = &mut empty::<S>(client, &[usize::from(is_cut) * batch, count, m, n])?;
+    let (pieces, strides, output) = (
+        Pieces { count, len },
+        [job.a.strides, b.strides],
+        job.output(),
+    );
+    plan.each(client, |plan| {
+        let grid = Grid::new((x, y, batch * count), plan.units);
+        let (a, b, together) = (&job.a.buffer, &b.buffer, plan.sharing.together);
+        let kernel = if together {
+            multiply_dots::launch
+        } else {
+            multiply_columns::launch
+        };
+        either(client, plan.sharing.dense, |dense| {
+            let sharing = Sharing {
+                dense,
+                ..plan.sharing
+            };
+            launch!(
+                kernel,
+                client,
+                grid,
+                [a, b, strides, pieces, sharing],
+                job,
+                &mut partials.clone(),
+                output
+            )
+        })
+    })?;
+    if is_cut {
+        let sums = &mut client.empty(batch * m * n)?;
+        Reduction::<S, S, S>::sum().axis_into(client, partials, 1, sums)?;
+        let grid = Grid::new((n.div_ceil(128), m, batch), 128);
+        launch!(finish_sums::launch, client, grid, [], job, sums, output)?;
+    }
+    Ok(())
 }
 
-pub(super) fn columns<T: Number>(client: &Client, product: &Product<T>) -> Result<()> {
-    let mut plan = Plan::apart(client, product.n, product.k);
+pub(super) fn dots<A: Number, B: Number, S: Number, O: Number, const N: usize>(
+    client: &Client,
+    job: &Job<A, S, O, N>,
+    b: &Side<B>,
+) -> Result<()> {
+    let (Sizes { m, n, k, .. }, dense) =
+        (job.sizes, job.a.strides.across == 1 && b.strides.down == 1);
+    multiply(
+        client,
+        job,
+        b,
+        Plan::together(client, m, k, dense),
+        [m, n.div_ceil(AT_ONCE)],
+    )
+}
+
+pub(super) fn columns<A: Number, B: Number, S: Number, O: Number, const N: usize>(
+    client: &Client,
+    job: &Job<A, S, O, N>,
+    b: &Side<B>,
+) -> Result<()> {
+    let Sizes { m, n, k, .. } = job.sizes;
+    let mut plan = Plan::apart(client, n, k);
     // Here it is a row of the right side that is dense, across the lines.
-    plan.sharing.dense = sides(&product.b).1[1] == 1;
-    let cubes = [product.n.div_ceil(plan.units), product.m];
-    Pass { plan, cubes }.run(client, product)
+    plan.sharing.dense = b.strides.across == 1;
+    multiply(client, job, b, plan, [n.div_ceil(plan.units), m])
 }

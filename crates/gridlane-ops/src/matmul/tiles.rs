@@ -4,7 +4,7 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::{Product, deep, matrix};
+use super::job::{Job, Output, Side, Sizes, Strides, launch};
 use crate::Number;
 
 /// The units along each side of a cube, and the depth of a tile.
@@ -16,45 +16,48 @@ const DEEPEST: usize = (CHAINED_TILES * SIDE).pow(2);
 
 /// A unit's rows and columns are `SIDE` apart, so that neighbours touch neighbouring elements.
 #[kernel]
-fn multiply_tiles<T: Number, A: Number, O: Number, const EACH: usize>(
-    a: &Tensor<T>,
-    b: &Tensor<T>,
-    c: &mut Tensor<O>,
+#[allow(clippy::too_many_arguments)]
+fn multiply_tiles<A: Number, B: Number, S: Number, O: Number, const N: usize, const EACH: usize>(
+    a: &[A],
+    b: &[B],
+    [left, right]: [Strides; 2],
+    c: &mut [O],
+    first_operand: &[O],
+    second_operand: &[O],
+    carried: &mut [S],
+    output: Output,
+    finish: impl Fn(S, [O; N]) -> O,
 ) {
-    let mut left_tile = Shared::<[A; SIDE]>::new(SIDE * EACH);
-    let mut right_tile = Shared::<[A; SIDE]>::new(SIDE * EACH);
-    let (left, right, out) = (
-        matrix(a, CUBE_POS_Z),
-        matrix(b, CUBE_POS_Z),
-        matrix(c, CUBE_POS_Z),
-    );
+    let mut left_tile = Shared::<[S; SIDE]>::new(SIDE * EACH);
+    let mut right_tile = Shared::<[S; SIDE]>::new(SIDE * EACH);
+    let (Sizes { m, n, .. }, slab) = (output.sizes, output.slab);
+    let (member, end) = (output.sizes.member(CUBE_POS_Z), slab.first + slab.depth);
     let (x, y) = (UNIT_POS_X, UNIT_POS_Y);
     let row = |nth: usize| (CUBE_POS_Y * EACH + nth) * SIDE + y;
     let column = |nth: usize| (CUBE_POS_X * EACH + nth) * SIDE + x;
 
-    let mut sums = [[A::ZERO; EACH]; EACH];
-    let tiles = left.columns.div_ceil(SIDE);
+    let mut sums = [[S::ZERO; EACH]; EACH];
+    let tiles = slab.depth.div_ceil(SIDE);
     for chain in 0..tiles.div_ceil(CHAINED_TILES) {
-        let mut chains = [[A::ZERO; EACH]; EACH];
+        let mut chains = [[S::ZERO; EACH]; EACH];
         for tile in chain * CHAINED_TILES..tiles.min((chain + 1) * CHAINED_TILES) {
-            let first = tile * SIDE;
+            let first = slab.first + tile * SIDE;
             #[unroll]
             for nth in 0..EACH {
-                left_tile[nth * SIDE + y][x] = if row(nth) < left.rows && first + x < left.columns {
-                    a[left.at(row(nth), first + x)].cast::<A>()
+                left_tile[nth * SIDE + y][x] = if row(nth) < m && first + x < end {
+                    a[left.at(member, row(nth), first + x)].cast::<S>()
                 } else {
-                    A::ZERO
+                    S::ZERO
                 };
-                right_tile[nth * SIDE + y][x] =
-                    if first + y < right.rows && column(nth) < right.columns {
-                        b[right.at(first + y, column(nth))].cast::<A>()
-                    } else {
-                        A::ZERO
-                    };
+                right_tile[nth * SIDE + y][x] = if first + y < end && column(nth) < n {
+                    b[right.at(member, first + y, column(nth))].cast::<S>()
+                } else {
+                    S::ZERO
+                };
             }
             sync_cube();
             for at in 0..SIDE {
-                let factors: [A; EACH] = std::array::from_fn(|nth| right_tile[nth * SIDE + at][x]);
+                let factors: [S; EACH] = std::array::from_fn(|nth| right_tile[nth * SIDE + at][x]);
                 #[unroll]
                 for down in 0..EACH {
                     let factor = left_tile[down * SIDE + y][at];
@@ -79,33 +82,46 @@ fn multiply_tiles<T: Number, A: Number, O: Number, const EACH: usize>(
     for down in 0..EACH {
         #[unroll]
         for across in 0..EACH {
-            if row(down) < out.rows && column(across) < out.columns {
-                c[out.at(row(down), column(across))] = sums[down][across].cast::<O>();
+            if row(down) < m && column(across) < n {
+                let place = (member, row(down), column(across));
+                let buffers = (&mut *c, first_operand, second_operand, &mut *carried);
+                output.store(buffers, place, sums[down][across], |sum, with| {
+                    finish(sum, with)
+                });
             }
         }
     }
 }
 
-fn multiply_into<T: Number, O: Number, const EACH: usize>(
+pub(super) fn multiply<
+    A: Number,
+    B: Number,
+    S: Number,
+    O: Number,
+    const N: usize,
+    const EACH: usize,
+>(
     client: &Client,
-    Product {
-        a, b, batch, m, n, ..
-    }: &Product<T>,
-    c: &mut TensorBuffer<O>,
+    job: &Job<A, S, O, N>,
+    b: &Side<B>,
 ) -> Result<()> {
-    let cubes = (n.div_ceil(SIDE * EACH), m.div_ceil(SIDE * EACH), *batch);
+    let (sizes, strides) = (job.sizes, [job.a.strides, b.strides]);
+    let cubes = (
+        sizes.n.div_ceil(SIDE * EACH),
+        sizes.m.div_ceil(SIDE * EACH),
+        sizes.batch(),
+    );
     let grid = Grid::new(cubes, (SIDE, SIDE));
-    multiply_tiles::launch::<T, T::Wide, O, EACH>(client, grid, a, b, c)
-}
-
-pub(super) fn multiply<T: Number, const EACH: usize>(
-    client: &Client,
-    product: &Product<T>,
-) -> Result<()> {
-    if product.k <= DEEPEST {
-        return multiply_into::<T, T, EACH>(client, product, &mut product.c.clone());
-    }
-    deep::multiply(client, product, DEEPEST, &|part, c| {
-        multiply_into::<T, T::Wide, EACH>(client, part, c)
+    job.in_slabs(client, job.slab_depth(DEEPEST, SIDE), |output, carried| {
+        let kernel = multiply_tiles::launch::<A, B, S, O, N, EACH>;
+        launch!(
+            kernel,
+            client,
+            grid,
+            [&job.a.buffer, &b.buffer, strides],
+            job,
+            carried,
+            output
+        )
     })
 }

@@ -10,7 +10,7 @@ use gridlane_conformance::{on_every_device, open, reopen};
 use super::Host;
 use super::Layout::Dense;
 use super::products::METHODS;
-use crate::matmul::{Method, Product};
+use crate::matmul::Method;
 use crate::team::is_cpu;
 use crate::{self as ops, Real};
 
@@ -315,8 +315,8 @@ fn check_methods<T: Real>(
     let factors = client.create(vec![T::from_f32(0.75); batch])?;
     let b = TensorBuffer::new(factors, &[batch, k, n], &[1, 0, 0])?;
     for &method in methods {
-        let out = ops::empty(client, &[batch, n, m])?.permute(&[0, 2, 1])?;
-        Product::new(&a, &b, &out)?.run(client, method)?;
+        let out = ops::empty::<T>(client, &[batch, n, m])?.permute(&[0, 2, 1])?;
+        super::products::multiply_by(client, method, (&a, &b), &out)?;
         check_all(client, &out, total(line, k) * 0.75, (line, k, method))?;
     }
     Ok(())
@@ -332,11 +332,7 @@ fn deep_matrix_products_are_accurate(client: &Client) -> Result<()> {
     let busy = 8 * client.properties().compute_units as usize;
     check_methods::<f32>(client, spike, [busy, 1, 270_001, 1], &METHODS[..2])?;
     if is_cpu(client) {
-        let others = [
-            Method::Panels { rows: 12, steps: 4 },
-            Method::Panels { rows: 6, steps: 1 },
-            Method::Tiles(4),
-        ];
+        let others = [Method::Blocks, Method::Tiles(4)];
         check_methods::<f32>(client, spike, [2, 9, 20_001, 9], &others)?;
         check_methods::<f32>(client, [0.1; 3], [1, 1, 8191, 131], &METHODS)?;
         check_methods::<f32>(client, [0.1; 3], [1, 1, 1 << 24, 1], &METHODS[..2])?;

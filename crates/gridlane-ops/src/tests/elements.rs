@@ -5,7 +5,7 @@ use gridlane::prelude::*;
 use gridlane_conformance::on_every_device;
 
 use super::Layout::{Dense, Gapped, Turned};
-use super::{Host, assert_refused, coordinates};
+use super::{Host, assert_refused};
 use crate as ops;
 
 on_every_device!(
@@ -14,15 +14,6 @@ on_every_device!(
     gathers_pick_along_an_axis,
     misfits_are_refused
 );
-
-fn tabulate<T: ops::Number>(shape: &[usize], element: impl Fn(&[usize]) -> T) -> Host<T> {
-    Host::new(
-        shape,
-        coordinates(shape)
-            .map(|index| element(&index))
-            .collect::<Vec<T>>(),
-    )
-}
 
 fn maps_broadcast(client: &Client) -> Result<()> {
     let cases: [(&[usize], _, &[usize], _, &[usize]); 8] = [
@@ -47,7 +38,7 @@ fn maps_broadcast(client: &Client) -> Result<()> {
             &right,
             device_fn!(|a: f32, b: i32| a as i32 - factor * b),
         )?;
-        tabulate(case.4, |index| a.at(index) as i32 - factor * b.at(index))
+        Host::tabulate(case.4, |index| a.at(index) as i32 - factor * b.at(index))
             .check(client, &got, case)?;
     }
 
@@ -65,14 +56,14 @@ fn maps_broadcast(client: &Client) -> Result<()> {
         &z,
         device_fn!(|a: f32, b: f32, c: f32| if a > 0.0 { b } else { c }),
     )?;
-    tabulate(
+    Host::tabulate(
         &[4, 9],
         |at| if a.at(at) > 0.0 { b.at(at) } else { c.at(at) },
     )
     .check(client, &got, "map3")?;
     let got = ops::map(client, &x, device_fn!(|a: f32| a * a))?;
-    tabulate(&[4, 9], |at| a.at(at) * a.at(at)).check(client, &got, "map")?;
-    tabulate(&[4, 9], |at| a.at(at) as u32).check(client, &ops::cast(client, &x)?, "cast")
+    Host::tabulate(&[4, 9], |at| a.at(at) * a.at(at)).check(client, &got, "map")?;
+    Host::tabulate(&[4, 9], |at| a.at(at) as u32).check(client, &ops::cast(client, &x)?, "cast")
 }
 
 fn copies_change_the_layout(client: &Client) -> Result<()> {
@@ -94,7 +85,7 @@ fn copies_change_the_layout(client: &Client) -> Result<()> {
         };
         let got = ops::transpose(client, &x.upload(client, layout)?, first, second)?;
         assert!(got.is_dense());
-        tabulate(&swapped(shape), |index| x.at(&swapped(index))).check(client, &got, case)?;
+        Host::tabulate(&swapped(shape), |index| x.at(&swapped(index))).check(client, &got, case)?;
     }
 
     let (whole, row) = (
@@ -114,7 +105,7 @@ fn copies_change_the_layout(client: &Client) -> Result<()> {
             whole.at(at)
         }
     };
-    tabulate(&[4, 9], patched).check(client, &target, "into a slice")
+    Host::tabulate(&[4, 9], patched).check(client, &target, "into a slice")
 }
 
 fn gathers_pick_along_an_axis(client: &Client) -> Result<()> {
@@ -149,7 +140,7 @@ fn gathers_pick_along_an_axis(client: &Client) -> Result<()> {
             ]
             .concat())
         };
-        tabulate(
+        Host::tabulate(
             &[&shape[..axis], picked, &shape[axis + 1..]].concat(),
             element,
         )
@@ -189,7 +180,6 @@ fn misfits_are_refused(client: &Client) -> Result<()> {
     let mut repeated = ops::broadcast(&zeros(&[3])?, &[2, 3])?;
     assert_refused(ops::copy(client, &x, &mut repeated), "whose axes overlap");
     assert_refused(ops::reshape(&x, &[5]), "one has 6 elements and the other 5");
-    assert_refused(ops::reshape(&x.permute(&[1, 0])?, &[6]), "not dense");
     assert_refused(ops::empty::<f32>(client, &[usize::MAX, 2]), "too large");
     assert_refused(
         ops::layer_norm(client, &x, &y, &y, 1e-5),

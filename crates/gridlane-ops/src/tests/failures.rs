@@ -85,11 +85,8 @@ fn a_product_mends_its_elements_and_no_others(client: &Client) -> Result<()> {
 }
 
 #[test]
-fn a_tuned_product_mends_its_elements_on_the_cpu() -> Result<()> {
-    let client = &gridlane_conformance::open("cpu");
-    check_product(client, [128, 4096, 128])?;
-    assert_eq!(client.cache_stats().keys_tuned, 1);
-    Ok(())
+fn a_large_product_mends_its_elements_on_the_cpu() -> Result<()> {
+    check_product(&gridlane_conformance::open("cpu"), [128, 4096, 128])
 }
 
 fn a_graph_recovers_from_a_bad_index(client: &Client) -> Result<()> {

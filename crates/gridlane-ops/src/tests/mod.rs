@@ -3,12 +3,18 @@
 //! Values are mostly small whole numbers, so that sums are exact in any order.
 
 mod accuracy;
+mod attention;
 mod elements;
 mod failures;
+mod images;
+mod indexing;
 mod layouts;
 mod lines;
 mod products;
 mod random;
+mod transforms;
+mod warming;
+mod weights;
 
 use std::fmt::Debug;
 
@@ -25,6 +31,8 @@ enum Layout {
     /// Gaps after every element and every axis, and before the first.
     Gapped,
 }
+
+const LAYOUTS: [Layout; 3] = [Layout::Dense, Layout::Turned, Layout::Gapped];
 
 /// A dense tensor on the host.
 #[derive(Clone, Debug)]
@@ -51,6 +59,13 @@ impl<T: Number> Host<T> {
         Self { shape, data }
     }
 
+    fn tabulate(shape: &[usize], mut element: impl FnMut(&[usize]) -> T) -> Self {
+        Self::new(
+            shape,
+            Vec::from_iter(coordinates(shape).map(|index| element(&index))),
+        )
+    }
+
     /// Whole numbers from `-most` to `most`.
     fn random(shape: &[usize], most: i32, seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -58,12 +73,21 @@ impl<T: Number> Host<T> {
         Self::new(shape, data.collect::<Vec<T>>())
     }
 
-    /// The element that broadcasts to this index of a larger tensor.
-    fn at(&self, index: &[usize]) -> T {
+    fn offset(&self, index: &[usize]) -> usize {
         let own = index[index.len() - self.shape.len()..]
             .iter()
             .zip(&self.shape);
-        self.data[own.fold(0, |offset, (at, size)| offset * size + at % size)]
+        own.fold(0, |offset, (at, size)| offset * size + at % size)
+    }
+
+    /// The element that broadcasts to this index of a larger tensor.
+    fn at(&self, index: &[usize]) -> T {
+        self.data[self.offset(index)]
+    }
+
+    fn at_mut(&mut self, index: &[usize]) -> &mut T {
+        let offset = self.offset(index);
+        &mut self.data[offset]
     }
 
     /// The gaps hold a value that would show in any result that read it.

@@ -6,18 +6,18 @@ use gridlane_conformance::on_every_device;
 
 use super::Layout::{Dense, Gapped, Turned};
 use super::{Host, Layout, assert_refused, coordinates};
-use crate::matmul::{Method, Product, product_shape};
+use crate::matmul::{Job, Method, plain, product_shape};
 use crate::{self as ops, Number};
 
 on_every_device!(
-    the_tuned_method_multiplies,
+    types_mix_and_closures_follow,
     every_method_multiplies,
     halves_are_rounded_once,
     batches_broadcast,
     misfits_are_refused
 );
 
-fn product<T: Number>(a: &Host<T>, b: &Host<T>) -> Result<Host<T>> {
+pub(super) fn product<T: Number>(a: &Host<T>, b: &Host<T>) -> Result<Host<T>> {
     let shape = product_shape(&a.shape, &b.shape)?;
     let (rank, depth) = (shape.len(), a.shape[a.shape.len() - 1]);
     let element = |index: Vec<usize>| {
@@ -34,6 +34,17 @@ fn product<T: Number>(a: &Host<T>, b: &Host<T>) -> Result<Host<T>> {
     ))
 }
 
+pub(super) fn multiply_by<T: Number, O: Number>(
+    client: &Client,
+    method: Method,
+    (a, b): (&TensorBuffer<T>, &TensorBuffer<T>),
+    out: &TensorBuffer<O>,
+) -> Result<()> {
+    Job::each(a, b, out, plain::<O::Wide, O>(), &mut |job, b| {
+        method.run(client, job, b)
+    })
+}
+
 /// The batch, `m`, `k` and `n`, and the layouts of both sides and the result.
 type Case = ([usize; 4], [Layout; 3]);
 
@@ -47,7 +58,7 @@ fn check_methods<T: Number>(client: &Client, case: Case, methods: &[Method]) -> 
     let (a, b) = (a.upload(client, layouts[0])?, b.upload(client, layouts[1])?);
     for &method in methods {
         let out = Host::<T>::random(&wanted.shape, 9, 3).upload(client, layouts[2])?;
-        Product::new(&a, &b, &out)?.run(client, method)?;
+        multiply_by(client, method, (&a, &b), &out)?;
         wanted.check(client, &out, (case, method))?;
     }
     Ok(())
@@ -56,7 +67,7 @@ fn check_methods<T: Number>(client: &Client, case: Case, methods: &[Method]) -> 
 pub(super) const METHODS: [Method; 4] = [
     Method::Dots,
     Method::Columns,
-    Method::Panels { rows: 6, steps: 4 },
+    Method::Rows,
     Method::Tiles(2),
 ];
 
@@ -69,14 +80,9 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
         ([1, 21, 9, 2], [Turned, Gapped, Turned]),
     ];
     for case in cases {
-        check_methods::<f32>(client, case, &METHODS)?;
+        check_methods::<f32>(client, case, &[&METHODS[..], &[Method::Blocks]].concat())?;
     }
-    let tiled = [
-        Method::Panels { rows: 6, steps: 1 },
-        Method::Panels { rows: 12, steps: 4 },
-        Method::Tiles(2),
-        Method::Tiles(4),
-    ];
+    let tiled = [Method::Rows, Method::Tiles(2), Method::Tiles(4)];
     check_methods::<f32>(client, ([1, 67, 17, 70], [Dense; 3]), &tiled)?;
     // Deep enough for pieces, and for two slabs whose panels are in more than one group.
     check_methods::<f32>(
@@ -85,24 +91,48 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
         &METHODS[..1],
     )?;
     check_methods::<f32>(client, ([2, 1, 521, 131], [Dense; 3]), &METHODS[1..2])?;
-    check_methods::<f32>(client, ([1, 2, 1031, 131], [Dense; 3]), &METHODS[2..3])
+    check_methods::<f32>(client, ([1, 2, 1601, 131], [Dense; 3]), &METHODS[2..3])
 }
 
-fn the_tuned_method_multiplies(client: &Client) -> Result<()> {
+fn types_mix_and_closures_follow(client: &Client) -> Result<()> {
     let (a, b) = (
-        Host::<f32>::random(&[11, 17], 9, 8),
-        Host::random(&[17, 13], 9, 9),
+        Host::<f32>::random(&[2, 11, 17], 9, 8),
+        Host::<f32>::random(&[17, 13], 9, 9),
     );
-    let (left, right, out) = (
+    let (sums, bias) = (product(&a, &b)?, Host::<f32>::random(&[11, 1], 99, 1));
+    let (left, right) = (
         a.upload(client, Dense)?,
-        b.upload(client, Dense)?,
-        ops::empty(client, &[11, 13])?,
+        Host::<bf16>::random(&b.shape, 9, 9).upload(client, Turned)?,
     );
-    Product::new(&left, &right, &out)?.run_tuned(client)?;
-    product(&a, &b)?.check(client, &out, "tuned")
+    let finish = device_fn!(|sum: f32, bias: [f32; 1]| (sum + bias[0]).max(0.0));
+    let got = ops::matmul_then(
+        client,
+        &left,
+        &right,
+        [&bias.upload(client, Gapped)?],
+        finish,
+    )?;
+    Host::tabulate(&sums.shape, |index| {
+        (sums.at(index) + bias.at(index)).max(0.0)
+    })
+    .check(client, &got, "fused")?;
+
+    let shapes = [&[2, 9, 70][..], &[2, 70, 35]];
+    let [a, b] = shapes.map(|shape| Host::<i8>::random(shape, 128, 1));
+    let [wide_a, wide_b] =
+        [&a, &b].map(|x| Host::tabulate(&x.shape, |index| i32::from(x.at(index))));
+    let (a, b, wanted) = (
+        a.upload(client, Turned)?,
+        b.upload(client, Gapped)?,
+        product(&wide_a, &wide_b)?,
+    );
+    wanted.check(client, &ops::matmul_mixed(client, &a, &b)?, "bytes")?;
+    let out = ops::empty(client, &wanted.shape)?;
+    multiply_by(client, Method::Bytes, (&a, &b), &out)?;
+    wanted.check(client, &out, "packed bytes")
 }
 
-/// Large enough to be tuned, to have several groups of panels, and to be packed in two batches.
+/// Large enough to have several groups of panels.
 #[test]
 fn a_large_batch_multiplies_on_the_cpu() -> Result<()> {
     let (client, [batch, m, k, n]) = (gridlane_conformance::open("cpu"), [7, 67, 1000, 301]);
@@ -148,7 +178,7 @@ fn halves_are_rounded_once(client: &Client) -> Result<()> {
 }
 
 fn batches_broadcast(client: &Client) -> Result<()> {
-    let cases: [(&[usize], &[usize]); 9] = [
+    let cases: [(&[usize], &[usize]); 10] = [
         (&[0, 3], &[3, 4]),
         (&[2, 3], &[3, 0]),
         (&[0, 2, 3], &[3, 4]),
@@ -158,6 +188,7 @@ fn batches_broadcast(client: &Client) -> Result<()> {
         (&[5, 7], &[3, 7, 2]),
         (&[2, 1, 3, 4], &[3, 4, 5]),
         (&[2, 1, 9, 4], &[3, 4, 10]),
+        (&[2, 1, 2, 1, 3, 4], &[3, 1, 2, 4, 5]),
     ];
     for case in cases {
         let (a, b) = (

@@ -9,7 +9,7 @@ use std::{fs, thread};
 use crate::reference::Tiny;
 use crate::{fails, gpt2, succeeds};
 
-/// Serves the tiny model as `org/tiny`, and breaks off its weights the first time. Gives its address.
+/// Serves the tiny model as `org/tiny` to those who have the token, and breaks off its weights the first time. Gives its address.
 fn serve() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
@@ -19,23 +19,25 @@ fn serve() -> String {
             let mut stream = stream.unwrap();
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+            let has_token = request.iter().any(|line| line.ends_with("Bearer saved"));
             let asked = |(name, _): &&(&str, _)| {
-                request[0].starts_with(&format!("GET /org/tiny/resolve/main/{name} "))
+                has_token && request[0].contains(&format!(" /org/tiny/resolve/main/{name} "))
             };
             let Some((name, body)) = files.iter().find(asked) else {
-                write!(
-                    stream,
-                    "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
-                )
-                .unwrap();
+                let head = "HTTP/1.1 404 Not Found\r\nConnection: close\r\nContent-Length: 0";
+                write!(stream, "{head}\r\n\r\n").unwrap();
                 continue;
             };
+            let (len, commit) = (body.len(), "c".repeat(40));
+            let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {len}");
             write!(
                 stream,
-                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
-                body.len()
+                "{head}\r\nETag: \"{len}\"\r\nX-Repo-Commit: {commit}\r\n\r\n"
             )
             .unwrap();
+            if request[0].starts_with("HEAD") {
+                continue;
+            }
             let breaks_off =
                 *name == "model.safetensors" && !std::mem::replace(&mut has_broken_off, true);
             stream
@@ -60,6 +62,7 @@ fn from(hub: &str, home: &Path, name: &str) -> Command {
     command
         .env_remove("HF_HUB_CACHE")
         .env_remove("HF_HUB_OFFLINE")
+        .env_remove("HF_TOKEN_PATH")
         .env_remove("HF_TOKEN");
     command
 }
@@ -68,7 +71,13 @@ fn from(hub: &str, home: &Path, name: &str) -> Command {
 fn only_whole_downloads_are_kept() {
     let (hub, home) = (serve(), tempfile::tempdir().unwrap());
     let run = |name| from(&hub, home.path(), name);
-    fails(&mut run("org/absent"), 1, "404");
+    fails(
+        &mut run("org/tiny"),
+        1,
+        "cannot download `config.json` of `org/tiny`",
+    );
+    fs::write(home.path().join("token"), "saved\n").unwrap();
+    fails(&mut run("org/absent"), 1, "check the name");
     fails(&mut run("org/../tiny"), 1, "neither a folder nor a name");
     fails(
         run("org/tiny").env("HF_HUB_OFFLINE", "1"),
@@ -78,15 +87,14 @@ fn only_whole_downloads_are_kept() {
     fails(
         &mut run("org/tiny"),
         1,
-        "/org/tiny/resolve/main/model.safetensors",
+        "cannot download `model.safetensors`",
     );
-    assert_eq!(
-        fs::read_dir(home.path().join("gridlane/org/tiny"))
-            .unwrap()
-            .count(),
-        2
-    );
-    succeeds(&mut run("org/tiny"));
+    succeeds(run("org/tiny").env("HF_HUB_OFFLINE", "False"));
+    let snapshot = home
+        .path()
+        .join("hub/models--org--tiny/snapshots")
+        .join("c".repeat(40));
+    assert_eq!(fs::read_dir(snapshot).unwrap().count(), 3);
     succeeds(run("org/tiny").env("HF_HUB_OFFLINE", "1"));
 
     let cached = home.path().join("hub/models--org--cached");

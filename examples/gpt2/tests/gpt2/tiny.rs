@@ -12,7 +12,12 @@ use crate::reference::{POSITIONS, Tiny, VOCABULARY};
 on_every_device!(the_tiny_model_matches_plain_rust);
 
 fn load(client: &Client, folder: &Path) -> Result<Model> {
-    Model::load(client, folder, Config::read(folder)?, &|_, _| {})
+    Model::load(
+        client,
+        &folder.join("model.safetensors"),
+        Config::read(&folder.join("config.json"))?,
+        &|_, _| {},
+    )
 }
 
 /// Feeds random tokens in runs of these lengths, and compares the logits after each run.
@@ -21,7 +26,7 @@ fn check_logits(client: &Client, tiny: &Tiny, model: &Model, runs: &[usize]) -> 
     let tokens: Vec<u32> = (0..runs.iter().sum())
         .map(|_: usize| rng.u32(..VOCABULARY as u32))
         .collect();
-    let (wanted, mut sequence, mut len) = (tiny.logits(&tokens), model.sequence()?, 0);
+    let (wanted, mut sequence, mut len) = (tiny.logits(&tokens), model.sequence(), 0);
     for &run in runs {
         let got = client.read_tensor(&sequence.feed(&tokens[len..len + run])?)?;
         len += run;
@@ -39,7 +44,6 @@ fn check_logits(client: &Client, tiny: &Tiny, model: &Model, runs: &[usize]) -> 
 fn the_tiny_model_matches_plain_rust(client: &Client) -> Result<()> {
     let tiny = Tiny::new();
     let model = load(client, tiny.folder().path())?;
-    // The cache grows at the seventeenth token.
     check_logits(client, &tiny, &model, &[11, 1, 4, 1])?;
     let tokens: Result<Vec<u32>> = model.generate(&[3], 4)?.collect();
     assert_eq!(tokens?, tiny.greedy(&[3], 4));

@@ -1,0 +1,225 @@
+//! Max pooling.
+
+use gridlane::prelude::*;
+use gridlane::{AsTensor, CallSite, Error, Result};
+
+use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, spatial};
+use crate::Number;
+use crate::variants::either;
+use crate::view::{broadcast, empty, reshape};
+use crate::walk::{Route, Walk, on_route};
+
+/// The winner of a window that has only padding and NaNs.
+const NOWHERE: u32 = u32::MAX;
+
+/// The walk has the start of each window in `x`, its coordinates, and the output. If it `finds` them,
+/// `winners` gets each maximum's place in its channel, and `out` nothing.
+#[kernel]
+fn pool_maxima<T: Number, const AXES: usize>(
+    x: &[T],
+    out: &mut [T],
+    winners: &mut [u32],
+    walk: Walk<5, AXES>,
+    slides: [Slide; 3],
+    strides: [usize; 3],
+    #[comptime] finds: bool,
+) {
+    walk.each(true, |[from, z, y, along, to]| {
+        let ([deep, down, across], starts) = (slides, [z, y, along].map(|it| it.at() as u32));
+        // Before the start of an axis, a coordinate wraps to beyond its end.
+        let tapped = |axis: usize, tap: usize| {
+            let distance = tap * slides[axis].dilation - slides[axis].before;
+            (starts[axis] + distance as u32, distance * strides[axis])
+        };
+        let (mut most, mut winner) = (T::LEAST, NOWHERE);
+        for layer in 0..deep.taps {
+            for row in 0..down.taps {
+                let ((z, of_layer), (y, of_row)) = (tapped(0, layer), tapped(1, row));
+                for step in 0..across.taps {
+                    let (along, of_step) = tapped(2, step);
+                    if (z < deep.len as u32) & (y < down.len as u32) & (along < across.len as u32) {
+                        let value = x[from.plus(of_layer + of_row + of_step).at()];
+                        let wins =
+                            (value > most) | (finds && (winner == NOWHERE) & (value == most));
+                        let place = (z * down.len as u32 + y) * across.len as u32 + along;
+                        (most, winner) = if wins { (value, place) } else { (most, winner) };
+                    }
+                }
+            }
+        }
+        if finds {
+            to.store(winners, winner)
+        } else {
+            to.store(out, most)
+        }
+    });
+}
+
+/// A tensor, and how windows slide over it.
+struct Pooling<'a, T, const D: usize> {
+    x: &'a TensorBuffer<T>,
+    slides: [Slide; D],
+    shape: Vec<usize>,
+    /// The elements of a channel.
+    len: usize,
+    /// Whether one window has a whole channel and no more.
+    is_global: bool,
+}
+
+impl<'a, T: Number, const D: usize> Pooling<'a, T, D> {
+    fn new(x: &'a TensorBuffer<T>, size: [usize; D], window: Window<D>) -> Result<Self> {
+        let lens = spatial("the input", x.shape())?;
+        let (slides, all) = (window.slides(lens, size)?, |sizes: [usize; D]| {
+            sizes.into_iter().fold(1, usize::saturating_mul)
+        });
+        let is_global = size == lens && window.padding == [[0; 2]; D];
+        if !is_global && all(size) > MOST_TAPS || all(lens) > LONGEST_AXIS {
+            return Err(Error::Invalid(format!(
+                "cannot pool {lens:?} by {size:?}: a channel has up to {LONGEST_AXIS} elements, and a window \
+                 up to {MOST_TAPS} unless it is the whole channel"
+            )));
+        }
+        let shape = [&x.shape()[..2], &slides.map(|slide| slide.count)].concat();
+        Ok(Self {
+            x,
+            slides,
+            shape,
+            len: all(lens),
+            is_global,
+        })
+    }
+
+    /// Fills one of the two, which has the result's shape, and is not empty.
+    fn launch(
+        &self,
+        client: &Client,
+        out: &TensorBuffer<T>,
+        winners: &TensorBuffer<u32>,
+    ) -> Result<()> {
+        let (x, finds) = (self.x, out.is_empty());
+        let (mut slides, mut strides) = ([Slide::NONE; 3], [0; 3]);
+        slides[3 - D..].copy_from_slice(&self.slides);
+        strides[3 - D..].copy_from_slice(&x.strides()[2..]);
+        let steps = (0..D).map(|axis| x.strides()[2 + axis].wrapping_mul(self.slides[axis].stride));
+        let starts = Vec::from_iter(x.strides()[..2].iter().copied().chain(steps));
+        let [z, y, along] = [0, 1, 2].map(|axis| {
+            Vec::from_iter((0..2 + D).map(|own| {
+                if own + 1 == axis + D && own >= 2 {
+                    slides[axis].stride
+                } else {
+                    0
+                }
+            }))
+        });
+        let dense = if finds {
+            winners.strides()
+        } else {
+            out.strides()
+        };
+        let (out, winners) = (&mut out.clone(), &mut winners.clone());
+        on_route!(
+            client,
+            Route::new(&self.shape, [&starts, &z, &y, &along, dense], false),
+            |walk, grid| {
+                pool_maxima::launch(
+                    client,
+                    grid,
+                    x.buffer(),
+                    out,
+                    winners,
+                    walk,
+                    slides,
+                    strides,
+                    finds,
+                )
+            }
+        )
+    }
+
+    /// `x` with its spatial axes as one.
+    fn channels(&self, client: &Client) -> Result<TensorBuffer<T>> {
+        reshape(
+            &crate::map::dense_as::<T, T>(client, self.x)?,
+            &[self.shape[0], self.shape[1], self.len],
+        )
+    }
+
+    /// The result of `global` for whole channels, or else a new tensor that `fill` has filled.
+    fn run<O: Number>(
+        &self,
+        client: &Client,
+        global: impl Fn(&TensorBuffer<T>) -> Result<TensorBuffer<O>>,
+        fill: impl Fn(&TensorBuffer<O>) -> Result<()>,
+    ) -> Result<TensorBuffer<O>> {
+        let mut out = empty(client, &self.shape)?;
+        if !out.is_empty() {
+            either(client, self.is_global, |is_global| match is_global {
+                true if self.is_global => {
+                    reshape(&global(&self.channels(client)?)?, &self.shape).map(|it| out = it)
+                }
+                true => global(&self.channels(client)?).map(drop),
+                false => fill(&out),
+            })?;
+        }
+        Ok(out)
+    }
+}
+
+/// The greatest element in each window of this size. Padding and NaNs are skipped; a window of nothing else
+/// gives the least value of the type.
+#[track_caller]
+pub fn max_pool<T: Number, const D: usize>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    size: [usize; D],
+    window: Window<D>,
+) -> Result<TensorBuffer<T>> {
+    let (_call, x) = (CallSite::enter(), x.as_tensor());
+    let pooling = Pooling::new(&x, size, window)?;
+    pooling.run(
+        client,
+        |x| crate::max(client, x, 2),
+        |out| pooling.launch(client, out, &empty(client, &[0])?),
+    )
+}
+
+/// The gradient of [`max_pool`] by `x`, given that by its result. Each window's goes to its first maximum.
+#[track_caller]
+pub fn max_pool_gradient<T: Number, const D: usize>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    gradient: &impl AsTensor<T>,
+    size: [usize; D],
+    window: Window<D>,
+) -> Result<TensorBuffer<T>> {
+    let (_call, x, gradient) = (CallSite::enter(), x.as_tensor(), gradient.as_tensor());
+    let pooling = Pooling::new(&x, size, window)?;
+    check_gradient(gradient.shape(), &pooling.shape)?;
+    if x.is_empty() {
+        return empty(client, x.shape());
+    }
+    let find = |winners: &_| pooling.launch(client, &empty(client, &[0])?, winners);
+    let mut winners = pooling.run(client, |x| crate::argmax(client, x, 2), find)?;
+    let if_found =
+        device_fn!(|gradient: T, winner: u32| if winner == NOWHERE { T::ZERO } else { gradient });
+    let gradient = crate::map2(client, &gradient, &winners, if_found)?;
+    crate::map_in_place(
+        client,
+        &mut winners,
+        device_fn!(|winner: u32| if winner == NOWHERE { 0 } else { winner }),
+    )?;
+
+    let channels = x.shape()[0] * x.shape()[1];
+    let (zeros, lines) = (
+        broadcast(&client.zeros(1)?, &[channels, pooling.len])?,
+        [channels, winners.len() / channels],
+    );
+    let sums = crate::scatter_add(
+        client,
+        &zeros,
+        1,
+        &reshape(&winners, &lines)?,
+        &reshape(&gradient, &lines)?,
+    )?;
+    reshape(&sums, x.shape())
+}

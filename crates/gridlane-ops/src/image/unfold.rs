@@ -1,0 +1,239 @@
+//! Between images and the matrices that make a convolution a product. Such a matrix has a row for each
+//! channel and tap, and a column for each place of the window.
+
+use std::ops::Range;
+
+use gridlane::Result;
+use gridlane::prelude::*;
+
+use super::{MOST_TAPS, Slide};
+use crate::Number;
+use crate::team::BLOCK;
+
+const UNITS: usize = 64;
+/// The most channels that share a unit's arithmetic on places.
+const CHANNELS_AT_ONCE: usize = 16;
+
+/// A part of a dense batch of images, which has three spatial axes.
+#[derive(Clone, Copy, DeviceType)]
+pub(super) struct Part {
+    slides: [Slide; 3],
+    /// All the channels of an image, and those of this part.
+    channels: usize,
+    own_channels: (usize, usize),
+    first_image: usize,
+    /// The places of the window, when unfolding.
+    places: (usize, usize),
+    at_once: usize,
+}
+
+/// The strides of the matrices, whose columns lie in panels as wide as a cube.
+#[derive(Clone, Copy, DeviceType)]
+pub(super) struct Unfolded {
+    pub(super) image: usize,
+    pub(super) group: usize,
+    pub(super) panel: usize,
+    pub(super) row: usize,
+    /// The channels in a group.
+    pub(super) together: usize,
+    /// Whether the last panel is filled up with zeros.
+    pub(super) is_padded: bool,
+}
+
+/// A flat place among these sizes, on each axis.
+#[device]
+fn coordinates(place: usize, sizes: [usize; 3]) -> [u32; 3] {
+    let row = place / sizes[2];
+    [row / sizes[1], row % sizes[1], place % sizes[2]].map(|at| at as u32)
+}
+
+#[device]
+impl Part {
+    /// The start and the end of this cube's channels.
+    fn channels(self) -> (usize, usize) {
+        let first = self.own_channels.0 + CUBE_POS_Y * self.at_once;
+        (first, self.own_channels.1.min(first + self.at_once))
+    }
+
+    fn taps(self) -> usize {
+        self.slides[0].taps * self.slides[1].taps * self.slides[2].taps
+    }
+
+    fn image_len(self) -> usize {
+        self.slides[0].len * self.slides[1].len * self.slides[2].len
+    }
+}
+
+/// X counts the places, Y the runs of channels, and Z the images. A cube's places are one panel.
+#[kernel]
+fn unfold_windows<T: Number>(x: &[T], out: &mut [T], part: Part, to: Unfolded) {
+    let ([deep, down, across], place) = (part.slides, part.places.0 + ABSOLUTE_POS_X);
+    if place >= part.places.1 && !to.is_padded {
+        return;
+    }
+    let at = coordinates(place, part.slides.map(|slide| slide.count));
+    // Before the start of an axis, this wraps to beyond its end.
+    let tapped = |axis: usize, slide: Slide, tap: usize| {
+        at[axis] * slide.stride as u32 + (tap * slide.dilation - slide.before) as u32
+    };
+    let ((first, end), len, taps) = (part.channels(), part.image_len(), part.taps());
+    let from = ((part.first_image + CUBE_POS_Z) * part.channels + first) * len;
+    let column = CUBE_POS_Z * to.image + CUBE_POS_X * to.panel + UNIT_POS;
+    let (first_group, first_row, mut tap) = (first / to.together, first % to.together, 0);
+    for layer in 0..deep.taps {
+        for row in 0..down.taps {
+            let (z, y) = (tapped(0, deep, layer), tapped(1, down, row));
+            for step in 0..across.taps {
+                let along = tapped(2, across, step);
+                let is_inside = (z < deep.len as u32)
+                    & (y < down.len as u32)
+                    & (along < across.len as u32)
+                    & (place < part.places.1);
+                let offset = (z * down.len as u32 + y) * across.len as u32 + along;
+                // Where the units' elements are side by side, one load replaces a gather.
+                let start = plane_max(if is_inside {
+                    offset + (PLANE_DIM - UNIT_POS_PLANE) as u32
+                } else {
+                    0
+                });
+                let beside = start as usize + UNIT_POS_PLANE - PLANE_DIM;
+                let is_run = plane_all(!is_inside | (beside as u32 == offset));
+                let (mut group, mut row) = (first_group, first_row);
+                for channel in 0..end - first {
+                    out[column + group * to.group + (row * taps + tap) * to.row] = match is_inside {
+                        true if is_run => x[from + channel * len + beside],
+                        true => x[from + channel * len + offset as usize],
+                        false => T::ZERO,
+                    };
+                    (group, row) = if row + 1 == to.together {
+                        (group + 1, 0)
+                    } else {
+                        (group, row + 1)
+                    };
+                }
+                tap += 1;
+            }
+        }
+    }
+}
+
+/// Each unit sums, for one element of an image and several channels, the entries that stand for it. The
+/// matrices are dense, and have the part's channels.
+#[kernel]
+fn fold_windows<A: Number, T: Number>(matrices: &[A], bias: &[T], out: &mut [T], part: Part) {
+    let ([deep, down, across], len) = (part.slides, part.image_len());
+    if ABSOLUTE_POS_X >= len {
+        return;
+    }
+    let at = coordinates(ABSOLUTE_POS_X, part.slides.map(|slide| slide.len));
+    // The place of the window that has this element at a tap, or one beyond the last.
+    let window = |axis: usize, slide: Slide, tap: usize| {
+        let start = at[axis] + (slide.before - tap * slide.dilation) as u32;
+        match slide.stride {
+            1 => start,
+            2 => start.rotate_right(1),
+            stride if (start as i32) >= 0 && start.is_multiple_of(stride as u32) => {
+                start / stride as u32
+            }
+            _ => u32::MAX,
+        }
+    };
+    let ((first, end), taps, places) = (
+        part.channels(),
+        part.taps(),
+        deep.count * down.count * across.count,
+    );
+    let (own_first, own_end) = part.own_channels;
+    let from = (CUBE_POS_Z * (own_end - own_first) + first - own_first) * taps * places;
+    let (mut sums, mut chains, mut tap) =
+        ([A::ZERO; CHANNELS_AT_ONCE], [A::ZERO; CHANNELS_AT_ONCE], 0);
+    for layer in 0..deep.taps {
+        for row in 0..down.taps {
+            let (z, y) = (window(0, deep, layer), window(1, down, row));
+            for step in 0..across.taps {
+                let along = window(2, across, step);
+                if (z < deep.count as u32) & (y < down.count as u32) & (along < across.count as u32)
+                {
+                    let place =
+                        ((z * down.count as u32 + y) * across.count as u32 + along) as usize;
+                    for (channel, chain) in chains[..end - first].iter_mut().enumerate() {
+                        *chain += matrices[from + (channel * taps + tap) * places + place];
+                    }
+                }
+                tap += 1;
+                if tap % (4 * BLOCK) == 0 {
+                    for (sum, chain) in sums.iter_mut().zip(&mut chains) {
+                        *sum += std::mem::replace(chain, A::ZERO);
+                    }
+                }
+            }
+        }
+    }
+    for channel in first..end {
+        let shift = if bias.is_empty() {
+            A::ZERO
+        } else {
+            bias[channel].cast::<A>()
+        };
+        let to = ((part.first_image + CUBE_POS_Z) * part.channels + channel) * len + ABSOLUTE_POS_X;
+        out[to] = (sums[channel - first] + chains[channel - first] + shift).cast::<T>();
+    }
+}
+
+impl Part {
+    pub(super) fn new(slides: [Slide; 3], channels: usize, first_image: usize) -> Self {
+        let taps: usize = slides.iter().map(|slide| slide.taps).product();
+        // A unit's loops stay short even for the largest window.
+        let at_once = (MOST_TAPS / taps / 2).clamp(1, CHANNELS_AT_ONCE);
+        Self {
+            slides,
+            channels,
+            own_channels: (0, channels),
+            first_image,
+            places: (0, 0),
+            at_once,
+        }
+    }
+
+    fn grid(&self, len: usize, images: usize, units: usize) -> Grid {
+        let channels = self.own_channels.1 - self.own_channels.0;
+        Grid::new(
+            (len.div_ceil(units), channels.div_ceil(self.at_once), images),
+            units,
+        )
+    }
+
+    /// Unfolds some places of so many images, into panels of `width` columns.
+    pub(super) fn unfold<T: Number>(
+        mut self,
+        client: &Client,
+        (x, images, places): (&TensorBuffer<T>, usize, Range<usize>),
+        (out, strides, width): (&TensorBuffer<T>, Unfolded, usize),
+    ) -> Result<()> {
+        self.places = (places.start, places.end);
+        let (grid, out) = (
+            self.grid(places.len(), images, width),
+            &mut out.buffer().clone(),
+        );
+        unfold_windows::launch(client, grid, x, out, self, strides)
+    }
+
+    /// Folds some channels of so many images. `bias` may be empty.
+    pub(super) fn fold<T: Number>(
+        mut self,
+        client: &Client,
+        (matrices, images, channels): (&TensorBuffer<T::Wide>, usize, Range<usize>),
+        bias: &TensorBuffer<T>,
+        out: &mut TensorBuffer<T>,
+    ) -> Result<()> {
+        self.own_channels = (channels.start, channels.end);
+        fold_windows::launch(
+            client,
+            self.grid(self.image_len(), images, UNITS),
+            matrices,
+            bias,
+            out,
+            self,
+        )
+    }
+}
