@@ -153,7 +153,12 @@ fn time(mut tokens: impl Iterator<Item = Result<u32>>) -> Result<(Vec<u32>, [f64
 }
 
 pub fn run(client: &Client, folder: &Path) -> Result {
-    let ours = Model::load(client, folder, Config::read(folder)?, &|_, _| {})?;
+    let ours = Model::load(
+        client,
+        &folder.join("model.safetensors"),
+        Config::read(&folder.join("config.json"))?,
+        &|_, _| {},
+    )?;
     let tensors = candle_core::safetensors::load(folder.join("model.safetensors"), &Device::Cpu)?;
     let peers = [
         Network::new(&tensors, ours.config(), false)?,

@@ -1,7 +1,7 @@
 //! `gridlane-ops` and GPT-2 on the CPU, side by side with their peers.
 //!
 //! ```text
-//! peers-ops [matmul] [lines] [gpt2 FOLDER]
+//! peers-ops [matmul] [lines] [gpt2 FOLDER] [sweep [PART OF A NAME]...]
 //! ```
 //!
 //! With no argument it runs `matmul` and `lines`. Every peer's result is checked against ours.
@@ -11,6 +11,7 @@ mod candle;
 mod lines;
 mod matmul;
 mod race;
+mod sweep;
 
 use gridlane::Client;
 
@@ -32,6 +33,7 @@ fn main() -> Result {
         match argument.as_str() {
             "matmul" => matmul::run(&client)?,
             "lines" => lines::run(&client)?,
+            "sweep" => return sweep::run(&client, arguments.as_slice()),
             #[cfg(feature = "candle")]
             "gpt2" => candle::run(
                 &client,
@@ -39,9 +41,10 @@ fn main() -> Result {
             )?,
             _ => {
                 let rest: Vec<_> = [argument].into_iter().chain(arguments).collect();
-                return Err(
-                    format!("expected `matmul`, `lines` or `gpt2 FOLDER`, not {rest:?}").into(),
-                );
+                return Err(format!(
+                    "expected `matmul`, `lines`, `sweep` or `gpt2 FOLDER`, not {rest:?}"
+                )
+                .into());
             }
         }
     }
