@@ -265,24 +265,39 @@ impl<const N: usize, const AXES: usize> Walk<N, AXES> {
                     (last_row - row).min(next.size - row % next.size),
                 );
                 for _ in 0..count {
-                    let places = |column: usize| {
+                    let places = |steps: [usize; N], column: usize| {
                         std::array::from_fn(|nth| Place {
                             first: firsts[nth],
-                            step: strides[nth],
+                            step: steps[nth],
                             column,
                         })
                     };
-                    let whole = (end - first) / CUBE_DIM;
-                    for round in 0..whole {
-                        visit(places(first + round * CUBE_DIM + UNIT_POS));
+                    // The bound tells the compiler that these loops are short.
+                    let whole = (end - first).min(2 * SHARE) / CUBE_DIM;
+                    let mut along = |steps: [usize; N]| {
+                        for round in 0..whole {
+                            visit(places(steps, first + round * CUBE_DIM + UNIT_POS));
+                        }
+                    };
+                    if strides == [1; N] {
+                        along([1; N])
+                    } else if N > 2
+                        && strides[N - 1] == 1
+                        && strides.iter().all(|&stride| stride <= 1)
+                    {
+                        along(std::array::from_fn(|nth| {
+                            if nth + 1 == N { 1 } else { strides[nth].min(1) }
+                        }))
+                    } else {
+                        along(strides)
                     }
                     let rest = first + whole * CUBE_DIM;
                     if CUBE_DIM > 1 && rest < end {
                         if may_repeat {
                             sync_cube();
-                            visit(places(end - CUBE_DIM + UNIT_POS));
+                            visit(places(strides, end - CUBE_DIM + UNIT_POS));
                         } else if rest + UNIT_POS < end {
-                            visit(places(rest + UNIT_POS));
+                            visit(places(strides, rest + UNIT_POS));
                         }
                     }
                     firsts = std::array::from_fn(|nth| firsts[nth] + next.strides[nth]);

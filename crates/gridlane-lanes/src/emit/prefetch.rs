@@ -83,7 +83,7 @@ impl Emitter<'_> {
     /// Whether an index goes on from round to round, in a loop or in one that is cut into blocks.
     fn moves_in_every_loop(&mut self, index: Value) -> bool {
         let loops = self.loops.clone();
-        loops.len() <= 2
+        loops.len() <= 3
             && (loops.iter()).all(|(_, params)| self.step(index, params, LEVELS).is_some())
     }
 

@@ -332,12 +332,12 @@ fn multiply_bytes<S: Number, O: Number, const N: usize, const ROWS: usize>(
         panel * CUBE_DIM + unit,
     );
     if column < sizes.n {
-        for row in 0..ROWS.min(sizes.m - top) {
-            let place = (member, top + row, column);
-            output.store((c, x, y, carried), place, sums[row], |sum, with| {
-                finish(sum, with)
-            });
-        }
+        output.store_column(
+            (c, x, y, carried),
+            (member, top, column),
+            &sums,
+            |sum, with| finish(sum, with),
+        );
     }
 }
 
@@ -493,7 +493,7 @@ impl Packed {
         each(client, if sizes.m < 3 { 1 } else { 4 }, &[1, 4], |rows| {
             let depth = job.slab_depth(DEEPEST, BLOCK);
             let (groups, grid) =
-                Groups::new(sizes, [rows, width], depth * width * format.words() / 8);
+                Groups::new(sizes, [rows, width, 1], depth * width * format.words() / 8);
             job.in_slabs(client, depth, |output, carried| {
                 let kernel = match rows {
                     1 => multiply_bytes::launch::<S, O, N, 1>,

@@ -115,10 +115,44 @@ impl Output {
         if slab.first + slab.depth < k {
             carried[at] = sum;
         } else {
-            let operands = std::array::from_fn(|nth| {
-                self.operands[nth].load(if nth == 0 { x } else { y }, member, row, column)
-            });
+            let operands = self.operands([x, y], (member, row, column));
             c[self.c.at(member, row, column)] = finish(sum, operands);
+        }
+    }
+
+    fn operands<O: Copy, const N: usize>(
+        self,
+        buffers: [&[O]; 2],
+        (member, row, column): Place,
+    ) -> [O; N] {
+        std::array::from_fn(|nth| self.operands[nth].load(buffers[nth], member, row, column))
+    }
+
+    /// Stores sums down a column from this place, but none past the last row.
+    pub(super) fn store_column<S: Number, O: Number, const N: usize>(
+        self,
+        (c, x, y, carried): (&mut [O], &[O], &[O], &mut [S]),
+        (member, top, column): Place,
+        sums: &[S],
+        finish: impl Fn(S, [O; N]) -> O,
+    ) {
+        let rows = sums.iter().enumerate().take(self.sizes.m - top);
+        // A shallow product spends much of its time here, so the usual case has a loop with no choices.
+        if self.slab.depth == self.sizes.k && self.c.across == 1 {
+            let first = self.c.at(member, top, 0) + column;
+            for (row, &sum) in rows {
+                c[first + row * self.c.down] =
+                    finish(sum, self.operands([x, y], (member, top + row, column)));
+            }
+        } else {
+            for (row, &sum) in rows {
+                self.store(
+                    (c, x, y, carried),
+                    (member, top + row, column),
+                    sum,
+                    |sum, with| finish(sum, with),
+                );
+            }
         }
     }
 }

@@ -23,35 +23,42 @@ const CHAIN: usize = 128;
 const WAYS: usize = 4;
 /// The bytes in a group of panels: half of a small second-level cache.
 const GROUP_BYTES: usize = 256 << 10;
+/// The terms of a shallow product that make it worth a cube's setting out, over several panels.
+const WORTH_A_CUBE: usize = 512;
 /// A right side of up to this many elements stays in cache as it lies.
 const CACHED: usize = 1 << 15;
 /// The rows of the right side that one cube packs.
 const PACKED_AT_ONCE: usize = 64;
 
 /// The order of the cubes, in which a group of panels stays in a core's cache while the rows pass by. X
-/// counts the panels of a group, Y the blocks of rows, and Z the groups of each product.
+/// counts the runs of panels in a group, Y the blocks of rows, and Z the groups of each product.
 #[derive(Clone, Copy, DeviceType)]
 pub(super) struct Groups {
     count: usize,
 }
 
 impl Groups {
-    pub(super) fn new(sizes: Sizes, [rows, units]: [usize; 2], panel_bytes: usize) -> (Self, Grid) {
-        let (panels, blocks) = (sizes.n.div_ceil(units), sizes.m.div_ceil(rows));
+    /// For cubes of so many rows and units, each of which has a run of so many panels.
+    pub(super) fn new(
+        sizes: Sizes,
+        [rows, units, run]: [usize; 3],
+        panel_bytes: usize,
+    ) -> (Self, Grid) {
+        let (runs, blocks) = (sizes.n.div_ceil(units * run), sizes.m.div_ceil(rows));
         let most = if blocks == 1 {
-            panels
+            runs
         } else {
-            GROUP_BYTES / panel_bytes.max(1)
+            GROUP_BYTES / (run * panel_bytes).max(1)
         };
-        let count = panels.div_ceil(most.max(1));
-        let cubes = (panels.div_ceil(count), blocks, count * sizes.batch());
+        let count = runs.div_ceil(most.max(1));
+        let cubes = (runs.div_ceil(count), blocks, count * sizes.batch());
         (Self { count }, Grid::new(cubes, units))
     }
 }
 
 #[device]
 impl Groups {
-    /// This cube's product, and its panel, which may be beyond the last.
+    /// This cube's product, and its run of panels, which may be beyond the last.
     pub(super) fn own(self) -> (usize, usize) {
         let (nth, group) = (CUBE_POS_Z / self.count, CUBE_POS_Z % self.count);
         (nth, group * CUBE_COUNT_X + CUBE_POS_X)
@@ -118,7 +125,7 @@ fn multiply_rows<S: Number, B: Number, O: Number, const N: usize, const ROWS: us
     a: &[S],
     b: &[B],
     [left, right]: [Strides; 2],
-    groups: Groups,
+    (groups, run): (Groups, usize),
     #[comptime] is_packed: bool,
     c: &mut [O],
     x: &[O],
@@ -127,17 +134,46 @@ fn multiply_rows<S: Number, B: Number, O: Number, const N: usize, const ROWS: us
     output: Output,
     finish: impl Fn(S, [O; N]) -> O,
 ) {
-    let ((nth, panel), sizes, depth) = (groups.own(), output.sizes, output.slab.depth);
+    let ((nth, own), sizes) = (groups.own(), output.sizes);
     let (member, top) = (sizes.member(nth), CUBE_POS_Y * ROWS);
-    let column = panel * CUBE_DIM + UNIT_POS_PLANE;
-    if (if is_packed { panel * CUBE_DIM } else { column }) >= sizes.n {
-        return;
-    }
     // Rows past the edge repeat the last, and are never stored.
     let rows: [usize; ROWS] = std::array::from_fn(|row| {
         left.at(member, (top + row).min(sizes.m - 1), 0) + output.slab.first
     });
-    let first = right.at(member, 0, panel);
+    for panel in own * run..sizes.n.div_ceil(CUBE_DIM).min((own + 1) * run) {
+        let (first, column) = (
+            right.at(member, 0, panel),
+            panel * CUBE_DIM + UNIT_POS_PLANE,
+        );
+        if is_packed || column < sizes.n {
+            let sums = sums_of(
+                a,
+                rows,
+                b,
+                [first, right.down, output.slab.depth],
+                is_packed,
+            );
+            if column < sizes.n {
+                output.store_column(
+                    (c, x, y, carried),
+                    (member, top, column),
+                    &sums,
+                    |sum, with| finish(sum, with),
+                );
+            }
+        }
+    }
+}
+
+/// The rows that start at these places, times this unit's column of the panel that starts at `first`.
+#[device]
+fn sums_of<S: Number, B: Number, const ROWS: usize>(
+    a: &[S],
+    rows: [usize; ROWS],
+    b: &[B],
+    [first, down, depth]: [usize; 3],
+    #[comptime] is_packed: bool,
+) -> [S; ROWS] {
     let mut sums = [S::ZERO; ROWS];
     for chain in 0..depth.div_ceil(CHAIN) {
         let (start, len) = (chain * CHAIN, CHAIN.min(depth - chain * CHAIN));
@@ -165,7 +201,7 @@ fn multiply_rows<S: Number, B: Number, O: Number, const N: usize, const ROWS: us
         } else {
             let terms = rows.map(|row| &a[row + start..][..len]);
             for at in 0..len {
-                add(terms, at, b[first + (start + at) * right.down + UNIT_POS]);
+                add(terms, at, b[first + (start + at) * down + UNIT_POS]);
             }
         }
         #[unroll]
@@ -173,14 +209,7 @@ fn multiply_rows<S: Number, B: Number, O: Number, const N: usize, const ROWS: us
             sums[row] += chains[row];
         }
     }
-    if column < sizes.n {
-        for row in 0..ROWS.min(sizes.m - top) {
-            let place = (member, top + row, column);
-            output.store((c, x, y, carried), place, sums[row], |sum, with| {
-                finish(sum, with)
-            });
-        }
-    }
+    sums
 }
 
 /// A row times this unit's column of a panel, without the last terms that fill no round.
@@ -229,7 +258,13 @@ pub(crate) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const 
             (many, DEEPEST)
         };
         let depth = job.slab_depth(deepest, WAYS);
-        let (groups, grid) = Groups::new(job.sizes, [rows, units], depth * units * size_of::<B>());
+        let panels = job.sizes.n.div_ceil(units);
+        let run = panels.div_ceil(panels.div_ceil((WORTH_A_CUBE / depth).max(1)));
+        let (groups, grid) = Groups::new(
+            job.sizes,
+            [rows, units, run],
+            depth * units * size_of::<B>(),
+        );
         job.in_slabs(client, depth, |output, carried| {
             let Panels(b) = right(output.slab.first, output.slab.depth)?;
             let kernel = match rows {
@@ -242,7 +277,7 @@ pub(crate) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const 
                 kernel,
                 client,
                 grid,
-                [&a.buffer, &b.buffer, strides, groups, is_packed],
+                [&a.buffer, &b.buffer, strides, (groups, run), is_packed],
                 job,
                 carried,
                 output

@@ -223,6 +223,10 @@ impl Printer<'_> {
         match op {
             FMin | FMax | FLesser | FGreater => self.min_or_max(op, a, b),
             SMin | SMax | UMin | UMax | USubSaturating => self.text.call(mnemonic(op), &[a, b]),
+            Binary::UDiv | Binary::URem if a.ty.lanes == 0 && b.bits().is_none() => {
+                let quotient = self.text.op(mnemonic(op), a, b);
+                self.hide_quotient(quotient)
+            }
             _ if op.is_bitwise() => self.bitwise(mnemonic(op), a, b),
             _ => self.text.op(mnemonic(op), a, b),
         }

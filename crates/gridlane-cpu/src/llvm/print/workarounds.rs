@@ -82,6 +82,14 @@ impl Printer<'_> {
         self.text.element(step, start, indices)
     }
 
+    /// When it reduces the strength of a loop's addresses, LLVM 22 repeats in every round a division by a
+    /// run-time number that they depend on. This hides the division until that pass is over.
+    pub(super) fn hide_quotient(&mut self, quotient: Reg) -> Reg {
+        let pointer = self.text.convert("inttoptr", quotient, Elem::Ptr);
+        let hidden = self.text.call("strip.invariant.group", &[pointer]);
+        self.text.convert("ptrtoint", hidden, quotient.ty.elem)
+    }
+
     /// Volatile, or LLVM makes a masked store of it after all.
     pub(super) fn blended_store(&mut self, value: Reg, address: Reg, mask: Reg) {
         let old = self.text.load("", value.ty, address);
