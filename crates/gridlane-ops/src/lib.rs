@@ -23,6 +23,7 @@ mod copy;
 mod fft;
 mod gather;
 mod image;
+mod index_add;
 mod join;
 mod map;
 mod matmul;
@@ -52,6 +53,7 @@ pub use image::{
     conv_transpose, conv_weight_gradient, interpolate, interpolate_gradient, max_pool,
     max_pool_gradient,
 };
+pub use index_add::index_add;
 pub use join::{Padding, concatenate, pad};
 pub use map::{cast, map, map_in_place, map2, map2_in_place, map3};
 pub use matmul::{
@@ -63,7 +65,7 @@ pub use number::{Number, Real};
 pub use random::Random;
 pub use reduce::{dot, map_reduce, max, mean, min, product, reduce, sum};
 pub use scan::{exclusive_prefix_sum, prefix_sum};
-pub use scatter::{index_add, scatter, scatter_add};
+pub use scatter::{scatter, scatter_add};
 pub use sort::{Order, argsort, sort, top_k};
 pub use sparse::{Csr, sparse_matmul};
-pub use view::{broadcast, empty, reshape};
+pub use view::{broadcast, empty, reshape, view};

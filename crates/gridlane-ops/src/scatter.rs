@@ -30,6 +30,23 @@ struct Share {
 }
 
 #[device]
+pub(crate) fn checked(index: u32, size: usize) -> usize {
+    let index = index as usize;
+    assert!(
+        index < size,
+        "an index to scatter to is beyond the end of its axis: {index} is not below {size}"
+    );
+    index
+}
+
+/// `sum + term`, and what rounding takes from that.
+#[device]
+pub(crate) fn compensated<T: Number, A: Number>(sum: T, term: A) -> (T, A) {
+    let rounded = (sum.cast::<A>() + term).cast::<T>();
+    (rounded, lost_in(sum.cast::<A>(), term, rounded.cast::<A>()))
+}
+
+#[device]
 impl Share {
     /// Calls `visit` with the place in the output and the place in `values` of each index of this unit's line.
     fn visit<T>(
@@ -41,6 +58,7 @@ impl Share {
     ) {
         let (outer, within) = match is_wide {
             true => (CUBE_POS_Y, ABSOLUTE_POS_X),
+            false if self.run == 1 => (ABSOLUTE_POS_X, 0),
             false => (ABSOLUTE_POS_X / self.run, ABSOLUTE_POS_X % self.run),
         };
         let (line, to, axis) = (
@@ -52,25 +70,24 @@ impl Share {
             start(values, line, 1),
             if is_wide { 0 } else { start(indices, line, 1) },
         );
-        let sweep = if is_wide {
-            BLOCK
-        } else {
-            self.end - self.first
-        };
+        let sweep = if is_wide { BLOCK } else { LONGEST_SHARE };
         for first in (self.first..self.end).step_by(sweep) {
             if if is_wide {
                 within < self.run
             } else {
                 line < self.lines
             } {
-                for at in first..self.end.min(first + sweep) {
-                    let index = indices[places + at * indices.stride(axis)] as usize;
-                    assert!(
-                        index < self.size,
-                        "an index to scatter to is beyond the end of its axis: {index} is not below {}",
-                        self.size
-                    );
-                    visit(to + index * self.run, from + at * values.stride(axis));
+                let mut along = |[run, of_indices, of_values]: [usize; 3]| {
+                    for at in first..self.end.min(first + sweep) {
+                        let index = checked(indices[places + at * of_indices], self.size);
+                        visit(to + index * run, from + at * of_values);
+                    }
+                };
+                let steps = [self.run, indices.stride(axis), values.stride(axis)];
+                if !is_wide && steps == [1; 3] {
+                    along([1; 3])
+                } else {
+                    along(steps)
                 }
             }
             // On the CPU, this makes the planes read along rows, and not down whole columns.
@@ -106,9 +123,7 @@ fn add_elements<T: Number, A: Number>(
         if T::DIGITS == 0 {
             out[to] += values[from];
         } else {
-            let (before, term) = (out[to].cast::<A>(), values[from].cast::<A>() + lost[to]);
-            let sum = (before + term).cast::<T>();
-            (out[to], lost[to]) = (sum, lost_in(before, term, sum.cast::<A>()));
+            (out[to], lost[to]) = compensated(out[to], values[from].cast::<A>() + lost[to]);
         }
     });
 }
@@ -289,27 +304,4 @@ pub fn scatter_add<T: Number>(
             })
         },
     )
-}
-
-/// A copy of `x` with each slice of `values` along an axis added to the slice at its index. `indices` has
-/// one axis, with an index for each slice. This is the gradient of [`gather`](crate::gather).
-#[track_caller]
-pub fn index_add<T: Number>(
-    client: &Client,
-    x: &impl AsTensor<T>,
-    axis: usize,
-    indices: &impl AsTensor<u32>,
-    values: &impl AsTensor<T>,
-) -> Result<TensorBuffer<T>> {
-    let (x, indices) = (x.as_tensor(), indices.as_tensor());
-    let (&[count], &[stride], rank) = (indices.shape(), indices.strides(), x.shape().len()) else {
-        let shape = indices.shape();
-        return Err(Error::Invalid(format!(
-            "`index_add` takes indices of one axis, not of shape {shape:?}"
-        )));
-    };
-    size_of_axis(&x, axis)?;
-    let (shape, strides) = (resized(&vec![1; rank], axis, count), vec![stride; rank]);
-    let indices = TensorBuffer::new(indices.buffer().clone(), &shape, &strides)?;
-    scatter_add(client, &x, axis, &indices, values)
 }

@@ -68,8 +68,20 @@ fn viewed<T>(x: &TensorBuffer<T>, shape: &[usize]) -> Result<Option<TensorBuffer
     TensorBuffer::new(x.buffer().clone(), shape, &strides).map(Some)
 }
 
+/// As [`reshape`], but an error where that would copy. So what is written to the result reaches `x`.
+pub fn view<T>(x: &impl AsTensor<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
+    let x = x.as_tensor();
+    viewed(&x, shape)?.ok_or_else(|| {
+        Error::Invalid(format!(
+            "cannot view shape {:?} with strides {:?} as {shape:?}: that takes a copy, which `reshape` makes",
+            x.shape(),
+            x.strides()
+        ))
+    })
+}
+
 /// The same elements in the same order, with another shape. It is a view whenever the strides allow,
-/// and otherwise a dense copy, which is made on a stream of its own.
+/// and otherwise a dense copy, which is made on a stream of its own. To write through it, use [`view`].
 #[track_caller]
 pub fn reshape<T: Element>(x: &impl AsTensor<T>, shape: &[usize]) -> Result<TensorBuffer<T>> {
     let (_call, x) = (CallSite::enter(), x.as_tensor());

@@ -229,6 +229,11 @@ impl<const N: usize, const AXES: usize> Walk<N, AXES> {
         offsets
     }
 
+    /// The steps along a row if one tensor has a single element for it, and the others are dense.
+    fn repeating(#[comptime] tensor: usize) -> [usize; N] {
+        std::array::from_fn(|nth| usize::from(nth != tensor))
+    }
+
     /// Has some unit visit each element. If a visit `may_repeat`, the last ones of a row are made twice,
     /// which costs less than leaving units out. The last tensor is the one that is written.
     pub(crate) fn each(self, #[comptime] may_repeat: bool, mut visit: impl FnMut([Place; N])) {
@@ -281,6 +286,8 @@ impl<const N: usize, const AXES: usize> Walk<N, AXES> {
                     };
                     if strides == [1; N] {
                         along([1; N])
+                    } else if strides == Self::repeating(N.saturating_sub(2)) {
+                        along(Self::repeating(N.saturating_sub(2)))
                     } else if N > 2
                         && strides[N - 1] == 1
                         && strides.iter().all(|&stride| stride <= 1)

@@ -76,13 +76,29 @@ pub fn show(text: &str) -> Result<bool> {
 
 /// Reads a `tokenizer.json`.
 pub fn read_tokenizer(path: &Path) -> Result<Tokenizer> {
-    let unusable = |cause| Error::in_file(path, cause);
-    let mut tokenizer: Tokenizer = read_text(path)?.parse().map_err(unusable)?;
+    parse_tokenizer(&read_text(path)?).map_err(|cause| Error::in_file(path, cause))
+}
+
+/// The tokenizer that this text of a `tokenizer.json` describes.
+pub fn parse_tokenizer(text: &str) -> tokenizers::Result<Tokenizer> {
+    // The `tokenizers` crate panics on a merge that is longer than every token.
+    let model = &serde_json::from_str::<Value>(text)?["model"];
+    let prefix = model["continuing_subword_prefix"].as_str().unwrap_or("");
+    for merge in model["merges"].as_array().into_iter().flatten() {
+        let halves =
+            (merge[0].as_str().zip(merge[1].as_str())).or_else(|| merge.as_str()?.split_once(' '));
+        let joined =
+            halves.and_then(|(first, second)| Some([first, second.strip_prefix(prefix)?].concat()));
+        let is_header = merge
+            .as_str()
+            .is_some_and(|line| line.starts_with("#version"));
+        if !is_header && joined.is_none_or(|token| model["vocab"].get(token).is_none()) {
+            return Err(format!("its merge {merge} makes no token").into());
+        }
+    }
+    let mut tokenizer: Tokenizer = text.parse()?;
     // The file may ask for a prompt to be cut short or padded, with no word to the user.
-    tokenizer
-        .with_padding(None)
-        .with_truncation(None)
-        .map_err(unusable)?;
+    tokenizer.with_padding(None).with_truncation(None)?;
     Ok(tokenizer)
 }
 

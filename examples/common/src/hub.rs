@@ -55,7 +55,7 @@ fn is_offline() -> bool {
     std::env::var("HF_HUB_OFFLINE").is_ok_and(is_on)
 }
 
-/// A file that is in the cache is used as it is, without asking the hub for a newer one.
+/// The cache's word on a file stands, even that the model lacks it, and the hub is not asked again.
 fn fetch(name: &str, file: &str) -> std::result::Result<PathBuf, HFError> {
     let (owner, name) = hf_hub::split_id(name);
     let model = HFClientSync::new()?.model(owner, name);
@@ -64,7 +64,7 @@ fn fetch(name: &str, file: &str) -> std::result::Result<PathBuf, HFError> {
         .filename(file)
         .local_files_only(true)
         .send();
-    if cached.is_ok() || is_offline() {
+    if matches!(cached, Ok(_) | Err(HFError::EntryNotFound { .. })) || is_offline() {
         return cached;
     }
     let bar = Progress::new(Bar(progress(format!("downloading {file}"))));

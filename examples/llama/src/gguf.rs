@@ -87,7 +87,6 @@ fn cause(error: GGUFError) -> String {
 
 fn config(fields: Fields<'_>, vocabulary: usize) -> Result<Config> {
     fields.check_fixed("general.architecture", "llama")?;
-    fields.check_fixed("llama.rope.scaling.type", "none")?;
     let size = |key: &str| fields.needed(&format!("llama.{key}"), whole::<usize>);
     let size_or =
         |key: &str, usual: usize| Ok::<_, Error>(fields.optional(key, whole)?.unwrap_or(usual));
@@ -97,8 +96,12 @@ fn config(fields: Fields<'_>, vocabulary: usize) -> Result<Config> {
         ("llama.attention.value_length", head_width),
         ("llama.rope.dimension_count", head_width),
         ("llama.expert_count", 0),
-        ("split.count", 1),
     ];
+    if let parts @ 2.. = size_or("split.count", 1)? {
+        return Err(Error::new(format!(
+            "it is one of {parts} parts; merge them with `llama-gguf-split`"
+        )));
+    }
     for (key, wanted) in fixed {
         let found = size_or(key, wanted)?;
         if found != wanted {
@@ -107,7 +110,7 @@ fn config(fields: Fields<'_>, vocabulary: usize) -> Result<Config> {
             )));
         }
     }
-    let config = Config {
+    let mut config = Config {
         vocabulary,
         positions: size("context_length")?,
         width,
@@ -126,7 +129,24 @@ fn config(fields: Fields<'_>, vocabulary: usize) -> Result<Config> {
         rotary_divisors: Vec::new(),
         pairing: Pairing::Neighbours,
     };
-    config.check().map(|()| config)
+    config.check()?;
+    config.rotary_divisors = vec![rotary_factor(fields)?; head_width / 2];
+    Ok(config)
+}
+
+/// What linear scaling divides positions by. A factor with no type is linear, and one of 0 is none.
+fn rotary_factor(fields: Fields<'_>) -> Result<f64> {
+    let kind = "llama.rope.scaling.type";
+    if fields.optional(kind, MetadataValue::as_str)? == Some("none") {
+        return Ok(1.0);
+    }
+    fields.check_fixed(kind, "linear")?;
+    let [factor, older] = ["llama.rope.scaling.factor", "llama.rope.scale_linear"]
+        .map(|key| fields.optional(key, MetadataValue::as_f64));
+    Ok(factor?
+        .or(older?)
+        .filter(|&factor| factor != 0.0)
+        .unwrap_or(1.0))
 }
 
 pub(crate) fn open(path: &Path) -> Result<(Checkpoint, Text)> {
@@ -163,7 +183,9 @@ pub(crate) fn open(path: &Path) -> Result<(Checkpoint, Text)> {
         let divisors = tensors
             .read(&divisors, &[config.head_width / 2])?
             .floats()?;
-        config.rotary_divisors = divisors.into_iter().map(f64::from).collect();
+        for (factor, divisor) in config.rotary_divisors.iter_mut().zip(divisors) {
+            *factor *= f64::from(divisor);
+        }
     }
     Ok((
         Checkpoint {

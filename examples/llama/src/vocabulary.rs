@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use examples_common::command::parse_tokenizer;
 use gguf_rs_lib::format::metadata::MetadataValue;
 use serde_json::{Value, json};
 
@@ -112,7 +113,7 @@ pub(crate) fn read(fields: Fields<'_>, tokens: &[&str]) -> Result<Text> {
     let damaged = |cause| Error::new(format!("its tokenizer is damaged: {cause}"));
     let id = |name: &str| fields.optional(&key(&format!("{name}_token_id")), whole::<u32>);
     Ok(Text {
-        tokenizer: parts.to_string().parse().map_err(damaged)?,
+        tokenizer: parse_tokenizer(&parts.to_string()).map_err(damaged)?,
         template: fields
             .optional("tokenizer.chat_template", MetadataValue::as_str)?
             .map(String::from),

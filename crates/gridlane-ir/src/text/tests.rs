@@ -72,9 +72,9 @@ fn an_error_names_its_line_and_its_cause() {
             "64:1: expected `}` after the region's exit",
         ),
         (
-            "  }\n}",
-            "  }",
-            "64:1: the text ends before the kernel's last `}`",
+            "7i32\n}",
+            "7i32",
+            "65:1: the text ends before the kernel's last `}`",
         ),
     ] {
         let text = EVERY_INSTRUCTION.replace('\r', "").replace(from, to);

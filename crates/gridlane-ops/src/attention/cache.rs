@@ -46,6 +46,8 @@ impl<C: Real> KeyValueCache<C> {
 
     /// Adds tokens, and gives views of all the keys and all the values, for [`attention`](crate::attention).
     /// The last axis but one counts tokens, and the others must be the same in each call.
+    ///
+    /// While the client is warming, the cache stays as it is.
     #[track_caller]
     pub fn append<T: Real>(
         &mut self,
@@ -77,7 +79,9 @@ impl<C: Real> KeyValueCache<C> {
                     [keys, values].map(|it| resized(it.shape(), it.shape().len() - 2, self.len));
                 return refuse(format!("it holds keys {keys:?} and values {values:?}"));
             }
-            Some(stored) if stored[0].shape()[axis] >= end => stored.clone(),
+            Some(stored) if stored[0].shape()[axis] >= end && !client.is_warming() => {
+                stored.clone()
+            }
             stored => {
                 let room = end.max(2 * self.len).max(LEAST_ROOM);
                 let [keys, values] = shapes.map(|shape| empty(client, &resized(shape, axis, room)));
@@ -101,7 +105,9 @@ impl<C: Real> KeyValueCache<C> {
             })?;
         }
         let views = [stored[0].slice(axis, ..end)?, stored[1].slice(axis, ..end)?];
-        (self.stored, self.len) = (Some(stored), end);
+        if !client.is_warming() {
+            (self.stored, self.len) = (Some(stored), end);
+        }
         Ok(views)
     }
 }

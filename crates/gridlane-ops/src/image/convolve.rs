@@ -16,6 +16,8 @@ use crate::view::{broadcast, empty, reshape};
 
 /// The units that unfold together, where their columns need not be a plane's panel.
 const UNITS: usize = 64;
+/// The taps that are folded together, however large a channel is.
+const FEWEST_TAPS: usize = 32;
 
 /// The sizes of a convolution.
 struct Shapes {
@@ -280,19 +282,25 @@ fn spread<T: Number, const D: usize>(
     let channels = (room(client) / (taps * places))
         .max(outputs.div_ceil(taps))
         .max(1);
+    // Where even one channel is too much, its taps are taken a few at a time.
+    let together = match channels {
+        1 => (room(client) / places).max(FEWEST_TAPS).min(taps),
+        _ => taps,
+    };
+    let carried = &mut client.empty(if together < taps { out.strides()[1] } else { 0 })?;
+    let parts = || {
+        runs(inputs, channels)
+            .flat_map(|own| runs(taps, together).map(move |taps| (own.clone(), taps)))
+    };
     for images in runs(images, (channels / shape[1]).max(1)) {
         for groups in runs(groups, (channels / inputs).max(1)) {
-            for own in runs(inputs, channels) {
-                let left = weights
-                    .slice(0, groups.clone())?
-                    .slice(1, own.start * taps..own.end * taps)?;
+            for (own, own_taps) in parts() {
+                let rows = own.start * taps + own_taps.start..(own.end - 1) * taps + own_taps.end;
+                let left = weights.slice(0, groups.clone())?.slice(1, rows.clone())?;
                 let right = gradient
                     .slice(0, images.clone())?
                     .slice(1, groups.clone())?;
-                let matrices = empty(
-                    client,
-                    &[images.len(), groups.len(), own.len() * taps, places],
-                )?;
+                let matrices = empty(client, &[images.len(), groups.len(), rows.len(), places])?;
                 multiply(
                     client,
                     (&left, &right),
@@ -303,9 +311,10 @@ fn spread<T: Number, const D: usize>(
                     groups.start * inputs + own.start..(groups.end - 1) * inputs + own.end;
                 shapes.part(images.start).fold(
                     client,
-                    (&matrices, images.len(), channels),
+                    (&matrices, images.len()),
+                    [channels, own_taps],
                     &bias,
-                    &mut out,
+                    (&mut out, carried),
                 )?;
             }
         }

@@ -24,6 +24,8 @@ pub(super) struct Part {
     first_image: usize,
     /// The places of the window, when unfolding.
     places: (usize, usize),
+    /// The taps that the matrices have, when folding.
+    own_taps: (usize, usize),
     at_once: usize,
 }
 
@@ -118,9 +120,15 @@ fn unfold_windows<T: Number>(x: &[T], out: &mut [T], part: Part, to: Unfolded) {
 }
 
 /// Each unit sums, for one element of an image and several channels, the entries that stand for it. The
-/// matrices are dense, and have the part's channels.
+/// matrices are dense, and have the part's channels and taps. `carried` has the sums of earlier taps.
 #[kernel]
-fn fold_windows<A: Number, T: Number>(matrices: &[A], bias: &[T], out: &mut [T], part: Part) {
+fn fold_windows<A: Number, T: Number>(
+    matrices: &[A],
+    bias: &[T],
+    out: &mut [T],
+    carried: &mut [A],
+    part: Part,
+) {
     let ([deep, down, across], len) = (part.slides, part.image_len());
     if ABSOLUTE_POS_X >= len {
         return;
@@ -138,9 +146,10 @@ fn fold_windows<A: Number, T: Number>(matrices: &[A], bias: &[T], out: &mut [T],
             _ => u32::MAX,
         }
     };
+    let (first_tap, end_tap) = part.own_taps;
     let ((first, end), taps, places) = (
         part.channels(),
-        part.taps(),
+        end_tap - first_tap,
         deep.count * down.count * across.count,
     );
     let (own_first, own_end) = part.own_channels;
@@ -152,12 +161,16 @@ fn fold_windows<A: Number, T: Number>(matrices: &[A], bias: &[T], out: &mut [T],
             let (z, y) = (window(0, deep, layer), window(1, down, row));
             for step in 0..across.taps {
                 let along = window(2, across, step);
-                if (z < deep.count as u32) & (y < down.count as u32) & (along < across.count as u32)
+                if (first_tap..end_tap).contains(&tap)
+                    && (z < deep.count as u32)
+                        & (y < down.count as u32)
+                        & (along < across.count as u32)
                 {
                     let place =
                         ((z * down.count as u32 + y) * across.count as u32 + along) as usize;
                     for (channel, chain) in chains[..end - first].iter_mut().enumerate() {
-                        *chain += matrices[from + (channel * taps + tap) * places + place];
+                        *chain +=
+                            matrices[from + (channel * taps + tap - first_tap) * places + place];
                     }
                 }
                 tap += 1;
@@ -176,7 +189,15 @@ fn fold_windows<A: Number, T: Number>(matrices: &[A], bias: &[T], out: &mut [T],
             bias[channel].cast::<A>()
         };
         let to = ((part.first_image + CUBE_POS_Z) * part.channels + channel) * len + ABSOLUTE_POS_X;
-        out[to] = (sums[channel - first] + chains[channel - first] + shift).cast::<T>();
+        let mut sum = sums[channel - first] + chains[channel - first];
+        if first_tap > 0 {
+            sum += carried[ABSOLUTE_POS_X];
+        }
+        if end_tap < part.taps() {
+            carried[ABSOLUTE_POS_X] = sum;
+        } else {
+            out[to] = (sum + shift).cast::<T>();
+        }
     }
 }
 
@@ -191,6 +212,7 @@ impl Part {
             own_channels: (0, channels),
             first_image,
             places: (0, 0),
+            own_taps: (0, taps),
             at_once,
         }
     }
@@ -218,21 +240,25 @@ impl Part {
         unfold_windows::launch(client, grid, x, out, self, strides)
     }
 
-    /// Folds some channels of so many images. `bias` may be empty.
+    /// Folds some channels of so many images. `bias` may be empty. If these are not all the taps, there is
+    /// one channel of one image, and `carried` is as large.
     pub(super) fn fold<T: Number>(
         mut self,
         client: &Client,
-        (matrices, images, channels): (&TensorBuffer<T::Wide>, usize, Range<usize>),
+        (matrices, images): (&TensorBuffer<T::Wide>, usize),
+        [channels, taps]: [Range<usize>; 2],
         bias: &TensorBuffer<T>,
-        out: &mut TensorBuffer<T>,
+        (out, carried): (&mut TensorBuffer<T>, &mut Buffer<T::Wide>),
     ) -> Result<()> {
         self.own_channels = (channels.start, channels.end);
+        self.own_taps = (taps.start, taps.end);
         fold_windows::launch(
             client,
             self.grid(self.image_len(), images, UNITS),
             matrices,
             bias,
             out,
+            carried,
             self,
         )
     }

@@ -142,6 +142,7 @@ fn the_cache_grows_and_forgets() -> Result<()> {
     ];
     for (first, end) in [(0, 0), (0, 60), (60, 61), (61, 70), (50, 150)] {
         cache.truncate(first);
+        client.warm(|| cache.append(client, &own[0], &own[1]).map(drop))?;
         let all = cache.append(
             client,
             &own[0].slice(1, first..end)?,

@@ -179,7 +179,15 @@ fn more_shapes_and_larger_parts_on_the_cpu() -> Result<()> {
         counts: [2996],
         window: Window::default(),
     };
-    check_convolution(client, &case, [2, 2, 19, 1], 0)
+    check_convolution(client, &case, [2, 2, 19, 1], 0)?;
+    // And here a few taps at a time.
+    let case = Case {
+        lens: [4000],
+        taps: [70],
+        counts: [3931],
+        window: Window::default(),
+    };
+    check_convolution(client, &case, [1, 1, 2, 1], 0)
 }
 
 fn check_pools<const D: usize>(client: &Client, seeds: std::ops::Range<u64>) -> Result<()> {

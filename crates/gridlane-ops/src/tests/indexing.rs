@@ -18,6 +18,7 @@ fn scatters_keep_the_order_of_their_indices(client: &Client) -> Result<()> {
     let cases = [
         ([5, 3, 21], 0, 40),
         ([2, 50, 9], 1, 3),
+        ([2, 2, 259], 1, 2),
         ([3, 2, 4], 2, 7),
         ([2, 2, 2], 1, 0),
     ];
@@ -76,6 +77,9 @@ fn scatters_keep_the_order_of_their_indices(client: &Client) -> Result<()> {
     );
     let sum = ops::index_add(client, &zero, 1, &client.zeros(20_000)?, &tenth)?;
     Host::new(&[1, 1, 1], [2000.0]).check_within(client, &sum, 1e-6, "tenths")?;
+    let zeros = Host::new(&[1, 17], [0.0f32; 17]).upload(client, LAYOUTS[0])?;
+    let sums = ops::index_add(client, &zeros, 0, &client.zeros(3000)?, &tenth)?;
+    Host::new(&[1, 17], [300.0; 17]).check_within(client, &sums, 1e-6, "rows of tenths")?;
     let beyond = ops::index_add(client, &zero, 1, &client.create(&[1])?, &tenth)?;
     assert_refused(client.read(&beyond), "1 is not below 1");
     assert_refused(
@@ -215,6 +219,8 @@ fn reshaping_gives_a_view_if_it_can_and_else_a_copy() -> Result<()> {
             (shape, is_view)
         );
         assert_eq!(client.read(&got)?, data);
+        let strides = ops::view(&padded, shape).map(|view| view.strides().to_vec());
+        assert_eq!(strides.ok().as_deref(), is_view.then(|| got.strides()));
     }
     let pairs = ops::reshape(&client.create(&[[1u8, 2, 3], [4, 5, 6]])?, &[2, 1])?;
     let repeated = ops::reshape(&ops::broadcast(&pairs, &[2, 2])?, &[4])?;

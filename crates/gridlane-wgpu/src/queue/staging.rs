@@ -64,7 +64,13 @@ impl Staging {
             MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
         };
         let create = || gpu.buffer("gridlane staging", CHUNK_BYTES, usage);
-        let buffer = returned.flatten().map_or_else(create, Ok)?;
+        let mut buffer = returned.flatten().map_or_else(create, Ok);
+        // With no memory for one more, one that is on loan will do.
+        while matches!(buffer, Err(Failure::OutOfMemory)) && self.existing > 0 {
+            self.existing -= 1;
+            buffer = self.returned.recv().ok().flatten().map_or_else(create, Ok);
+        }
+        let buffer = buffer?;
         self.existing += 1;
         Ok(Chunk {
             buffer,

@@ -71,7 +71,7 @@ fn the_real_model_continues_a_text_and_chats() {
     let wanted =
         " the town was in dire need of a new source of water. The local water company, a small,";
     assert_eq!(
-        printed(None, &["--prompt", prompt, "--tokens", "20"], ""),
+        printed(None, &["--prompt", prompt, "--tokens", "21"], ""),
         format!("{prompt}{wanted}\n")
     );
     let reply = printed(
@@ -206,6 +206,12 @@ fn unusable_files_and_requests_name_their_cause() {
         std::fs::write(path, files::gguf(&tiny, &[(key, value)])).unwrap();
         fails(path, &["--chat", "--prompt=a"], 1, cause);
     }
+    let merges = [
+        ("tokenizer.ggml.model", text("gpt2")),
+        ("tokenizer.ggml.merges", files::list([text("</s> </s>")])),
+    ];
+    std::fs::write(path, files::gguf(&tiny, &merges)).unwrap();
+    fails(path, prompt, 1, "makes no token");
     let whole = files::gguf(&tiny, &[]);
     for len in [100, whole.len() - 100] {
         std::fs::write(path, &whole[..len]).unwrap();

@@ -27,7 +27,7 @@ pub fn text(text: &str) -> MetadataValue {
     MetadataValue::String(text.into())
 }
 
-fn list(values: impl IntoIterator<Item = MetadataValue>) -> MetadataValue {
+pub fn list(values: impl IntoIterator<Item = MetadataValue>) -> MetadataValue {
     let values = Vec::from_iter(values);
     MetadataValue::Array(
         MetadataArray::new(values[0].value_type(), values)

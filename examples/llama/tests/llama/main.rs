@@ -4,6 +4,7 @@ mod command;
 mod files;
 mod reference;
 
+use gguf_rs_lib::format::metadata::MetadataValue;
 use gridlane::Client;
 use gridlane_conformance::{on_every_device, open};
 use gridlane_ops::Quantisation;
@@ -72,6 +73,33 @@ fn a_gguf_file_and_quantised_weights_give_the_same_logits() -> Result<()> {
         exact < TOLERANCE && (TOLERANCE..0.2).contains(&rounded),
         "{exact}, {rounded}"
     );
+    Ok(())
+}
+
+#[test]
+fn linear_rotary_scaling_is_alike_in_both_kinds_of_file() -> Result<()> {
+    let (client, tiny) = (&open("cpu"), Tiny::new());
+    let folder = files::folder(&tiny);
+    let (path, config) = (
+        folder.path().join("tiny.gguf"),
+        folder.path().join("config.json"),
+    );
+    let mut fields: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(&config).unwrap()).unwrap();
+    fields["rope_scaling"] = serde_json::json!({"type": "linear", "factor": 4.0});
+    std::fs::write(config, fields.to_string()).unwrap();
+    // How far the scaled model is from the plain one.
+    let wanted = error(client, &tiny, folder.path(), None, &[30])?;
+    assert!(wanted > 10.0 * TOLERANCE, "{wanted}");
+    for key in ["llama.rope.scaling.factor", "llama.rope.scale_linear"] {
+        let changes = [
+            (key, MetadataValue::F32(4.0)),
+            ("split.count", MetadataValue::U16(0)),
+        ];
+        std::fs::write(&path, files::gguf(&tiny, &changes)).unwrap();
+        let got = error(client, &tiny, &path, None, &[30])?;
+        assert!((got - wanted).abs() < TOLERANCE, "{key}: {got}, {wanted}");
+    }
     Ok(())
 }
 
