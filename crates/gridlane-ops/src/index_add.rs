@@ -134,13 +134,8 @@ pub fn index_add<T: Number>(
         return by_elements();
     }
     let run: usize = x.shape()[axis + 1..].iter().product();
-    let mut out = x.clone().into_owned();
-    either(client, run >= plane_dim(client), |is_wide| {
-        out = match is_wide {
-            true => by_slices(client, (&x, axis), &indices, &values.as_tensor())?,
-            false => by_elements()?,
-        };
-        Ok(())
-    })?;
-    Ok(out)
+    either(client, run >= plane_dim(client), |is_wide| match is_wide {
+        true => by_slices(client, (&x, axis), &indices, &values.as_tensor()),
+        false => by_elements(),
+    })
 }

@@ -170,19 +170,21 @@ impl Team {
                 }
             }
         } else if self.has_line {
-            let (rounds, mut of_blocks) = (len / (WAYS * self.size), identity);
+            // A unit that has a line to itself gathers each element, which takes longer than combining it.
+            let count = if self.sharing.together { WAYS } else { 1 };
+            let (rounds, mut of_blocks) = (len / (count * self.size), identity);
             for block in 0..rounds.div_ceil(BLOCK) {
                 let mut ways = identities;
                 for round in block * BLOCK..rounds.min((block + 1) * BLOCK) {
                     #[unroll]
-                    for (way, of_way) in ways.iter_mut().enumerate() {
+                    for (way, of_way) in ways[..count].iter_mut().enumerate() {
                         // A core draws more from memory in a few streams than in one.
                         let at = (way * rounds + round) * self.size + self.member;
                         *of_way = combine(*of_way, item(at));
                     }
                 }
                 #[unroll]
-                for way in 0..WAYS - 1 {
+                for way in 0..count - 1 {
                     ways[0] = combine(ways[0], ways[way + 1]);
                 }
                 of_blocks = combine(of_blocks, ways[0]);
@@ -191,8 +193,8 @@ impl Team {
                 }
             }
             total = combine(total, of_blocks);
-            let mut done = rounds * WAYS * self.size;
-            while done < len {
+            let mut done = rounds * count * self.size;
+            while self.sharing.together && done < len {
                 if done + self.member < len {
                     total = combine(total, item(done + self.member));
                 }
@@ -267,8 +269,14 @@ impl Plan {
     pub(crate) fn new<T>(client: &Client, x: &TensorBuffer<T>) -> Self {
         let ((len, step), plane) = (last_axis(x), plane_dim(client));
         let lines = x.shape().iter().rev().skip(1).product();
-        if len >= plane && (step == 1 || lines < plane) {
+        // On the CPU, one round and a part of another do not repay combining a plane's results.
+        let is_short = len < plane || is_cpu(client) && len > plane && len < 2 * plane && lines >= plane;
+        if !is_short && (step == 1 || lines < plane) {
             Self::together(client, lines, len, step == 1)
+        } else if step == 1 {
+            // Sweeps gain nothing where each line lies in one place.
+            let plan = Self::apart(client, 1, len);
+            Self { cut: Cut { lines, ..plan.cut }, ..plan }
         } else {
             Self::apart(client, lines, len)
         }

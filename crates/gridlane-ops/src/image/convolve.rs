@@ -5,6 +5,7 @@ use std::ops::Range;
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
+use super::taps::{CHANNELS_AT_ONCE, Channels, LONGEST_CHAIN, each_tap};
 use super::unfold::{Part, Unfolded};
 use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, spatial};
 use crate::Number;
@@ -12,6 +13,7 @@ use crate::map::dense_as;
 use crate::matmul::{Finish, Job, Panels, multiply, multiply_panels, plain};
 use crate::sparse::rounded;
 use crate::team::{is_cpu, plane_dim};
+use crate::variants::either;
 use crate::view::{broadcast, empty, reshape};
 
 /// The units that unfold together, where their columns need not be a plane's panel.
@@ -198,6 +200,42 @@ fn convolve<T: Number, const N: usize>(
     Ok(())
 }
 
+/// Where each channel has its own window, unfolding would cost more than the sums. `bias` may be empty.
+#[kernel]
+fn convolve_depthwise<T: Number, A: Number>(
+    x: &[T],
+    weights: &Tensor<T>,
+    bias: &[T],
+    out: &mut [T],
+    slides: [Slide; 3],
+    channels: Channels,
+) {
+    let ((first, count), place, groups) = (channels.own(), ABSOLUTE_POS_X, weights.shape(0));
+    if place >= channels.places {
+        return;
+    }
+    let (mut sums, first_group) = ([A::ZERO; CHANNELS_AT_ONCE], first % groups);
+    let next = |group: usize| if group + 1 == groups { 0 } else { group + 1 };
+    each_tap(slides, place, true, |tap| {
+        let mut group = first_group;
+        for (nth, sum) in sums[..count].iter_mut().enumerate() {
+            let value = tap.load(x, (first + nth) * channels.len, T::ZERO);
+            *sum += value.cast::<A>() * weights[group * weights.shape(2) + tap.nth].cast::<A>();
+            group = next(group);
+        }
+    });
+    let mut group = first_group;
+    for (nth, &sum) in sums[..count].iter().enumerate() {
+        let shift = if bias.is_empty() {
+            A::ZERO
+        } else {
+            bias[group].cast::<A>()
+        };
+        out[(first + nth) * channels.places + place] = (sum + shift).cast::<T>();
+        group = next(group);
+    }
+}
+
 /// The convolution of `x`, `[batch, channels, ..]`, by `weights`, `[outputs, channels / groups, ..]`, plus
 /// a bias for each output. The result is `[batch, outputs, ..]`. As in every deep learning library, the
 /// window is not flipped. Padding counts as zeros.
@@ -236,14 +274,24 @@ pub fn conv<T: Number, const D: usize>(
         &weights,
         &reshape(&out, &[images, groups, outputs, places])?,
     ];
-    if bias.is_empty() {
-        convolve(client, &shapes, tensors, plain())?;
-    } else {
-        let function =
-            device_fn!(|sum: T::Wide, bias: [T; 1]| (sum + bias[0].cast::<T::Wide>()).cast::<T>());
-        let operands = [&reshape(&bias, &[groups, outputs, 1])? as &dyn AsTensor<T>];
-        convolve(client, &shapes, tensors, Finish { operands, function })?;
-    }
+    let is_depthwise = (shapes.inputs, outputs) == (1, 1) && shapes.taps <= LONGEST_CHAIN;
+    either(client, is_depthwise, |is_depthwise| {
+        if is_depthwise {
+            let (channels, grid) = Channels::new([x.shape(), out.shape()], shapes.taps);
+            let (out, slides) = (&mut out.clone(), shapes.slides);
+            convolve_depthwise::launch::<T, T::Wide>(
+                client, grid, &x, &weights, &bias, out, slides, channels,
+            )
+        } else if bias.is_empty() {
+            convolve(client, &shapes, tensors, plain())
+        } else {
+            let function = device_fn!(|sum: T::Wide, bias: [T; 1]| (sum
+                + bias[0].cast::<T::Wide>())
+            .cast::<T>());
+            let operands = [&reshape(&bias, &[groups, outputs, 1])? as &dyn AsTensor<T>];
+            convolve(client, &shapes, tensors, Finish { operands, function })
+        }
+    })?;
     Ok(out)
 }
 

@@ -3,56 +3,55 @@
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
+use super::taps::{CHANNELS_AT_ONCE, Channels, each_tap};
 use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, spatial};
 use crate::Number;
 use crate::variants::either;
 use crate::view::{broadcast, empty, reshape};
-use crate::walk::{Route, Walk, on_route};
 
 /// The winner of a window that has only padding and NaNs.
 const NOWHERE: u32 = u32::MAX;
 
-/// The walk has the start of each window in `x`, its coordinates, and the output. If it `finds` them,
-/// `winners` gets each maximum's place in its channel, and `out` nothing.
+/// If it `finds` them, `winners` gets each maximum's place in its channel, and `out` nothing.
 #[kernel]
-fn pool_maxima<T: Number, const AXES: usize>(
+fn pool_maxima<T: Number>(
     x: &[T],
     out: &mut [T],
     winners: &mut [u32],
-    walk: Walk<5, AXES>,
     slides: [Slide; 3],
-    strides: [usize; 3],
+    channels: Channels,
     #[comptime] finds: bool,
 ) {
-    walk.each(true, |[from, z, y, along, to]| {
-        let ([deep, down, across], starts) = (slides, [z, y, along].map(|it| it.at() as u32));
-        // Before the start of an axis, a coordinate wraps to beyond its end.
-        let tapped = |axis: usize, tap: usize| {
-            let distance = tap * slides[axis].dilation - slides[axis].before;
-            (starts[axis] + distance as u32, distance * strides[axis])
-        };
-        let (mut most, mut winner) = (T::LEAST, NOWHERE);
-        for layer in 0..deep.taps {
-            for row in 0..down.taps {
-                let ((z, of_layer), (y, of_row)) = (tapped(0, layer), tapped(1, row));
-                for step in 0..across.taps {
-                    let (along, of_step) = tapped(2, step);
-                    if (z < deep.len as u32) & (y < down.len as u32) & (along < across.len as u32) {
-                        let value = x[from.plus(of_layer + of_row + of_step).at()];
-                        let wins =
-                            (value > most) | (finds && (winner == NOWHERE) & (value == most));
-                        let place = (z * down.len as u32 + y) * across.len as u32 + along;
-                        (most, winner) = if wins { (value, place) } else { (most, winner) };
-                    }
-                }
+    let ((first, count), place) = (channels.own(), ABSOLUTE_POS_X);
+    if place >= channels.places {
+        return;
+    }
+    let (mut maxima, mut places) = ([T::LEAST; CHANNELS_AT_ONCE], [NOWHERE; CHANNELS_AT_ONCE]);
+    each_tap(slides, place, true, |tap| {
+        for nth in 0..count {
+            let (value, most) = (
+                tap.load(x, (first + nth) * channels.len, T::LEAST),
+                maxima[nth],
+            );
+            maxima[nth] = if value > most { value } else { most };
+            if finds {
+                let is_first = tap.is_inside & (places[nth] == NOWHERE) & (value == most);
+                places[nth] = if (value > most) | is_first {
+                    tap.offset
+                } else {
+                    places[nth]
+                };
             }
         }
-        if finds {
-            to.store(winners, winner)
-        } else {
-            to.store(out, most)
-        }
     });
+    for nth in 0..count {
+        let to = (first + nth) * channels.places + place;
+        if finds {
+            winners[to] = places[nth]
+        } else {
+            out[to] = maxima[nth]
+        }
+    }
 }
 
 /// A tensor, and how windows slide over it.
@@ -73,7 +72,9 @@ impl<'a, T: Number, const D: usize> Pooling<'a, T, D> {
             sizes.into_iter().fold(1, usize::saturating_mul)
         });
         let is_global = size == lens && window.padding == [[0; 2]; D];
-        if !is_global && all(size) > MOST_TAPS || all(lens) > LONGEST_AXIS {
+        if !is_global && all(size) > MOST_TAPS
+            || all(lens).max(all(slides.map(|slide| slide.count))) > LONGEST_AXIS
+        {
             return Err(Error::Invalid(format!(
                 "cannot pool {lens:?} by {size:?}: a channel has up to {LONGEST_AXIS} elements, and a window \
                  up to {MOST_TAPS} unless it is the whole channel"
@@ -96,44 +97,12 @@ impl<'a, T: Number, const D: usize> Pooling<'a, T, D> {
         out: &TensorBuffer<T>,
         winners: &TensorBuffer<u32>,
     ) -> Result<()> {
-        let (x, finds) = (self.x, out.is_empty());
-        let (mut slides, mut strides) = ([Slide::NONE; 3], [0; 3]);
+        let (x, finds, mut slides) = (self.channels(client)?, out.is_empty(), [Slide::NONE; 3]);
         slides[3 - D..].copy_from_slice(&self.slides);
-        strides[3 - D..].copy_from_slice(&x.strides()[2..]);
-        let steps = (0..D).map(|axis| x.strides()[2 + axis].wrapping_mul(self.slides[axis].stride));
-        let starts = Vec::from_iter(x.strides()[..2].iter().copied().chain(steps));
-        let [z, y, along] = [0, 1, 2].map(|axis| {
-            Vec::from_iter((0..2 + D).map(|own| {
-                if own + 1 == axis + D && own >= 2 {
-                    slides[axis].stride
-                } else {
-                    0
-                }
-            }))
-        });
-        let dense = if finds {
-            winners.strides()
-        } else {
-            out.strides()
-        };
+        let taps = slides.iter().map(|slide| slide.taps).product();
+        let (channels, grid) = Channels::new([x.shape(), &self.shape], taps);
         let (out, winners) = (&mut out.clone(), &mut winners.clone());
-        on_route!(
-            client,
-            Route::new(&self.shape, [&starts, &z, &y, &along, dense], false),
-            |walk, grid| {
-                pool_maxima::launch(
-                    client,
-                    grid,
-                    x.buffer(),
-                    out,
-                    winners,
-                    walk,
-                    slides,
-                    strides,
-                    finds,
-                )
-            }
-        )
+        pool_maxima::launch(client, grid, &x, out, winners, slides, channels, finds)
     }
 
     /// `x` with its spatial axes as one.

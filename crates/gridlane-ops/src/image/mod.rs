@@ -1,8 +1,10 @@
 //! Operations on `[batch, channels, ..]`, with one to three spatial axes after those.
 
 mod convolve;
+mod direct;
 mod max_pool;
 mod resample;
+mod taps;
 mod unfold;
 
 use gridlane::{Error, Result};

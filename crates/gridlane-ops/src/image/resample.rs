@@ -1,13 +1,15 @@
 //! Average pooling and interpolation. Each multiplies every spatial axis by a sparse matrix, and its
-//! gradient by the transposed one.
+//! gradient by the transposed one, unless there is a [`direct`] way.
 
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
-use super::{Slide, Window, check_gradient, spatial};
+use super::taps::LONGEST_CHAIN;
+use super::{LONGEST_AXIS, Slide, Window, check_gradient, direct, spatial};
 use crate::Real;
 use crate::map::dense_as;
 use crate::sparse::{Csr, rounded};
+use crate::variants::either;
 use crate::view::reshape;
 
 /// The most entries in the matrix of one axis, which is made on the host.
@@ -247,6 +249,16 @@ fn interpolations<const D: usize>(
     }))
 }
 
+/// Whether 32 bits count the elements of a channel, before and after.
+fn has_small_channels<const D: usize>(axes: [Resampling; D]) -> bool {
+    let all = |side: usize| {
+        axes.iter()
+            .map(|axis| axis.sizes()[side])
+            .fold(1, usize::saturating_mul)
+    };
+    all(0).max(all(1)) <= LONGEST_AXIS
+}
+
 /// The mean of each window of this size. Padding is zeros if it `counts_padding`, and is otherwise left out.
 #[track_caller]
 pub fn average_pool<T: Real, const D: usize>(
@@ -257,12 +269,15 @@ pub fn average_pool<T: Real, const D: usize>(
     counts_padding: bool,
 ) -> Result<TensorBuffer<T>> {
     let (_call, x) = (CallSite::enter(), x.as_tensor());
-    resample(
-        client,
-        &x,
-        averages(x.shape(), size, window, counts_padding)?,
-        false,
-    )
+    let axes = averages(x.shape(), size, window, counts_padding)?;
+    let slides = window.slides(spatial("the input", x.shape())?, size)?;
+    let is_direct = size.into_iter().fold(1, usize::saturating_mul) <= LONGEST_CHAIN
+        && !axes.iter().all(|axis| axis.is_whole_mean())
+        && has_small_channels(axes);
+    either(client, is_direct, |is_direct| match is_direct {
+        true => direct::average(client, &x, &slides, counts_padding),
+        false => resample(client, &x, axes, false),
+    })
 }
 
 /// The gradient of [`average_pool`] by its input, which has the shape `input_shape`, given that by its result.
@@ -291,7 +306,11 @@ pub fn interpolate<T: Real, const D: usize>(
     how: Interpolation,
 ) -> Result<TensorBuffer<T>> {
     let (_call, x) = (CallSite::enter(), x.as_tensor());
-    resample(client, &x, interpolations(x.shape(), size, how)?, false)
+    let axes = interpolations(x.shape(), size, how)?;
+    match how {
+        Interpolation::Nearest if has_small_channels(axes) => direct::nearest(client, &x, &size),
+        _ => resample(client, &x, axes, false),
+    }
 }
 
 /// The gradient of [`interpolate`] by its input, whose spatial axes are `input_size`, given that by its result.

@@ -6,13 +6,10 @@ use std::ops::Range;
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::{MOST_TAPS, Slide};
+use super::Slide;
+use super::taps::{CHANNELS_AT_ONCE, UNITS, channels_at_once, coordinates, each_tap};
 use crate::Number;
 use crate::team::BLOCK;
-
-const UNITS: usize = 64;
-/// The most channels that share a unit's arithmetic on places.
-const CHANNELS_AT_ONCE: usize = 16;
 
 /// A part of a dense batch of images, which has three spatial axes.
 #[derive(Clone, Copy, DeviceType)]
@@ -42,13 +39,6 @@ pub(super) struct Unfolded {
     pub(super) is_padded: bool,
 }
 
-/// A flat place among these sizes, on each axis.
-#[device]
-fn coordinates(place: usize, sizes: [usize; 3]) -> [u32; 3] {
-    let row = place / sizes[2];
-    [row / sizes[1], row % sizes[1], place % sizes[2]].map(|at| at as u32)
-}
-
 #[device]
 impl Part {
     /// The start and the end of this cube's channels.
@@ -69,54 +59,26 @@ impl Part {
 /// X counts the places, Y the runs of channels, and Z the images. A cube's places are one panel.
 #[kernel]
 fn unfold_windows<T: Number>(x: &[T], out: &mut [T], part: Part, to: Unfolded) {
-    let ([deep, down, across], place) = (part.slides, part.places.0 + ABSOLUTE_POS_X);
+    let place = part.places.0 + ABSOLUTE_POS_X;
     if place >= part.places.1 && !to.is_padded {
         return;
     }
-    let at = coordinates(place, part.slides.map(|slide| slide.count));
-    // Before the start of an axis, this wraps to beyond its end.
-    let tapped = |axis: usize, slide: Slide, tap: usize| {
-        at[axis] * slide.stride as u32 + (tap * slide.dilation - slide.before) as u32
-    };
     let ((first, end), len, taps) = (part.channels(), part.image_len(), part.taps());
     let from = ((part.first_image + CUBE_POS_Z) * part.channels + first) * len;
     let column = CUBE_POS_Z * to.image + CUBE_POS_X * to.panel + UNIT_POS;
-    let (first_group, first_row, mut tap) = (first / to.together, first % to.together, 0);
-    for layer in 0..deep.taps {
-        for row in 0..down.taps {
-            let (z, y) = (tapped(0, deep, layer), tapped(1, down, row));
-            for step in 0..across.taps {
-                let along = tapped(2, across, step);
-                let is_inside = (z < deep.len as u32)
-                    & (y < down.len as u32)
-                    & (along < across.len as u32)
-                    & (place < part.places.1);
-                let offset = (z * down.len as u32 + y) * across.len as u32 + along;
-                // Where the units' elements are side by side, one load replaces a gather.
-                let start = plane_max(if is_inside {
-                    offset + (PLANE_DIM - UNIT_POS_PLANE) as u32
-                } else {
-                    0
-                });
-                let beside = start as usize + UNIT_POS_PLANE - PLANE_DIM;
-                let is_run = plane_all(!is_inside | (beside as u32 == offset));
-                let (mut group, mut row) = (first_group, first_row);
-                for channel in 0..end - first {
-                    out[column + group * to.group + (row * taps + tap) * to.row] = match is_inside {
-                        true if is_run => x[from + channel * len + beside],
-                        true => x[from + channel * len + offset as usize],
-                        false => T::ZERO,
-                    };
-                    (group, row) = if row + 1 == to.together {
-                        (group + 1, 0)
-                    } else {
-                        (group, row + 1)
-                    };
-                }
-                tap += 1;
-            }
+    let (first_group, first_row) = (first / to.together, first % to.together);
+    each_tap(part.slides, place, place < part.places.1, |tap| {
+        let (mut group, mut row) = (first_group, first_row);
+        for channel in 0..end - first {
+            out[column + group * to.group + (row * taps + tap.nth) * to.row] =
+                tap.load(x, from + channel * len, T::ZERO);
+            (group, row) = if row + 1 == to.together {
+                (group + 1, 0)
+            } else {
+                (group, row + 1)
+            };
         }
-    }
+    });
 }
 
 /// Each unit sums, for one element of an image and several channels, the entries that stand for it. The
@@ -204,8 +166,6 @@ fn fold_windows<A: Number, T: Number>(
 impl Part {
     pub(super) fn new(slides: [Slide; 3], channels: usize, first_image: usize) -> Self {
         let taps: usize = slides.iter().map(|slide| slide.taps).product();
-        // A unit's loops stay short even for the largest window.
-        let at_once = (MOST_TAPS / taps / 2).clamp(1, CHANNELS_AT_ONCE);
         Self {
             slides,
             channels,
@@ -213,7 +173,7 @@ impl Part {
             first_image,
             places: (0, 0),
             own_taps: (0, taps),
-            at_once,
+            at_once: channels_at_once(taps),
         }
     }
 

@@ -1,0 +1,107 @@
+//! The resamplings that are simple enough to make in one pass, with no matrix.
+
+use gridlane::Result;
+use gridlane::prelude::*;
+
+use super::Slide;
+use super::taps::{CHANNELS_AT_ONCE, Channels, coordinates, each_tap};
+use crate::Real;
+use crate::map::dense_as;
+use crate::view::empty;
+
+#[kernel]
+fn pool_means<T: Float, A: Float>(
+    x: &[T],
+    out: &mut [T],
+    slides: [Slide; 3],
+    channels: Channels,
+    counts_padding: bool,
+) {
+    let ((first, count), place) = (channels.own(), ABSOLUTE_POS_X);
+    if place >= channels.places {
+        return;
+    }
+    let (mut sums, mut terms) = ([A::ZERO; CHANNELS_AT_ONCE], 0u32);
+    each_tap(slides, place, true, |tap| {
+        terms += u32::from(tap.is_inside | counts_padding);
+        for (nth, sum) in sums[..count].iter_mut().enumerate() {
+            *sum += tap
+                .load(x, (first + nth) * channels.len, T::ZERO)
+                .cast::<A>();
+        }
+    });
+    let terms = terms.max(1).cast::<A>();
+    for (nth, &sum) in sums[..count].iter().enumerate() {
+        out[(first + nth) * channels.places + place] = (sum / terms).cast::<T>();
+    }
+}
+
+#[kernel]
+fn pick_nearest<T: Copy>(
+    x: &[T],
+    out: &mut [T],
+    [lens, sizes]: [[usize; 3]; 2],
+    channels: Channels,
+) {
+    let ((first, count), place) = (channels.own(), ABSOLUTE_POS_X);
+    if place >= channels.places {
+        return;
+    }
+    let (at, mut offset) = (coordinates(place, sizes), 0);
+    #[unroll]
+    for axis in 0..3 {
+        offset = offset * lens[axis] as u32
+            + (u64::from(at[axis]) * lens[axis] as u64 / sizes[axis] as u64) as u32;
+    }
+    for channel in first..first + count {
+        out[channel * channels.places + place] = x[channel * channels.len + offset as usize];
+    }
+}
+
+/// A result with these spatial axes, which `launch` has filled from the dense `x`.
+fn made<T: Real>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    (size, taps): (&[usize], usize),
+    launch: impl FnOnce(Grid, &TensorBuffer<T>, &mut TensorBuffer<T>, Channels) -> Result<()>,
+) -> Result<TensorBuffer<T>> {
+    let mut out = empty(client, &[&x.shape()[..2], size].concat())?;
+    if !out.is_empty() {
+        let (channels, grid) = Channels::new([x.shape(), out.shape()], taps);
+        launch(grid, &dense_as(client, x)?, &mut out, channels)?;
+    }
+    Ok(out)
+}
+
+pub(super) fn average<T: Real>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    own: &[Slide],
+    counts_padding: bool,
+) -> Result<TensorBuffer<T>> {
+    let mut slides = [Slide::NONE; 3];
+    slides[3 - own.len()..].copy_from_slice(own);
+    let size = Vec::from_iter(own.iter().map(|slide| slide.count));
+    let taps = own
+        .iter()
+        .map(|slide| slide.taps)
+        .fold(1, usize::saturating_mul);
+    made(client, x, (&size, taps), |grid, x, out, channels| {
+        pool_means::launch::<T, T::Wide>(client, grid, x, out, slides, channels, counts_padding)
+    })
+}
+
+pub(super) fn nearest<T: Real>(
+    client: &Client,
+    x: &TensorBuffer<T>,
+    size: &[usize],
+) -> Result<TensorBuffer<T>> {
+    let sizes = [&x.shape()[2..], size].map(|own| {
+        let mut all = [1; 3];
+        all[3 - own.len()..].copy_from_slice(own);
+        all
+    });
+    made(client, x, (size, 1), |grid, x, out, channels| {
+        pick_nearest::launch(client, grid, x, out, sizes, channels)
+    })
+}
