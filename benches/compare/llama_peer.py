@@ -45,7 +45,7 @@ def read_tensors(path: Path) -> Iterator[tuple[str, Floats]]:
             yield name, (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
 
 
-def add_tokenizer(writer: Any, folder: Path, config: dict[str, Any]) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     ids, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     special = {token["content"] for token in tokenizer["added_tokens"]}
@@ -93,12 +93,12 @@ def write_gguf(folder: Path, format_name: str, path: Path) -> None:
     path.with_suffix(".part").rename(path)
 
 
-def load(path: Path, **options: Any) -> Any:
+def load(path: Path, **options: bool) -> Llama:
     threads = {"n_threads": THREADS, "n_threads_batch": THREADS}
     return Llama(str(path), n_ctx=1024, verbose=False, **threads, **options)
 
 
-def speed(model: Any, count: int, at_once: int) -> float:
+def speed(model: Llama, count: int, at_once: int) -> float:
     speeds = []
     for _ in range(1 + RUNS):
         tokens = [random.randrange(model.n_vocab()) for _ in range(count)]
@@ -110,8 +110,10 @@ def speed(model: Any, count: int, at_once: int) -> float:
     return statistics.mean(speeds[1:])
 
 
-def ours(program: Path, path: Path, *arguments: str) -> Any:
-    return json.loads(output_of([program, "--device=cpu", "--json", "--model", path, *arguments]))
+def ours(program: Path, path: Path, *arguments: str) -> dict[str, Any]:
+    command: list[str | Path] = [program, "--device=cpu", "--json", "--model", path, *arguments]
+    report: dict[str, Any] = json.loads(output_of(command))
+    return report
 
 
 def compare_speeds(program: Path, path: Path, rounds: int) -> list[float]:
@@ -130,12 +132,17 @@ def compare_speeds(program: Path, path: Path, rounds: int) -> list[float]:
     for name, pairs in speeds.items():
         own, peer = (statistics.median(side) for side in zip(*pairs, strict=True))
         ratios.append(own / peer)
-        print(f"{path.stem:6}{name:12}gridlane {own:7.1f}   llama.cpp {peer:7.1f}   {own / peer:.2f}")
+        print(
+            f"{path.stem:6}{name:12}gridlane {own:7.1f}   llama.cpp {peer:7.1f}   {own / peer:.2f}"
+        )
     return ratios
 
 
 def compare_results(program: Path, path: Path) -> bool:
-    peer, report = load(path, logits_all=True), ours(program, path, "--perplexity", "--prompt", TEXT)
+    peer, report = (
+        load(path, logits_all=True),
+        ours(program, path, "--perplexity", "--prompt", TEXT),
+    )
     ids = peer.tokenize(TEXT.encode())
     peer.eval(ids)
     logits = np.asarray(peer.scores[: len(ids) - 1], np.float64)
@@ -148,7 +155,9 @@ def compare_results(program: Path, path: Path) -> bool:
         peer.reset()
         greedy = peer.generate(peer.tokenize(prompt.encode()), temp=0, repeat_penalty=1)
         is_same = all(token == next(greedy) for token in found)
-        print(f"{path.stem:6}{len(found)} greedy tokens {'agree' if is_same else 'DIFFER'}: {prompt}")
+        print(
+            f"{path.stem:6}{len(found)} greedy tokens {'agree' if is_same else 'DIFFER'}: {prompt}"
+        )
         agrees &= is_same
     return agrees
 
@@ -166,7 +175,9 @@ def main() -> None:
             wanted = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
             write_gguf(Path(snapshot_download(MODEL, allow_patterns=wanted)), path.stem, path)
     verdicts = [compare_results(arguments.program, path) for path in paths]
-    ratios = [it for path in paths for it in compare_speeds(arguments.program, path, arguments.rounds)]
+    ratios = [
+        it for path in paths for it in compare_speeds(arguments.program, path, arguments.rounds)
+    ]
     print(f"geometric mean (above 1: ours is faster): {statistics.geometric_mean(ratios):.2f}")
     if not all(verdicts):
         raise SystemExit("the results differ from llama.cpp's")

@@ -13,7 +13,7 @@ use crate::{Number, scatter_add};
 /// The most elements of a slice that one cube has.
 const COLUMNS: usize = 256;
 
-/// For the CPU. A plane has some columns of every slice, and counts each slice's terms. Only after `plain`
+/// For the CPU. A cube has some columns of every slice, and counts each slice's terms. Only after `plain`
 /// of them does it keep what rounding has `lost`, which doubles the memory that it touches.
 #[kernel]
 fn add_slices<T: Number, A: Number>(
@@ -92,18 +92,20 @@ fn by_slices<T: Number>(
     } else {
         BLOCK as u8
     };
-    let grid = Grid::new(cubes, plane_dim(client));
-    add_slices::launch(
-        client,
-        grid,
-        indices,
-        &values,
-        &mut out,
-        lost,
-        counts,
-        [size, run],
-        plain,
-    )?;
+    either(client, run >= plane_dim(client), |is_wide| {
+        let grid = Grid::new(cubes, if is_wide { plane_dim(client) } else { 1 });
+        add_slices::launch(
+            client,
+            grid,
+            indices,
+            &values,
+            &mut out,
+            lost,
+            counts,
+            [size, run],
+            plain,
+        )
+    })?;
     Ok(out)
 }
 
@@ -125,17 +127,10 @@ pub fn index_add<T: Number>(
         )));
     };
     size_of_axis(&x, axis)?;
-    let by_elements = || {
-        let (shape, strides) = (resized(&vec![1; rank], axis, count), vec![stride; rank]);
-        let indices = TensorBuffer::new(indices.buffer().clone(), &shape, &strides)?;
-        scatter_add(client, &x, axis, &indices, values)
-    };
-    if !is_cpu(client) || x.is_empty() || count == 0 {
-        return by_elements();
+    if is_cpu(client) && !x.is_empty() && count > 0 {
+        return by_slices(client, (&x, axis), &indices, &values.as_tensor());
     }
-    let run: usize = x.shape()[axis + 1..].iter().product();
-    either(client, run >= plane_dim(client), |is_wide| match is_wide {
-        true => by_slices(client, (&x, axis), &indices, &values.as_tensor()),
-        false => by_elements(),
-    })
+    let (shape, strides) = (resized(&vec![1; rank], axis, count), vec![stride; rank]);
+    let indices = TensorBuffer::new(indices.buffer().clone(), &shape, &strides)?;
+    scatter_add(client, &x, axis, &indices, values)
 }

@@ -103,10 +103,10 @@ fn multiply_sparse<A: Number>(
     );
     for (&column, &value) in columns[entries.clone()].iter().zip(&values[entries]) {
         #[unroll]
-        for way in 0..ways {
+        for (way, sum) in sums[..ways].iter_mut().enumerate() {
             let (slice, within, exists) = place(way);
             if exists {
-                sums[way] += value * x[(slice * len + column as usize) * pitch + within];
+                *sum += value * x[(slice * len + column as usize) * pitch + within];
             }
         }
     }

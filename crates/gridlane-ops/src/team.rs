@@ -270,13 +270,17 @@ impl Plan {
         let ((len, step), plane) = (last_axis(x), plane_dim(client));
         let lines = x.shape().iter().rev().skip(1).product();
         // On the CPU, one round and a part of another do not repay combining a plane's results.
-        let is_short = len < plane || is_cpu(client) && len > plane && len < 2 * plane && lines >= plane;
+        let is_short =
+            len < plane || is_cpu(client) && len > plane && len < 2 * plane && lines >= plane;
         if !is_short && (step == 1 || lines < plane) {
             Self::together(client, lines, len, step == 1)
         } else if step == 1 {
             // Sweeps gain nothing where each line lies in one place.
             let plan = Self::apart(client, 1, len);
-            Self { cut: Cut { lines, ..plan.cut }, ..plan }
+            Self {
+                cut: Cut { lines, ..plan.cut },
+                ..plan
+            }
         } else {
             Self::apart(client, lines, len)
         }

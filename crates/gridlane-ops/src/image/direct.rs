@@ -50,8 +50,13 @@ fn pick_nearest<T: Copy>(
     let (at, mut offset) = (coordinates(place, sizes), 0);
     #[unroll]
     for axis in 0..3 {
-        offset = offset * lens[axis] as u32
-            + (u64::from(at[axis]) * lens[axis] as u64 / sizes[axis] as u64) as u32;
+        let (len, size) = (lens[axis] as u64, sizes[axis] as u64);
+        // A CPU has no vector instructions for the wider division.
+        let nearest = match (len * size) >> 32 {
+            0 => at[axis] * len as u32 / size as u32,
+            _ => (u64::from(at[axis]) * len / size) as u32,
+        };
+        offset = offset * len as u32 + nearest;
     }
     for channel in first..first + count {
         out[channel * channels.places + place] = x[channel * channels.len + offset as usize];

@@ -33,7 +33,7 @@ fn pool_maxima<T: Number>(
                 tap.load(x, (first + nth) * channels.len, T::LEAST),
                 maxima[nth],
             );
-            maxima[nth] = if value > most { value } else { most };
+            maxima[nth] = most.max(value);
             if finds {
                 let is_first = tap.is_inside & (places[nth] == NOWHERE) & (value == most);
                 places[nth] = if (value > most) | is_first {

@@ -27,6 +27,7 @@ pub(super) fn coordinates(place: usize, sizes: [usize; 3]) -> [u32; 3] {
 pub(super) struct Tap {
     pub(super) nth: usize,
     pub(super) is_inside: bool,
+    /// It is 0 in the padding, so that a gather needs no mask.
     pub(super) offset: u32,
     /// If the plane's elements are side by side, the offset again, in a form that needs no gather.
     is_run: bool,
@@ -37,11 +38,15 @@ pub(super) struct Tap {
 impl Tap {
     /// The element of the channel that starts at `first`, or else `padding`.
     pub(super) fn load<T: Copy>(self, x: &[T], first: usize, padding: T) -> T {
-        match self.is_inside {
-            true if self.is_run => x[first + self.beside],
-            true => x[first + self.offset as usize],
-            false => padding,
+        if self.is_run {
+            return if self.is_inside {
+                x[first + self.beside]
+            } else {
+                padding
+            };
         }
+        let value = x[first..][self.offset as usize];
+        if self.is_inside { value } else { padding }
     }
 }
 
@@ -74,7 +79,7 @@ pub(super) fn each_tap(slides: [Slide; 3], place: usize, exists: bool, mut visit
                 visit(Tap {
                     nth,
                     is_inside,
-                    offset,
+                    offset: if is_inside { offset } else { 0 },
                     is_run,
                     beside,
                 });

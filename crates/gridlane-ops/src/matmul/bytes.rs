@@ -237,7 +237,7 @@ fn pack_terms<A: Number>(
 
     let nth = (own % WORDS) as u32;
     let total = if nth == 2 { scale * sum as f32 } else { scale };
-    let note = if nth % 4 == 0 {
+    let note = if nth.is_multiple_of(4) {
         -sum * format.zero()
     } else {
         total.to_bits() as i32
@@ -332,12 +332,7 @@ fn multiply_bytes<S: Number, O: Number, const N: usize, const ROWS: usize>(
         panel * CUBE_DIM + unit,
     );
     if column < sizes.n {
-        output.store_column(
-            (c, x, y, carried),
-            (member, top, column),
-            &sums,
-            |sum, with| finish(sum, with),
-        );
+        output.store_column((c, x, y, carried), (member, top, column), &sums, finish);
     }
 }
 

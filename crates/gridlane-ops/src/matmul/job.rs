@@ -150,7 +150,7 @@ impl Output {
                     (c, x, y, carried),
                     (member, top + row, column),
                     sum,
-                    |sum, with| finish(sum, with),
+                    &finish,
                 );
             }
         }

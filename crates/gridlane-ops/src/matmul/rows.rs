@@ -154,12 +154,7 @@ fn multiply_rows<S: Number, B: Number, O: Number, const N: usize, const ROWS: us
                 is_packed,
             );
             if column < sizes.n {
-                output.store_column(
-                    (c, x, y, carried),
-                    (member, top, column),
-                    &sums,
-                    |sum, with| finish(sum, with),
-                );
+                output.store_column((c, x, y, carried), (member, top, column), &sums, &finish);
             }
         }
     }

@@ -136,7 +136,7 @@ fn finish_sums<S: Number, O: Number, const N: usize>(
     if column < n {
         let sum = sums[(CUBE_POS_Z * m + CUBE_POS_Y) * n + column];
         let place = (output.sizes.member(CUBE_POS_Z), CUBE_POS_Y, column);
-        output.store((c, x, y, sums), place, sum, |sum, with| finish(sum, with));
+        output.store((c, x, y, sums), place, sum, finish);
     }
 }
 

@@ -79,15 +79,13 @@ fn multiply_tiles<A: Number, B: Number, S: Number, O: Number, const N: usize, co
     }
 
     #[unroll]
-    for down in 0..EACH {
+    for (down, sums) in sums.iter().enumerate() {
         #[unroll]
-        for across in 0..EACH {
+        for (across, &sum) in sums.iter().enumerate() {
             if row(down) < m && column(across) < n {
                 let place = (member, row(down), column(across));
                 let buffers = (&mut *c, first_operand, second_operand, &mut *carried);
-                output.store(buffers, place, sums[down][across], |sum, with| {
-                    finish(sum, with)
-                });
+                output.store(buffers, place, sum, &finish);
             }
         }
     }

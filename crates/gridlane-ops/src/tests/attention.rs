@@ -70,7 +70,7 @@ fn check(
             *added
         };
     }
-    let (is_causal, mask) = (seed % 3 > 0, (seed % 2 == 1).then_some(&mask));
+    let (is_causal, mask) = (!seed.is_multiple_of(3), (seed % 2 == 1).then_some(&mask));
     let (mut options, mut scale) = (
         if is_causal {
             Attention::causal()
