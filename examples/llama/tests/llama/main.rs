@@ -84,8 +84,8 @@ fn linear_rotary_scaling_is_alike_in_both_kinds_of_file() -> Result<()> {
         folder.path().join("tiny.gguf"),
         folder.path().join("config.json"),
     );
-    let mut fields: serde_json::Value =
-        serde_json::from_slice(&std::fs::read(&config).unwrap()).unwrap();
+    let text = std::fs::read_to_string(&config).unwrap();
+    let mut fields: serde_json::Value = text.trim_start_matches('\u{feff}').parse().unwrap();
     fields["rope_scaling"] = serde_json::json!({"type": "linear", "factor": 4.0});
     std::fs::write(config, fields.to_string()).unwrap();
     // How far the scaled model is from the plain one.
