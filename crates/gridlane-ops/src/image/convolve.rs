@@ -7,7 +7,7 @@ use gridlane::{AsTensor, CallSite, Error, Result};
 
 use super::taps::{CHANNELS_AT_ONCE, Channels, LONGEST_CHAIN, each_tap};
 use super::unfold::{Part, Unfolded};
-use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, spatial};
+use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, on_three_axes, spatial};
 use crate::Number;
 use crate::map::dense_as;
 use crate::matmul::{Finish, Job, Panels, multiply, multiply_panels, plain};
@@ -58,8 +58,8 @@ impl Shapes {
         {
             return refuse("the groups must share out the weights' first axis, and each have the channels of the second".into());
         }
-        let (own, mut slides) = (window.slides(lens, taps)?, [Slide::NONE; 3]);
-        slides[3 - D..].copy_from_slice(&own);
+        let own = window.slides(lens, taps)?;
+        let slides = on_three_axes(&own, Slide::NONE);
         let all = |size: fn(&Slide) -> usize| own.iter().map(size).fold(1, usize::saturating_mul);
         let (taps, places) = (all(|it| it.taps), all(|it| it.count));
         if taps > MOST_TAPS || places.max(all(|it| it.len)) > LONGEST_AXIS {

@@ -3,8 +3,8 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::Slide;
 use super::taps::{CHANNELS_AT_ONCE, Channels, coordinates, each_tap};
+use super::{Slide, on_three_axes};
 use crate::Real;
 use crate::map::dense_as;
 use crate::view::empty;
@@ -84,8 +84,7 @@ pub(super) fn average<T: Real>(
     own: &[Slide],
     counts_padding: bool,
 ) -> Result<TensorBuffer<T>> {
-    let mut slides = [Slide::NONE; 3];
-    slides[3 - own.len()..].copy_from_slice(own);
+    let slides = on_three_axes(own, Slide::NONE);
     let size = Vec::from_iter(own.iter().map(|slide| slide.count));
     let taps = own
         .iter()
@@ -101,11 +100,7 @@ pub(super) fn nearest<T: Real>(
     x: &TensorBuffer<T>,
     size: &[usize],
 ) -> Result<TensorBuffer<T>> {
-    let sizes = [&x.shape()[2..], size].map(|own| {
-        let mut all = [1; 3];
-        all[3 - own.len()..].copy_from_slice(own);
-        all
-    });
+    let sizes = [&x.shape()[2..], size].map(|own| on_three_axes(own, 1));
     made(client, x, (size, 1), |grid, x, out, channels| {
         pick_nearest::launch(client, grid, x, out, sizes, channels)
     })

@@ -4,7 +4,7 @@ use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
 use super::taps::{CHANNELS_AT_ONCE, Channels, each_tap};
-use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, spatial};
+use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, on_three_axes, spatial};
 use crate::Number;
 use crate::variants::either;
 use crate::view::{broadcast, empty, reshape};
@@ -97,8 +97,8 @@ impl<'a, T: Number, const D: usize> Pooling<'a, T, D> {
         out: &TensorBuffer<T>,
         winners: &TensorBuffer<u32>,
     ) -> Result<()> {
-        let (x, finds, mut slides) = (self.channels(client)?, out.is_empty(), [Slide::NONE; 3]);
-        slides[3 - D..].copy_from_slice(&self.slides);
+        let (x, finds) = (self.channels(client)?, out.is_empty());
+        let slides = on_three_axes(&self.slides, Slide::NONE);
         let taps = slides.iter().map(|slide| slide.taps).product();
         let (channels, grid) = Channels::new([x.shape(), &self.shape], taps);
         let (out, winners) = (&mut out.clone(), &mut winners.clone());

@@ -150,3 +150,10 @@ fn check_gradient(gradient: &[usize], wanted: &[usize]) -> Result<()> {
     }
     Ok(())
 }
+
+/// The values of one to three spatial axes, after `absent` for each axis that is lacking.
+fn on_three_axes<V: Copy>(own: &[V], absent: V) -> [V; 3] {
+    let mut all = [absent; 3];
+    all[3 - own.len()..].copy_from_slice(own);
+    all
+}
