@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use crate::DeviceType;
 use crate::support::{Callee, Entry, Launch, Slot, Ty};
+use crate::trace::builder::Writer;
 
 const MAX_CAPTURED: usize = 32;
 
@@ -21,18 +22,34 @@ pub struct DeviceFn<S> {
 }
 
 /// The part of a closure that a kernel is specialised on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Code {
-    pub(crate) entry: fn() -> Entry,
-    /// Nested pairs, ending in `()`.
+    pub(crate) body: Body,
+    /// For Rust's closures, nested pairs that end in `()`.
     pub(crate) captures: fn() -> Ty,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Body {
+    Rust(fn() -> Entry),
+    Built(Writer),
+}
+
+impl fmt::Debug for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Code{:x?}", self.identity())
+    }
 }
 
 impl Code {
     /// Two functions share an address only if they behave alike. One with two addresses costs a
     /// second compile.
-    fn identity(&self) -> [usize; 2] {
-        [self.entry as usize, self.captures as usize]
+    fn identity(&self) -> ([usize; 3], usize) {
+        let body = match self.body {
+            Body::Rust(entry) => [entry as usize, 0, 0],
+            Body::Built(writer) => writer.identity(),
+        };
+        (body, self.captures as usize)
     }
 }
 
@@ -51,18 +68,11 @@ impl Hash for Code {
 }
 
 impl<S> DeviceFn<S> {
-    /// The bits of the numbers that it captured.
-    pub(crate) fn captured(&self) -> &[u64] {
-        &self.captured[..self.count]
+    pub(crate) fn written_by<C: DeviceType>(writer: Writer, captures: &C) -> Self {
+        Self::capturing(Body::Built(writer), captures)
     }
-}
 
-#[doc(hidden)]
-impl<S> DeviceFn<S> {
-    pub fn __new<C: DeviceType, D: Callee>(
-        captures: &C,
-        _describe: impl FnOnce(Slot<S>) -> D,
-    ) -> Self {
+    fn capturing<C: DeviceType>(body: Body, captures: &C) -> Self {
         const {
             assert!(
                 C::__SCALARS <= MAX_CAPTURED,
@@ -79,13 +89,28 @@ impl<S> DeviceFn<S> {
         });
         Self {
             code: Code {
-                entry: D::entry,
+                body,
                 captures: C::__type,
             },
             captured,
             count,
             signature: PhantomData,
         }
+    }
+
+    /// The bits of the numbers that it captured.
+    pub(crate) fn captured(&self) -> &[u64] {
+        &self.captured[..self.count]
+    }
+}
+
+#[doc(hidden)]
+impl<S> DeviceFn<S> {
+    pub fn __new<C: DeviceType, D: Callee>(
+        captures: &C,
+        _describe: impl FnOnce(Slot<S>) -> D,
+    ) -> Self {
+        Self::capturing(Body::Rust(D::entry), captures)
     }
 
     pub fn __bind(&self, launch: &mut Launch) {

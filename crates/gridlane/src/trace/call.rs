@@ -229,6 +229,7 @@ impl Tracer {
             };
             return match &*fixed {
                 Fixed::Function(item, name) => self.call(*item, name, arguments),
+                Fixed::Built(closure) => self.call_built(closure, arguments),
                 Fixed::Host(_) => self.refuse("device code cannot call this; write a closure, and from the host pass `device_fn!(|x| ..)` to an `impl Fn` parameter"),
             };
         };

@@ -87,7 +87,7 @@ impl Tracer {
             Value::Reference(Place::Value(referent)) => self.constant(referent)?,
             Value::Fixed(fixed) => match &**fixed {
                 Fixed::Host(value) => Constant::Host(value.clone()),
-                Fixed::Function(..) => return None,
+                Fixed::Function(..) | Fixed::Built(_) => return None,
             },
             Value::Absent => Constant::Absent,
             _ => return None,

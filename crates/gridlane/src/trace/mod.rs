@@ -180,24 +180,8 @@ fn run(
     body: &mut dyn FnMut(Tracer) -> Builder,
     stack_bytes: usize,
 ) -> Builder {
-    let tracer = Tracer {
-        ir: builder,
-        frames: Vec::new(),
-        units: FxHashMap::default(),
-        tables: FxHashMap::default(),
-        array_names: FxHashMap::default(),
-        targets: Vec::new(),
-        loops: Vec::new(),
-        stale: FxHashSet::default(),
-        run_time_regions: 0,
-        last_label: 1 << 30,
-        fits_i64: FxHashSet::default(),
-        steps: 0,
-        stack_top: stack_address(),
-        stack_bytes,
-    };
     let outer = set_target(Some(properties.clone()));
-    let builder = body(tracer);
+    let builder = body(Tracer::new(builder, stack_bytes));
     set_target(outer);
     builder
 }
@@ -219,6 +203,25 @@ fn stack_address() -> usize {
 }
 
 impl Tracer {
+    fn new(ir: Builder, stack_bytes: usize) -> Self {
+        Self {
+            ir,
+            frames: Vec::new(),
+            units: FxHashMap::default(),
+            tables: FxHashMap::default(),
+            array_names: FxHashMap::default(),
+            targets: Vec::new(),
+            loops: Vec::new(),
+            stale: FxHashSet::default(),
+            run_time_regions: 0,
+            last_label: 1 << 30,
+            fits_i64: FxHashSet::default(),
+            steps: 0,
+            stack_top: stack_address(),
+            stack_bytes,
+        }
+    }
+
     /// Refuses the kernel, at the code being traced.
     fn refuse<T>(&mut self, message: impl Into<String>) -> Flow<T> {
         self.ir.refuse(message);

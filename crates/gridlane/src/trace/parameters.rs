@@ -1,10 +1,14 @@
 //! Declares a kernel's parameters, in the order in which `launch` binds them.
 
+use std::rc::Rc;
+
 use gridlane_ir::{self as ir, Builder};
 
+use super::builder::Built;
 use super::ty::Ty;
-use super::value::{Form, Value};
+use super::value::{Fixed, Form, Value};
 use super::{Flow, Tracer};
+use crate::language::device_fn::Body;
 use crate::support::{Code, Entry, Io};
 use crate::{DeviceType, Element};
 
@@ -106,6 +110,16 @@ impl Tracer {
 
     /// The closure of a `device_fn!`, given what it captured as nested pairs.
     pub(super) fn host_closure(&mut self, code: &Code, mut rest: Value) -> Flow {
+        let entry = match code.body {
+            Body::Rust(entry) => entry,
+            Body::Built(writer) => {
+                let captured = (rest, (code.captures)());
+                return Ok(Value::Fixed(Rc::new(Fixed::Built(Built {
+                    writer,
+                    captured,
+                }))));
+            }
+        };
         let mut captures = Vec::new();
         while let Value::Group(_, pair) = rest
             && let [first, next] = &*pair
@@ -113,6 +127,6 @@ impl Tracer {
             captures.push(first.clone());
             rest = next.clone();
         }
-        self.call((code.entry)().0, "", captures)
+        self.call(entry().0, "", captures)
     }
 }

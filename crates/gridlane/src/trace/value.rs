@@ -33,6 +33,7 @@ pub(super) enum Value {
 pub(super) enum Fixed {
     Host(Rc<dyn Any>),
     Function(Item, String),
+    Built(super::builder::Built),
 }
 
 /// What the parts of a group make up.

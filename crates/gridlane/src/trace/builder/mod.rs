@@ -9,6 +9,7 @@
 //! 3. After the first error nothing more is built, and handles name no entry.
 
 mod calls;
+mod closures;
 mod control;
 mod places;
 mod types;
@@ -25,6 +26,8 @@ use super::{Flow, Tracer, panic_in, value, with_tracer};
 use crate::DeviceProperties;
 use calls::Call;
 pub use calls::Signature;
+pub(super) use closures::Built;
+pub(crate) use closures::Writer;
 use control::Region;
 use places::Located;
 pub(crate) use places::{Parameter, Passing};
@@ -89,6 +92,8 @@ struct State {
     /// What stands in for the caller's line.
     location: Option<SourceLoc>,
     declared: Declared,
+    /// Whether it writes a closure inside another kernel, and so can have no parameters.
+    is_closure: bool,
 }
 
 /// What is known of a kernel besides its IR.
@@ -106,18 +111,9 @@ pub(crate) fn build(
     caller: SourceLoc,
     body: impl FnOnce(&Builder) + Send,
 ) -> (ir::Builder, Declared) {
-    static BUILDERS: AtomicU64 = AtomicU64::new(0);
     let (mut body, mut declared) = (Some(body), Declared::default());
     let built = with_tracer(empty, properties, &mut |tracer| {
-        let builder = Builder(RefCell::new(State {
-            tracer,
-            id: BUILDERS.fetch_add(1, Ordering::Relaxed),
-            entries: Vec::new(),
-            regions: vec![Region::default()],
-            regions_opened: 0,
-            location: None,
-            declared: Declared::default(),
-        }));
+        let builder = Builder(RefCell::new(State::new(tracer)));
         let panic = body.take().and_then(|body| panic_in(|| body(&builder)));
         let mut state = builder.0.into_inner();
         state.tracer.ir.set_location(caller);
@@ -183,6 +179,20 @@ impl fmt::Debug for Builder {
 }
 
 impl State {
+    fn new(tracer: Tracer) -> Self {
+        static BUILDERS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            tracer,
+            id: BUILDERS.fetch_add(1, Ordering::Relaxed),
+            entries: Vec::new(),
+            regions: vec![Region::default()],
+            regions_opened: 0,
+            location: None,
+            declared: Declared::default(),
+            is_closure: false,
+        }
+    }
+
     fn refuse<T>(&mut self, message: impl Into<String>) -> Flow<T> {
         self.tracer.refuse(message)
     }

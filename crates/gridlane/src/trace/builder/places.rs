@@ -291,6 +291,11 @@ impl Builder {
 impl State {
     fn declare(&mut self, name: &str, ty: &Type, passing: Passing, writable: bool) -> Flow<()> {
         self.check_name(name)?;
+        if self.is_closure {
+            return self.refuse(format!(
+                "a closure cannot declare the parameter `{name}`; capture its numbers"
+            ));
+        }
         if self.declared.parameters.len() == MAX_PARAMETERS {
             return self.refuse(format!(
                 "a kernel has at most {MAX_PARAMETERS} parameters; put some together in a buffer"

@@ -1,6 +1,7 @@
 //! Kernels that are made at run time, with `gridlane::build`.
 
 mod arguments;
+mod closures;
 mod code;
 mod services;
 
