@@ -50,7 +50,7 @@ pub use fft::{fft, inverse_fft};
 pub use gather::{gather, gather_elements};
 pub use image::{
     Interpolation, Window, average_pool, average_pool_gradient, conv, conv_input_gradient,
-    conv_transpose, conv_weight_gradient, interpolate, interpolate_gradient, max_pool,
+    conv_then, conv_transpose, conv_weight_gradient, interpolate, interpolate_gradient, max_pool,
     max_pool_gradient,
 };
 pub use index_add::index_add;
@@ -64,8 +64,8 @@ pub use normalise::{layer_norm, log_softmax, rms_norm, softmax};
 pub use number::{Number, Real};
 pub use random::Random;
 pub use reduce::{dot, map_reduce, max, mean, min, product, reduce, sum};
-pub use scan::{exclusive_prefix_sum, prefix_sum};
-pub use scatter::{scatter, scatter_add};
+pub use scan::{exclusive_prefix_sum, prefix_sum, scan};
+pub use scatter::{scatter, scatter_add, scatter_with};
 pub use sort::{Order, argsort, sort, top_k};
 pub use sparse::{Csr, sparse_matmul};
 pub use view::{broadcast, empty, reshape, view};

@@ -98,7 +98,7 @@ impl<A: DeviceType + Copy> Reduction<A, A, A> {
 }
 
 impl<I: Number, A: Number, O: Number> Reduction<I, A, O> {
-    fn with_casts(identity: A, combine: DeviceFn<fn(A, A) -> A>) -> Self {
+    pub(crate) fn with_casts(identity: A, combine: DeviceFn<fn(A, A) -> A>) -> Self {
         let enter = device_fn!(|x: I| x.cast::<A>());
         let leave = device_fn!(|total: A| total.cast::<O>());
         Self {

@@ -109,6 +109,20 @@ fn write_elements<T: Copy>(
     share.visit(indices, values, is_wide, |to, from| out[to] = values[from]);
 }
 
+#[kernel]
+fn combine_elements<T: Copy>(
+    indices: &Tensor<u32>,
+    values: &Tensor<T>,
+    out: &mut [T],
+    share: Share,
+    combine: impl Fn(T, T) -> T,
+    #[comptime] is_wide: bool,
+) {
+    share.visit(indices, values, is_wide, |to, from| {
+        out[to] = combine(out[to], values[from])
+    });
+}
+
 /// `lost` has what rounding has taken from each sum so far, and is empty for integers.
 #[kernel]
 fn add_elements<T: Number, A: Number>(
@@ -255,6 +269,31 @@ pub fn scatter<T: Element + DeviceType>(
             })
         },
     )
+}
+
+/// As [`scatter`], but each element becomes `combine` of itself and the value, in the order of the indices.
+#[track_caller]
+pub fn scatter_with<T: Element + DeviceType>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    axis: usize,
+    indices: &impl AsTensor<u32>,
+    values: &impl AsTensor<T>,
+    combine: DeviceFn<fn(T, T) -> T>,
+) -> Result<TensorBuffer<T>> {
+    let (_call, x) = (CallSite::enter(), x.as_tensor());
+    let (indices, values) = (indices.as_tensor(), values.as_tensor());
+    Scatter::run(client, (&x, axis), &indices, &values, |it| {
+        let (
+            Scatter {
+                indices, values, ..
+            },
+            out,
+        ) = (it, &mut it.out.clone());
+        it.launch(client, |grid, share, is_wide| {
+            combine_elements::launch(client, grid, indices, values, out, share, combine, is_wide)
+        })
+    })
 }
 
 /// As [`scatter`], but each value is added to its element. Integers wrap.

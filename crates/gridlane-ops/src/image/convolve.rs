@@ -84,11 +84,26 @@ impl Shapes {
         })
     }
 
+    fn result(&self) -> Vec<usize> {
+        [&[self.images, self.groups * self.outputs], &self.counts[..]].concat()
+    }
+
     fn check_gradient<T>(&self, gradient: &TensorBuffer<T>) -> Result<()> {
-        check_gradient(
-            gradient.shape(),
-            &[&[self.images, self.groups * self.outputs], &self.counts[..]].concat(),
-        )
+        check_gradient(gradient.shape(), &self.result())
+    }
+
+    /// The input, the weights and the result, as [`convolve`] takes them.
+    fn matrices<T: Number>(
+        &self,
+        client: &Client,
+        [x, weights, out]: [&TensorBuffer<T>; 3],
+    ) -> Result<[TensorBuffer<T>; 3]> {
+        let weights = dense_as::<T, T>(client, weights)?;
+        Ok([
+            dense_as(client, x)?,
+            reshape(&weights, &[self.groups, self.outputs, self.depth()])?,
+            reshape(out, &[self.images, self.groups, self.outputs, self.places])?,
+        ])
     }
 
     /// The terms of each sum.
@@ -151,7 +166,7 @@ fn convolve<T: Number, const N: usize>(
     client: &Client,
     shapes: &Shapes,
     [x, weights, out]: [&TensorBuffer<T>; 3],
-    finish: Finish<'_, T::Wide, T, N>,
+    finish: &Finish<T::Wide, T, N>,
 ) -> Result<()> {
     let (&Shapes { groups, inputs, .. }, depth) = (shapes, shapes.depth());
     let width = if is_cpu(client) {
@@ -159,8 +174,17 @@ fn convolve<T: Number, const N: usize>(
     } else {
         UNITS
     };
+    let whole = out.shape().to_vec();
     for (images, places) in shapes.parts(client) {
         let out = out.slice(0, images.clone())?.slice(3, places.clone())?;
+        let finish = &finish.viewed(|operand| {
+            let operand = broadcast(operand, &whole)?;
+            let [image, _, _, place] = [0, 1, 2, 3].map(|axis| operand.strides()[axis]);
+            let own = operand
+                .buffer()
+                .slice(images.start * image + places.start * place..)?;
+            TensorBuffer::new(own, out.shape(), operand.strides())
+        })?;
         let padded = places.len().next_multiple_of(width);
         let matrices = empty(client, &[images.len(), groups, depth, padded])?;
         let (panel, row) = if is_cpu(client) {
@@ -250,48 +274,81 @@ pub fn conv<T: Number, const D: usize>(
 ) -> Result<TensorBuffer<T>> {
     let (_call, x, weights) = (CallSite::enter(), x.as_tensor(), weights.as_tensor());
     let shapes = Shapes::new(x.shape(), weights.shape(), &window, groups)?;
-    let Shapes {
-        images,
-        outputs,
-        places,
-        ..
-    } = shapes;
+    let outputs = shapes.outputs;
     let bias = check_bias(client, bias, groups * outputs)?;
-    let out = empty(
-        client,
-        &[&[images, groups * outputs], &shapes.counts[..]].concat(),
-    )?;
+    let out = empty(client, &shapes.result())?;
     if out.is_empty() {
         return Ok(out);
     }
-    let weights = reshape(
-        &dense_as::<T, T>(client, &weights)?,
-        &[groups, outputs, shapes.depth()],
-    )?;
-    let x = dense_as(client, &x)?;
-    let tensors = [
-        &x,
-        &weights,
-        &reshape(&out, &[images, groups, outputs, places])?,
-    ];
+    let tensors = shapes.matrices(client, [&x, &weights, &out])?;
+    let tensors @ [x, weights, _] = tensors.each_ref();
     let is_depthwise = (shapes.inputs, outputs) == (1, 1) && shapes.taps <= LONGEST_CHAIN;
     either(client, is_depthwise, |is_depthwise| {
         if is_depthwise {
             let (channels, grid) = Channels::new([x.shape(), out.shape()], shapes.taps);
             let (out, slides) = (&mut out.clone(), shapes.slides);
             convolve_depthwise::launch::<T, T::Wide>(
-                client, grid, &x, &weights, &bias, out, slides, channels,
+                client, grid, x, weights, &bias, out, slides, channels,
             )
         } else if bias.is_empty() {
-            convolve(client, &shapes, tensors, plain())
+            convolve(client, &shapes, tensors, &plain())
         } else {
             let function = device_fn!(|sum: T::Wide, bias: [T; 1]| (sum
                 + bias[0].cast::<T::Wide>())
             .cast::<T>());
             let operands = [&reshape(&bias, &[groups, outputs, 1])? as &dyn AsTensor<T>];
-            convolve(client, &shapes, tensors, Finish { operands, function })
+            convolve(
+                client,
+                &shapes,
+                tensors,
+                &Finish::new(client, operands, function)?,
+            )
         }
     })?;
+    Ok(out)
+}
+
+/// As [`conv`], with `operands` and a `function` as in [`matmul_then`](crate::matmul_then) in place of a bias.
+/// It always unfolds its input, so `conv` is faster where each channel has its own window.
+#[track_caller]
+pub fn conv_then<T: Number, const D: usize, const N: usize>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    weights: &impl AsTensor<T>,
+    window: Window<D>,
+    groups: usize,
+    operands: [&dyn AsTensor<T>; N],
+    function: DeviceFn<fn(T::Wide, [T; N]) -> T>,
+) -> Result<TensorBuffer<T>> {
+    let (_call, x, weights) = (CallSite::enter(), x.as_tensor(), weights.as_tensor());
+    let shapes = Shapes::new(x.shape(), weights.shape(), &window, groups)?;
+    let out = empty(client, &shapes.result())?;
+    let tensors = shapes.matrices(client, [&x, &weights, &out])?;
+    // What an operand repeats stays one element, so that it is cheap to copy.
+    let as_matrices = |operand: &dyn AsTensor<T>| {
+        let mut own = reshape(
+            &broadcast(&*operand.as_tensor(), out.shape())?,
+            tensors[2].shape(),
+        )?;
+        for axis in 0..4 {
+            if own.strides()[axis] == 0 && !own.is_empty() {
+                own = own.slice(axis, ..1)?;
+            }
+        }
+        Ok(own)
+    };
+    let operands = operands
+        .into_iter()
+        .map(as_matrices)
+        .collect::<Result<Vec<_>>>()?;
+    if !out.is_empty() {
+        let finish = Finish::new(
+            client,
+            std::array::from_fn(|nth| &operands[nth] as _),
+            function,
+        )?;
+        convolve(client, &shapes, tensors.each_ref(), &finish)?;
+    }
     Ok(out)
 }
 
@@ -353,7 +410,7 @@ fn spread<T: Number, const D: usize>(
                     client,
                     (&left, &right),
                     &matrices,
-                    plain::<T::Wide, T::Wide>(),
+                    &plain::<T::Wide, T::Wide>(),
                 )?;
                 let channels =
                     groups.start * inputs + own.start..(groups.end - 1) * inputs + own.end;
@@ -505,7 +562,7 @@ pub fn conv_weight_gradient<T: Number, const D: usize>(
             client,
             (&matrices, &own.permute(&[0, 2, 1])?),
             &sum,
-            plain::<T::Wide, T::Wide>(),
+            &plain::<T::Wide, T::Wide>(),
         )?;
         for earlier in sums
             .drain(sums.len() - nth.trailing_ones() as usize..)

@@ -9,7 +9,7 @@ mod unfold;
 
 use gridlane::{Error, Result};
 
-pub use convolve::{conv, conv_input_gradient, conv_transpose, conv_weight_gradient};
+pub use convolve::{conv, conv_input_gradient, conv_then, conv_transpose, conv_weight_gradient};
 pub use max_pool::{max_pool, max_pool_gradient};
 pub use resample::{
     Interpolation, average_pool, average_pool_gradient, interpolate, interpolate_gradient,

@@ -1,6 +1,8 @@
 //! Average pooling and interpolation. Each multiplies every spatial axis by a sparse matrix, and its
 //! gradient by the transposed one, unless there is a [`direct`] way.
 
+use std::f64::consts::PI;
+
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
@@ -21,6 +23,8 @@ const MOST_ENTRIES: usize = 1 << 28;
 pub enum Interpolation {
     /// The element at `floor(i × len / new_len)`.
     Nearest,
+    /// The element at `floor((i + 0.5) × len / new_len)`.
+    NearestExact,
     /// A line through two neighbours.
     Linear {
         /// Whether the first and last elements keep their places, and not the edges of the axis.
@@ -28,6 +32,11 @@ pub enum Interpolation {
     },
     /// A cubic through four neighbours, with a parameter of -0.75.
     Cubic {
+        /// As for `Linear`.
+        align_corners: bool,
+    },
+    /// A windowed sinc through six neighbours, without those beyond the edges. PyTorch lacks it.
+    Lanczos {
         /// As for `Linear`.
         align_corners: bool,
     },
@@ -57,6 +66,17 @@ fn cubic(distance: f64) -> f64 {
     }
 }
 
+fn lanczos(distance: f64) -> f64 {
+    let sinc = |x: f64| {
+        if x == 0.0 {
+            1.0
+        } else {
+            (PI * x).sin() / (PI * x)
+        }
+    };
+    sinc(distance) * sinc(distance / 3.0)
+}
+
 impl Resampling {
     /// The new length, the old one, and no fewer than the matrix's entries.
     fn sizes(self) -> [usize; 3] {
@@ -67,7 +87,7 @@ impl Resampling {
                 slide.count.saturating_mul(slide.taps),
             ],
             Self::Interpolate { len, new_len, .. } => {
-                [new_len, len, new_len.saturating_mul(4).saturating_add(len)]
+                [new_len, len, new_len.saturating_mul(6).saturating_add(len)]
             }
         }
     }
@@ -116,6 +136,15 @@ impl Resampling {
                 near(place(align_corners), 1, |x| 1.0 - x.abs())
             }
             Interpolation::Cubic { align_corners } => near(place(align_corners), 2, cubic),
+            Interpolation::Lanczos { align_corners } => {
+                let place = place(align_corners);
+                let inside =
+                    (place.floor() - 2.0) as usize..len.min((place.floor() + 4.0) as usize);
+                let weight = |at: usize| lanczos(at as f64 - place);
+                let total: f64 = inside.clone().map(weight).sum();
+                inside.for_each(|at| entry(at, weight(at) / total));
+            }
+            Interpolation::NearestExact => entry((2 * row + 1) * len / (2 * new_len), 1.0),
             Interpolation::Nearest => entry(row * len / new_len, 1.0),
             Interpolation::Area => {
                 let covered = row * len / new_len..((row + 1) * len).div_ceil(new_len);

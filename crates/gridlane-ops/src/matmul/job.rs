@@ -3,9 +3,10 @@
 //! A deep product is made in *slabs* of its depth, a launch for each. That bounds each unit's loops, and
 //! keeps what it reads in cache. The sums are carried from slab to slab, and finished by the last.
 
+use gridlane::Result;
 use gridlane::prelude::*;
-use gridlane::{AsTensor, Result};
 
+use super::Finish;
 use crate::Number;
 use crate::view::{broadcast, empty};
 
@@ -61,11 +62,11 @@ impl Strides {
     }
 
     /// As [`at`](Self::at), and quick for a value that a row's units share.
-    fn load<T: Copy>(self, x: &[T], member: Member, row: usize, column: usize) -> T {
+    fn load<T: Copy>(self, x: &[T], first: usize, (member, row, column): Place) -> T {
         if self.across == 0 {
-            x[self.at(member, row, 0)]
+            x[first + self.at(member, row, 0)]
         } else {
-            x[self.at(member, row, column)]
+            x[first + self.at(member, row, column)]
         }
     }
 }
@@ -86,6 +87,7 @@ pub(super) struct Output {
     pub(super) slab: Slab,
     c: Strides,
     operands: [Strides; 2],
+    spacing: usize,
 }
 
 /// A product of the batch, a row and a column.
@@ -120,12 +122,11 @@ impl Output {
         }
     }
 
-    fn operands<O: Copy, const N: usize>(
-        self,
-        buffers: [&[O]; 2],
-        (member, row, column): Place,
-    ) -> [O; N] {
-        std::array::from_fn(|nth| self.operands[nth].load(buffers[nth], member, row, column))
+    fn operands<O: Copy, const N: usize>(self, [x, y]: [&[O]; 2], place: Place) -> [O; N] {
+        std::array::from_fn(|nth| match nth > 0 && nth + 1 == N {
+            true => self.operands[1].load(y, 0, place),
+            false => self.operands[0].load(x, nth * self.spacing, place),
+        })
     }
 
     /// Stores sums down a column from this place, but none past the last row.
@@ -243,13 +244,6 @@ impl<T> Side<T> {
     }
 }
 
-/// What is done to each sum before it is stored.
-#[derive(Clone, Copy)]
-pub(crate) struct Finish<'a, S, O, const N: usize> {
-    pub(crate) operands: [&'a dyn AsTensor<O>; N],
-    pub(crate) function: DeviceFn<fn(S, [O; N]) -> O>,
-}
-
 /// All of a product but its right side.
 #[derive(Clone)]
 pub(crate) struct Job<A, S, O, const N: usize> {
@@ -257,6 +251,7 @@ pub(crate) struct Job<A, S, O, const N: usize> {
     pub(crate) sizes: Sizes,
     pub(super) c: Side<O>,
     pub(super) operands: [Side<O>; 2],
+    spacing: usize,
     pub(super) function: DeviceFn<fn(S, [O; N]) -> O>,
 }
 
@@ -294,10 +289,9 @@ impl<A: Number, S: Number, O: Number, const N: usize> Job<A, S, O, N> {
         a: &TensorBuffer<A>,
         b: &TensorBuffer<B>,
         c: &TensorBuffer<O>,
-        finish: Finish<'_, S, O, N>,
+        finish: &Finish<S, O, N>,
         run: &mut dyn FnMut(&Self, &Side<B>) -> Result<()>,
     ) -> Result<()> {
-        const { assert!(N <= 2, "a product's function takes at most two operands") };
         let operand = |nth: usize| match finish.operands.get(nth) {
             Some(operand) => broadcast(operand, c.shape()),
             // The kernel never reads it, but must not be given its own output.
@@ -373,6 +367,7 @@ impl<A: Number, S: Number, O: Number, const N: usize> Job<A, S, O, N> {
                     Side::new(&x, first(3), strides(3))?,
                     Side::new(&y, first(4), strides(4))?,
                 ],
+                spacing: finish.spacing,
                 function: finish.function,
             };
             run(&job, &Side::new(b, first(1), strides(1))?)?;
@@ -388,6 +383,7 @@ impl<A: Number, S: Number, O: Number, const N: usize> Job<A, S, O, N> {
             sizes: Sizes { m, n, ..self.sizes },
             c: self.c.transposed(),
             operands: self.operands.each_ref().map(Side::transposed),
+            spacing: self.spacing,
             function: self.function,
         }
     }
@@ -403,6 +399,7 @@ impl<A: Number, S: Number, O: Number, const N: usize> Job<A, S, O, N> {
             },
             c: self.c.strides,
             operands: self.operands.each_ref().map(|it| it.strides),
+            spacing: self.spacing,
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod bytes;
+mod finish;
 mod job;
 mod method;
 mod quantisation;
@@ -16,7 +17,8 @@ mod weights;
 use gridlane::prelude::*;
 use gridlane::{AsTensor, AsTensorMut, CallSite, Error, Result};
 
-pub(crate) use job::{Finish, Job, lost_in};
+pub(crate) use finish::{Finish, plain};
+pub(crate) use job::{Job, lost_in};
 #[cfg(test)]
 pub(crate) use method::Method;
 pub use quantisation::Quantisation;
@@ -45,21 +47,12 @@ pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     Ok(shape)
 }
 
-/// Only rounds the sums.
-pub(crate) fn plain<S: Number, O: Number>() -> Finish<'static, S, O, 0> {
-    let function = device_fn!(|sum: S, _operands: [O; 0]| sum.cast::<O>());
-    Finish {
-        operands: [],
-        function,
-    }
-}
-
 /// Writes a product to `out`, which has the [`product_shape`].
 pub(crate) fn multiply<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     client: &Client,
     (a, b): (&TensorBuffer<A>, &TensorBuffer<B>),
     out: &TensorBuffer<O>,
-    finish: Finish<'_, S, O, N>,
+    finish: &Finish<S, O, N>,
 ) -> Result<()> {
     Job::each(a, b, out, finish, &mut |job, b| {
         method::multiply(client, job, b)
@@ -69,7 +62,7 @@ pub(crate) fn multiply<A: Number, B: Number, S: Number, O: Number, const N: usiz
 fn new_product<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     client: &Client,
     (a, b): (&TensorBuffer<A>, &TensorBuffer<B>),
-    finish: Finish<'_, S, O, N>,
+    finish: &Finish<S, O, N>,
 ) -> Result<TensorBuffer<O>> {
     let out = empty(client, &product_shape(a.shape(), b.shape())?)?;
     multiply(client, (a, b), &out, finish)?;
@@ -101,13 +94,15 @@ pub fn matmul_mixed<O: Number, A: Number, B: Number>(
     new_product(
         client,
         (&a.as_tensor(), &b.as_tensor()),
-        plain::<O::Wide, O>(),
+        &plain::<O::Wide, O>(),
     )
 }
 
 /// As [`matmul_mixed`], with each sum passed through `function` before it is stored. The function also
-/// gets an element of each of up to two `operands`, such as a bias and a residual, which are
+/// gets an element of each of the `operands`, such as a bias and a residual, which are
 /// [broadcast](crate::broadcast) to the result's shape. The product is summed in `S`.
+///
+/// Of more than two operands, all but the last are first copied, so put a large one last.
 #[track_caller]
 pub fn matmul_then<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     client: &Client,
@@ -116,7 +111,8 @@ pub fn matmul_then<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     operands: [&dyn AsTensor<O>; N],
     function: DeviceFn<fn(S, [O; N]) -> O>,
 ) -> Result<TensorBuffer<O>> {
-    let (_call, finish) = (CallSite::enter(), Finish { operands, function });
+    let _call = CallSite::enter();
+    let finish = &Finish::new(client, operands, function)?;
     new_product(client, (&a.as_tensor(), &b.as_tensor()), finish)
 }
 
@@ -145,7 +141,7 @@ pub fn matmul_into<T: Number>(
     check_distinct(&out)?;
     check_apart("matmul_into", &out, a)?;
     check_apart("matmul_into", &out, b)?;
-    let finish = plain::<T::Wide, T>();
+    let finish = &plain::<T::Wide, T>();
     client.overwrite_tensor(&mut out, |out| multiply(client, (a, b), out, finish))
 }
 

@@ -5,9 +5,9 @@ use std::fmt;
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
-use super::job::{Finish, Job, Side, Sizes, Strides};
+use super::job::{Job, Side, Sizes, Strides};
 use super::rows::{Panels, multiply_panels};
-use super::{Quantisation, bytes, method, plain};
+use super::{Finish, Quantisation, bytes, method, plain};
 use crate::map::{dense_as, retyped};
 use crate::team::{is_cpu, plane_dim};
 use crate::view::{empty, reshape, with_axis};
@@ -186,7 +186,7 @@ impl Weights {
         &self,
         client: &Client,
         x: &TensorBuffer<A>,
-        finish: Finish<'_, f32, O, N>,
+        finish: &Finish<f32, O, N>,
     ) -> Result<TensorBuffer<O>> {
         let [outputs, inputs] = self.shape;
         let Some((_, leading)) = x.shape().split_last().filter(|(last, _)| **last == inputs) else {
@@ -228,7 +228,7 @@ pub fn linear<T: Real>(
     weights: &Weights,
 ) -> Result<TensorBuffer<T>> {
     let _call = CallSite::enter();
-    weights.apply(client, &x.as_tensor(), plain())
+    weights.apply(client, &x.as_tensor(), &plain())
 }
 
 /// As [`linear`], with `operands` and a `function` as in [`matmul_then`](crate::matmul_then).
@@ -241,5 +241,9 @@ pub fn linear_then<T: Real, O: Number, const N: usize>(
     function: DeviceFn<fn(f32, [O; N]) -> O>,
 ) -> Result<TensorBuffer<O>> {
     let _call = CallSite::enter();
-    weights.apply(client, &x.as_tensor(), Finish { operands, function })
+    weights.apply(
+        client,
+        &x.as_tensor(),
+        &Finish::new(client, operands, function)?,
+    )
 }

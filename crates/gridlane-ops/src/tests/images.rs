@@ -119,6 +119,21 @@ fn check_convolution<const D: usize>(
         )?,
         name,
     )?;
+    let per_channel = ops::reshape(&upload(&bias, 1)?, &[&bias.shape[..], &[1; D]].concat())?;
+    let finish = device_fn!(|sum: f32, with: [f32; 3]| (sum + with[0]) * with[1] - with[2]);
+    let got = ops::conv_then(
+        client,
+        &own_x,
+        &own_w,
+        window,
+        groups,
+        [&per_channel, &per_channel, &own_dy],
+        finish,
+    )?;
+    Host::tabulate(&y.shape, |index| {
+        y.at(index) * bias.data[index[1]] - dy.at(index)
+    })
+    .check(client, &got, name)?;
     dx.check(
         client,
         &ops::conv_input_gradient(client, &own_dy, &own_w, &x.shape, window, groups)?,
@@ -256,6 +271,9 @@ fn weight(how: Interpolation, [len, new_len]: [usize; 2], [old, new]: [usize; 2]
     let (ratio, at) = (len as f64 / new_len as f64, new as f64);
     let (curve, align_corners): (fn(f64) -> f64, _) = match how {
         Interpolation::Nearest => return f64::from(old == (at * ratio + 1e-9) as usize),
+        Interpolation::NearestExact => {
+            return f64::from(old == ((at + 0.5) * ratio + 1e-9) as usize);
+        }
         Interpolation::Area => {
             let (first, end) = (
                 (at * ratio + 1e-9).floor(),
@@ -264,6 +282,14 @@ fn weight(how: Interpolation, [len, new_len]: [usize; 2], [old, new]: [usize; 2]
             return f64::from((first..end).contains(&(old as f64))) / (end - first);
         }
         Interpolation::Linear { align_corners } => (|x| (1.0 - x).max(0.0), align_corners),
+        Interpolation::Lanczos { align_corners } => {
+            let curve = |x: f64| match x * std::f64::consts::PI {
+                0.0 => 1.0,
+                angle if x < 3.0 => 3.0 * angle.sin() * (angle / 3.0).sin() / (angle * angle),
+                _ => 0.0,
+            };
+            (curve, align_corners)
+        }
         Interpolation::Cubic { align_corners } => {
             let curve = |x: f64| match x {
                 ..1.0 => 1.25 * x.powi(3) - 2.25 * x * x + 1.0,
@@ -278,6 +304,10 @@ fn weight(how: Interpolation, [len, new_len]: [usize; 2], [old, new]: [usize; 2]
     } else {
         (at + 0.5) * ratio - 0.5
     };
+    if let Interpolation::Lanczos { .. } = how {
+        let of = |near: usize| curve((near as f64 - place).abs());
+        return of(old) / (0..len).map(of).sum::<f64>();
+    }
     let copies = (-3..len as i32 + 3).filter(|&near| near.clamp(0, len as i32 - 1) as usize == old);
     copies
         .map(|near| curve((f64::from(near) - place).abs()))
@@ -285,11 +315,15 @@ fn weight(how: Interpolation, [len, new_len]: [usize; 2], [old, new]: [usize; 2]
 }
 
 fn interpolations_and_their_gradients(client: &Client) -> Result<()> {
-    use Interpolation::{Area, Cubic, Linear, Nearest};
-    let aligned = [true, false]
-        .into_iter()
-        .flat_map(|align_corners| [Linear { align_corners }, Cubic { align_corners }]);
-    for (seed, how) in aligned.chain([Nearest, Area]).enumerate() {
+    use Interpolation::{Area, Cubic, Lanczos, Linear, Nearest, NearestExact};
+    let aligned = [true, false].into_iter().flat_map(|align_corners| {
+        [
+            Linear { align_corners },
+            Cubic { align_corners },
+            Lanczos { align_corners },
+        ]
+    });
+    for (seed, how) in aligned.chain([Nearest, NearestExact, Area]).enumerate() {
         let rng = &mut fastrand::Rng::with_seed(seed as u64);
         let [lens, size] = [(); 2].map(|()| [rng.usize(1..7), rng.usize(1..20)]);
         let (x, dy) = (

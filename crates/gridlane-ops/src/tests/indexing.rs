@@ -31,11 +31,12 @@ fn scatters_keep_the_order_of_their_indices(client: &Client) -> Result<()> {
         let (each, shared) = (&values.shape[..], &[count][..]);
         let [each, shared] =
             [each, shared].map(|own| Host::tabulate(own, |_| rng.u32(..shape[axis] as u32)));
-        let [mut written, mut added, mut by_slices] = [(); 3].map(|()| x.clone());
+        let [mut written, mut added, mut flipped, mut by_slices] = [(); 4].map(|()| x.clone());
         for index in coordinates(&values.shape) {
             let to = resized(&index, axis, each.at(&index) as usize);
             (*written.at_mut(&to), *added.at_mut(&to)) =
                 (values.at(&index), added.at(&to) + values.at(&index));
+            *flipped.at_mut(&to) = values.at(&index) - flipped.at(&to);
             *by_slices.at_mut(&resized(&index, axis, shared.data[index[axis]] as usize)) +=
                 values.at(&index);
         }
@@ -56,6 +57,12 @@ fn scatters_keep_the_order_of_their_indices(client: &Client) -> Result<()> {
         added.check(
             client,
             &ops::scatter_add(client, &x, axis, &each, &values)?,
+            shape,
+        )?;
+        let flip = device_fn!(|old: f32, value: f32| value - old);
+        flipped.check(
+            client,
+            &ops::scatter_with(client, &x, axis, &each, &values, flip)?,
             shape,
         )?;
         by_slices.check(

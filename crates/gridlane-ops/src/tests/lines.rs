@@ -53,6 +53,18 @@ fn sums_and_prefix_sums(client: &Client) -> Result<()> {
         sums.check(client, &ops::sum(client, &x, axis)?, case)?;
         let prefixes = host.mapped(axis, |line| running(line, i32::wrapping_add));
         prefixes.check(client, &ops::prefix_sum(client, &x, axis)?, case)?;
+        // Its identity is not 0, and no term is lost in it.
+        let join = device_fn!(|a: i32, b: i32| !(a ^ b));
+        let wanted = host.mapped(axis, |line| {
+            let flips = (0..).map(|at| -(at & 1));
+            Vec::from_iter(
+                running(line, |a, b| a ^ b)
+                    .into_iter()
+                    .zip(flips)
+                    .map(|(x, flip)| x ^ flip),
+            )
+        });
+        wanted.check(client, &ops::scan(client, &x, axis, -1, join)?, case)?;
     }
     for case @ (shape, axis, layout) in [CASES[1], CASES[6], CASES[11]] {
         let host = Host::<i32>::random(shape, 99, 2);

@@ -5,7 +5,7 @@ use gridlane::prelude::*;
 use gridlane_conformance::on_every_device;
 
 use super::Layout::{Dense, Gapped, Turned};
-use super::{Host, Layout, assert_refused, coordinates};
+use super::{Host, LAYOUTS, Layout, assert_refused, coordinates};
 use crate::matmul::{Job, Method, plain, product_shape};
 use crate::{self as ops, Number};
 
@@ -40,7 +40,7 @@ pub(super) fn multiply_by<T: Number, O: Number>(
     (a, b): (&TensorBuffer<T>, &TensorBuffer<T>),
     out: &TensorBuffer<O>,
 ) -> Result<()> {
-    Job::each(a, b, out, plain::<O::Wide, O>(), &mut |job, b| {
+    Job::each(a, b, out, &plain::<O::Wide, O>(), &mut |job, b| {
         method.run(client, job, b)
     })
 }
@@ -116,6 +116,17 @@ fn types_mix_and_closures_follow(client: &Client) -> Result<()> {
         (sums.at(index) + bias.at(index)).max(0.0)
     })
     .check(client, &got, "fused")?;
+    let with = [&[13][..], &[2, 1, 1], &[11, 1], &sums.shape]
+        .map(|shape| Host::<f32>::random(shape, 9, 3));
+    let [w, x, y, z] = [0, 1, 2, 3].map(|nth| with[nth].upload(client, LAYOUTS[nth % 3]));
+    let finish =
+        device_fn!(|sum: f32, with: [f32; 4]| (sum - with[0]) * with[1] + with[2] * 2.0 - with[3]);
+    let got = ops::matmul_then(client, &left, &right, [&w?, &x?, &y?, &z?], finish)?;
+    Host::tabulate(&sums.shape, |index| {
+        let [w, x, y, z] = with.each_ref().map(|it| it.at(index));
+        (sums.at(index) - w) * x + y * 2.0 - z
+    })
+    .check(client, &got, "four operands")?;
 
     let shapes = [&[2, 9, 70][..], &[2, 70, 35]];
     let [a, b] = shapes.map(|shape| Host::<i8>::random(shape, 128, 1));
