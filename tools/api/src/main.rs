@@ -15,8 +15,9 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The published libraries. A test of `gridlane-cli` keeps the command's listing.
-const CRATES: [&str; 14] = [
+const CRATES: [&str; 15] = [
     "gridlane",
+    "gridlane-burn",
     "gridlane-cpu",
     "gridlane-cuda",
     "gridlane-interpreter",
