@@ -51,7 +51,7 @@ pub use gather::{gather, gather_elements};
 pub use image::{
     Interpolation, Window, average_pool, average_pool_gradient, conv, conv_input_gradient,
     conv_then, conv_transpose, conv_weight_gradient, interpolate, interpolate_gradient, max_pool,
-    max_pool_gradient,
+    max_pool_gradient, max_pool_with_indices,
 };
 pub use index_add::index_add;
 pub use join::{Padding, concatenate, pad};

@@ -177,7 +177,7 @@ impl Graph {
         if !fits || operands.len() > MOST_OPERANDS || copies_much {
             return None;
         }
-        let count = [1, 2, MOST_OPERANDS]
+        let count = [1, 2, 3, MOST_OPERANDS]
             .into_iter()
             .find(|&count| count >= operands.len())?;
         let place = |input: usize| {
@@ -203,6 +203,7 @@ impl Graph {
                 bytes_of(match count {
                     1 => product.then::<1>(client, &typed, (writer, scalars)),
                     2 => product.then::<2>(client, &typed, (writer, scalars)),
+                    3 => product.then::<3>(client, &typed, (writer, scalars)),
                     _ => product.then::<MOST_OPERANDS>(client, &typed, (writer, scalars)),
                 })
             },

@@ -3,76 +3,12 @@
 use burn_backend::DType;
 use burn_backend::ops::conv::calculate_pool_output_size;
 use burn_backend::tensor::IndexingUpdateOp;
-use gridlane::prelude::*;
-use gridlane_ops::{self as ops, Interpolation, Padding, Real, Window};
+use gridlane_ops::{self as ops, Interpolation, Padding, Window};
 
 use crate::Tensor;
 use crate::formula::map_many;
-use crate::tensor::{by_wide_float, count};
-
-const UNITS: usize = 64;
-/// The channels that share a unit's arithmetic on places.
-const CHANNELS_AT_ONCE: usize = 8;
-
-/// A window's way along one axis.
-#[derive(Clone, Copy, DeviceType)]
-struct Slide {
-    len: u32,
-    taps: u32,
-    stride: u32,
-    before: u32,
-    dilation: u32,
-    count: u32,
-}
-
-/// Finds each window's maximum, and if it `finds` them its place in the channel. The last NaN wins, or else
-/// the first of the greatest. A window of only padding has the place -1.
-#[kernel]
-fn pool_maxima<T: Real>(
-    x: &[T],
-    maxima: &mut [T],
-    winners: &mut [i32],
-    [down, across]: [Slide; 2],
-    channels: usize,
-    #[comptime] finds: bool,
-) {
-    let (len, places) = (
-        (down.len * across.len) as usize,
-        (down.count * across.count) as usize,
-    );
-    if ABSOLUTE_POS_X >= places {
-        return;
-    }
-    let place = ABSOLUTE_POS_X as u32;
-    let (top, left) = (
-        place / across.count * down.stride,
-        place % across.count * across.stride,
-    );
-    let first = CUBE_POS_Y * CHANNELS_AT_ONCE;
-    for channel in first..channels.min(first + CHANNELS_AT_ONCE) {
-        let (own, mut most, mut winner) = (&x[channel * len..][..len], T::LEAST, -1i32);
-        for row in 0..down.taps {
-            // Before the start of an axis, these wrap to beyond its end.
-            let y = top + row * down.dilation - down.before;
-            for step in 0..across.taps {
-                let along = left + step * across.dilation - across.before;
-                let is_inside = (y < down.len) & (along < across.len);
-                let offset = if is_inside { y * across.len + along } else { 0 };
-                let value = own[offset as usize];
-                let wins = is_inside & ((value > most) | value.is_nan() | (finds & (winner < 0)));
-                (most, winner) = if wins {
-                    (value, offset as i32)
-                } else {
-                    (most, winner)
-                };
-            }
-        }
-        maxima[channel * places + ABSOLUTE_POS_X] = most;
-        if finds {
-            winners[channel * places + ABSOLUTE_POS_X] = winner;
-        }
-    }
-}
+use crate::lines::Reduction;
+use crate::tensor::{by_wide_float, bytes_of, count};
 
 /// How a window slides over two axes.
 #[derive(Clone, Copy)]
@@ -102,34 +38,51 @@ impl Pooling {
         [x[0], x[1], height, width]
     }
 
-    /// The maxima, and their places in the channel, of which there are none unless it `finds` them.
-    pub(crate) fn maxima(self, x: Tensor, finds: bool) -> (Tensor, Tensor) {
-        let (shape, dtype, x) = (self.shape(&x.shape), x.dtype, x.widened().dense());
-        let winners = Tensor::empty(x.device, if finds { &shape } else { &[0] }, DType::I32);
+    /// How far a last window reaches past the padding.
+    fn beyond(&self, x: &[usize]) -> [usize; 2] {
+        let shape = self.shape(x);
+        [0, 1].map(|axis| {
+            let reach = self.size[axis].saturating_sub(1) * self.dilation[axis] + 1;
+            let end = shape[2 + axis].saturating_sub(1) * self.stride[axis] + reach;
+            end.saturating_sub(x[2 + axis] + 2 * self.padding[axis])
+        })
+    }
+
+    fn padded(&self, x: &[usize], padding: [usize; 2]) -> Window<2> {
+        Window {
+            stride: self.stride,
+            padding: [0, 1].map(|axis| [padding[axis], padding[axis] + self.beyond(x)[axis]]),
+            dilation: self.dilation,
+        }
+    }
+
+    /// The maxima, and their places in the channel. A window of only padding has the place -1.
+    pub(crate) fn maxima(self, x: Tensor) -> [Tensor; 2] {
+        let (shape, window) = (self.shape(&x.shape), self.padded(&x.shape, self.padding));
+        if x.shape[2..] == self.size && window.padding == [[0; 2]; 2] {
+            let lines = x.reshape(&[shape[0], shape[1], count(&self.size)]);
+            let ways = [
+                (Reduction::Max, None),
+                (Reduction::ArgMax, Some(DType::I32)),
+            ];
+            return ways
+                .map(|(way, dtype)| way.apply(lines.clone(), Some(2), dtype).reshape(&shape));
+        }
+        let (dtype, x, mut winners) = (x.dtype, x.widened(), None);
         let maxima = x.derive(&shape, |client| {
-            let reach = |axis: usize| x.shape[2 + axis] + 2 * self.padding[axis] + self.stride[axis];
-            if count(&[reach(0), reach(1)]) > i32::MAX as usize {
-                let why = format!("max pooling takes channels of under 2³¹ elements, not {:?}", x.shape);
-                return Err(gridlane::Error::Invalid(why));
-            }
-            let slides = [0, 1].map(|axis| Slide {
-                len: x.shape[2 + axis] as u32,
-                taps: self.size[axis] as u32,
-                stride: self.stride[axis] as u32,
-                before: self.padding[axis] as u32,
-                dilation: self.dilation[axis] as u32,
-                count: shape[2 + axis] as u32,
-            });
-            let (channels, places) = (shape[0] * shape[1], shape[2] * shape[3]);
-            let grid = Grid::new((places.div_ceil(UNITS), channels.div_ceil(CHANNELS_AT_ONCE)), UNITS);
-            let winners = &mut winners.buffer()?.cast()?;
             by_wide_float!(x, T => {
-                let (x, mut maxima) = (x.buffer()?.cast::<T>()?, ops::empty::<T>(client, &shape)?);
-                pool_maxima::launch(client, grid, &x, &mut maxima, winners, slides, channels, finds).map(|()| maxima)
+                let found = ops::max_pool_with_indices(client, &x.typed::<T>()?, self.size, window)?;
+                winners = Some(bytes_of(Ok(found.1))?);
+                Ok(found.0)
             })
         });
-        let bytes = maxima.bytes.clone().and(winners.bytes);
-        (maxima.cast(dtype), Tensor { bytes, ..winners })
+        let bytes = winners.map_or_else(|| maxima.bytes.clone(), Ok);
+        let winners = Tensor {
+            bytes,
+            dtype: DType::I32,
+            ..maxima.clone()
+        };
+        [maxima.cast(dtype), winners]
     }
 
     /// The gradient by an input of this shape, given the places that [`maxima`](Self::maxima) found.
@@ -157,24 +110,9 @@ impl Pooling {
     /// The library's window for an average, and the zeros that must first be put around the input. Those are
     /// needed if padding counts but what a last window has beyond it does not.
     fn window(&self, x: &[usize], counts_padding: bool) -> (Window<2>, Option<[usize; 2]>) {
-        let shape = self.shape(x);
-        let beyond = [0, 1].map(|axis| {
-            let end = (shape[2 + axis] - 1) * self.stride[axis] + self.size[axis];
-            end.saturating_sub(x[2 + axis] + 2 * self.padding[axis])
-        });
-        let zeros = (counts_padding && beyond != [0; 2]).then_some(self.padding);
-        let own = if zeros.is_some() {
-            [0; 2]
-        } else {
-            self.padding
-        };
-        let padding = [0, 1].map(|axis| [own[axis], own[axis] + beyond[axis]]);
+        let zeros = (counts_padding && self.beyond(x) != [0; 2]).then_some(self.padding);
         (
-            Window {
-                stride: self.stride,
-                padding,
-                dilation: [1; 2],
-            },
+            self.padded(x, zeros.map_or(self.padding, |_| [0; 2])),
             zeros,
         )
     }

@@ -141,9 +141,8 @@ impl ModuleOps<Self> for Gridlane {
         dilation: Pair,
         rounds_up: bool,
     ) -> Tensor {
-        pooling([size, stride, padding, dilation], rounds_up)
-            .maxima(x, false)
-            .0
+        let [maxima, _] = pooling([size, stride, padding, dilation], rounds_up).maxima(x);
+        maxima
     }
 
     fn max_pool2d_with_indices(
@@ -155,8 +154,7 @@ impl ModuleOps<Self> for Gridlane {
         rounds_up: bool,
         dtype: IntDType,
     ) -> MaxPool2dWithIndices<Self> {
-        let (output, winners) =
-            pooling([size, stride, padding, dilation], rounds_up).maxima(x, true);
+        let [output, winners] = pooling([size, stride, padding, dilation], rounds_up).maxima(x);
         MaxPool2dWithIndices {
             output,
             indices: winners.cast(dtype.into()),

@@ -5,19 +5,18 @@ use std::ops::Range;
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
-use super::taps::{CHANNELS_AT_ONCE, Channels, LONGEST_CHAIN, each_tap};
+use super::panels;
+use super::taps::{CHANNELS_AT_ONCE, Channels, LONGEST_CHAIN, UNITS, each_tap};
 use super::unfold::{Part, Unfolded};
 use super::{LONGEST_AXIS, MOST_TAPS, Slide, Window, check_gradient, on_three_axes, spatial};
 use crate::Number;
 use crate::map::dense_as;
-use crate::matmul::{Finish, Job, Panels, multiply, multiply_panels, plain};
+use crate::matmul::{Finish, Job, multiply, plain};
 use crate::sparse::rounded;
-use crate::team::{is_cpu, plane_dim};
+use crate::team::is_cpu;
 use crate::variants::either;
 use crate::view::{broadcast, empty, reshape};
 
-/// The units that unfold together, where their columns need not be a plane's panel.
-const UNITS: usize = 64;
 /// The taps that are folded together, however large a channel is.
 const FEWEST_TAPS: usize = 32;
 
@@ -169,11 +168,16 @@ fn convolve<T: Number, const N: usize>(
     finish: &Finish<T::Wide, T, N>,
 ) -> Result<()> {
     let (&Shapes { groups, inputs, .. }, depth) = (shapes, shapes.depth());
-    let width = if is_cpu(client) {
-        plane_dim(client)
-    } else {
-        UNITS
-    };
+    if is_cpu(client) {
+        // It has no elements, and gives the job the strides of the images, their groups and their channels.
+        let len = shapes.slides.iter().map(|slide| slide.len).product();
+        let strides = [groups * inputs * len, inputs * len, len, 0];
+        let channels =
+            TensorBuffer::new(x.buffer().clone(), &[shapes.images, groups, 0, 0], &strides)?;
+        return Job::each(weights, &channels, out, finish, &mut |job, images| {
+            panels::convolve(client, job, images, shapes.slides)
+        });
+    }
     let whole = out.shape().to_vec();
     for (images, places) in shapes.parts(client) {
         let out = out.slice(0, images.clone())?.slice(3, places.clone())?;
@@ -185,41 +189,19 @@ fn convolve<T: Number, const N: usize>(
                 .slice(images.start * image + places.start * place..)?;
             TensorBuffer::new(own, out.shape(), operand.strides())
         })?;
-        let padded = places.len().next_multiple_of(width);
-        let matrices = empty(client, &[images.len(), groups, depth, padded])?;
-        let (panel, row) = if is_cpu(client) {
-            (depth * width, width)
-        } else {
-            (width, padded)
-        };
-        let (image, group) = (groups * depth * padded, depth * padded);
+        let matrices = empty(client, &[images.len(), groups, depth, places.len()])?;
         let strides = Unfolded {
-            image,
-            group,
-            panel,
-            row,
+            image: groups * depth * places.len(),
+            group: depth * places.len(),
+            row: places.len(),
             together: inputs,
-            is_padded: true,
         };
         shapes.part(images.start).unfold(
             client,
-            (x, images.len(), places.clone()),
-            (&matrices, strides, width),
+            (x, images.len(), places),
+            (&matrices, strides),
         )?;
-        if !is_cpu(client) {
-            multiply(
-                client,
-                (weights, &matrices.slice(3, ..places.len())?),
-                &out,
-                finish,
-            )?;
-            continue;
-        }
-        Job::each(weights, &matrices, &out, finish, &mut |job, right| {
-            let mut right = right.clone();
-            (right.strides.down, right.strides.across) = (row, panel);
-            multiply_panels(client, job, true, |first, _| right.below(first).map(Panels))
-        })?;
+        multiply(client, (weights, &matrices), &out, finish)?;
     }
     Ok(())
 }
@@ -539,15 +521,13 @@ pub fn conv_weight_gradient<T: Number, const D: usize>(
         let strides = Unfolded {
             image: places.len(),
             group: depth * columns,
-            panel: UNITS,
             row: columns,
             together: *inputs,
-            is_padded: false,
         };
         shapes.part(images.start).unfold(
             client,
             (&x, images.len(), places.clone()),
-            (&matrices, strides, UNITS),
+            (&matrices, strides),
         )?;
         let own = gradient
             .slice(0, images)?

@@ -12,7 +12,14 @@ use crate::view::{broadcast, empty, reshape};
 /// The winner of a window that has only padding and NaNs.
 const NOWHERE: u32 = u32::MAX;
 
-/// If it `finds` them, `winners` gets each maximum's place in its channel, and `out` nothing.
+/// What a launch stores.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, DeviceType)]
+struct Wanted {
+    maxima: bool,
+    /// Each maximum's place in its channel. With both, a NaN wins.
+    winners: bool,
+}
+
 #[kernel]
 fn pool_maxima<T: Number>(
     x: &[T],
@@ -20,7 +27,7 @@ fn pool_maxima<T: Number>(
     winners: &mut [u32],
     slides: [Slide; 3],
     channels: Channels,
-    #[comptime] finds: bool,
+    #[comptime] wanted: Wanted,
 ) {
     let ((first, count), place) = (channels.own(), ABSOLUTE_POS_X);
     if place >= channels.places {
@@ -33,10 +40,15 @@ fn pool_maxima<T: Number>(
                 tap.load(x, (first + nth) * channels.len, T::LEAST),
                 maxima[nth],
             );
-            maxima[nth] = most.max(value);
-            if finds {
-                let is_first = tap.is_inside & (places[nth] == NOWHERE) & (value == most);
-                places[nth] = if (value > most) | is_first {
+            let mut wins = (value > most) | (places[nth] == NOWHERE) & (value == most);
+            if wanted.maxima && wanted.winners {
+                wins |= value.partial_cmp(&value).is_none();
+                maxima[nth] = if wins { value } else { most };
+            } else {
+                maxima[nth] = most.max(value);
+            }
+            if wanted.winners {
+                places[nth] = if wins & tap.is_inside {
                     tap.offset
                 } else {
                     places[nth]
@@ -46,10 +58,11 @@ fn pool_maxima<T: Number>(
     });
     for nth in 0..count {
         let to = (first + nth) * channels.places + place;
-        if finds {
-            winners[to] = places[nth]
-        } else {
-            out[to] = maxima[nth]
+        if wanted.winners {
+            winners[to] = places[nth];
+        }
+        if wanted.maxima {
+            out[to] = maxima[nth];
         }
     }
 }
@@ -66,18 +79,24 @@ struct Pooling<'a, T, const D: usize> {
 }
 
 impl<'a, T: Number, const D: usize> Pooling<'a, T, D> {
-    fn new(x: &'a TensorBuffer<T>, size: [usize; D], window: Window<D>) -> Result<Self> {
+    /// Only if it `may_reduce` does a window of a whole channel count as global.
+    fn new(
+        x: &'a TensorBuffer<T>,
+        size: [usize; D],
+        window: Window<D>,
+        may_reduce: bool,
+    ) -> Result<Self> {
         let lens = spatial("the input", x.shape())?;
         let (slides, all) = (window.slides(lens, size)?, |sizes: [usize; D]| {
             sizes.into_iter().fold(1, usize::saturating_mul)
         });
-        let is_global = size == lens && window.padding == [[0; 2]; D];
+        let is_global = may_reduce && size == lens && window.padding == [[0; 2]; D];
         if !is_global && all(size) > MOST_TAPS
             || all(lens).max(all(slides.map(|slide| slide.count))) > LONGEST_AXIS
         {
             return Err(Error::Invalid(format!(
                 "cannot pool {lens:?} by {size:?}: a channel has up to {LONGEST_AXIS} elements, and a window \
-                 up to {MOST_TAPS} unless it is the whole channel"
+                 up to {MOST_TAPS} unless `max_pool` has the whole channel"
             )));
         }
         let shape = [&x.shape()[..2], &slides.map(|slide| slide.count)].concat();
@@ -90,19 +109,23 @@ impl<'a, T: Number, const D: usize> Pooling<'a, T, D> {
         })
     }
 
-    /// Fills one of the two, which has the result's shape, and is not empty.
+    /// Fills those of the two that are not empty. They have the result's shape.
     fn launch(
         &self,
         client: &Client,
         out: &TensorBuffer<T>,
         winners: &TensorBuffer<u32>,
     ) -> Result<()> {
-        let (x, finds) = (self.channels(client)?, out.is_empty());
+        let x = self.channels(client)?;
+        let wanted = Wanted {
+            maxima: !out.is_empty(),
+            winners: !winners.is_empty(),
+        };
         let slides = on_three_axes(&self.slides, Slide::NONE);
         let taps = slides.iter().map(|slide| slide.taps).product();
         let (channels, grid) = Channels::new([x.shape(), &self.shape], taps);
         let (out, winners) = (&mut out.clone(), &mut winners.clone());
-        pool_maxima::launch(client, grid, &x, out, winners, slides, channels, finds)
+        pool_maxima::launch(client, grid, &x, out, winners, slides, channels, wanted)
     }
 
     /// `x` with its spatial axes as one.
@@ -144,12 +167,33 @@ pub fn max_pool<T: Number, const D: usize>(
     window: Window<D>,
 ) -> Result<TensorBuffer<T>> {
     let (_call, x) = (CallSite::enter(), x.as_tensor());
-    let pooling = Pooling::new(&x, size, window)?;
+    let pooling = Pooling::new(&x, size, window, true)?;
     pooling.run(
         client,
         |x| crate::max(client, x, 2),
         |out| pooling.launch(client, out, &empty(client, &[0])?),
     )
+}
+
+/// As [`max_pool`], with each maximum's flat index in its channel, or `u32::MAX` for a window of only padding.
+/// As in PyTorch, a window's last NaN is its maximum. Otherwise the index is that of the first greatest element.
+#[track_caller]
+pub fn max_pool_with_indices<T: Number, const D: usize>(
+    client: &Client,
+    x: &impl AsTensor<T>,
+    size: [usize; D],
+    window: Window<D>,
+) -> Result<(TensorBuffer<T>, TensorBuffer<u32>)> {
+    let (_call, x) = (CallSite::enter(), x.as_tensor());
+    let pooling = Pooling::new(&x, size, window, false)?;
+    let (out, winners) = (
+        empty(client, &pooling.shape)?,
+        empty(client, &pooling.shape)?,
+    );
+    if !out.is_empty() {
+        pooling.launch(client, &out, &winners)?;
+    }
+    Ok((out, winners))
 }
 
 /// The gradient of [`max_pool`] by `x`, given that by its result. Each window's goes to its first maximum.
@@ -162,7 +206,7 @@ pub fn max_pool_gradient<T: Number, const D: usize>(
     window: Window<D>,
 ) -> Result<TensorBuffer<T>> {
     let (_call, x, gradient) = (CallSite::enter(), x.as_tensor(), gradient.as_tensor());
-    let pooling = Pooling::new(&x, size, window)?;
+    let pooling = Pooling::new(&x, size, window, true)?;
     check_gradient(gradient.shape(), &pooling.shape)?;
     if x.is_empty() {
         return empty(client, x.shape());

@@ -3,6 +3,7 @@
 mod convolve;
 mod direct;
 mod max_pool;
+mod panels;
 mod resample;
 mod taps;
 mod unfold;
@@ -10,7 +11,7 @@ mod unfold;
 use gridlane::{Error, Result};
 
 pub use convolve::{conv, conv_input_gradient, conv_then, conv_transpose, conv_weight_gradient};
-pub use max_pool::{max_pool, max_pool_gradient};
+pub use max_pool::{max_pool, max_pool_gradient, max_pool_with_indices};
 pub use resample::{
     Interpolation, average_pool, average_pool_gradient, interpolate, interpolate_gradient,
 };

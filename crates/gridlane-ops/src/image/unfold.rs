@@ -26,17 +26,14 @@ pub(super) struct Part {
     at_once: usize,
 }
 
-/// The strides of the matrices, whose columns lie in panels as wide as a cube.
+/// The strides of the matrices, whose rows are dense.
 #[derive(Clone, Copy, DeviceType)]
 pub(super) struct Unfolded {
     pub(super) image: usize,
     pub(super) group: usize,
-    pub(super) panel: usize,
     pub(super) row: usize,
     /// The channels in a group.
     pub(super) together: usize,
-    /// Whether the last panel is filled up with zeros.
-    pub(super) is_padded: bool,
 }
 
 #[device]
@@ -56,18 +53,18 @@ impl Part {
     }
 }
 
-/// X counts the places, Y the runs of channels, and Z the images. A cube's places are one panel.
+/// X counts the places, Y the runs of channels, and Z the images.
 #[kernel]
 fn unfold_windows<T: Number>(x: &[T], out: &mut [T], part: Part, to: Unfolded) {
     let place = part.places.0 + ABSOLUTE_POS_X;
-    if place >= part.places.1 && !to.is_padded {
+    if place >= part.places.1 {
         return;
     }
     let ((first, end), len, taps) = (part.channels(), part.image_len(), part.taps());
     let from = ((part.first_image + CUBE_POS_Z) * part.channels + first) * len;
-    let column = CUBE_POS_Z * to.image + CUBE_POS_X * to.panel + UNIT_POS;
+    let column = CUBE_POS_Z * to.image + ABSOLUTE_POS_X;
     let (first_group, first_row) = (first / to.together, first % to.together);
-    each_tap(part.slides, place, place < part.places.1, |tap| {
+    each_tap(part.slides, place, true, |tap| {
         let (mut group, mut row) = (first_group, first_row);
         for channel in 0..end - first {
             out[column + group * to.group + (row * taps + tap.nth) * to.row] =
@@ -177,26 +174,23 @@ impl Part {
         }
     }
 
-    fn grid(&self, len: usize, images: usize, units: usize) -> Grid {
+    fn grid(&self, len: usize, images: usize) -> Grid {
         let channels = self.own_channels.1 - self.own_channels.0;
         Grid::new(
-            (len.div_ceil(units), channels.div_ceil(self.at_once), images),
-            units,
+            (len.div_ceil(UNITS), channels.div_ceil(self.at_once), images),
+            UNITS,
         )
     }
 
-    /// Unfolds some places of so many images, into panels of `width` columns.
+    /// Unfolds some places of so many images.
     pub(super) fn unfold<T: Number>(
         mut self,
         client: &Client,
         (x, images, places): (&TensorBuffer<T>, usize, Range<usize>),
-        (out, strides, width): (&TensorBuffer<T>, Unfolded, usize),
+        (out, strides): (&TensorBuffer<T>, Unfolded),
     ) -> Result<()> {
         self.places = (places.start, places.end);
-        let (grid, out) = (
-            self.grid(places.len(), images, width),
-            &mut out.buffer().clone(),
-        );
+        let (grid, out) = (self.grid(places.len(), images), &mut out.buffer().clone());
         unfold_windows::launch(client, grid, x, out, self, strides)
     }
 
@@ -214,7 +208,7 @@ impl Part {
         self.own_taps = (taps.start, taps.end);
         fold_windows::launch(
             client,
-            self.grid(self.image_len(), images, UNITS),
+            self.grid(self.image_len(), images),
             matrices,
             bias,
             out,

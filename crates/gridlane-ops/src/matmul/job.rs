@@ -34,7 +34,7 @@ pub(crate) struct Sizes {
 
 /// One product of the batch.
 #[derive(Clone, Copy, DeviceType)]
-pub(super) struct Member {
+pub(crate) struct Member {
     pub(super) nth: usize,
     outer: usize,
     inner: usize,
@@ -42,11 +42,11 @@ pub(super) struct Member {
 
 #[device]
 impl Sizes {
-    pub(super) fn batch(self) -> usize {
+    pub(crate) fn batch(self) -> usize {
         self.outer * self.inner
     }
 
-    pub(super) fn member(self, nth: usize) -> Member {
+    pub(crate) fn member(self, nth: usize) -> Member {
         let (outer, inner) = (nth / self.inner, nth % self.inner);
         Member { nth, outer, inner }
     }
@@ -54,44 +54,49 @@ impl Sizes {
 
 #[device]
 impl Strides {
-    pub(super) fn at(self, member: Member, row: usize, column: usize) -> usize {
+    pub(crate) fn at(self, member: Member, row: usize, column: usize) -> usize {
         member.outer * self.outer
             + member.inner * self.inner
             + row * self.down
             + column * self.across
     }
 
-    /// As [`at`](Self::at), and quick for a value that a row's units share.
-    fn load<T: Copy>(self, x: &[T], first: usize, (member, row, column): Place) -> T {
-        if self.across == 0 {
-            x[first + self.at(member, row, 0)]
-        } else {
-            x[first + self.at(member, row, column)]
+    /// As [`at`](Self::at), in a buffer of this length, for columns that are seldom apart. With the `min`, the
+    /// CPU gathers, where it would otherwise keep a pointer for each lane all through the kernel.
+    fn seldom_at(self, (member, row, column): Place, len: usize) -> usize {
+        self.at(member, row, column).min(len)
+    }
+
+    fn load<T: Copy>(self, x: &[T], first: usize, place @ (member, row, column): Place) -> T {
+        match self.across {
+            0 => x[first + self.at(member, row, 0)],
+            1 => x[first + self.at(member, row, 0) + column],
+            _ => x[first + self.seldom_at(place, x.len())],
         }
     }
 }
 
 /// The part of the depth that one launch covers.
 #[derive(Clone, Copy, DeviceType)]
-pub(super) struct Slab {
-    pub(super) first: usize,
-    pub(super) depth: usize,
+pub(crate) struct Slab {
+    pub(crate) first: usize,
+    pub(crate) depth: usize,
     /// Whether the second half of what is carried holds rounding errors.
     is_compensated: bool,
 }
 
 /// Where a launch's sums go.
 #[derive(Clone, Copy, DeviceType)]
-pub(super) struct Output {
-    pub(super) sizes: Sizes,
-    pub(super) slab: Slab,
+pub(crate) struct Output {
+    pub(crate) sizes: Sizes,
+    pub(crate) slab: Slab,
     c: Strides,
     operands: [Strides; 2],
     spacing: usize,
 }
 
 /// A product of the batch, a row and a column.
-pub(super) type Place = (Member, usize, usize);
+pub(crate) type Place = (Member, usize, usize);
 
 #[device]
 impl Output {
@@ -118,7 +123,11 @@ impl Output {
             carried[at] = sum;
         } else {
             let operands = self.operands([x, y], (member, row, column));
-            c[self.c.at(member, row, column)] = finish(sum, operands);
+            let result = finish(sum, operands);
+            match self.c.across {
+                1 => c[self.c.at(member, row, 0) + column] = result,
+                _ => c[self.c.seldom_at((member, row, column), c.len())] = result,
+            }
         }
     }
 
@@ -249,10 +258,10 @@ impl<T> Side<T> {
 pub(crate) struct Job<A, S, O, const N: usize> {
     pub(crate) a: Side<A>,
     pub(crate) sizes: Sizes,
-    pub(super) c: Side<O>,
-    pub(super) operands: [Side<O>; 2],
+    pub(crate) c: Side<O>,
+    pub(crate) operands: [Side<O>; 2],
     spacing: usize,
-    pub(super) function: DeviceFn<fn(S, [O; N]) -> O>,
+    pub(crate) function: DeviceFn<fn(S, [O; N]) -> O>,
 }
 
 /// An axis of the batch, with its stride in `a`, `b`, the result and the two operands.
@@ -404,13 +413,13 @@ impl<A: Number, S: Number, O: Number, const N: usize> Job<A, S, O, N> {
     }
 
     /// The depth of equal slabs of at most `deepest`, each a multiple of `step` as that is.
-    pub(super) fn slab_depth(&self, deepest: usize, step: usize) -> usize {
+    pub(crate) fn slab_depth(&self, deepest: usize, step: usize) -> usize {
         let k = self.sizes.k.max(1);
         k.div_ceil(k.div_ceil(deepest)).next_multiple_of(step)
     }
 
     /// Calls `launch` for each slab of this depth, with the buffer that carries the sums.
-    pub(super) fn in_slabs(
+    pub(crate) fn in_slabs(
         &self,
         client: &Client,
         depth: usize,
@@ -446,4 +455,4 @@ macro_rules! launch {
         $kernel($client, $grid, $($argument,)* c, &x.buffer, &y.buffer, $carried, $output, $job.function)
     }};
 }
-pub(super) use launch;
+pub(crate) use launch;

@@ -18,11 +18,11 @@ use gridlane::prelude::*;
 use gridlane::{AsTensor, AsTensorMut, CallSite, Error, Result};
 
 pub(crate) use finish::{Finish, plain};
-pub(crate) use job::{Job, lost_in};
+pub(crate) use job::{Job, Output, Side, Sizes, Strides, launch, lost_in};
 #[cfg(test)]
 pub(crate) use method::Method;
 pub use quantisation::Quantisation;
-pub(crate) use rows::{Panels, multiply_panels};
+pub(crate) use rows::{DEEPEST, dense_rows, multiply_tile, row_starts, rows_at_once};
 pub use weights::{Weights, linear, linear_then};
 
 use crate::Number;

@@ -7,7 +7,7 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::job::{Job, Output, Side, Sizes, Strides, launch};
+use super::job::{Job, Member, Output, Place, Side, Sizes, Strides, launch};
 use crate::Number;
 use crate::map::{cast, retyped};
 use crate::team::plane_dim;
@@ -15,7 +15,7 @@ use crate::variants::either;
 use crate::view::empty;
 
 /// The deepest slab, for several rows and for one.
-const DEEPEST: usize = 1536;
+pub(crate) const DEEPEST: usize = 1536;
 const DEEPEST_FOR_ONE: usize = 8192;
 /// The terms that are summed in registers. Longer chains lose accuracy, and shorter ones time.
 const CHAIN: usize = 128;
@@ -67,7 +67,7 @@ impl Groups {
 
 /// A right side whose `across` leads from one panel to the next. Within a panel, rows are dense.
 #[derive(Clone)]
-pub(crate) struct Panels<T>(pub(crate) Side<T>);
+pub(super) struct Panels<T>(pub(super) Side<T>);
 
 /// Packs `sizes.k` rows. Columns past the edge repeat the last, and are never stored.
 #[kernel]
@@ -136,28 +136,56 @@ fn multiply_rows<S: Number, B: Number, O: Number, const N: usize, const ROWS: us
 ) {
     let ((nth, own), sizes) = (groups.own(), output.sizes);
     let (member, top) = (sizes.member(nth), CUBE_POS_Y * ROWS);
-    // Rows past the edge repeat the last, and are never stored.
-    let rows: [usize; ROWS] = std::array::from_fn(|row| {
-        left.at(member, (top + row).min(sizes.m - 1), 0) + output.slab.first
-    });
+    let rows = row_starts::<ROWS>(left, output, member, top);
     for panel in own * run..sizes.n.div_ceil(CUBE_DIM).min((own + 1) * run) {
-        let (first, column) = (
-            right.at(member, 0, panel),
-            panel * CUBE_DIM + UNIT_POS_PLANE,
+        let place = (member, top, panel * CUBE_DIM + UNIT_POS_PLANE);
+        let right = (b, [right.at(member, 0, panel), right.down]);
+        multiply_tile(
+            (a, rows),
+            right,
+            is_packed,
+            (c, x, y, carried),
+            (output, place),
+            &finish,
         );
-        if is_packed || column < sizes.n {
-            let sums = sums_of(
-                a,
-                rows,
-                b,
-                [first, right.down, output.slab.depth],
-                is_packed,
-            );
-            if column < sizes.n {
-                output.store_column((c, x, y, carried), (member, top, column), &sums, &finish);
-            }
+    }
+}
+
+/// Where the slab starts in each row from `top`. Rows past the edge repeat the last, and are never stored.
+#[device]
+pub(crate) fn row_starts<const ROWS: usize>(
+    left: Strides,
+    output: Output,
+    member: Member,
+    top: usize,
+) -> [usize; ROWS] {
+    std::array::from_fn(|row| {
+        left.at(member, (top + row).min(output.sizes.m - 1), 0) + output.slab.first
+    })
+}
+
+/// Multiplies the rows by a panel, given by its start and its stride, and stores the sums down from a place.
+#[device]
+pub(crate) fn multiply_tile<S: Number, B: Number, O: Number, const N: usize, const ROWS: usize>(
+    (a, rows): (&[S], [usize; ROWS]),
+    (b, [first, down]): (&[B], [usize; 2]),
+    #[comptime] is_packed: bool,
+    buffers: (&mut [O], &[O], &[O], &mut [S]),
+    (output, place): (Output, Place),
+    finish: impl Fn(S, [O; N]) -> O,
+) {
+    let exists = place.2 < output.sizes.n;
+    if is_packed || exists {
+        let sums = sums_of(a, rows, b, [first, down, output.slab.depth], is_packed);
+        if exists {
+            output.store_column(buffers, place, &sums, &finish);
         }
     }
+}
+
+/// Twelve sums of two vectors fit in 16 registers. With 32, the rows' addresses are the limit.
+pub(crate) fn rows_at_once(client: &Client) -> usize {
+    if plane_dim(client) > 16 { 8 } else { 6 }
 }
 
 /// The rows that start at these places, times this unit's column of the panel that starts at `first`.
@@ -224,7 +252,11 @@ fn dot_in_ways<S: Number, B: Number>(row: &[S], panel: &[B]) -> S {
 }
 
 /// The left side in the type of the sums, with dense rows.
-fn dense_rows<A: Number, S: Number>(client: &Client, a: &Side<A>, sizes: Sizes) -> Result<Side<S>> {
+pub(crate) fn dense_rows<A: Number, S: Number>(
+    client: &Client,
+    a: &Side<A>,
+    sizes: Sizes,
+) -> Result<Side<S>> {
     let a = a.distinct(sizes, [sizes.m, sizes.k])?;
     Ok(Side::repeating(&match retyped(&a) {
         Some(same) if a.strides()[3] == 1 && !client.is_warming() => same.clone(),
@@ -234,7 +266,7 @@ fn dense_rows<A: Number, S: Number>(client: &Client, a: &Side<A>, sizes: Sizes) 
 
 /// Multiplies by the panels that `right` gives for each slab's first row and depth. Packed ones have
 /// no gaps between their rows, and numbers in the columns that are past the edge.
-pub(crate) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const N: usize>(
+pub(super) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     client: &Client,
     job: &Job<A, S, O, N>,
     is_packed: bool,
@@ -244,13 +276,11 @@ pub(crate) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const 
         dense_rows::<A, S>(client, &job.a, job.sizes)?,
         plane_dim(client),
     );
-    // Twelve sums of two vectors fit in 16 registers. With 32, the rows' addresses are the limit.
-    let many = if units > 16 { 8 } else { 6 };
     either(client, job.sizes.m == 1, |is_lone| {
         let (rows, deepest) = if is_lone {
             (1, DEEPEST_FOR_ONE)
         } else {
-            (many, DEEPEST)
+            (rows_at_once(client), DEEPEST)
         };
         let depth = job.slab_depth(deepest, WAYS);
         let panels = job.sizes.n.div_ceil(units);
@@ -283,7 +313,7 @@ pub(crate) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const 
 
 impl<T> Side<T> {
     /// The same without its first rows.
-    pub(crate) fn below(&self, row: usize) -> Result<Self> {
+    pub(super) fn below(&self, row: usize) -> Result<Self> {
         let (buffer, strides) = (self.buffer.slice(row * self.strides.down..)?, self.strides);
         Ok(Self { buffer, strides })
     }

@@ -186,6 +186,35 @@ fn more_shapes_and_larger_parts_on_the_cpu() -> Result<()> {
     check_convolutions::<3>(client, 0..6)?;
     check_pools::<1>(client, 0..12)?;
     check_pools::<3>(client, 0..6)?;
+    // Rows of every width, which a plane takes in one run, in several, or by a gather.
+    for (width, stride) in [(3, 1), (7, 2), (14, 1), (29, 2), (40, 1), (33, 3)] {
+        let (window, lens) = (
+            Window::default()
+                .with_stride(stride)
+                .with_padding(width % 2),
+            [9, width],
+        );
+        let counts = lens.map(|len| (len + width % 2 * 2 - 3) / stride + 1);
+        check_convolution(
+            client,
+            &Case {
+                lens,
+                taps: [3, 3],
+                counts,
+                window,
+            },
+            [2, 1, 2, 19],
+            0,
+        )?;
+    }
+    // A slab of the depth ends inside a channel.
+    let case = Case {
+        lens: [45],
+        taps: [7],
+        counts: [39],
+        window: Window::default(),
+    };
+    check_convolution(client, &case, [1, 1, 223, 9], 0)?;
     // With one core's room, an image is unfolded in several parts, and folded a few channels at a time.
     let client = &gridlane_conformance::reopen(client, |settings| settings.with_cpu_threads(1));
     let case = Case {
@@ -218,6 +247,7 @@ fn check_pools<const D: usize>(client: &Client, seeds: std::ops::Range<u64>) -> 
         );
         let [mut most, mut mean, mut of_most, mut of_mean] =
             [&dy, &dy, &x, &x].map(|it| Host::tabulate(&it.shape, |_| 0.0));
+        let mut winners = Host::tabulate(&dy.shape, |_| 0);
         for index in coordinates(&dy.shape) {
             let inside = Vec::from_iter(
                 case.tapped(&index[2..])
@@ -227,6 +257,8 @@ fn check_pools<const D: usize>(client: &Client, seeds: std::ops::Range<u64>) -> 
             let winner = inside
                 .iter()
                 .reduce(|best, at| if x.at(at) > x.at(best) { at } else { best });
+            *winners.at_mut(&index) =
+                winner.map_or(u32::MAX, |at| x.offset(&joined(0, 0, &at[2..])) as u32);
             *most.at_mut(&index) = winner.map_or(f32::NEG_INFINITY, |at| x.at(at));
             winner
                 .into_iter()
@@ -244,6 +276,9 @@ fn check_pools<const D: usize>(client: &Client, seeds: std::ops::Range<u64>) -> 
         let (layout, name) = (LAYOUTS[seed as usize % 3], (&x.shape, taps, window));
         let (own_x, own_dy) = (x.upload(client, layout)?, dy.upload(client, layout)?);
         most.check(client, &ops::max_pool(client, &own_x, taps, window)?, name)?;
+        let found = ops::max_pool_with_indices(client, &own_x, taps, window)?;
+        most.check(client, &found.0, name)?;
+        winners.check(client, &found.1, name)?;
         of_most.check(
             client,
             &ops::max_pool_gradient(client, &own_x, &own_dy, taps, window)?,
