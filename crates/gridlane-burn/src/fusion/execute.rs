@@ -1,4 +1,4 @@
-//! Turns a group into a formula of the tensors and scalars that it has this time, and runs that.
+//! Turns each part of a group into a formula of the tensors and scalars that it has this time, and runs that.
 
 use burn_backend::Scalar;
 use burn_fusion::Optimization;
@@ -7,8 +7,9 @@ use burn_ir::{ScalarIr, TensorId, TensorIr, TensorStatus};
 use rustc_hash::FxHashMap;
 
 use super::Runtime;
-use super::fuser::{Group, Lines, Role};
+use super::fuser::Group;
 use super::meaning::{Meaning, meaning};
+use super::part::{Lines, Part, Role};
 use crate::formula::{Formula, Output, Product, Term};
 use crate::function::{Operand, Operands};
 use crate::norm::BatchNorm;
@@ -37,6 +38,15 @@ struct Writer<'f> {
 }
 
 impl<'f> Writer<'f> {
+    fn new(formula: &'f Formula, space: &'f [usize]) -> Self {
+        Self {
+            formula,
+            space,
+            results: FxHashMap::default(),
+            inputs: FxHashMap::default(),
+        }
+    }
+
     /// `x`, for an operation that broadcasts it to the shape of `like`.
     fn term(
         &mut self,
@@ -66,7 +76,7 @@ impl<'f> Writer<'f> {
     }
 }
 
-impl Group {
+impl Part {
     /// Writes the formula, and runs what comes before it. Gives the product that it starts with.
     fn write(
         &self,
@@ -75,10 +85,10 @@ impl Group {
         execution: &OrderedExecution<Runtime>,
     ) -> Option<Product> {
         let (mut product, formula) = (None, writer.formula);
-        for (nth, (operation, role)) in self.operations.iter().enumerate() {
+        for (nth, operation, role) in &self.operations {
             if *role == Role::Before {
                 execution
-                    .operation_within_optimization(nth)
+                    .operation_within_optimization(*nth)
                     .execute(&mut context.handles);
                 continue;
             }
@@ -137,7 +147,7 @@ impl Group {
                         formula.product(out.dtype)
                     }
                     Meaning::View | Meaning::Drop | Meaning::Other => {
-                        unreachable!("it has no result in the group")
+                        unreachable!("it has no result in the part")
                     }
                 };
                 writer.results.insert(out.id, term);
@@ -152,27 +162,26 @@ impl Group {
         }
         product
     }
-}
 
-impl Optimization<Runtime> for Group {
-    fn execute(&mut self, context: &mut Context<Tensor>, execution: &OrderedExecution<Runtime>) {
-        let space = self
-            .space
-            .as_ref()
-            .expect("a group that is ready has a space");
+    fn run(
+        &self,
+        device: Device,
+        context: &mut Context<Tensor>,
+        execution: &OrderedExecution<Runtime>,
+    ) {
+        let Some(space) = &self.space else {
+            let formula = &Formula::new(device, &[], None);
+            self.write(&mut Writer::new(formula, &[]), context, execution);
+            return;
+        };
         let shape = &context.tensors[&space.id].shape;
         let (space, axis): (Axes, _) = match self.lines {
             Some(Lines::All) => ([count(shape)][..].into(), Some(0)),
             Some(Lines::Along(axis)) => (shape[..].into(), Some(axis)),
             None => (shape[..].into(), None),
         };
-        let formula = Formula::new(self.device, &space, axis);
-        let mut writer = Writer {
-            formula: &formula,
-            space: &space,
-            results: FxHashMap::default(),
-            inputs: FxHashMap::default(),
-        };
+        let formula = Formula::new(device, &space, axis);
+        let mut writer = Writer::new(&formula, &space);
         let product = self.write(&mut writer, context, execution);
 
         // A result and its reshapes are one output.
@@ -202,6 +211,14 @@ impl Optimization<Runtime> for Group {
             context
                 .handles
                 .register_handle(out.id, tensors[place].clone().reshape(&out.shape));
+        }
+    }
+}
+
+impl Optimization<Runtime> for Group {
+    fn execute(&mut self, context: &mut Context<Tensor>, execution: &OrderedExecution<Runtime>) {
+        for part in &self.parts {
+            part.run(self.device, context, execution);
         }
     }
 

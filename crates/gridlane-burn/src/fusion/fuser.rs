@@ -1,56 +1,30 @@
-//! Decides which operations make up a group.
+//! Gathers operations into a group of [parts](Part), which run one after another.
 //!
-//! A group may start with a product. Its other results are *whole*, with an element for each of one space's,
-//! or *reduced*, with one for each line along one axis of that space. The shapes here are Burn's relative
-//! ones, which say only which sizes are equal, and which are 1.
+//! `burn-fusion` follows only five runs of operations that it cannot join, and then cuts the last one short.
+//! An optimiser has a run for each tensor, so a group takes runs of any shapes, as parts.
 
-use burn_backend::Shape;
 use burn_fusion::{FuserProperties, FuserStatus, NumOperations, OperationFuser};
-use burn_ir::{OperationIr, TensorId, TensorIr, TensorStatus};
+use burn_ir::{OperationIr, TensorId, TensorStatus};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::meaning::{Meaning, meaning};
+use super::part::{OpenPart, Part};
 use crate::Device;
 
-/// Bounds a kernel's size, and how long work waits before it is queued.
-const MOST_OPERATIONS: usize = 128;
-/// The relative size that stands for 1.
-const ONE: usize = 0;
+/// Bounds how long work waits before it is queued.
+const MOST_PARTS: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Role {
-    Whole,
-    Reduced,
-    /// It needs nothing of the group's, and runs alone before the kernel.
-    Before,
-    Drop,
-}
-
-/// The lines that a group reduces.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Lines {
-    Along(usize),
-    /// One line of all the elements.
-    All,
-}
-
-/// Operations that run as one kernel.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Operations that `burn-fusion` runs as one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Group {
     #[serde(skip)]
     pub(super) device: Device,
-    pub(super) operations: Vec<(OperationIr, Role)>,
-    /// A tensor that has the space's shape.
-    pub(super) space: Option<TensorIr>,
-    pub(super) lines: Option<Lines>,
-    /// The results that something after the group may read.
-    pub(super) kept: Vec<(TensorId, Role)>,
+    pub(super) parts: Vec<Part>,
 }
 
 impl NumOperations for Group {
     fn len(&self) -> usize {
-        self.operations.len()
+        self.parts.iter().map(|part| part.operations.len()).sum()
     }
 
     fn name(&self) -> &'static str {
@@ -60,146 +34,75 @@ impl NumOperations for Group {
 
 #[derive(Clone, Default)]
 pub(super) struct Fuser {
-    group: Group,
-    roles: FxHashMap<TensorId, Role>,
-    /// Those that whole results have. Each is a reshape of the others.
-    shapes: Vec<Shape>,
-    has_product: bool,
+    device: Device,
+    parts: Vec<OpenPart>,
+    /// The part that gives each tensor, and the last that gives or reads it.
+    makers: FxHashMap<TensorId, usize>,
+    users: FxHashMap<TensorId, usize>,
+    len: usize,
     is_closed: bool,
 }
 
 impl Fuser {
     pub(super) fn new(device: Device) -> Self {
-        let mut fuser = Self::default();
-        fuser.group.device = device;
-        fuser
-    }
-
-    fn is_reduced_shape(&self, shape: &Shape) -> bool {
-        match (self.group.lines, &self.group.space) {
-            (Some(Lines::Along(axis)), Some(space)) => {
-                **shape == *crate::tensor::resized(&space.shape, axis, ONE)
-            }
-            (lines, _) => lines.is_some() && **shape == [ONE],
+        Self {
+            device,
+            parts: vec![OpenPart::default()],
+            ..Self::default()
         }
     }
 
-    fn start(&mut self, x: &TensorIr) {
-        if self.group.space.is_none() {
-            self.group.space = Some(x.clone());
-            self.shapes.push(x.shape.clone());
+    /// Adds the operation to a part, if it can, and says which.
+    fn place(&mut self, operation: &OperationIr) -> Option<usize> {
+        let earliest = operation.inputs().filter_map(|x| match x.status {
+            TensorStatus::ReadWrite => self.users.get(&x.id),
+            _ => self.makers.get(&x.id),
+        });
+        let nth = earliest.max().map_or(self.parts.len() - 1, |&nth| nth);
+        if self.parts[nth].add(self.len, operation) {
+            return Some(nth);
         }
-    }
-
-    fn map(&mut self, operation: &OperationIr, out: &TensorIr) -> Option<Role> {
-        self.start(out);
-        let roles = &self.roles;
-        let with = |role| {
-            operation
-                .inputs()
-                .filter(move |x| roles.get(&x.id) == Some(&role))
-        };
-        let (reads_whole, reads_reduced) = (
-            with(Role::Whole).count() > 0,
-            with(Role::Reduced).count() > 0,
-        );
-        let space = &self.group.space.as_ref()?.shape;
-        let fits = match self.group.lines {
-            Some(Lines::Along(_)) if reads_reduced => out.shape == *space,
-            _ => self.shapes.contains(&out.shape),
-        };
-        if fits && with(Role::Whole).all(|x| x.shape == out.shape) {
-            return Some(Role::Whole);
-        }
-        if reads_whole {
-            return None;
-        }
-        if self.is_reduced_shape(&out.shape) {
-            return Some(Role::Reduced);
-        }
-        // Such as a step on a norm's parameters, which would otherwise part the norm from its product.
-        let mut sizes = out.shape.iter().zip(space.iter());
-        let is_smaller =
-            out.shape.len() == space.len() && sizes.all(|(&own, &size)| own == size || own == ONE);
-        (self.has_product && is_smaller && !reads_reduced).then_some(Role::Before)
-    }
-
-    fn reduce(&mut self, x: &TensorIr, lines: Lines) -> Option<Role> {
-        self.start(x);
-        let fits = match self.group.lines {
-            None | Some(Lines::All) => self.shapes.contains(&x.shape),
-            Some(Lines::Along(_)) => self.group.space.as_ref()?.shape == x.shape,
-        };
-        if !fits
-            || self.roles.get(&x.id) == Some(&Role::Reduced)
-            || *self.group.lines.get_or_insert(lines) != lines
+        // If it only goes on from one part, ending the group lets that start.
+        let mut makers = operation.inputs().filter_map(|x| self.makers.get(&x.id));
+        let goes_on = makers
+            .next()
+            .is_some_and(|first| makers.all(|other| other == first));
+        let mut part = OpenPart::default();
+        if goes_on
+            || self.parts.len() == MOST_PARTS
+            || !part.add(self.len, operation)
+            || part.has_product()
         {
             return None;
         }
-        self.group.space = Some(x.clone());
-        Some(Role::Reduced)
-    }
-
-    /// The operation's role, if it can join.
-    fn admit(&mut self, operation: &OperationIr) -> Option<Role> {
-        let is_given = |x: &TensorIr| !self.roles.contains_key(&x.id);
-        let is_apart = operation.inputs().all(is_given);
-        let out = operation.outputs().next();
-        match meaning(operation, &Into::into) {
-            Meaning::Map(..) => self.map(operation, out?),
-            Meaning::Reduce(_, x, axis) => self.reduce(x, axis.map_or(Lines::All, Lines::Along)),
-            Meaning::BatchNorm(_, parameters, _) if parameters.into_iter().all(is_given) => {
-                self.map(operation, out?)
-            }
-            Meaning::Normalise(_, x, axis, parameters)
-                if parameters.into_iter().flatten().all(is_given) =>
-            {
-                self.reduce(x, Lines::Along(axis)).and(Some(Role::Whole))
-            }
-            Meaning::Reshape(x) if self.roles.get(&x.id) == Some(&Role::Whole) => {
-                self.shapes.push(out?.shape.clone());
-                Some(Role::Whole)
-            }
-            Meaning::Matmul(..) | Meaning::Convolve(..) if self.group.space.is_none() => {
-                self.start(out?);
-                self.has_product = true;
-                Some(Role::Whole)
-            }
-            Meaning::Reshape(_) | Meaning::View if is_apart => Some(Role::Before),
-            Meaning::Drop => Some(Role::Drop),
-            _ => None,
-        }
+        self.parts.push(part);
+        Some(self.parts.len() - 1)
     }
 }
 
 impl OperationFuser<Group> for Fuser {
     fn fuse(&mut self, operation: &OperationIr) {
-        let is_open = !self.is_closed && self.len() < MOST_OPERATIONS;
-        let Some(role) = is_open.then(|| self.admit(operation)).flatten() else {
+        let Some(nth) = (!self.is_closed).then(|| self.place(operation)).flatten() else {
             self.is_closed = true;
             return;
         };
-        for x in operation.inputs() {
-            if x.status == TensorStatus::ReadWrite {
-                self.group.kept.retain(|&(id, _)| id != x.id);
-            }
+        self.makers.extend(operation.outputs().map(|x| (x.id, nth)));
+        for x in operation.inputs().chain(operation.outputs()) {
+            let user = self.users.entry(x.id).or_default();
+            *user = nth.max(*user);
         }
-        for out in operation
-            .outputs()
-            .filter(|_| matches!(role, Role::Whole | Role::Reduced))
-        {
-            self.roles.insert(out.id, role);
-            self.group.kept.push((out.id, role));
-        }
-        self.group.operations.push((operation.clone(), role));
+        self.len += 1;
     }
 
     fn finish(&mut self) -> Group {
-        self.group.clone()
+        Group {
+            device: self.device,
+            parts: self.parts.iter().map(OpenPart::finish).collect(),
+        }
     }
 
     fn reset(&mut self) {
-        *self = Self::new(self.group.device);
+        *self = Self::new(self.device);
     }
 
     fn status(&self) -> FuserStatus {
@@ -211,14 +114,15 @@ impl OperationFuser<Group> for Fuser {
     }
 
     fn properties(&self) -> FuserProperties {
+        let results: usize = self.parts.iter().map(OpenPart::results).sum();
         FuserProperties {
-            score: self.roles.len() as u64,
-            ready: !self.roles.is_empty(),
+            score: results as u64,
+            ready: results > 0,
         }
     }
 
     fn len(&self) -> usize {
-        self.group.operations.len()
+        self.len
     }
 
     fn clone_dyn(&self) -> Box<dyn OperationFuser<Group>> {

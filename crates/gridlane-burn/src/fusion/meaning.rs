@@ -27,7 +27,7 @@ pub(super) enum Meaning<'a> {
     /// With a bias.
     Matmul([&'a TensorIr; 2], Option<&'a TensorIr>),
     Convolve(Convolution, [&'a TensorIr; 2], Option<&'a TensorIr>),
-    /// It moves no data, so it can run before a group that does not give its input.
+    /// It moves no data, so it can run before a part that does not give its input.
     View,
     Drop,
     Other,

@@ -3,6 +3,7 @@
 mod execute;
 mod fuser;
 mod meaning;
+mod part;
 
 use burn_backend::DType;
 use burn_fusion::{FusionBackend, FusionRuntime, OperationFuser};

@@ -116,6 +116,9 @@ fn chains_are_one_kernel_on_the_cpu() {
         launches(&client, &device, || adam([a, b, c], x, 1)),
         ["burn_map"]
     );
+    let states = Vec::from_iter((2..30).map(|len| [(); 4].map(|()| normal::<F>(&[len], &device))));
+    let steps = || Vec::from_iter(states.into_iter().map(|[a, b, c, x]| adam([a, b, c], x, 1)));
+    assert_eq!(launches(&client, &device, steps).len(), 28);
 }
 
 #[test]
