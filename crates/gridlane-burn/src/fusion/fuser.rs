@@ -3,6 +3,9 @@
 //! `burn-fusion` follows only five runs of operations that it cannot join, and then cuts the last one short.
 //! An optimiser has a run for each tensor, so a group takes runs of any shapes, as parts.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use burn_fusion::{FuserProperties, FuserStatus, NumOperations, OperationFuser};
 use burn_ir::{OperationIr, TensorId, TensorStatus};
 use rustc_hash::FxHashMap;
@@ -41,6 +44,9 @@ pub(super) struct Fuser {
     users: FxHashMap<TensorId, usize>,
     len: usize,
     is_closed: bool,
+    /// Shared by the clones in one search, which then ends as soon as any is closed. It would otherwise wait
+    /// for them all, and at a sync `burn-fusion` runs all that has piled up behind a closed one with no fusion.
+    is_any_closed: Arc<AtomicBool>,
 }
 
 impl Fuser {
@@ -68,11 +74,7 @@ impl Fuser {
             .next()
             .is_some_and(|first| makers.all(|other| other == first));
         let mut part = OpenPart::default();
-        if goes_on
-            || self.parts.len() == MOST_PARTS
-            || !part.add(self.len, operation)
-            || part.has_product()
-        {
+        if goes_on || self.parts.len() == MOST_PARTS || !part.add(self.len, operation) {
             return None;
         }
         self.parts.push(part);
@@ -84,6 +86,7 @@ impl OperationFuser<Group> for Fuser {
     fn fuse(&mut self, operation: &OperationIr) {
         let Some(nth) = (!self.is_closed).then(|| self.place(operation)).flatten() else {
             self.is_closed = true;
+            self.is_any_closed.store(true, Ordering::Relaxed);
             return;
         };
         self.makers.extend(operation.outputs().map(|x| (x.id, nth)));
@@ -106,7 +109,7 @@ impl OperationFuser<Group> for Fuser {
     }
 
     fn status(&self) -> FuserStatus {
-        if self.is_closed {
+        if self.is_any_closed.load(Ordering::Relaxed) {
             FuserStatus::Closed
         } else {
             FuserStatus::Open

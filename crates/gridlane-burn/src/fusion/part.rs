@@ -175,10 +175,6 @@ impl OpenPart {
         true
     }
 
-    pub(super) fn has_product(&self) -> bool {
-        self.has_product
-    }
-
     pub(super) fn results(&self) -> usize {
         self.roles.len()
     }

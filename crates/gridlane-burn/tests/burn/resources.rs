@@ -95,6 +95,10 @@ fn chains_are_one_kernel_on_the_cpu() {
         count(&|| F::gelu(F::linear(x.clone(), weights.clone(), Some(bias.clone())))).len(),
         product
     );
+    // A run that nothing goes on from must not keep the later ones from fusing.
+    let layer = |x, _| F::relu(F::linear(x, weights.clone(), Some(bias.clone())));
+    let beside = || (F::float_exp(a.clone()), (0..9).fold(x.clone(), layer));
+    assert_eq!(launches(&client, &device, beside).len(), 1 + 9 * product);
 
     let (image, filters) = (
         normal::<F>(&[2, 8, 9, 9], &device),
