@@ -15,6 +15,8 @@ fn main() -> io::Result<()> {
         pages.push(entry?.path());
     }
     pages.retain(|page| page.is_file() && page.extension().is_some_and(|ending| ending == "md"));
+    // Its code needs the patch, so `examples/burn` tests it.
+    pages.retain(|page| !page.ends_with("burn.md"));
     pages.sort();
 
     let modules: String = pages.iter().map(|page| module(page)).collect();
