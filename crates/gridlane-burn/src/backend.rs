@@ -56,8 +56,9 @@ impl Backend for Gridlane {
 
     fn sync(device: &Device) -> Result<(), ExecutionError> {
         let open = device.open().map_err(to_burn)?;
-        let (ran, failure) = (open.client.sync(), open.failure.lock().take());
-        (failure.map_or(ran, |error| Err((*error).clone()))).map_err(to_burn)
+        open.client.sync().map_err(to_burn)?;
+        let failure = open.failure.lock().take();
+        failure.map_or(Ok(()), |error| Err(to_burn((*error).clone())))
     }
 
     fn flush(device: &Device) -> Result<(), ExecutionError> {

@@ -27,8 +27,8 @@ impl Tensor {
         let (shape, dtype) = (dense.shape.to_vec(), dense.dtype);
         let pending = dense.device.open().and_then(|open| {
             let bytes = dense.exact_bytes();
-            if bytes.is_err() {
-                open.failure.lock().take();
+            if let Err(error) = &bytes {
+                (open.failure.lock()).take_if(|first| first.to_string() == error.to_string());
             }
             Ok(open.client.read_async(&bytes?))
         });

@@ -86,12 +86,12 @@ impl Function {
         )
     }
 
-    /// The result, rounded to `dtype`.
+    /// The result, rounded to `dtype`. `stored` is the type of the first operand in memory.
     pub(crate) fn of<'f>(
         self,
         formula: &'f Formula,
         operands: &[Operand<Term<'f>>],
-        dtype: DType,
+        [stored, dtype]: [DType; 2],
     ) -> Term<'f> {
         let mut x = match operands[0] {
             Operand::Tensor(x) => x,
@@ -113,6 +113,7 @@ impl Function {
             Self::Unary(UnaryOp::Neg) => -x,
             Self::Unary(op) => x.unary(op),
             Self::Binary(op) => x.binary(op, other(1)),
+            Self::Compare(op) if has_scalar => x.compare(op, other(1).cast(stored)),
             Self::Compare(op) => x.compare(op, other(1)),
             Self::Math(function) => x.math(function),
             Self::Math2(function) => x.math2(function, other(1)),
@@ -160,12 +161,13 @@ impl Function {
             Formula::new(x.device, &space, None),
             dtype.unwrap_or(x.dtype),
         );
+        let stored = x.dtype;
         let term = |operand| match operand {
             Operand::Tensor(x) => Operand::Tensor(formula.input(x)),
             Operand::Scalar(value) => Operand::Scalar(value),
         };
         let operands: Operands<Term<'_>> = [x.into()].into_iter().chain(others).map(term).collect();
-        let output = self.of(&formula, &operands, dtype).whole(dtype);
+        let output = self.of(&formula, &operands, [stored, dtype]).whole(dtype);
         drop(operands);
         formula.run(&[output]).remove(0)
     }

@@ -17,6 +17,9 @@ pub(crate) type Axes = SmallVec<[usize; 5]>;
 
 pub(crate) const BOOL: DType = DType::Bool(BoolStore::Native);
 
+/// The type of places in a tensor of integers. Burn names none, and this is Flex's.
+pub(crate) const PLACES: DType = DType::I64;
+
 /// A tensor of [`Gridlane`](crate::Gridlane), of any kind.
 #[derive(Clone)]
 pub struct Tensor {

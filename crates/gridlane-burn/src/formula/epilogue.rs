@@ -135,14 +135,13 @@ impl Graph {
     }
 
     fn in_one_kernel(&self, product: &Product, output: Output) -> Option<Tensor> {
+        if self.space != product.shape() {
+            return None;
+        }
         let bias = match product {
             Product::Convolution(.., Some(bias)) => {
-                let shape = [
-                    &bias.shape[..],
-                    &[1; 3][..self.space.len().checked_sub(2)?.min(3)],
-                ]
-                .concat();
-                Some(bias.clone().reshape(&shape).expand(&product.shape()))
+                let shape = [&bias.shape[..], &[1; 3][..self.space.len() - 2]].concat();
+                Some(bias.clone().reshape(&shape).expand(&self.space))
             }
             _ => None,
         };
@@ -153,7 +152,6 @@ impl Graph {
         };
         let fits = product.takes_a_closure()
             && (output.dtype, self.axis) == (DType::F32, None)
-            && self.space == product.shape()
             && self.nodes.len() > 1
             && self.nodes.iter().all(is_simple)
             && bias.iter().all(|bias| bias.dtype == DType::F32)

@@ -12,13 +12,16 @@ use burn_backend::{
     TensorData, TensorMetadata,
 };
 use burn_fusion::FusionTensor;
-use burn_ir::{NumericOperationIr as Numeric, OperationIr, SortWithIndicesOpIr};
+use burn_ir::{
+    NumericOperationIr as Numeric, OperationIr, ReduceDimOpIr, ScalarOpIr, SortWithIndicesOpIr,
+};
 
-use super::queue::queue;
+use super::queue::{queue, queue_like};
 use super::{Fused, FusedTensor, FusedTensor as T, Inner, forward};
-use crate::Device;
 use crate::fusion::Runtime;
 use crate::lines::assert_has_extreme;
+use crate::tensor::PLACES;
+use crate::{Device, Gridlane, Tensor};
 
 macro_rules! read {
     ($name:ident) => {
@@ -42,6 +45,47 @@ macro_rules! forward_pairs {
 fn with_extreme(x: T, axis: Option<usize>) -> FusionTensor<Runtime> {
     assert_has_extreme(&x.0.shape, axis);
     x.0
+}
+
+/// Burn's own way would wrap a bound that the integers' type cannot hold.
+fn bounded(
+    x: T,
+    bound: Scalar,
+    kind: fn(ScalarOpIr) -> Numeric,
+    work: fn(Tensor, Scalar) -> Tensor,
+) -> T {
+    let (dtype, rhs) = (x.dtype(), bound.into());
+    let describe =
+        |[lhs]: [_; 1], out| OperationIr::NumericInt(dtype, kind(ScalarOpIr { lhs, rhs, out }));
+    queue_like([x], describe, move |[x]| work(x, bound))
+}
+
+/// `burn-fusion` would give these the integers' own type, which may be too narrow.
+fn extreme_place(
+    x: T,
+    axis: usize,
+    kind: fn(ReduceDimOpIr) -> Numeric,
+    work: fn(Tensor, usize) -> Tensor,
+) -> T {
+    let (mut shape, dtype) = (x.shape(), x.dtype());
+    shape[axis] = 1;
+    let [places] = queue(
+        ([T(with_extreme(x, Some(axis)))], None),
+        (shape, [PLACES]),
+        |[input], _, [out]| {
+            OperationIr::NumericInt(
+                dtype,
+                kind(ReduceDimOpIr {
+                    input,
+                    out,
+                    axis,
+                    accumulator_len: 1,
+                }),
+            )
+        },
+        move |[x], _| [work(x, axis)],
+    );
+    places
 }
 
 /// The sorted lines, and their elements' places in this type.
@@ -183,9 +227,9 @@ impl IntTensorOps<Self> for Fused {
         (x: T, axis: usize) => (x.0, axis):
             int_sum_dim int_prod_dim int_mean_dim int_cumsum int_cumprod int_cummin int_cummax;
         (x: T, axis: usize) => (with_extreme(x, Some(axis)), axis):
-            int_max_dim int_min_dim int_max_abs_dim int_argmax int_argmin;
+            int_max_dim int_min_dim int_max_abs_dim;
         (x: T, axis: usize, dtype: BoolDType) => (x.0, axis, dtype): int_any_dim int_all_dim;
-        (x: T, axis: usize, n: usize) => (x.0, axis, n): int_repeat_dim int_swap_dims int_topk int_argtopk;
+        (x: T, axis: usize, n: usize) => (x.0, axis, n): int_repeat_dim int_swap_dims int_topk;
         (x: T, axis: usize, size: usize, step: usize) => (x.0, axis, size, step): int_unfold;
         (x: T, axes: &[usize]) => (x.0, axes): int_permute int_flip;
         (x: T, shape: Shape) => (x.0, shape): int_reshape int_expand;
@@ -200,10 +244,20 @@ impl IntTensorOps<Self> for Fused {
         (x: T, at: T, y: T, how: Update) => (x.0, at.0, y.0, how): int_scatter_nd;
     }
 
-    forward_pairs! {
-        (x: T, axis: usize) => (with_extreme(x, Some(axis)), axis):
-            int_max_dim_with_indices int_min_dim_with_indices;
-        (x: T, axis: usize, k: usize) => (x.0, axis, k): int_topk_with_indices;
+    fn int_clamp_min(x: T, least: Scalar) -> T {
+        bounded(x, least, Numeric::ClampMin, Gridlane::int_clamp_min)
+    }
+
+    fn int_clamp_max(x: T, most: Scalar) -> T {
+        bounded(x, most, Numeric::ClampMax, Gridlane::int_clamp_max)
+    }
+
+    fn int_argmin(x: T, axis: usize) -> T {
+        extreme_place(x, axis, Numeric::ArgMin, Gridlane::int_argmin)
+    }
+
+    fn int_argmax(x: T, axis: usize) -> T {
+        extreme_place(x, axis, Numeric::ArgMax, Gridlane::int_argmax)
     }
 
     fn int_sort(x: T, axis: usize, is_descending: bool) -> T {
@@ -215,8 +269,7 @@ impl IntTensorOps<Self> for Fused {
     }
 
     fn int_sort_with_indices(x: T, axis: usize, is_descending: bool) -> (T, T) {
-        let dtype = x.dtype();
-        sorted(x, axis, is_descending, dtype)
+        sorted(x, axis, is_descending, PLACES)
     }
 }
 

@@ -102,7 +102,8 @@ impl Part {
                             Operand::Scalar(value) => Operand::Scalar(value),
                         };
                         let operands: Operands<_> = operands.into_iter().map(term).collect();
-                        function.of(formula, &operands, out.dtype)
+                        let stored = operation.inputs().next().unwrap_or(out).dtype;
+                        function.of(formula, &operands, [stored, out.dtype])
                     }
                     Meaning::Reduce(reduction, x, axis) => {
                         let len = writer.space[axis.unwrap_or(0)];

@@ -119,6 +119,8 @@ pub(super) fn meaning<'a>(
                     Clamp,
                     smallvec![tensor(&it.tensor), scalar(it.min), scalar(it.max)],
                 ),
+                Numeric::ClampMin(it) => of!(scalar it, AtLeast),
+                Numeric::ClampMax(it) => of!(scalar it, AtMost),
                 Numeric::Full(it) => filled(scalar(it.value)),
                 Numeric::Sum(it) => of!(all it, Sum),
                 Numeric::SumDim(it) => of!(along it, Sum),

@@ -6,13 +6,15 @@
 
 use burn_backend::Shape;
 use burn_ir::{OperationIr, TensorId, TensorIr, TensorStatus};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::meaning::{Meaning, meaning};
 
 /// Bounds a kernel's size.
 const MOST_OPERATIONS: usize = 128;
+/// Bounds a kernel's tensors, of which a GPU takes only so many. A part with a third of them starts no new run.
+const MOST_TENSORS: usize = 42;
 /// The relative size that stands for 1.
 const ONE: usize = 0;
 
@@ -52,7 +54,11 @@ pub(super) struct OpenPart {
     roles: FxHashMap<TensorId, Role>,
     /// Those that whole results have. Each is a reshape of the others.
     shapes: Vec<Shape>,
+    /// The tensors that it reads and does not give.
+    given: FxHashSet<TensorId>,
     has_product: bool,
+    /// Whether one of those is broadcast to the space. With another shape for the space, it would be copied.
+    broadcasts: bool,
 }
 
 impl OpenPart {
@@ -70,6 +76,12 @@ impl OpenPart {
             self.part.space = Some(x.clone());
             self.shapes.push(x.shape.clone());
         }
+    }
+
+    fn is_broadcast(&self, x: &TensorIr, out: &TensorIr) -> bool {
+        !self.roles.contains_key(&x.id)
+            && x.shape != out.shape
+            && x.shape.iter().any(|&size| size != ONE)
     }
 
     fn map(&mut self, operation: &OperationIr, out: &TensorIr) -> Option<Role> {
@@ -90,6 +102,11 @@ impl OpenPart {
             _ => self.shapes.contains(&out.shape),
         };
         if fits && with(Role::Whole).all(|x| x.shape == out.shape) {
+            let broadcasts = operation.inputs().any(|x| self.is_broadcast(x, out));
+            if broadcasts && (out.shape != *space || self.part.lines == Some(Lines::All)) {
+                return None;
+            }
+            self.broadcasts |= broadcasts;
             return Some(Role::Whole);
         }
         if reads_whole {
@@ -111,7 +128,9 @@ impl OpenPart {
             None | Some(Lines::All) => self.shapes.contains(&x.shape),
             Some(Lines::Along(_)) => self.part.space.as_ref()?.shape == x.shape,
         };
+        let reshapes = lines == Lines::All || self.part.space.as_ref()?.shape != x.shape;
         if !fits
+            || reshapes && self.broadcasts
             || self.roles.get(&x.id) == Some(&Role::Reduced)
             || *self.part.lines.get_or_insert(lines) != lines
         {
@@ -141,8 +160,11 @@ impl OpenPart {
                 self.shapes.push(out?.shape.clone());
                 Some(Role::Whole)
             }
-            Meaning::Matmul(..) | Meaning::Convolve(..) if self.part.space.is_none() => {
+            product @ (Meaning::Matmul(..) | Meaning::Convolve(..))
+                if self.part.space.is_none() =>
+            {
                 self.start(out?);
+                self.broadcasts = matches!(product, Meaning::Matmul(_, Some(_)));
                 self.has_product = true;
                 Some(Role::Whole)
             }
@@ -154,7 +176,14 @@ impl OpenPart {
 
     /// Adds the group's `nth` operation, if it can.
     pub(super) fn add(&mut self, nth: usize, operation: &OperationIr) -> bool {
-        let has_room = self.part.operations.len() < MOST_OPERATIONS;
+        let is_known = |x: &TensorIr| self.roles.contains_key(&x.id) || self.given.contains(&x.id);
+        let most = if operation.inputs().any(is_known) {
+            MOST_TENSORS
+        } else {
+            MOST_TENSORS / 3
+        };
+        let has_room = self.part.operations.len() < MOST_OPERATIONS
+            && self.given.len() + self.part.kept.len() < most;
         let Some(role) = has_room.then(|| self.admit(operation)).flatten() else {
             return false;
         };
@@ -170,6 +199,11 @@ impl OpenPart {
         {
             self.roles.insert(out.id, role);
             self.part.kept.push((out.id, role));
+        }
+        if matches!(role, Role::Whole | Role::Reduced) {
+            let given = operation.inputs().map(|x| x.id);
+            self.given
+                .extend(given.filter(|id| !self.roles.contains_key(id)));
         }
         self.part.operations.push((nth, operation.clone(), role));
         true

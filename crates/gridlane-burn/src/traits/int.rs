@@ -1,4 +1,4 @@
-//! Operations on integers. Those that give places, and name no type for them, give the operand's.
+//! Operations on integers.
 
 use std::ops::Range;
 
@@ -16,6 +16,7 @@ use super::{basics, functions, numeric, reductions, scans};
 use crate::formula::Fold;
 use crate::function::Function::*;
 use crate::lines::Reduction;
+use crate::tensor::PLACES;
 use crate::{Device, Gridlane, Tensor};
 
 impl IntTensorOps<Self> for Gridlane {
@@ -98,31 +99,29 @@ impl IntTensorOps<Self> for Gridlane {
     }
 
     fn int_argmax(x: Tensor, axis: usize) -> Tensor {
-        Reduction::ArgMax.apply(x, Some(axis), None)
+        Reduction::ArgMax.apply(x, Some(axis), Some(PLACES))
     }
 
     fn int_argmin(x: Tensor, axis: usize) -> Tensor {
-        Reduction::ArgMin.apply(x, Some(axis), None)
+        Reduction::ArgMin.apply(x, Some(axis), Some(PLACES))
     }
 
     fn int_sort_with_indices(x: Tensor, axis: usize, is_descending: bool) -> (Tensor, Tensor) {
-        let (len, dtype) = (x.shape[axis], x.dtype);
-        x.sorted(axis, is_descending, len, dtype)
+        let len = x.shape[axis];
+        x.sorted(axis, is_descending, len, PLACES)
     }
 
     fn int_argsort(x: Tensor, axis: usize, is_descending: bool) -> Tensor {
-        let (len, dtype) = (x.shape[axis], x.dtype);
-        x.argsort(axis, is_descending, len).cast(dtype)
+        let len = x.shape[axis];
+        x.argsort(axis, is_descending, len).cast(PLACES)
     }
 
     fn int_topk_with_indices(x: Tensor, axis: usize, k: usize) -> (Tensor, Tensor) {
-        let dtype = x.dtype;
-        x.sorted(axis, true, k, dtype)
+        x.sorted(axis, true, k, PLACES)
     }
 
     fn int_argtopk(x: Tensor, axis: usize, k: usize) -> Tensor {
-        let dtype = x.dtype;
-        x.argsort(axis, true, k).cast(dtype)
+        x.argsort(axis, true, k).cast(PLACES)
     }
 
     fn int_arange_step(range: Range<i64>, step: usize, device: &Device, dtype: IntDType) -> Tensor {

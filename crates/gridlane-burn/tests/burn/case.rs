@@ -243,6 +243,7 @@ pub fn compare(
     fn run<B: Backend>(device: B::Device, seed: u64, test: fn(&mut Case<B>)) -> Case<B> {
         let mut case = Case::new(device, seed);
         test(&mut case);
+        B::sync(&case.device).unwrap();
         case
     }
     let mut faults = Vec::new();

@@ -1,5 +1,6 @@
 //! Random programs, whose operations fuse in every way.
 
+use burn_backend::ops::ConvOptions;
 use burn_backend::tensor::FloatTensor;
 use burn_backend::{Backend, FloatDType, TensorMetadata};
 
@@ -32,7 +33,7 @@ pub fn step<B: Backend>(
         nth => fitting[nth - 1].clone(),
     };
     let number = (case.rng.f64() - 0.5).into();
-    match case.rng.u8(..18) {
+    match case.rng.u8(..24) {
         0 | 1 => B::float_add(x, other),
         2 => B::float_sub(other, x),
         3 => B::float_mul(B::float_tanh(x), other),
@@ -57,6 +58,29 @@ pub fn step<B: Backend>(
             shape_of(&[&shape[..axis], &[1], &shape[axis..]].concat()),
         ),
         15 if case.rng.bool() => B::float_mean(x),
+        16 if last > 0 => {
+            let (weights, bias) = (
+                case.floats_in(&[shape[last], 5], -0.25..0.25),
+                case.floats(&[5]),
+            );
+            B::linear(x, weights, Some(bias))
+        }
+        17 => {
+            let [weight, bias] = [(); 2].map(|()| case.floats_in(&shape[last..], -1.0..1.0));
+            B::layer_norm(x, weight, Some(bias), 0.5)
+        }
+        18 if last > 0 => {
+            let [weight, bias, mean, variance] =
+                [(); 4].map(|()| case.floats_in(&shape[1..2], 0.5..1.0));
+            B::batch_norm(x, weight, bias, mean, variance, 0.5)
+        }
+        19..=21 if last == 2 => {
+            let (weights, bias) = (
+                case.floats_in(&[4, shape[1], 3], -0.25..0.25),
+                case.floats(&[4]),
+            );
+            B::conv1d(x, weights, Some(bias), ConvOptions::new([1], [1], [1], 1))
+        }
         _ if last > 0 => {
             let columns = case.pick(&[3, shape[last], 20]);
             let weights = case.floats_in(

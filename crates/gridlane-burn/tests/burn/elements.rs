@@ -83,6 +83,11 @@ fn floats<B: Backend>(case: &mut Case<B>) {
     );
     case.float_result("powi", B::float_powi(x, exponents));
     let (device, dtype) = (case.device.clone(), case.float);
+    let tenths = B::float_full(shape_of(&shape), 0.1.into(), &device, dtype);
+    case.bool_result(
+        "a rounded scalar",
+        B::float_equal_elem(tenths, 0.1.into(), BOOL),
+    );
     case.float_result("zeros", B::float_zeros(shape_of(&shape), &device, dtype));
     case.float_result("ones", B::float_ones(shape_of(&shape), &device, dtype));
     case.float_result(
@@ -141,6 +146,10 @@ fn integers<B: Backend>(case: &mut Case<B>) {
             case.bool_result(name, f(x.clone(), number, BOOL));
         }
     }
+    case.int_result(
+        "a far bound",
+        B::int_clamp_max(x.clone(), Scalar::Int((1 << 40) + 1)),
+    );
     if is_signed {
         case.int_result("neg", B::int_neg(x.clone()));
         case.int_result(

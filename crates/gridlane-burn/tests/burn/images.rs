@@ -4,7 +4,7 @@ use burn_backend::ops::{
 };
 use burn_backend::{Backend, FloatDType, IntDType, TensorMetadata};
 
-use crate::case::Case;
+use crate::case::{Case, shape_of};
 
 crate::against_flex!(convolutions: 4, pools: 8, samples: 4);
 
@@ -65,6 +65,22 @@ fn convolutions<B: Backend>(case: &mut Case<B>) {
     let columns = B::unfold4d(x, [2, 3], options.clone());
     case.float_result("unfold4d", columns.clone());
     case.float_result("fold4d", B::fold4d(columns, [5, 6], [2, 3], options));
+
+    let (x, weights, bias) = (
+        case.floats(&[2, 2, 5, 6]),
+        case.floats(&[4, 2, 3, 3]),
+        case.floats(&[4]),
+    );
+    let y = B::conv2d(
+        x,
+        weights,
+        Some(bias),
+        ConvOptions::new([1; 2], [1; 2], [1; 2], 1),
+    );
+    case.float_result(
+        "means of groups",
+        B::float_mean_dim(B::float_reshape(y, shape_of(&[2, 2, 60])), 2),
+    );
 
     // With a batch norm, a residual and an activation, which fuse into it.
     let shape = [case.rng.usize(1..3), 12, 9, 8];

@@ -120,10 +120,18 @@ fn orders<B: Backend>(case: &mut Case<B>) {
         case.int_result(name, f(x.clone(), axis));
     }
     for (name, f) in named!(int_argmin, int_argmax; fn(I<B>, usize) -> I<B>) {
-        case.int_result(name, B::int_cast(f(x.clone(), axis), IntDType::I32));
+        case.int_result(name, f(x.clone(), axis));
     }
     case.int_result("int_sort", B::int_sort(x.clone(), axis, is_descending));
     case.int_result("int_topk", B::int_topk(x, axis, k));
+
+    // Places that a byte cannot hold.
+    let parts = vec![case.ints_in(&[300], 0..9), case.ints_in(&[1], 99..100)];
+    let x = B::int_cat(parts, 0);
+    let (most, place) = B::int_max_dim_with_indices(x.clone(), 0);
+    case.int_result("a far maximum", most);
+    case.int_result("its place", place);
+    case.int_result("its place by a sort", B::int_argtopk(x, 0, 1));
 }
 
 fn products<B: Backend>(case: &mut Case<B>) {

@@ -271,3 +271,40 @@ fn transforms_of_real_signals_are_flexs_on_the_cpu() {
 fn an_empty_axis_has_no_maximum_on_the_cpu() {
     F::float_max_dim(normal::<F>(&[3, 0], &crate::CPU), 1);
 }
+
+#[test]
+fn fusion_neither_copies_a_broadcast_nor_takes_too_many_tensors_on_the_cpu() {
+    let (client, device) = private();
+    let (column, row) = (
+        normal::<F>(&[512, 1], &device),
+        normal::<F>(&[1, 512], &device),
+    );
+    read::<F>(F::float_sum(F::float_abs(F::float_sub(column, row))));
+    assert!(client.memory_usage().peak_live_bytes < 3 * 512 * 512 * 4 / 2);
+
+    let pairs = Vec::from_iter((0..100).map(|_| [(); 2].map(|()| normal::<F>(&[8], &device))));
+    let sums = || Vec::from_iter(pairs.iter().cloned().map(|[a, b]| F::float_add(a, b)));
+    assert!((10..=100).contains(&launches(&client, &device, sums).len()));
+}
+
+#[test]
+fn threads_share_tensors_on_the_cpu() {
+    let counts = F::float_from_data(TensorData::from([1.0f32, 2.0, 3.0]), &crate::CPU);
+    let doubled = F::float_mul_scalar(counts, 2.into());
+    let work = |nth: i32| {
+        let (mut x, step) = (doubled.clone(), doubled.clone());
+        std::thread::spawn(move || {
+            for _ in 0..20 * nth {
+                x = F::relu(F::float_add(x, step.clone()));
+            }
+            x
+        })
+    };
+    for (thread, times) in [1, 2, 3].map(work).into_iter().zip([21.0, 41.0, 61.0]) {
+        assert_eq!(
+            read::<F>(thread.join().unwrap()),
+            [2.0, 4.0, 6.0].map(|x| x * times)
+        );
+    }
+    assert_eq!(read::<F>(doubled), [2.0, 4.0, 6.0]);
+}
