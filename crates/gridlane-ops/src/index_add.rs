@@ -92,7 +92,7 @@ fn by_slices<T: Number>(
     } else {
         BLOCK as u8
     };
-    either(client, run >= plane_dim(client), |is_wide| {
+    either(client, run >= plane_dim(client) / 4, |is_wide| {
         let grid = Grid::new(cubes, if is_wide { plane_dim(client) } else { 1 });
         add_slices::launch(
             client,

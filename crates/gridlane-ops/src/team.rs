@@ -15,6 +15,8 @@ use crate::view::{empty, last_axis};
 
 /// The units in a cube where each has a line.
 const SEPARATE_UNITS: usize = 128;
+/// Fewer lines than this leave too many of a CPU's lanes idle, if each has one.
+const FEW_LINES: usize = 6;
 /// The units that share a long line on a GPU.
 const LARGE_TEAM: usize = 256;
 /// The units in a cube that sweeps, and the elements that each visits between barriers.
@@ -272,7 +274,13 @@ impl Plan {
         // On the CPU, one round and a part of another do not repay combining a plane's results.
         let is_short =
             len < plane || is_cpu(client) && len > plane && len < 2 * plane && lines >= plane;
-        if !is_short && (step == 1 || lines < plane) {
+        // The CPU would rather leave some lanes idle than have each load by itself.
+        let few = if is_cpu(client) {
+            plane.min(FEW_LINES)
+        } else {
+            plane
+        };
+        if !is_short && (step == 1 || lines < few) {
             Self::together(client, lines, len, step == 1)
         } else if step == 1 {
             // Sweeps gain nothing where each line lies in one place.

@@ -92,9 +92,9 @@ impl<'a, const N: usize> Route<'a, N> {
             axes: FLAT,
             units: UNITS,
         };
-        let plane = plane_dim(client).max(4);
+        let plane = plane_dim(client).max(8);
         let widths: &[usize] = if walks_rows(client.properties().kind) {
-            &[plane, 4, 1]
+            &[plane, plane / 2, 4, 1]
         } else {
             &[UNITS]
         };
@@ -265,49 +265,48 @@ impl<const N: usize, const AXES: usize> Walk<N, AXES> {
             let (mut row, last_row) =
                 (CUBE_POS_Y * own_rows, rows.min((CUBE_POS_Y + 1) * own_rows));
             while row < last_row {
-                let (mut firsts, count) = (
+                let (start, count) = (
                     self.offsets(row, 1),
                     (last_row - row).min(next.size - row % next.size),
                 );
-                for _ in 0..count {
-                    let places = |steps: [usize; N], column: usize| {
-                        std::array::from_fn(|nth| Place {
-                            first: firsts[nth],
-                            step: steps[nth],
-                            column,
-                        })
-                    };
-                    // The bound tells the compiler that these loops are short.
-                    let whole = (end - first).min(2 * SHARE) / CUBE_DIM;
-                    let mut along = |steps: [usize; N]| {
+                // The bound tells the compiler that these loops are short.
+                let whole = (end - first).min(2 * SHARE) / CUBE_DIM;
+                let mut along = |steps: [usize; N]| {
+                    let mut firsts = start;
+                    for _ in 0..count {
+                        let places = |column: usize| {
+                            std::array::from_fn(|nth| Place {
+                                first: firsts[nth],
+                                step: steps[nth],
+                                column,
+                            })
+                        };
                         for round in 0..whole {
-                            visit(places(steps, first + round * CUBE_DIM + UNIT_POS));
+                            visit(places(first + round * CUBE_DIM + UNIT_POS));
                         }
-                    };
-                    if strides == [1; N] {
-                        along([1; N])
-                    } else if strides == Self::repeating(N.saturating_sub(2)) {
-                        along(Self::repeating(N.saturating_sub(2)))
-                    } else if N > 2
-                        && strides[N - 1] == 1
-                        && strides.iter().all(|&stride| stride <= 1)
-                    {
-                        along(std::array::from_fn(|nth| {
-                            if nth + 1 == N { 1 } else { strides[nth].min(1) }
-                        }))
-                    } else {
-                        along(strides)
-                    }
-                    let rest = first + whole * CUBE_DIM;
-                    if CUBE_DIM > 1 && rest < end {
-                        if may_repeat {
-                            sync_cube();
-                            visit(places(strides, end - CUBE_DIM + UNIT_POS));
-                        } else if rest + UNIT_POS < end {
-                            visit(places(strides, rest + UNIT_POS));
+                        let rest = first + whole * CUBE_DIM;
+                        if CUBE_DIM > 1 && rest < end {
+                            if may_repeat {
+                                sync_cube();
+                                visit(places(end - CUBE_DIM + UNIT_POS));
+                            } else if rest + UNIT_POS < end {
+                                visit(places(rest + UNIT_POS));
+                            }
                         }
+                        firsts = std::array::from_fn(|nth| firsts[nth] + next.strides[nth]);
                     }
-                    firsts = std::array::from_fn(|nth| firsts[nth] + next.strides[nth]);
+                };
+                if strides == [1; N] {
+                    along([1; N])
+                } else if strides == Self::repeating(N.saturating_sub(2)) {
+                    along(Self::repeating(N.saturating_sub(2)))
+                } else if N > 2 && strides[N - 1] == 1 && strides.iter().all(|&stride| stride <= 1)
+                {
+                    along(std::array::from_fn(|nth| {
+                        if nth + 1 == N { 1 } else { strides[nth].min(1) }
+                    }))
+                } else {
+                    along(strides)
                 }
                 row += count;
             }

@@ -27,6 +27,8 @@ const GROUP_BYTES: usize = 256 << 10;
 const WORTH_A_CUBE: usize = 512;
 /// A right side of up to this many elements stays in cache as it lies.
 const CACHED: usize = 1 << 15;
+/// For a row or two, one of up to this many is not worth the further launches of cutting its depth.
+const NEAR: usize = 1 << 18;
 /// The rows of the right side that one cube packs.
 const PACKED_AT_ONCE: usize = 64;
 
@@ -323,7 +325,11 @@ impl<T> Side<T> {
 pub(super) fn reads_in_place<B>(sizes: Sizes, b: &Side<B>) -> bool {
     let is_narrow = b.strides.down <= 64;
     (b.strides.across == 1 || sizes.n == 1)
-        && (sizes.k * sizes.n <= CACHED || is_narrow || sizes.k <= 8 || (3..=12).contains(&sizes.m))
+        && (sizes.k * sizes.n <= CACHED
+            || is_narrow
+            || sizes.k <= 8
+            || (3..=12).contains(&sizes.m)
+            || sizes.m <= 2 && sizes.k * sizes.n <= NEAR)
 }
 
 pub(super) fn multiply<A: Number, B: Number, S: Number, O: Number, const N: usize>(
