@@ -31,6 +31,18 @@ impl Stopwatch {
         }
         false
     }
+
+    /// As [`spin`](Self::spin), but soon offers the core to the threads that make the work.
+    pub(super) fn spin_politely(self, nanos: u64, done: impl Fn() -> bool) -> bool {
+        const BETWEEN_OFFERS: u64 = 5_000;
+        while !self.spin(nanos.min(self.nanos() + BETWEEN_OFFERS), &done) {
+            if self.nanos() >= nanos {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        true
+    }
 }
 
 /// Waits for `signal`, but for no longer than `nanos`.

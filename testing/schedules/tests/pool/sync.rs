@@ -17,6 +17,10 @@ impl Stopwatch {
         1 << thread_rng().gen_range(0..24)
     }
 
+    pub(super) fn spin_politely(self, nanos: u64, done: impl Fn() -> bool) -> bool {
+        self.spin(nanos, done)
+    }
+
     pub(super) fn spin(self, _nanos: u64, done: impl Fn() -> bool) -> bool {
         while thread_rng().gen_bool(0.6) {
             if done() {

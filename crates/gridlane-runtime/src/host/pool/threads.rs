@@ -45,7 +45,7 @@ impl<W: Work> Shared<W> {
                 let (jobs, queues) = (hints.jobs.load(Relaxed), hints.queues.load(Relaxed));
                 self.unlock(state);
                 let new_job = || hints.jobs.load(Relaxed) != jobs;
-                if since.spin(SPIN, || new_job() || hints.queues.load(Relaxed) != queues) {
+                if since.spin_politely(SPIN, || new_job() || hints.queues.load(Relaxed) != queues) {
                     Stopwatch::start().spin(GRACE, new_job);
                 } else {
                     eager = None;
