@@ -29,7 +29,8 @@ static WRITERS: LazyLock<Mutex<FxHashMap<Vec<Node>, &'static Writer>>> =
 
 /// A product that has not been queued yet.
 pub(crate) enum Product {
-    Matrices([Tensor; 2]),
+    /// With the right side packed, if that has been kept.
+    Matrices([Tensor; 2], Option<ops::Weights>),
     /// With the input, the weights and the bias.
     Convolution(Convolution, [Tensor; 2], Option<Tensor>),
 }
@@ -37,21 +38,25 @@ pub(crate) enum Product {
 impl Product {
     fn shape(&self) -> Axes {
         match self {
-            Self::Matrices([a, b]) => product_shape(&a.shape, &b.shape),
+            Self::Matrices([a, b], _) => product_shape(&a.shape, &b.shape),
             Self::Convolution(how, [x, weights], _) => how.result_shape(x, weights),
         }
     }
 
     fn alone(self) -> Tensor {
         match self {
-            Self::Matrices([a, b]) => a.matmul(b),
+            Self::Matrices([a, b], None) => a.matmul(b),
+            Self::Matrices([a, b], Some(weights)) => a
+                .derive(&product_shape(&a.shape, &b.shape), |client| {
+                    bytes_of(ops::linear(client, &a.typed::<f32>()?, &weights))
+                }),
             Self::Convolution(how, [x, weights], bias) => how.apply(x, weights, bias),
         }
     }
 
     fn takes_a_closure(&self) -> bool {
         match self {
-            Self::Matrices(sides) => sides.iter().all(|x| x.dtype == DType::F32),
+            Self::Matrices(sides, _) => sides.iter().all(|x| x.dtype == DType::F32),
             // A depthwise convolution is faster by a kernel of its own.
             Self::Convolution(_, sides @ [_, weights], _) => {
                 sides.iter().all(|x| x.dtype == DType::F32) && weights.shape[1] > 1
@@ -70,7 +75,10 @@ impl Product {
             std::array::from_fn(|nth| &operands[(nth + operands.len()).saturating_sub(N)] as _);
         let function = DeviceFn::<fn(f32, [f32; N]) -> f32>::built(writer, scalars);
         match self {
-            Self::Matrices([a, b]) => ops::matmul_then(
+            Self::Matrices([a, _], Some(weights)) => {
+                ops::linear_then(client, &a.typed::<f32>()?, weights, operands, function)
+            }
+            Self::Matrices([a, b], None) => ops::matmul_then(
                 client,
                 &a.typed::<f32>()?,
                 &b.typed::<f32>()?,

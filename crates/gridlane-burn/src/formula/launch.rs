@@ -116,7 +116,10 @@ impl Graph {
                 &self.space
             };
             tensors.push(match home {
-                Some(nth) => self.inputs[nth].clone(),
+                Some(nth) => Tensor {
+                    packing: None,
+                    ..self.inputs[nth].clone()
+                },
                 None => Tensor::empty(device, shape, output.dtype),
             });
             homes.push(home);

@@ -308,3 +308,27 @@ fn threads_share_tensors_on_the_cpu() {
     }
     assert_eq!(read::<F>(doubled), [2.0, 4.0, 6.0]);
 }
+
+#[test]
+fn weights_are_packed_once_and_never_stale_on_the_cpu() {
+    let (client, device) = private();
+    let filled = |rows, value: f64| {
+        F::float_full(
+            shape_of(&[rows, 200]),
+            value.into(),
+            &device,
+            FloatDType::F32,
+        )
+    };
+    let (x, mut weights) = (filled(20, 1.0), filled(200, 0.0));
+    for step in 1..4 {
+        weights = F::float_add_scalar(weights, 1.into());
+        let layer = || read::<F>(F::relu(F::linear(x.clone(), weights.clone(), None)));
+        for _ in 0..3 {
+            assert_eq!(layer(), [200.0 * f64::from(step); 4000]);
+        }
+        assert_eq!(launches(&client, &device, layer), ["multiply_rows"]);
+    }
+    drop((x, weights));
+    assert_eq!(F::memory_pool_usage(&device).unwrap().bytes_in_use, 0);
+}
