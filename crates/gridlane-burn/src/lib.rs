@@ -30,6 +30,7 @@ mod indexing;
 mod layout;
 mod lines;
 mod norm;
+mod packing;
 mod product;
 mod quantised;
 mod random;

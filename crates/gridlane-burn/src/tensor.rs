@@ -11,7 +11,7 @@ use gridlane::{Buffer, Client, Element, Error, Result, TensorBuffer};
 use smallvec::SmallVec;
 
 use crate::Device;
-use crate::fusion::Packing;
+use crate::packing::Packing;
 use crate::quantised::Scales;
 
 pub(crate) type Axes = SmallVec<[usize; 5]>;
@@ -32,7 +32,7 @@ pub struct Tensor {
     /// They start at the first element.
     pub(crate) bytes: std::result::Result<Buffer<u8>, Arc<Error>>,
     pub(crate) scales: Option<Arc<Scales>>,
-    pub(crate) packing: Option<Arc<Packing>>,
+    pub(crate) packing: Arc<Packing>,
 }
 
 pub(crate) fn dense_strides(shape: &[usize]) -> Axes {
@@ -105,7 +105,7 @@ impl Tensor {
             strides: dense_strides(shape),
             bytes,
             scales: None,
-            packing: None,
+            packing: Arc::default(),
         }
     }
 

@@ -36,6 +36,11 @@ pub(crate) enum Product {
 }
 
 impl Product {
+    pub(crate) fn matrices([a, b]: [Tensor; 2]) -> Self {
+        let weights = (a.dtype == b.dtype).then(|| b.packed()).flatten();
+        Self::Matrices([a, b], weights)
+    }
+
     fn shape(&self) -> Axes {
         match self {
             Self::Matrices([a, b], _) => product_shape(&a.shape, &b.shape),

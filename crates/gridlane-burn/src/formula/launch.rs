@@ -117,7 +117,7 @@ impl Graph {
             };
             tensors.push(match home {
                 Some(nth) => Tensor {
-                    packing: None,
+                    packing: Default::default(),
                     ..self.inputs[nth].clone()
                 },
                 None => Tensor::empty(device, shape, output.dtype),

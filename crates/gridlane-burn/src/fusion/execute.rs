@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 use super::Runtime;
 use super::fuser::Group;
 use super::meaning::{Meaning, meaning};
-use super::packing::packed;
 use super::part::{Lines, Part, Role};
 use crate::formula::{Formula, Output, Product, Term};
 use crate::function::{Operand, Operands};
@@ -134,12 +133,7 @@ impl Part {
                         normal.cast(out.dtype)
                     }
                     Meaning::Matmul(sides, bias) => {
-                        let weights =
-                            packed(context, sides[1]).filter(|_| sides[0].dtype == sides[1].dtype);
-                        product = Some(Product::Matrices(
-                            sides.map(|x| handle(context, x)),
-                            weights,
-                        ));
+                        product = Some(Product::matrices(sides.map(|x| handle(context, x))));
                         let sum = formula.product(out.dtype);
                         bias.map_or(sum, |bias| {
                             (sum + writer.term(context, bias, out, *role)).cast(out.dtype)

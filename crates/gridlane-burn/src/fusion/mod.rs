@@ -3,7 +3,6 @@
 mod execute;
 mod fuser;
 mod meaning;
-mod packing;
 mod part;
 
 use burn_backend::DType;
@@ -11,7 +10,6 @@ use burn_fusion::{FusionBackend, FusionRuntime, OperationFuser};
 
 use crate::{Device, Gridlane, Tensor};
 use fuser::Group;
-pub(crate) use packing::Packing;
 
 /// What `burn-fusion` needs to know of [`Gridlane`].
 #[derive(Debug)]

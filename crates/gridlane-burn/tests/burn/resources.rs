@@ -323,7 +323,14 @@ fn weights_are_packed_once_and_never_stale_on_the_cpu() {
     let (x, mut weights) = (filled(20, 1.0), filled(200, 0.0));
     for step in 1..4 {
         weights = F::float_add_scalar(weights, 1.into());
-        let layer = || read::<F>(F::relu(F::linear(x.clone(), weights.clone(), None)));
+        // This is how Burn's own `linear` reaches a back end.
+        let layer = || {
+            let weights = F::float_reshape(weights.clone(), shape_of(&[1, 200, 200]));
+            read::<F>(F::relu(F::float_matmul(
+                F::float_reshape(x.clone(), shape_of(&[1, 20, 200])),
+                weights,
+            )))
+        };
         for _ in 0..3 {
             assert_eq!(layer(), [200.0 * f64::from(step); 4000]);
         }
