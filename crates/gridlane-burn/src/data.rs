@@ -1,7 +1,7 @@
 //! Between the host and a device.
 
 use burn_backend::{ExecutionError, TensorData};
-use gridlane::{Error, Result};
+use gridlane::{DeviceKind, Error, Pending, Result};
 
 use crate::{Device, Tensor};
 
@@ -10,6 +10,11 @@ pub(crate) fn to_burn(error: Error) -> ExecutionError {
         Error::DeviceLost(_) => ExecutionError::device_poisoned(error.to_string()),
         _ => ExecutionError::with_context(error.to_string()),
     }
+}
+
+enum Read {
+    Done(Vec<u8>),
+    Queued(Pending<Vec<u8>>),
 }
 
 impl Tensor {
@@ -25,15 +30,22 @@ impl Tensor {
     ) -> impl Future<Output = std::result::Result<TensorData, ExecutionError>> + Send + use<> {
         let dense = self.dense();
         let (shape, dtype) = (dense.shape.to_vec(), dense.dtype);
-        let pending = dense.device.open().and_then(|open| {
+        let read = dense.device.open().and_then(|open| {
             let bytes = dense.exact_bytes();
             if let Err(error) = &bytes {
                 (open.failure.lock()).take_if(|first| first.to_string() == error.to_string());
             }
-            Ok(open.client.read_async(&bytes?))
+            // When idle, Burn's queue wakes every 150 µs and takes a worker's core. In a read, it is a worker.
+            Ok(match open.client.properties().kind {
+                DeviceKind::Cpu => Read::Done(open.client.read(&bytes?)?),
+                _ => Read::Queued(open.client.read_async(&bytes?)),
+            })
         });
         async move {
-            let bytes = pending.map_err(to_burn)?.await.map_err(to_burn)?;
+            let bytes = match read.map_err(to_burn)? {
+                Read::Done(bytes) => bytes,
+                Read::Queued(pending) => pending.await.map_err(to_burn)?,
+            };
             Ok(TensorData::from_bytes_vec(bytes, shape, dtype))
         }
     }
