@@ -22,7 +22,7 @@ import onnxruntime
 from commands import output_of, progress
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +39,13 @@ def build(name: str) -> Path:
     """The benchmark, with `Device::flex()` as Flex or as Gridlane."""
     patch = f'patch.crates-io.burn-flex.path="{ROOT / "patch/burn-flex"}"'
     manifest = ROOT / "benches/burn/Cargo.toml"
-    command = ["cargo", "build", "--release", f"--manifest-path={manifest}", f"--target-dir={TARGET}"]
+    command = [
+        "cargo",
+        "build",
+        "--release",
+        f"--manifest-path={manifest}",
+        f"--target-dir={TARGET}",
+    ]
     subprocess.run(command + (["--config", patch] if name == "gridlane" else []), check=True)
     return Path(shutil.copy(TARGET / "release/burn-bench", TARGET / f"burn-bench-{name}"))
 
@@ -47,9 +53,9 @@ def build(name: str) -> Path:
 def resnet_graph(file: str) -> bytes:
     """ResNet-50 with these weights, as PyTorch would export it."""
     weights = {name: it for name, it in load_file(file).items() if it.dtype == np.float32}
-    nodes = []
+    nodes: list[NodeProto] = []
 
-    def add(kind: str, inputs: list[str], **attributes: Any) -> str:
+    def add(kind: str, inputs: list[str], **attributes: int | list[int]) -> str:
         nodes.append(helper.make_node(kind, inputs, [f"x{len(nodes)}"], **attributes))
         return f"x{len(nodes) - 1}"
 
@@ -151,7 +157,9 @@ def main() -> None:
             own, peer, error = beside_onnx(gridlane, case, options.rounds)
             other = f"ONNX Runtime {peer:8.1f} ms, ratio {peer / own:.2f}, error {error:.1e}"
         else:
-            times = [[time_burn(it, case) for it in (gridlane, flex)] for _ in range(options.rounds)]
+            times = [
+                [time_burn(it, case) for it in (gridlane, flex)] for _ in range(options.rounds)
+            ]
             own, peer = map(min, zip(*times, strict=True))
             ratios.append(peer / own)
             other = f"Flex         {peer:8.1f} ms, ratio {peer / own:.2f}"

@@ -43,9 +43,9 @@ pub fn devices_like_the_first() -> Vec<usize> {
     };
     let kind = |index| {
         [
-            Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-            Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-            Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED,
+            Attribute::MajorCapability,
+            Attribute::MinorCapability,
+            Attribute::IsIntegrated,
         ]
         .map(|attribute| driver.attribute(index, attribute).ok())
     };
@@ -104,8 +104,8 @@ impl CudaBackend {
         };
         let name = context.name().map_err(|failure| failure.to_string())?;
         let (major, minor) = (
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            attribute(Attribute::MajorCapability)?,
+            attribute(Attribute::MinorCapability)?,
         );
         let gpu = major * 10 + minor;
         if gpu < OLDEST_ARCHITECTURE {
@@ -115,9 +115,7 @@ impl CudaBackend {
         }
         let binaries = Binaries::new(Arc::clone(&context), settings, bundle, driver.version, gpu);
         let engine = binaries.engine()?;
-        let max_shared_bytes = u64::from(attribute(
-            Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
-        )?);
+        let max_shared_bytes = u64::from(attribute(Attribute::MostSharedBytes)?);
         let queues = Queues::new(&context).map_err(|error| error.to_string())?;
         let free = context
             .with(|bound| bound.free_bytes())
@@ -127,9 +125,9 @@ impl CudaBackend {
         let mut properties = DeviceProperties::new(id, name, engine);
         properties.kind = DeviceKind::Gpu;
         properties.plane_dim = PLANE_DIM;
-        properties.compute_units = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        properties.compute_units = attribute(Attribute::Multiprocessors)?;
         properties.max_shared_bytes = max_shared_bytes.saturating_sub(SHARED_PADDING);
-        properties.own_memory = attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? == 0;
+        properties.own_memory = attribute(Attribute::IsIntegrated)? == 0;
         properties.host_addressable = false;
         properties.clock = Clock::Device;
         properties.row_alignment = ROW_ALIGNMENT;

@@ -14,6 +14,9 @@ use crate::view::{empty, lines, size_of_axis, start};
 /// With this many lines for each core, the CPU is busy without reading them twice.
 const LINES_FOR_A_CORE: usize = 4;
 
+/// An identity, and the function that combines.
+type Monoid<A> = (A, DeviceFn<fn(A, A) -> A>);
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, DeviceType)]
 struct Kind {
     is_exclusive: bool,
@@ -88,7 +91,7 @@ fn scan_lines<T: Number, A: Number>(
     client: &Client,
     x: &TensorBuffer<T>,
     out: &mut TensorBuffer<T>,
-    (identity, combine): (A, DeviceFn<fn(A, A) -> A>),
+    (identity, combine): Monoid<A>,
     kind: Kind,
     is_first: bool,
 ) -> Result<()> {
@@ -134,7 +137,7 @@ fn scan_lines<T: Number, A: Number>(
 fn scan_axis<T: Number, A: Number>(
     client: &Client,
     (x, axis): (&TensorBuffer<T>, usize),
-    how: (A, DeviceFn<fn(A, A) -> A>),
+    how: Monoid<A>,
     kind: Kind,
 ) -> Result<TensorBuffer<T>> {
     size_of_axis(x, axis)?;

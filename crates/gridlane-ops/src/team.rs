@@ -17,7 +17,8 @@ use crate::view::{empty, last_axis};
 const SEPARATE_UNITS: usize = 128;
 /// Fewer lines than this leave too many of a CPU's lanes idle, if each has one.
 const FEW_LINES: usize = 6;
-/// The units that share a long line on a GPU.
+/// The units that share a short and a long line on a GPU, however narrow the planes that it admits to.
+const SMALL_TEAM: usize = 32;
 const LARGE_TEAM: usize = 256;
 /// The units in a cube that sweeps, and the elements that each visits between barriers.
 const SWEEPING_UNITS: usize = 1024;
@@ -299,7 +300,7 @@ impl Plan {
         let plane = plane_dim(client);
         let (units, piece) = match is_cpu(client) {
             true => (plane, LONG_PIECE.min(plane * LONGEST_SHARE)),
-            false if len < 4 * LARGE_TEAM => (plane, 4 * LARGE_TEAM),
+            false if len < 4 * LARGE_TEAM => (plane.max(SMALL_TEAM), 4 * LARGE_TEAM),
             false => (LARGE_TEAM, 32 * LARGE_TEAM),
         };
         let sharing = Sharing {

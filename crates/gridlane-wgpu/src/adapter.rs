@@ -123,8 +123,13 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
 
     // A driver may choose any width in its range for each shader, so only the least is sure.
     let has_subgroups = features.contains(Features::SUBGROUP);
+    // For Metal, wgpu gives a range that covers other makers' GPUs too.
+    let (narrowest, broadest) = match info.backend {
+        wgpu::Backend::Metal if info.name.starts_with("Apple") => (32, 32),
+        _ => (info.subgroup_min_size, info.subgroup_max_size),
+    };
     let widest = if has_subgroups {
-        info.subgroup_min_size.clamp(1, MAX_PLANE_DIM)
+        narrowest.clamp(1, MAX_PLANE_DIM)
     } else {
         1
     };
@@ -139,7 +144,7 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
         float64: int64 && features.contains(Features::SHADER_F64),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
         plane_dim,
-        plane_is_subgroup: has_subgroups && plane_dim == info.subgroup_max_size,
+        plane_is_subgroup: has_subgroups && plane_dim == broadest,
         max_cube_dim: [
             limits.max_compute_workgroup_size_x,
             limits.max_compute_workgroup_size_y,
@@ -224,4 +229,24 @@ pub(crate) fn capacity(device: &wgpu::Device) -> u64 {
 #[cfg(not(any(target_os = "linux", target_os = "android", windows)))]
 pub(crate) fn capacity(_: &wgpu::Device) -> u64 {
     UNKNOWN_CAPACITY
+}
+
+/// The bits of a timestamp that count. Intel's Vulkan has 36.
+#[cfg(any(target_os = "linux", target_os = "android", windows))]
+pub(crate) fn timestamp_bits(device: &wgpu::Device) -> u32 {
+    // SAFETY: the handles are only asked for their properties, while `device` keeps them alive.
+    let bits = unsafe {
+        device.as_hal::<wgpu::hal::api::Vulkan>().map(|raw| {
+            let instance = raw.shared_instance().raw_instance();
+            let families =
+                instance.get_physical_device_queue_family_properties(raw.raw_physical_device());
+            families[raw.queue_family_index() as usize].timestamp_valid_bits
+        })
+    };
+    bits.filter(|&bits| bits > 0).unwrap_or(u64::BITS)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android", windows)))]
+pub(crate) fn timestamp_bits(_: &wgpu::Device) -> u32 {
+    u64::BITS
 }

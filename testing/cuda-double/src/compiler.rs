@@ -113,9 +113,13 @@ unsafe extern "C" fn nvrtcCompileProgram(
     static COMPILED: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
     let mut options =
         (0..count as usize).map(|at| unsafe { CStr::from_ptr(*options.add(at)) }.to_string_lossy());
-    let Some(architecture) =
-        options.find_map(|option| option.strip_prefix("--gpu-architecture=sm_")?.parse().ok())
-    else {
+    let Some(architecture) = options.find_map(|option| {
+        option
+            .strip_prefix("--gpu-architecture=sm_")?
+            .trim_end_matches('a')
+            .parse()
+            .ok()
+    }) else {
         return INVALID_OPTION;
     };
     program.output = Arc::clone(

@@ -1,7 +1,7 @@
 //! A stand-in for NVIDIA's driver and for NVRTC, for tests on Linux with no GPU.
 //!
 //! The shared library exports the C functions of both, so the code under test is unchanged, down to
-//! its calls through `cudarc`. Its "NVRTC" is `g++`, with `host.h` for what CUDA builds in, and its
+//! its loading of them. Its "NVRTC" is `g++`, with `host.h` for what CUDA builds in, and its
 //! "GPU" runs each thread as a coroutine. Streams are threads that lag behind the caller.
 //!
 //! A call that breaks a documented rule ends the process with a message. That shows what the rules

@@ -31,8 +31,9 @@ macro_rules! against_flex {
                 $crate::case::compare(device, seeds, super::$test, super::$test, super::$test);
             }
 
+            // Not named `cpu`, which `scripts/test` would repeat on each engine.
             #[test]
-            fn cpu() {
+            fn host() {
                 run(*$crate::CPU, 0..$seeds * $crate::case::effort());
             }
 

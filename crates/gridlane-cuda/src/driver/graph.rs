@@ -4,9 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUmemorytype::CU_MEMORYTYPE_DEVICE};
-
-use super::{Bound, Function, Geometry, Graph, Handle, Outcome, Stream, Template, check, used};
+use super::{Bound, Function, Geometry, Graph, Handle, Outcome, Stream, Template, check, sys};
 
 /// The largest pitch that a node's copy may have.
 pub(crate) const MAX_NODE_BYTES: u64 = i32::MAX as u64;
@@ -15,7 +13,7 @@ pub(crate) const MAX_NODE_BYTES: u64 = i32::MAX as u64;
 pub(crate) struct Chain<'a> {
     bound: &'a Bound<'a>,
     template: Template,
-    last: Option<sys::CUgraphNode>,
+    last: Option<sys::Object>,
 }
 
 impl Bound<'_> {
@@ -42,7 +40,7 @@ impl Bound<'_> {
 
 impl Chain<'_> {
     /// The graph, and the list of nodes that the next one follows.
-    fn end(&self) -> (sys::CUgraph, *const sys::CUgraphNode, usize) {
+    fn end(&self) -> (sys::Object, *const sys::Object, usize) {
         let last = self.last.as_ref();
         let list = last.map_or(std::ptr::null(), std::ptr::from_ref);
         (self.template.raw.0, list, last.iter().len())
@@ -56,19 +54,13 @@ impl Chain<'_> {
         shape: Geometry,
         parameters: &mut [*mut c_void],
     ) -> Outcome {
-        let node = sys::CUDA_KERNEL_NODE_PARAMS {
-            func: function.0.0,
-            gridDimX: shape.grid[0],
-            gridDimY: shape.grid[1],
-            gridDimZ: shape.grid[2],
-            blockDimX: shape.block[0],
-            blockDimY: shape.block[1],
-            blockDimZ: shape.block[2],
-            sharedMemBytes: shape.shared_bytes,
-            kernelParams: super::list_of(parameters),
-            extra: null_mut(),
-            kern: null_mut(),
-            ctx: null_mut(),
+        let node = sys::KernelNode {
+            function: function.0.0,
+            grid: shape.grid,
+            block: shape.block,
+            shared_bytes: shape.shared_bytes,
+            parameters: super::list_of(parameters),
+            unused: [null_mut(); 3],
         };
         let (graph, after, count) = self.end();
         // SAFETY: the caller's promise. The driver copies the values before it returns.
@@ -85,32 +77,10 @@ impl Chain<'_> {
     }
 
     pub(crate) fn copy(&mut self, from: u64, to: u64, bytes: usize) -> Outcome {
-        let node = sys::CUDA_MEMCPY3D {
-            srcXInBytes: 0,
-            srcY: 0,
-            srcZ: 0,
-            srcLOD: 0,
-            srcMemoryType: CU_MEMORYTYPE_DEVICE,
-            srcHost: null_mut(),
-            srcDevice: from,
-            srcArray: null_mut(),
-            reserved0: null_mut(),
-            srcPitch: bytes,
-            srcHeight: 1,
-            dstXInBytes: 0,
-            dstY: 0,
-            dstZ: 0,
-            dstLOD: 0,
-            dstMemoryType: CU_MEMORYTYPE_DEVICE,
-            dstHost: null_mut(),
-            dstDevice: to,
-            dstArray: null_mut(),
-            reserved1: null_mut(),
-            dstPitch: bytes,
-            dstHeight: 1,
-            WidthInBytes: bytes,
-            Height: 1,
-            Depth: 1,
+        let node = sys::CopyNode {
+            from: sys::CopySide::row(from, bytes),
+            to: sys::CopySide::row(to, bytes),
+            extent: [bytes, 1, 1],
         };
         let ((graph, after, count), context) = (self.end(), self.bound.context.raw.0);
         // SAFETY: the node is only described here.
@@ -128,11 +98,11 @@ impl Chain<'_> {
     }
 
     pub(crate) fn zero(&mut self, at: u64, bytes: usize) -> Outcome {
-        let node = sys::CUDA_MEMSET_NODE_PARAMS {
-            dst: at,
+        let node = sys::FillNode {
+            address: at,
             pitch: bytes,
             value: 0,
-            elementSize: 1,
+            element_bytes: 1,
             width: bytes,
             height: 1,
         };

@@ -9,11 +9,10 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 
-use cudarc::driver::sys::{self, CUresult};
 use gridlane_runtime::process::Gate;
 use gridlane_runtime::{Error, Result};
 
-pub(crate) use sys::CUdevice_attribute as Attribute;
+pub(crate) use sys::Attribute;
 
 const OUT_OF_MEMORY: u32 = 2;
 const NOT_READY: u32 = 600;
@@ -49,47 +48,23 @@ impl std::fmt::Display for Failure {
     }
 }
 
-fn check(call: &'static str, result: CUresult) -> Outcome {
-    if result == CUresult::CUDA_SUCCESS {
+fn check(call: &'static str, code: u32) -> Outcome {
+    if code == 0 {
         return Ok(());
     }
     let mut text = std::ptr::null();
     // SAFETY: the call needs no context, and gives null or a string that lives as long as the library.
     let text = unsafe {
-        sys::cuGetErrorString(result, &raw mut text);
+        (sys::functions().cuGetErrorString)(code, &raw mut text);
         (!text.is_null())
             .then(|| CStr::from_ptr(text).to_str().ok())
             .flatten()
     };
     Err(Failure {
         call,
-        code: result as u32,
+        code,
         text: text.unwrap_or("unknown error"),
     })
-}
-
-/// Declares the functions that we use. `cudarc` panics at a missing one, so [`load`] looks first.
-macro_rules! functions {
-    ($($name:ident)*) => {
-        const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
-        mod used {
-            pub(super) use cudarc::driver::sys::{$($name),*};
-        }
-    };
-}
-
-functions! {
-    cuInit cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute
-    cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxSynchronize
-    cuMemGetInfo_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemFreeHost
-    cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async
-    cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
-    cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize cuEventElapsedTime
-    cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
-    cuFuncGetAttribute cuCtxGetLimit cuCtxSetLimit
-    cuDeviceCanAccessPeer cuCtxEnablePeerAccess cuMemcpyPeerAsync
-    cuGraphCreate cuGraphAddKernelNode_v2 cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphDestroy
-    cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
 }
 
 /// Calls a function. With `out` for its first argument, gives what it wrote there.
@@ -99,12 +74,13 @@ macro_rules! call {
         call!($name(out.as_mut_ptr() $(, $argument)*)).map(|()| out.assume_init())
     }};
     ($name:ident($($argument:expr),*)) => {
-        check(stringify!($name), used::$name($($argument),*))
+        check(stringify!($name), (sys::functions().$name)($($argument),*))
     };
 }
 
 // After the macro, which it uses.
 mod graph;
+mod sys;
 pub(crate) use graph::{Chain, MAX_NODE_BYTES};
 
 /// Proof that the driver is loaded and initialised.
@@ -135,18 +111,8 @@ pub(crate) fn load() -> std::result::Result<Driver, String> {
     static LOADER: Gate = Gate::for_compiler();
     let _inside = LOADER.enter().map_err(|refusal| refusal.to_string())?;
     let load = || {
-        // SAFETY: loading NVIDIA's driver runs only its own initialisers.
-        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) }
-            .ok_or("NVIDIA's driver (libcuda.so.1, or nvcuda.dll) was not found; install it, or use another device")?;
+        sys::load()?;
         GATE.check().map_err(|refusal| refusal.to_string())?;
-        for &name in FUNCTIONS.iter().chain(&["cuGetErrorString"]) {
-            // SAFETY: the symbol is only looked up.
-            if unsafe { library.get::<*const c_void>(name) }.is_err() {
-                return Err(format!(
-                    "NVIDIA's driver has no `{name}`; install one for CUDA 12.0 or later"
-                ));
-            }
-        }
         // SAFETY: these need no context, and each writes one integer.
         let started = unsafe {
             call!(cuInit(0)).and_then(|()| {
@@ -180,8 +146,8 @@ unsafe impl<T> Sync for Handle<T> {}
 
 /// A hold on a device's primary context, which is the one that CUDA's runtime library uses too.
 pub(crate) struct Context {
-    device: sys::CUdevice,
-    raw: Handle<sys::CUcontext>,
+    device: sys::Device,
+    raw: Handle<sys::Object>,
     lost: OnceLock<Error>,
 }
 
@@ -326,18 +292,18 @@ macro_rules! objects {
 
 objects! {
     /// It does not wait for the legacy default stream, nor that for it.
-    Stream(sys::CUstream), cuStreamDestroy_v2;
-    Event(sys::CUevent), cuEventDestroy_v2;
+    Stream(sys::Object), cuStreamDestroy_v2;
+    Event(sys::Object), cuEventDestroy_v2;
     /// Dropping it may wait for the whole device.
-    Module(sys::CUmodule), cuModuleUnload;
+    Module(sys::Object), cuModuleUnload;
     /// Page-locked host memory. Dropping it may wait for the whole device.
     Pinned(*mut c_void), cuMemFreeHost;
     /// Device memory for the back end's own use. Dropping it may wait for the whole device.
     Allocation(u64), cuMemFree_v2;
     /// The description of a graph.
-    Template(sys::CUgraph), cuGraphDestroy;
+    Template(sys::Object), cuGraphDestroy;
     /// A graph that can be launched. Dropping it waits for nothing.
-    Graph(sys::CUgraphExec), cuGraphExecDestroy;
+    Graph(sys::Object), cuGraphExecDestroy;
 }
 
 impl Pinned {
@@ -354,7 +320,7 @@ impl Allocation {
 
 /// A kernel of a [`Module`], for as long as that lives.
 #[derive(Clone, Copy)]
-pub(crate) struct Function(Handle<sys::CUfunction>);
+pub(crate) struct Function(Handle<sys::Object>);
 
 /// The shape of one launch.
 #[derive(Clone, Copy)]
@@ -408,7 +374,7 @@ impl Bound<'_> {
                 raw: Handle(call!(cuMemHostAlloc(
                     out,
                     bytes,
-                    sys::CU_MEMHOSTALLOC_DEVICEMAP
+                    sys::HOST_MEMORY_IS_MAPPED
                 ))?),
                 context: self.owner(),
             };
@@ -419,12 +385,7 @@ impl Bound<'_> {
 
     pub(crate) fn stream(&self) -> Outcome<Stream> {
         // SAFETY: it writes one handle.
-        let raw = unsafe {
-            call!(cuStreamCreate(
-                out,
-                sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32
-            ))?
-        };
+        let raw = unsafe { call!(cuStreamCreate(out, sys::STREAM_NON_BLOCKING))? };
         Ok(Stream {
             raw: Handle(raw),
             context: self.owner(),
@@ -444,18 +405,9 @@ impl Bound<'_> {
 
     /// A thread that waits for it sleeps.
     pub(crate) fn event(&self, timed: bool) -> Outcome<Event> {
-        let timing = if timed {
-            0
-        } else {
-            sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
-        };
+        let timing = if timed { 0 } else { sys::EVENT_DISABLE_TIMING };
         // SAFETY: it writes one handle.
-        let raw = unsafe {
-            call!(cuEventCreate(
-                out,
-                sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 | timing
-            ))?
-        };
+        let raw = unsafe { call!(cuEventCreate(out, sys::EVENT_BLOCKING_SYNC | timing))? };
         Ok(Event {
             raw: Handle(raw),
             context: self.owner(),
@@ -469,8 +421,8 @@ impl Bound<'_> {
 
     pub(crate) fn has_passed(&self, event: &Event) -> Outcome<bool> {
         // SAFETY: the event is alive.
-        match unsafe { used::cuEventQuery(event.raw.0) } {
-            result if result as u32 == NOT_READY => Ok(false),
+        match unsafe { (sys::functions().cuEventQuery)(event.raw.0) } {
+            NOT_READY => Ok(false),
             result => check("cuEventQuery", result).map(|()| true),
         }
     }
@@ -586,7 +538,7 @@ impl Bound<'_> {
         name: &CStr,
         shared_bytes: u32,
     ) -> Outcome<Function> {
-        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let limit = sys::FUNCTION_MAX_DYNAMIC_SHARED_BYTES;
         // SAFETY: the module is alive, and the second call gets what the first gave.
         unsafe {
             let raw = call!(cuModuleGetFunction(out, module.raw.0, name.as_ptr()))?;
@@ -600,8 +552,8 @@ impl Bound<'_> {
     /// Has the driver take the local memory that a launch of the kernel would make it take, so that
     /// any lack of it shows while the pool can still make room. It may wait for the whole device.
     pub(crate) fn reserve_local_memory(&self, function: Function) -> Outcome {
-        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
-        let limit = sys::CUlimit::CU_LIMIT_STACK_SIZE;
+        let attribute = sys::FUNCTION_LOCAL_BYTES;
+        let limit = sys::LIMIT_STACK_BYTES;
         // SAFETY: the function's module is alive, and the first two write one integer each.
         unsafe {
             let bytes = call!(cuFuncGetAttribute(out, attribute, function.0.0))? as usize;

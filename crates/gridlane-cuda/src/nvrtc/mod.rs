@@ -1,4 +1,4 @@
-//! NVRTC, loaded from a path of our choosing, which `cudarc` cannot do.
+//! NVRTC, loaded from a path of our choosing.
 
 mod search;
 
@@ -226,6 +226,8 @@ impl Nvrtc {
 
     fn run(&self, source: &CStr, target: Target) -> Result<Binary, String> {
         let architecture = match target {
+            // It has `wgmma` too, and there is no later GPU that `sm_90` would have served.
+            Target::Cubin(90) => "--gpu-architecture=sm_90a\0".into(),
             Target::Cubin(number) => format!("--gpu-architecture=sm_{number}\0"),
             Target::Ptx(number) => format!("--gpu-architecture=compute_{number}\0"),
         };
@@ -316,7 +318,7 @@ fn text(bytes: &[u8]) -> String {
 /// A cubin also runs on later GPUs of its major version, unless it is for an integrated one.
 pub(crate) fn cubin_runs_on(architecture: u32, gpu: u32) -> bool {
     let is_earlier = architecture / 10 == gpu / 10 && architecture < gpu;
-    architecture == gpu || is_earlier && ![72, 87].contains(&architecture)
+    architecture == gpu || is_earlier && ![72, 87, 101, 110].contains(&architecture)
 }
 
 fn choose_target(
@@ -332,12 +334,11 @@ fn choose_target(
         )
     };
     // A cubin runs on any driver of its major version.
-    match architectures
+    let earlier = architectures
         .iter()
         .copied()
-        .filter(|&number| number <= gpu)
-        .max()
-    {
+        .filter(|&number| number <= gpu);
+    match earlier.max_by_key(|&number| (cubin_runs_on(number, gpu), number)) {
         None => Err(format!(
             "it no longer compiles for compute capability {}.{}",
             gpu / 10,
@@ -359,7 +360,12 @@ mod tests {
         let choose = |nvrtc, driver, gpu| choose_target(nvrtc, &[75, 80, 86, 87, 90], driver, gpu);
         assert_eq!(choose((12, 9), (12, 2), 90), Ok(Target::Cubin(90)));
         assert_eq!(choose((12, 0), (13, 0), 82), Ok(Target::Cubin(80)));
-        assert_eq!(choose((12, 0), (13, 0), 89), Ok(Target::Ptx(87)));
+        assert_eq!(choose((12, 0), (13, 0), 89), Ok(Target::Cubin(86)));
+        let blackwell = |gpu| choose_target((12, 8), &[90, 100, 101, 120], (13, 0), gpu);
+        assert_eq!(
+            [103, 101].map(blackwell),
+            [100, 101].map(|it| Ok(Target::Cubin(it)))
+        );
         assert_eq!(choose((12, 4), (12, 8), 120), Ok(Target::Ptx(90)));
         assert!(
             choose((12, 9), (12, 8), 120)

@@ -293,6 +293,7 @@ pub fn conv<T: Number, const D: usize>(
 /// As [`conv`], with `operands` and a `function` as in [`matmul_then`](crate::matmul_then) in place of a bias.
 /// It always unfolds its input, so `conv` is faster where each channel has its own window.
 #[track_caller]
+#[allow(clippy::type_complexity)]
 pub fn conv_then<T: Number, const D: usize, const N: usize>(
     client: &Client,
     x: &impl AsTensor<T>,

@@ -12,6 +12,8 @@ use crate::gpu::{Failure, Gpu};
 /// In one submission.
 pub(super) const MAX_STAMPS: usize = 512;
 pub(super) const STAMP_BYTES: u64 = wgpu::QUERY_SIZE as u64;
+/// A reading that is fewer ticks than this before the last one is out of order, and has not wrapped.
+const JITTER: u64 = 1 << 26;
 
 pub(crate) const FEATURES: Features =
     Features::TIMESTAMP_QUERY.union(Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
@@ -53,20 +55,28 @@ impl Clock {
 /// Turns readings into times since the first, which a float can scale with no loss that matters.
 pub(super) struct TickScale {
     nanos_per_tick: f64,
-    origin: Option<u64>,
+    /// The counter wraps after this.
+    most: u64,
+    last: Option<u64>,
+    elapsed: u64,
 }
 
 impl TickScale {
     pub(super) fn new(gpu: &Gpu) -> Self {
         Self {
             nanos_per_tick: gpu.queue.get_timestamp_period().into(),
-            origin: None,
+            most: u64::MAX >> (u64::BITS - crate::adapter::timestamp_bits(&gpu.device)),
+            last: None,
+            elapsed: 0,
         }
     }
 
     pub(super) fn time(&mut self, ticks: u64) -> Duration {
-        let ticks = ticks.saturating_sub(*self.origin.get_or_insert(ticks));
-        Duration::from_nanos((ticks as f64 * self.nanos_per_tick) as u64)
+        let step = ticks.wrapping_sub(*self.last.get_or_insert(ticks)) & self.most;
+        if self.most - step >= JITTER {
+            (self.last, self.elapsed) = (Some(ticks), self.elapsed.saturating_add(step));
+        }
+        Duration::from_nanos((self.elapsed as f64 * self.nanos_per_tick) as u64)
     }
 }
 
@@ -92,5 +102,23 @@ impl Recorder {
         self.clock = Some(clock);
         self.open.stamps.push(self.command);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_goes_on_when_the_counter_wraps_and_never_back() {
+        let most = (1 << 36) - 1;
+        let mut scale = TickScale {
+            nanos_per_tick: 2.0,
+            most,
+            last: None,
+            elapsed: 0,
+        };
+        let times = [most - 9, most, 4, 2, 10].map(|ticks| scale.time(ticks).as_nanos());
+        assert_eq!(times, [0, 18, 28, 28, 40]);
     }
 }

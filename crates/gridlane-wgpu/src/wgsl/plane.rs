@@ -11,6 +11,22 @@ use gridlane_ir::{PlaneOp, Reduction, Ty};
 use super::Module;
 use super::scalar::{Arithmetic, exact, from_words, to_bits, type_name, wrap};
 
+/// Reduces a plane whose units are all present by halves, which gives the same bits in far fewer shuffles.
+fn butterfly(fetch: &str, width: usize, combined: &str) -> String {
+    let count = "countOneBits(words(present)[0]) + countOneBits(words(present)[1])";
+    let mut text = format!("    if {count} == {width}u {{\n        var total = value;\n");
+    for gap in (0..width.ilog2()).rev().map(|level| 1 << level) {
+        let _ = writeln!(
+            text,
+            "        {{\n            let other = {fetch}(total, plane_lane ^ {gap}u, present, total);\n            \
+             let lower = select(other, total, (plane_lane & {gap}u) == 0u);\n            \
+             let upper = select(total, other, (plane_lane & {gap}u) == 0u);\n            \
+             total = {combined};\n        }}"
+        );
+    }
+    text + "        return total;\n    }\n"
+}
+
 impl Module<'_> {
     /// An expression for `op` on `value`, a `ty`. `lane` is a shuffle's, as a `u32` that is no more
     /// than the plane's width. Floats are combined in the IR's order if `in_order`.
@@ -55,6 +71,10 @@ impl Module<'_> {
             let mut text = format!(
                 "fn {name}(value: {held}) -> {held} {{\n    let present = plane_ballot(true);\n"
             );
+            if kind.is_empty() && width > 2 {
+                let combined = arithmetic.binary(reduction.op(), ty, "lower", "upper");
+                text += &butterfly(&fetch, width, &combined);
+            }
             let mut count = 0;
             let mut bind = |expression: String| {
                 count += 1;

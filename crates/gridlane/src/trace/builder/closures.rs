@@ -11,13 +11,16 @@ use crate::trace::value::Value as Traced;
 use crate::trace::{Flow, Tracer, panic_in};
 use crate::{DeviceFn, DeviceType};
 
+/// Those of the parameters and of the result.
+type Types = (Vec<(Ty, bool)>, Ty);
+
 /// The Rust function that writes a closure's code.
 #[derive(Clone, Copy)]
 pub(crate) struct Writer {
     write: &'static (dyn Fn(&Builder, &[Value], Value) -> Value + Sync),
     /// Writers of no size share an address, so their types tell them apart.
     id: fn() -> TypeId,
-    signature: fn() -> (Vec<(Ty, bool)>, Ty),
+    signature: fn() -> Types,
 }
 
 impl Writer {
