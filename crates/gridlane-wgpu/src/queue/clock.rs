@@ -74,6 +74,8 @@ impl TickScale {
     pub(super) fn time(&mut self, ticks: u64) -> Duration {
         let step = ticks.wrapping_sub(*self.last.get_or_insert(ticks)) & self.most;
         if self.most - step >= JITTER {
+            // A counter of 64 bits never wraps, so one that has gone far back was reset.
+            let step = if step.cast_signed() < 0 { 0 } else { step };
             (self.last, self.elapsed) = (Some(ticks), self.elapsed.saturating_add(step));
         }
         Duration::from_nanos((self.elapsed as f64 * self.nanos_per_tick) as u64)
@@ -120,5 +122,8 @@ mod tests {
         };
         let times = [most - 9, most, 4, 2, 10].map(|ticks| scale.time(ticks).as_nanos());
         assert_eq!(times, [0, 18, 28, 28, 40]);
+        (scale.most, scale.last, scale.elapsed) = (u64::MAX, None, 0);
+        let times = [1 << 40, 5, 8].map(|ticks| scale.time(ticks).as_nanos());
+        assert_eq!(times, [0, 0, 6]);
     }
 }
