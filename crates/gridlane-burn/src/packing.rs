@@ -25,10 +25,11 @@ pub(crate) struct Packing(Mutex<Vec<(View, Option<Weights>)>>);
 impl Tensor {
     fn pack(&self, shape: [usize; 2]) -> Option<Weights> {
         let client = self.device.client().ok()?;
+        if client.properties().kind != DeviceKind::Cpu {
+            return None;
+        }
         let usage = client.memory_usage();
-        if usage.live_bytes >= usage.budget_bytes / SPARE
-            || client.properties().kind != DeviceKind::Cpu
-        {
+        if usage.live_bytes >= usage.budget_bytes / SPARE {
             return None;
         }
         // Whatever fails here, the product reports.

@@ -185,7 +185,7 @@ impl Graph {
             });
             shape.iter().filter(|&&size| size > 1).count() > 1
         };
-        if !fits || operands.len() > MOST_OPERANDS || copies_much {
+        if !fits || copies_much {
             return None;
         }
         let count = [1, 2, 3, MOST_OPERANDS]
