@@ -297,6 +297,8 @@ impl Lowerer {
                 ..Body::default()
             },
         );
+        let open = self.unpacked.last().copied();
+        self.end_bundle_unless(open);
         let (parameters, body) = self.scoped(|this| {
             let parameters = closure
                 .inputs
@@ -304,6 +306,7 @@ impl Lowerer {
                 .map(|input| this.irrefutable(input, Hint::Unknown, false));
             (parameters.collect(), this.expr(&mut closure.body).0)
         });
+        self.end_bundle_unless(open);
         let Body {
             exit,
             captures,

@@ -36,6 +36,19 @@ impl Lowerer {
         (slot, name)
     }
 
+    /// Comes at each end of a closure, with the bundle that was open before it. A closure captures the bundles
+    /// that it opens, so none of those may have a slot from outside, whose type may name the closure's own.
+    pub(super) fn end_bundle_unless(&mut self, open: Option<Slot>) {
+        while let Some(later) = (self.entries.len() as Slot).checked_sub(LOOSE)
+            && !later.is_multiple_of(BUNDLE)
+            && open != Some(later / BUNDLE)
+        {
+            let name = slot_name(LOOSE + later);
+            self.entries
+                .push(quote!({ __gl::same(#name, ()); #name.type_name() }));
+        }
+    }
+
     /// Wraps `expr` in the function `tie` of the support library, and has the slot's method `read`
     /// give the entry.
     pub(super) fn tie(&mut self, expr: &mut syn::Expr, span: Span, tie: &str, read: &str) -> Slot {
