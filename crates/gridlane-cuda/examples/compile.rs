@@ -1,5 +1,5 @@
 //! Compiles CUDA C++ files as a CUDA device would, with no GPU: for NVRTC's oldest architecture, and
-//! for sm_90. Beside `NAME.cu` it leaves `NAME.sm_90.ptx`, `NAME.sm_90.cubin` and so on.
+//! for sm_90, or for the one that an option such as `--sm_80` names. Beside `NAME.cu` it leaves `NAME.sm_90.ptx`, `NAME.sm_90.cubin` and so on.
 //!
 //! ```text
 //! gridlane emit matmul --target cuda > matmul.cu
@@ -25,7 +25,11 @@ fn compile(nvrtc: &Nvrtc, file: &Path, architecture: u32) -> Result<(), Box<dyn 
 
 /// Gives the number of failures.
 fn run() -> Result<usize, Box<dyn Error>> {
-    let files: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    let mut files: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    let named = files
+        .first()
+        .and_then(|it| it.to_str()?.strip_prefix("--sm_")?.parse().ok());
+    files.drain(..usize::from(named.is_some()));
     if files.is_empty() {
         return Err("name one or more .cu files".into());
     }
@@ -34,8 +38,11 @@ fn run() -> Result<usize, Box<dyn Error>> {
         let oldest = known.first().filter(|_| known.contains(&90));
         oldest.copied().ok_or("it does not know sm_90".into())
     })?;
-    let mut failures = 0;
-    for (file, architecture) in files.iter().flat_map(|file| [(file, oldest), (file, 90)]) {
+    let (mut failures, architectures) = (0, named.map_or(vec![oldest, 90], |it| vec![it]));
+    for (file, architecture) in files
+        .iter()
+        .flat_map(|file| architectures.iter().map(move |&it| (file, it)))
+    {
         if let Err(error) = compile(&nvrtc, file, architecture) {
             eprintln!("error: {}, sm_{architecture}: {error}", file.display());
             failures += 1;
@@ -43,7 +50,7 @@ fn run() -> Result<usize, Box<dyn Error>> {
     }
     let (major, minor) = nvrtc.version;
     println!(
-        "NVRTC {major}.{minor}, sm_{oldest} and sm_90: {} files, {failures} failures",
+        "NVRTC {major}.{minor}, for sm {architectures:?}: {} files, {failures} failures",
         files.len()
     );
     Ok(failures)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use gridlane_ir::Kernel;
 use gridlane_lower::{Capabilities, Lowered, Variant};
 use gridlane_runtime::backend::{
-    Backend, Batch, Clock, Compiled, DeviceKind, DeviceProperties, Fence, Native, Page, PeerLink,
-    QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
+    Backend, Batch, Clock, Compiled, DeviceKind, DeviceProperties, Factor, Fence, MatrixShape,
+    Native, Page, PeerLink, QueueId, Span, Storage, StorageError, StorageLimits, Waiting,
 };
 use gridlane_runtime::bundle::Bundle;
 use gridlane_runtime::{Error, Language, Result, Settings, Source};
@@ -51,6 +51,42 @@ pub fn devices_like_the_first() -> Vec<usize> {
     };
     let all = 0..driver.devices;
     all.filter(|&index| kind(index) == kind(0)).collect()
+}
+
+/// The instructions that `matrix.cuh` uses for this compute capability, times ten.
+fn matrix_shapes(gpu: u32) -> Vec<MatrixShape> {
+    let shapes: &[_] = match gpu {
+        80.. => &[
+            (Factor::F16, [16, 8, 16]),
+            (Factor::BF16, [16, 8, 16]),
+            (Factor::Tf32, [16, 8, 8]),
+            (Factor::I8, [16, 8, 32]),
+        ],
+        75.. => &[(Factor::F16, [16, 8, 8]), (Factor::I8, [8, 8, 16])],
+        _ => &[],
+    };
+    shapes
+        .iter()
+        .map(|&(factor, sizes)| MatrixShape::new(factor, sizes))
+        .collect()
+}
+
+pub(crate) fn properties(
+    mut properties: DeviceProperties,
+    gpu: u32,
+    multiprocessors: u32,
+    shared_bytes: u64,
+) -> DeviceProperties {
+    properties.kind = DeviceKind::Gpu;
+    properties.plane_dim = PLANE_DIM;
+    properties.compute_units = multiprocessors;
+    properties.max_shared_bytes = shared_bytes.saturating_sub(SHARED_PADDING);
+    properties.matrix_shapes = matrix_shapes(gpu);
+    properties.host_addressable = false;
+    properties.clock = Clock::Device;
+    properties.row_alignment = ROW_ALIGNMENT;
+    properties.submit_interval = SUBMIT_INTERVAL;
+    properties
 }
 
 /// One NVIDIA GPU, for `Client::from_backend`.
@@ -122,16 +158,12 @@ impl CudaBackend {
             .map_err(|error| error.to_string())?;
         let capacity = free - (free / 16).min(MOST_HEADROOM);
 
-        let mut properties = DeviceProperties::new(id, name, engine);
-        properties.kind = DeviceKind::Gpu;
-        properties.plane_dim = PLANE_DIM;
-        properties.compute_units = attribute(Attribute::Multiprocessors)?;
-        properties.max_shared_bytes = max_shared_bytes.saturating_sub(SHARED_PADDING);
+        let (named, multiprocessors) = (
+            DeviceProperties::new(id, name, engine),
+            attribute(Attribute::Multiprocessors)?,
+        );
+        let mut properties = properties(named, gpu, multiprocessors, max_shared_bytes);
         properties.own_memory = attribute(Attribute::IsIntegrated)? == 0;
-        properties.host_addressable = false;
-        properties.clock = Clock::Device;
-        properties.row_alignment = ROW_ALIGNMENT;
-        properties.submit_interval = SUBMIT_INTERVAL;
         let keeps_listings = settings.dump.is_some();
         let compiler = Compiler {
             context: Arc::clone(&context),

@@ -15,7 +15,8 @@ mod peer;
 mod program;
 mod queue;
 
-use gridlane_lower::{Capabilities, Lowered};
+use gridlane_lower::{Capabilities, Lowered, Matrices, Variant};
+use gridlane_runtime::{DeviceProperties, Result};
 
 pub use backend::{CudaBackend, device_count, devices_like_the_first};
 #[doc(hidden)]
@@ -31,7 +32,10 @@ const MAX_GRID_DIM: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const CAPABILITIES: Capabilities = Capabilities {
     plane_dim: PLANE_DIM,
     max_grid: MAX_GRID_DIM,
-    buffer_alignment: emit::MAX_PACK_BYTES,
+    buffer_alignment: gridlane_ir::analysis::MAX_PACK_BYTES,
+    wants_quick_loops: true,
+    matrices: Matrices::Registers,
+    copies_ahead: true,
     ..Capabilities::COMPLETE
 };
 
@@ -40,9 +44,33 @@ const CAPABILITIES: Capabilities = Capabilities {
 ///
 /// # Errors
 /// If the kernel has more arguments or instructions than CUDA has room for.
-pub fn emit(kernel: &gridlane_ir::Kernel) -> gridlane_runtime::Result<String> {
+pub fn emit(kernel: &gridlane_ir::Kernel) -> Result<String> {
     let lowered = Lowered::new(kernel, &CAPABILITIES)?;
-    let general = emit::emit(&lowered.general())?;
-    let proven = emit::emit(&lowered.variant(lowered.proof().likely().clone()))?;
-    Ok(general.source + &proven.source[proven.entry_start..])
+    emit_together(&[
+        lowered.general(),
+        lowered.variant(lowered.proof().likely().clone()),
+    ])
+}
+
+/// One source with an entry for each of these variants.
+///
+/// # Errors
+/// As [`emit()`].
+pub fn emit_together(variants: &[Variant]) -> Result<String> {
+    let all: Result<Vec<_>> = variants.iter().map(emit::emit).collect();
+    Ok(emit::join(&all?))
+}
+
+/// A GPU that need not be here, given its compute capability times ten, its multiprocessors, and the shared memory of
+/// a block.
+pub fn describe(
+    gpu: u32,
+    multiprocessors: u32,
+    shared_bytes: u64,
+) -> (DeviceProperties, Capabilities) {
+    let named = DeviceProperties::new("cuda", format!("sm_{gpu}"), "none");
+    (
+        backend::properties(named, gpu, multiprocessors, shared_bytes),
+        CAPABILITIES,
+    )
 }

@@ -11,9 +11,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use gridlane_runtime::host::Call;
 use gridlane_runtime::{Error, Result};
 
-use crate::code::{Code, Step};
+use crate::code::{Code, Meeting, Step};
 use crate::memory::{Buffer, Kind, Watcher};
 use crate::plane::MAX_LANES;
+use crate::traffic::Traffic;
 use crate::unit::{Status, Unit, World, coordinates};
 
 /// Runs cubes one after another, and stops at the first fault.
@@ -23,7 +24,7 @@ pub(crate) fn run(
     buffers: &[Buffer],
     cubes: Range<u64>,
     scratch: &mut [u64],
-    watcher: &mut impl Watcher,
+    (watcher, traffic): (&mut impl Watcher, &mut Traffic<'_>),
 ) -> Result<()> {
     let (shared, frames) = scratch.split_at_mut(code.shared_words);
     let mut cube = Cube {
@@ -40,6 +41,7 @@ pub(crate) fn run(
             .collect(),
         untouched: frames.chunks_mut(code.frame_words()),
         spare: Vec::new(),
+        traffic,
     };
     for linear in cubes.take_while(|_| !call.faulted.load(Relaxed)) {
         cube.world.cube = coordinates(linear, call.cube_count);
@@ -76,15 +78,16 @@ impl Member<'_> {
     }
 }
 
-struct Cube<'a, W> {
+struct Cube<'a, 't, W> {
     world: World<'a, W>,
     members: Vec<Member<'a>>,
     untouched: std::slice::ChunksMut<'a, u64>,
     /// Frames of units that have ended. Their constants are still in place.
     spare: Vec<&'a mut [u64]>,
+    traffic: &'a mut Traffic<'t>,
 }
 
-impl<'a, W: Watcher> Cube<'a, W> {
+impl<'a, W: Watcher> Cube<'a, '_, W> {
     fn run(&mut self) -> Result<()> {
         let (units, plane_dim) = (self.members.len(), self.world.code.plane_dim);
         self.members
@@ -121,7 +124,7 @@ impl<'a, W: Watcher> Cube<'a, W> {
             if any(Status::Ready) || !any(Status::AtPlaneOp) {
                 return Ok(());
             }
-            exchange(self.world.code, &mut self.members[plane.clone()]);
+            self.meet(plane.clone())?;
         }
     }
 
@@ -199,35 +202,63 @@ impl<'a, W: Watcher> Cube<'a, W> {
             code.kernel.name
         ))
     }
-}
 
-/// Carries out the plane operation that comes first, among the units that have reached it.
-fn exchange(code: &Code, plane: &mut [Member<'_>]) {
-    let waits = |member: &&Member<'_>| member.unit.status == Status::AtPlaneOp;
-    let Some(first) = plane
-        .iter()
-        .filter(waits)
-        .min_by_key(|member| &member.stack)
-    else {
-        return;
-    };
-    let Step::Plane { to, exchange, .. } = &code.steps[first.unit.next] else {
-        return;
-    };
-    let mut present = [false; MAX_LANES];
-    for (lane, member) in plane.iter().enumerate() {
-        present[lane] = waits(&member) && member.stack == first.stack;
-    }
-    let mut results = [0; MAX_LANES];
-    exchange.apply(&mut results[..code.plane_dim], |lane, slot| {
-        present.get(lane)?.then(|| plane[lane].frame[slot as usize])
-    });
-    for (lane, member) in plane
-        .iter_mut()
-        .enumerate()
-        .filter(|&(lane, _)| present[lane])
-    {
-        member.frame[*to as usize] = results[lane];
-        member.resume();
+    /// Carries out the plane operation that comes first, among the units that have reached it.
+    fn meet(&mut self, units: Range<usize>) -> Result<()> {
+        let (code, plane) = (self.world.code, &mut self.members[units.clone()]);
+        let waits = |member: &&Member<'_>| member.unit.status == Status::AtPlaneOp;
+        let Some(first) = plane
+            .iter()
+            .filter(waits)
+            .min_by_key(|member| &member.stack)
+        else {
+            return Ok(());
+        };
+        let Step::Plane { meeting, .. } = &code.steps[first.unit.next] else {
+            return Ok(());
+        };
+        let mut present = [false; MAX_LANES];
+        for (lane, member) in plane.iter().enumerate() {
+            present[lane] = waits(&member) && member.stack == first.stack;
+        }
+        let read = |lane: usize, slot| present.get(lane)?.then(|| plane[lane].frame[slot as usize]);
+        match **meeting {
+            Meeting::Exchange(to, ref exchange) => {
+                let mut results = [0; MAX_LANES];
+                exchange.apply(&mut results[..code.plane_dim], read);
+                for (lane, member) in plane
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|&(lane, _)| present[lane])
+                {
+                    member.frame[to as usize] = results[lane];
+                }
+            }
+            Meeting::Collective(op) if !present[..code.plane_dim].contains(&false) => {
+                self.world
+                    .collective(op, units.start / code.plane_dim, plane[0].frame)?;
+            }
+            Meeting::Collective(_) => {
+                let name = &code.kernel.name;
+                return Err(Error::Device(format!(
+                    "in kernel `{name}`, only some units of a plane work on a fragment"
+                )));
+            }
+            Meeting::Request {
+                requester,
+                index,
+                stride,
+            } => {
+                let indices = Vec::from_iter((0..code.plane_dim).map(|lane| read(lane, index)));
+                self.traffic
+                    .count(requester, &indices, first.frame[stride as usize]);
+            }
+        }
+        let met = plane
+            .iter_mut()
+            .zip(present)
+            .filter(|&(_, is_present)| is_present);
+        met.for_each(|(member, _)| member.resume());
+        Ok(())
     }
 }

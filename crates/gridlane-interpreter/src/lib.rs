@@ -10,25 +10,29 @@
 
 mod code;
 mod cube;
+mod matrix;
 mod memory;
 mod plane;
 mod sanitizer;
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod unit;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use gridlane_ir::Kernel;
-use gridlane_runtime::backend::{DeviceKind, DeviceProperties};
+use gridlane_ir::{Kernel, Loc};
+use gridlane_runtime::backend::{DeviceKind, DeviceProperties, Factor, MatrixShape};
 use gridlane_runtime::host::{Call, Contents, Engine, Program, processor_name};
+use gridlane_runtime::process::Mutex;
 use gridlane_runtime::{Result, Settings};
 
 use crate::code::Code;
 use crate::memory::Unwatched;
 use crate::sanitizer::{Sanitizer, Unwritten};
+use crate::traffic::Traffic;
 
 /// That of most GPUs.
 const DEFAULT_PLANE_DIM: u32 = 32;
@@ -43,12 +47,14 @@ pub fn engine(settings: &Settings) -> Result<impl Engine + use<>> {
     let plane_dim = settings.plane_dim.unwrap_or(DEFAULT_PLANE_DIM);
     Ok(Interpreter {
         plane_dim,
+        explains: settings.explain,
         unwritten: settings.sanitize.then(Arc::default),
     })
 }
 
 struct Interpreter {
     plane_dim: u32,
+    explains: bool,
     /// Present when sanitizing.
     unwritten: Option<Arc<Unwritten>>,
 }
@@ -64,12 +70,23 @@ impl Engine for Interpreter {
         properties.kind = DeviceKind::Interpreter;
         properties.plane_dim = self.plane_dim;
         properties.max_shared_bytes = MAX_SHARED_BYTES;
+        // Those of a recent GPU, so that a library runs here what it would run there.
+        let shapes = [
+            (Factor::F16, 16),
+            (Factor::BF16, 16),
+            (Factor::Tf32, 8),
+            (Factor::I8, 32),
+        ];
+        properties.matrix_shapes = shapes
+            .map(|(factor, k)| MatrixShape::new(factor, [16, 8, k]))
+            .into();
         properties
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn Program>> {
         Ok(Arc::new(Interpreted {
-            code: Code::new(kernel, self.plane_dim),
+            code: Code::new(kernel, self.plane_dim, self.explains),
+            explained: self.explains.then(Mutex::default),
             unwritten: self.unwritten.clone(),
         }))
     }
@@ -82,6 +99,25 @@ impl Engine for Interpreter {
 struct Interpreted {
     code: Code,
     unwritten: Option<Arc<Unwritten>>,
+    /// Present when explaining: the places that reports have named, once there has been one.
+    explained: Option<Mutex<Option<Vec<Loc>>>>,
+}
+
+impl Interpreted {
+    /// Shows the report of the first launch, and of any that is slow in a new place.
+    fn explain(&self, traffic: &Traffic<'_>) {
+        let Some(mut explained) = self.explained.as_ref().map(Mutex::lock) else {
+            return;
+        };
+        let (text, places) = traffic.explain(&self.code.kernel);
+        if !explained
+            .as_ref()
+            .is_some_and(|known| places.iter().all(|it| known.contains(it)))
+        {
+            explained.get_or_insert_default().extend(places);
+            gridlane_runtime::diagnostic::show(&text);
+        }
+    }
 }
 
 // SAFETY: `memory::Buffer` checks the range of every access, the verifier lets only stores and atomics write, and all
@@ -101,9 +137,9 @@ unsafe impl Program for Interpreted {
         self.code.loops.is_empty().then_some(steps * each)
     }
 
-    /// Races between cubes show only to one who sees them all.
+    /// Races between cubes, and a launch's traffic, show only to one who sees them all.
     fn splits(&self) -> bool {
-        self.unwritten.is_none()
+        self.unwritten.is_none() && self.explained.is_none()
     }
 
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
@@ -116,13 +152,30 @@ unsafe impl Program for Interpreted {
             .iter()
             .map(|&slice| unsafe { memory::Buffer::new(slice) })
             .collect();
+        let (code, mut traffic) = (&self.code, Traffic::new(&self.code.requesters));
         match &self.unwritten {
-            None => cube::run(&self.code, call, &buffers, cubes, scratch, &mut Unwatched),
+            None => cube::run(
+                code,
+                call,
+                &buffers,
+                cubes,
+                scratch,
+                (&mut Unwatched, &mut traffic),
+            )?,
             Some(unwritten) => {
-                let mut sanitizer = Sanitizer::new(&self.code.kernel, call, unwritten);
-                let outcome = cube::run(&self.code, call, &buffers, cubes, scratch, &mut sanitizer);
-                outcome.map_err(|error| sanitizer.explain(error))
+                let mut sanitizer = Sanitizer::new(code, call, unwritten);
+                let outcome = cube::run(
+                    code,
+                    call,
+                    &buffers,
+                    cubes,
+                    scratch,
+                    (&mut sanitizer, &mut traffic),
+                );
+                outcome.map_err(|error| sanitizer.explain(error))?;
             }
         }
+        self.explain(&traffic);
+        Ok(())
     }
 }

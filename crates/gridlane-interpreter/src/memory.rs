@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use gridlane_ir::{Loc, Memory, Ty};
+use gridlane_ir::{Loc, Memory, Role, Ty};
 use gridlane_runtime::Result;
 use gridlane_runtime::host::HostSlice;
 
@@ -100,6 +100,17 @@ pub(crate) trait Watcher {
 
     /// This unit of the cube runs, until further notice.
     fn unit(&mut self, _unit: usize) {}
+
+    /// The same for a unit's share of its plane's load or store of a fragment.
+    fn holder(&mut self, _unit: usize, _role: Role, _by_columns: bool) {}
+
+    /// A copy will make this write, at some time before it lands.
+    fn copy_starts(&mut self, _access: Access) -> Result<()> {
+        Ok(())
+    }
+
+    /// The write follows.
+    fn copy_lands(&mut self, _memory: Memory, _index: u64) {}
 
     /// Every unit of the cube has reached a barrier.
     fn barrier(&mut self) {}

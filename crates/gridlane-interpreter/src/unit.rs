@@ -7,6 +7,7 @@ use gridlane_runtime::host::Call;
 use gridlane_runtime::{Error, Result};
 
 use crate::code::{Atomic, Code, Element, Place, Slot, Step};
+use crate::matrix::Copies;
 use crate::memory::{Access, Buffer, Kind, Watcher};
 
 /// Rounds of loops after which a unit lets the others run: one of them may fault, or set what this one waits for.
@@ -27,6 +28,7 @@ pub(crate) struct Unit {
     /// The step that it takes next, or at which it waits.
     pub(crate) next: usize,
     rounds: u32,
+    copies: Copies,
 }
 
 /// The place of number `linear` in a box of these sizes, x fastest.
@@ -163,6 +165,19 @@ impl<W: Watcher> World<'_, W> {
                     continue;
                 }
                 Step::Barrier { .. } | Step::CubeLoad { .. } => break Status::AtBarrier,
+                Step::OnElement {
+                    what,
+                    fragment,
+                    nth,
+                    value,
+                } => {
+                    self.on_element(what, fragment, index, slots[at(nth)], &mut slots[at(value)])?
+                }
+                Step::StartCopy { ref ends, len } => {
+                    self.start_copy(&mut unit.copies, **ends, len, slots)?
+                }
+                Step::CommitCopies => unit.copies.commit(),
+                Step::WaitForCopies(newest) => self.wait_for_copies(&mut unit.copies, newest)?,
                 Step::Plane { .. } => break Status::AtPlaneOp,
                 Step::End => break Status::Done,
                 Step::Unreachable => {
@@ -226,13 +241,14 @@ impl<W: Watcher> World<'_, W> {
             Place::Table => usize::try_from(index)
                 .ok()
                 .and_then(|index| self.code.kernel[from.memory].contents.get(index).copied()),
+            Place::Fragment { .. } => None,
         };
         // A word that was never written may hold more bits than its type has.
         Ok(self.note(bits, from, index, kind)? & from.ty.mask())
     }
 
     #[inline]
-    fn store(
+    pub(crate) fn store(
         &mut self,
         to: Element,
         index: u64,
@@ -246,7 +262,9 @@ impl<W: Watcher> World<'_, W> {
                 word(self.shared, start, len, index).map(|word| *word = bits)
             }
             Place::Local { start, len } => word(locals, start, len, index).map(|word| *word = bits),
-            Place::Table => unreachable!("the verifier refuses stores to tables"),
+            Place::Table | Place::Fragment { .. } => {
+                unreachable!("the verifier refuses stores to these")
+            }
         };
         self.note(stored, to, index, kind)
     }
@@ -259,7 +277,7 @@ impl<W: Watcher> World<'_, W> {
                 *word = f(old);
                 old
             }),
-            Place::Local { .. } | Place::Table => {
+            Place::Local { .. } | Place::Table | Place::Fragment { .. } => {
                 unreachable!("the verifier refuses atomics on these")
             }
         };
@@ -291,7 +309,7 @@ impl<W: Watcher> World<'_, W> {
 
     /// The language guards every access, so this is the mistake of hand-built IR or of a pass.
     #[cold]
-    fn stray(&self, element: Element, index: u64, ty: Ty) -> Error {
+    pub(crate) fn stray(&self, element: Element, index: u64, ty: Ty) -> Error {
         let kernel = &self.code.kernel;
         Error::Device(format!(
             "kernel `{}`, at {}: no check guards the {ty} at index {index} of `{}`, which is out of range or misaligned",

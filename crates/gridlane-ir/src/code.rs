@@ -3,7 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use crate::{Access, AtomicOp, Expr, FormatId, Label, Loc, Memory, PlaneOp, Site, Value, Values};
+use crate::{
+    Access, AtomicOp, CopyOp, Expr, FormatId, FragmentOp, Label, Loc, Memory, PlaneOp, Site, Value,
+    Values,
+};
 
 /// Instructions that run in order, and where control goes after them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -142,6 +145,10 @@ pub enum Op {
     },
     /// Runs `body` once; a break leaves it early.
     Scope { label: Label, body: Box<Region> },
+    /// Works on matrices that a plane holds.
+    Fragment(FragmentOp),
+    /// Starts or awaits copies to shared memory.
+    Copy(CopyOp),
 }
 
 impl Op {
@@ -232,13 +239,22 @@ impl Op {
                 | PlaneOp::Ballot(value),
             ) => each(value),
             Self::If { cond, .. } => each(cond),
+            Self::Fragment(op) => op.values_mut().into_iter().flatten().for_each(each),
+            Self::Copy(CopyOp::Start {
+                to_index,
+                from_index,
+                ..
+            }) => {
+                [to_index, from_index].into_iter().for_each(each);
+            }
+            Self::Copy(CopyOp::Commit | CopyOp::Wait(_)) => {}
             Self::Print { args: values, .. } | Self::Loop { inits: values, .. } => {
                 values.iter_mut().for_each(each);
             }
         }
     }
 
-    /// The memory and index that it accesses, and how.
+    /// The memory and index of the one number that it accesses, and how.
     pub const fn access(&self) -> Option<(Memory, Value, Access)> {
         let (memory, index, reads, writes, atomic) = match *self {
             Self::Load { memory, index } => (memory, index, true, false, false),
@@ -263,6 +279,20 @@ impl Op {
                 atomic,
             },
         ))
+    }
+
+    /// Every memory that it reads or writes, and how. One that it writes comes first.
+    pub fn touched(&self) -> impl Iterator<Item = (Memory, Access)> + use<> {
+        let all = match self {
+            Self::Fragment(op) => op.touched(),
+            Self::Copy(op) => op.touched(),
+            _ => [
+                self.access().map(|(memory, _, how)| (memory, how)),
+                None,
+                None,
+            ],
+        };
+        all.into_iter().flatten()
     }
 
     /// Whether every unit of the cube must reach it together.

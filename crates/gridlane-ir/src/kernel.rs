@@ -6,7 +6,7 @@ use std::{fmt, ops::Index, sync::Arc};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Fault, FaultKind, Region, SourceLoc, Ty};
+use crate::{AtomicOp, Fault, FaultKind, FragmentType, Inst, Op, Region, SourceLoc, Ty};
 
 macro_rules! table_index {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -26,7 +26,7 @@ macro_rules! table_index {
 table_index! {
     /// A constant or the result of an instruction.
     Value,
-    /// A buffer argument, a shared array, a local array or a table.
+    /// A buffer argument, a shared array, a local array, a table or a fragment.
     Memory,
     /// Names an `If`, `Loop` or `Scope`. Only the last two can be broken out of.
     Label,
@@ -99,7 +99,7 @@ pub enum Space {
         /// Elements.
         len: u32,
     },
-    /// One array for each unit; arbitrary from its [`Declare`](crate::Op::Declare) until written.
+    /// One array for each unit; arbitrary from its [`Declare`](Op::Declare) until written.
     Local {
         /// The type of every access.
         ty: Ty,
@@ -113,6 +113,9 @@ pub enum Space {
         /// Elements.
         len: u32,
     },
+    /// One matrix for each plane, which only a [`FragmentOp`](crate::FragmentOp) reaches; arbitrary until
+    /// written. The cubes of a kernel that uses one are made of whole planes.
+    Fragment(FragmentType),
 }
 
 /// What a kernel's code does to a memory.
@@ -304,9 +307,38 @@ impl Kernel {
             Space::Shared { ty, len } | Space::Local { ty, len } => {
                 u64::from(ty.bytes()) * u64::from(len)
             }
-            Space::Buffer { .. } | Space::Table { .. } => 0,
+            Space::Buffer { .. } | Space::Table { .. } | Space::Fragment(_) => 0,
         })
         .sum()
+    }
+
+    /// The type of the number that an instruction [accesses](Op::access).
+    #[doc(hidden)]
+    pub fn accessed_type(&self, inst: &Inst) -> Ty {
+        match inst.op {
+            Op::Store { value, .. }
+            | Op::Atomic {
+                op: AtomicOp::Store(value),
+                ..
+            } => self.ty(value),
+            _ => self.ty(inst.results[0]),
+        }
+    }
+
+    /// The type of a fragment.
+    ///
+    /// # Panics
+    /// If the memory is not one.
+    pub fn fragment_type(&self, fragment: Memory) -> FragmentType {
+        match self[fragment].space {
+            Space::Fragment(of) => of,
+            other => panic!("{other:?} is no fragment"),
+        }
+    }
+
+    /// Whether the code has an operation on fragments.
+    pub fn has_fragments(&self) -> bool {
+        (self.body.walk()).any(|inst| matches!(inst.op, Op::Fragment(_)))
     }
 
     /// Whether a device must make this check.
@@ -331,7 +363,7 @@ impl Kernel {
     }
 
     /// The fault of the unit with this [`UnitIndex`](crate::Builtin::UnitIndex) in this cube. `values`
-    /// starts with the bits of those of a [`Require`](crate::Op::Require); any more are ignored.
+    /// starts with the bits of those of a [`Require`](Op::Require); any more are ignored.
     pub fn fault_in(
         &self,
         site: Site,
@@ -433,7 +465,7 @@ impl Kernel {
         self.memories
             .iter_mut()
             .for_each(|info| info.access = Access::default());
-        for (memory, _, how) in self.body.walk().filter_map(|inst| inst.op.access()) {
+        for (memory, how) in self.body.walk().flat_map(|inst| inst.op.touched()) {
             let access = &mut self.memories[memory.index()].access;
             access.reads |= how.reads;
             access.writes |= how.writes;

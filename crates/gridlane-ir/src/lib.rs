@@ -2,7 +2,7 @@
 //!
 //! A [`Kernel`] is the program of one unit, for one cube size. It is a tree of [`Region`]s in
 //! static single assignment form, over scalar values only: a front end flattens tuples, structs
-//! and vectors.
+//! and vectors. A matrix that a plane holds is a [memory](Space::Fragment), and not a value.
 //!
 //! # What is promised
 //!
@@ -40,6 +40,7 @@ mod error;
 mod fault;
 mod fold;
 mod kernel;
+mod matrix;
 mod ops;
 #[doc(hidden)]
 pub mod passes;
@@ -56,6 +57,9 @@ pub use fault::{Fault, FaultKind, SourceLoc};
 pub use kernel::{
     Access, Format, FormatId, Kernel, Label, Loc, Memory, MemoryInfo, Options, Site, SiteInfo,
     Space, Value, Values,
+};
+pub use matrix::{
+    CopyOp, FRAGMENT_STEP, FragmentOp, FragmentType, MAX_COPY_BYTES, MAX_FRAGMENT_SIDE, Role, Tile,
 };
 pub use ops::{
     AtomicOp, Axis, BinaryOp, Builtin, CompareOp, Expr, MathFn, MathFn2, PlaneOp, Reduction,

@@ -4,10 +4,12 @@
 //! 2. Operands and results have the types that their operation takes.
 //! 3. A break names an enclosing loop or scope, and every exit passes the types that it should.
 //! 4. Only writable buffers are written, and arrays are accessed as their own type.
+//! 5. Fragments have shapes that fit one another.
 
 use crate::{
-    AtomicOp, BinaryOp, Exit, Expr, Inst, Kernel, KernelError, Label, Loc, Memory, Op, PlaneOp,
-    Region, Space, Ty, UnaryOp, Value, with_stack_for,
+    AtomicOp, BinaryOp, CopyOp, Exit, Expr, FragmentOp, FragmentType, Inst, Kernel, KernelError,
+    Label, Loc, MAX_COPY_BYTES, Memory, Op, PlaneOp, Region, Role, Space, Ty, UnaryOp, Value,
+    with_stack_for,
 };
 
 impl Kernel {
@@ -214,6 +216,8 @@ impl<'a> Verifier<'a> {
             }
             (Op::Plane(_), Some(result)) => ty(operands[0]) == result && result != Ty::Bool,
             (Op::Barrier | Op::Print { .. }, None) => true,
+            (Op::Fragment(op), _) => self.on_fragments(*op, result) == Some(true),
+            (Op::Copy(op), None) => self.copy(*op),
             _ => false,
         };
         ensure(well_typed && inst.results.len() <= 1, || {
@@ -235,8 +239,98 @@ impl<'a> Verifier<'a> {
                 format!("the local `{name}` is used outside its scope")
             }),
             Space::Table { .. } => ensure(!access.writes, || format!("`{name}` is a table")),
-            Space::Shared { .. } => Ok(()),
+            Space::Shared { .. } | Space::Fragment(_) => Ok(()),
         }
+    }
+
+    fn fragment(&self, memory: Memory) -> Option<FragmentType> {
+        match self.kernel[memory].space {
+            Space::Fragment(of) if of.objection().is_none() => Some(of),
+            _ => None,
+        }
+    }
+
+    fn on_fragments(&self, op: FragmentOp, result: Option<Ty>) -> Option<bool> {
+        let ty = |value: Value| self.kernel.ty(value);
+        Some(match (op, result) {
+            (FragmentOp::Fill { fragment, value }, None) => {
+                self.fragment(fragment)?.ty == ty(value)
+            }
+            (FragmentOp::Copy { to, from }, None) => self.fragment(to)? == self.fragment(from)?,
+            (FragmentOp::Load { fragment, tile } | FragmentOp::Store { fragment, tile }, None) => {
+                let is_allowed = match self.kernel[tile.memory].space {
+                    Space::Buffer { writable, .. } => {
+                        writable || matches!(op, FragmentOp::Load { .. })
+                    }
+                    space => matches!(space, Space::Shared { .. }),
+                };
+                is_allowed
+                    && self.holds(tile.memory, self.fragment(fragment)?.ty)
+                    && [tile.index, tile.stride].map(ty) == [Ty::Usize; 2]
+            }
+            (
+                FragmentOp::MultiplyAdd {
+                    sums,
+                    left,
+                    right,
+                    tf32,
+                },
+                None,
+            ) => {
+                let (c, a, b) = (
+                    self.fragment(sums)?,
+                    self.fragment(left)?,
+                    self.fragment(right)?,
+                );
+                [c.role, a.role, b.role] == [Role::Sums, Role::Left, Role::Right]
+                    && [c.rows, c.columns, a.columns] == [a.rows, b.columns, b.rows]
+                    && a.ty == b.ty
+                    && a.ty.is_float() == c.ty.is_float()
+                    && (!tf32 || a.ty == Ty::F32)
+            }
+            (FragmentOp::Fence, None) => true,
+            (FragmentOp::Get { fragment, nth }, Some(result)) => {
+                [ty(nth), result] == [Ty::Usize, self.fragment(fragment)?.ty]
+            }
+            (
+                FragmentOp::Set {
+                    fragment,
+                    nth,
+                    value,
+                },
+                None,
+            ) => [ty(nth), ty(value)] == [Ty::Usize, self.fragment(fragment)?.ty],
+            (
+                FragmentOp::Row { fragment, nth } | FragmentOp::Column { fragment, nth },
+                Some(Ty::Usize),
+            ) => self.fragment(fragment).is_some() && ty(nth) == Ty::Usize,
+            _ => false,
+        })
+    }
+
+    fn copy(&self, op: CopyOp) -> bool {
+        let CopyOp::Start {
+            to,
+            to_index,
+            from,
+            from_index,
+            len,
+        } = op
+        else {
+            return true;
+        };
+        let (
+            Space::Shared { ty, .. },
+            Space::Buffer {
+                writable: false, ..
+            },
+        ) = (self.kernel[to].space, self.kernel[from].space)
+        else {
+            return false;
+        };
+        ty != Ty::Bool
+            && (1..=MAX_COPY_BYTES / ty.bytes()).contains(&len)
+            && [to_index, from_index].map(|index| self.kernel.ty(index)) == [Ty::Usize; 2]
     }
 
     fn holds(&self, memory: Memory, accessed: Ty) -> bool {
@@ -245,6 +339,7 @@ impl<'a> Verifier<'a> {
             Space::Shared { ty, .. } | Space::Local { ty, .. } | Space::Table { ty, .. } => {
                 ty == accessed
             }
+            Space::Fragment(_) => false,
         }
     }
 

@@ -29,10 +29,43 @@ pub struct Capabilities {
     pub units_can_exit: bool,
     /// Whether a launch may get a variant that suits only some launches.
     pub specialises: bool,
+    /// Whether inner loops with checks are to get a [quick form](crate::QuickLoop).
+    pub wants_quick_loops: bool,
+    /// What it can do with fragments.
+    pub matrices: Matrices,
+    /// Whether it has asynchronous copies.
+    pub copies_ahead: bool,
+}
+
+/// What is left of a kernel's operations on fragments.
+#[derive(Clone, Copy, Debug)]
+pub enum Matrices {
+    /// Nothing.
+    Plain,
+    /// All but `Store`, `Row` and `Column`, with the elements where NVIDIA's `mma` has them. A `Load` is
+    /// of a factor, from shared memory, in rows that start on 16 bytes. Those run along the depth, unless
+    /// the elements have two bytes.
+    Registers,
+    /// Nothing, or else the collective operations on square tiles. A `Fill` is with zero, and a `Load` or a
+    /// `Store` is in shared memory, with rows that start on 16 bytes.
+    Tiles(TileUnit),
+}
+
+/// Hardware that multiplies square tiles into sums of `f32`.
+#[derive(Clone, Copy, Debug)]
+pub struct TileUnit {
+    /// Their rows and their columns: 8 or 16.
+    pub side: u32,
+    /// Whether the factors may be `f16`.
+    pub f16: bool,
+    /// Whether they may be `f32`.
+    pub f32: bool,
+    /// The shared memory of a cube.
+    pub shared_bytes: u64,
 }
 
 impl Capabilities {
-    /// A target that takes every kernel as it is. Others say how they differ from it.
+    /// A target that takes every kernel of scalars as it is. Others say how they differ from it.
     pub const COMPLETE: Self = Self {
         plane_dim: 32,
         max_buffer_bytes: i64::MAX as u64,
@@ -47,5 +80,8 @@ impl Capabilities {
         max_branch_depth: None,
         units_can_exit: true,
         specialises: true,
+        wants_quick_loops: false,
+        matrices: Matrices::Plain,
+        copies_ahead: false,
     };
 }

@@ -19,6 +19,7 @@ pub mod expand;
 mod fences;
 mod grid;
 mod proof;
+mod quick;
 mod ranges;
 mod risks;
 #[cfg(test)]
@@ -27,12 +28,13 @@ mod variant;
 mod walk;
 mod widths;
 
-pub use capabilities::Capabilities;
+pub use capabilities::{Capabilities, Matrices, TileUnit};
 pub use contain::{Signals, watched_loops};
 pub use contents::{Contents, Inside};
 pub use fences::barriers_that_order_buffers;
 pub use grid::{fits_one_dispatch, split_grid};
 pub use proof::{Proof, Sizes};
+pub use quick::QuickLoop;
 pub use ranges::ranges_everywhere;
 pub use risks::Risks;
 pub use variant::{Lowered, Variant};

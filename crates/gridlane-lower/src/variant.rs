@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use gridlane_ir::analysis::Steering;
-use gridlane_ir::{Kernel, KernelError, Op, with_stack_for};
+use gridlane_ir::{Kernel, KernelError, Label, Op, with_stack_for};
+use rustc_hash::FxHashMap;
 
 use crate::contain::contain_faults;
 use crate::expand::{expand, flatten_deep_branches, lower_breaks};
-use crate::{Capabilities, Proof, Risks, Signals};
+use crate::quick::find_quick_loops;
+use crate::{Capabilities, Proof, QuickLoop, Risks, Signals};
 
 /// What all variants of a kernel have in common.
 pub struct Lowered {
@@ -26,6 +28,8 @@ pub struct Variant {
     pub is_general: bool,
     /// Set if it may fault on a target whose units cannot exit.
     pub signals: Option<Signals>,
+    /// The loops that may be written a second time. A back end need not.
+    pub quick_loops: FxHashMap<Label, QuickLoop>,
     /// Whether it must not start while its input may yet turn out to have failed.
     pub needs_good_input: bool,
 }
@@ -66,6 +70,10 @@ impl Lowered {
                     _ => true,
                 });
             });
+            let quick_loops = match target.wants_quick_loops {
+                true => find_quick_loops(&mut kernel),
+                false => FxHashMap::default(),
+            };
             let signals = match target.units_can_exit {
                 true => None,
                 false => contain_faults(&mut kernel),
@@ -81,6 +89,7 @@ impl Lowered {
                 is_general: risks.includes(self.proof.general()),
                 risks,
                 signals,
+                quick_loops,
                 needs_good_input: self.needs_good_input,
             }
         })

@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
+use gridlane_lower::TileUnit;
+use gridlane_runtime::backend::{Factor, MatrixShape};
 use gridlane_runtime::{Clock, DeviceKind, DeviceProperties, Error, Result, Settings};
-use wgpu::{DeviceType, Features};
+use wgpu::{CooperativeMatrixProperties, CooperativeScalarType, DeviceType, Features};
 
 use crate::exit::Visit;
 use crate::queue::CLOCK_FEATURES;
@@ -19,6 +21,10 @@ pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
     .union(Features::SHADER_F16)
     .union(Features::SHADER_F64)
     .union(Features::SHADER_FLOAT32_ATOMIC);
+
+/// What fragments need. Only a device of our own gets them, since only its adapter tells their shapes.
+const MATRIX_FEATURES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP_BARRIER);
 
 /// The IR's widest plane, and the most units in a cube on any device.
 const MAX_PLANE_DIM: u32 = 64;
@@ -98,12 +104,51 @@ pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, w
     if demands == Demands::Most {
         description.required_features = adapter.features() & USEFUL_FEATURES;
         description.required_limits = adapter.limits();
+        if adapter.features().contains(MATRIX_FEATURES) {
+            description.required_features |= MATRIX_FEATURES;
+            // SAFETY: our shaders move only aligned tiles that lie within their arrays, with whole subgroups.
+            description.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+        }
     }
     let opened = pollster::block_on(adapter.request_device(&description));
     opened.map_err(|error| Error::unavailable(id, error))
 }
 
-pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Target> {
+/// The products that the adapter with this index makes on cooperative matrices.
+pub(crate) fn matrix_products(index: usize) -> Vec<CooperativeMatrixProperties> {
+    ADAPTERS[index].cooperative_matrix_properties()
+}
+
+/// WGSL has only squares of 8 and 16. The side that takes `f16` is preferred, and then the larger.
+fn tile_unit(
+    products: &[CooperativeMatrixProperties],
+    features: Features,
+    shared_bytes: u32,
+) -> Option<TileUnit> {
+    let has = |side: u32, factor| {
+        products.iter().any(|it| {
+            [it.m_size, it.n_size, it.k_size] == [side; 3]
+                && (it.ab_type, it.cr_type) == (factor, CooperativeScalarType::F32)
+        })
+    };
+    let units = [8, 16].map(|side| TileUnit {
+        side,
+        f16: has(side, CooperativeScalarType::F16)
+            && features.contains(Features::SHADER_F16 | Features::SHADER_I16),
+        f32: has(side, CooperativeScalarType::F32),
+        shared_bytes: (shared_bytes - RESERVED_SHARED_BYTES).into(),
+    });
+    let usable = units
+        .into_iter()
+        .filter(|it| (it.f16 || it.f32) && features.contains(MATRIX_FEATURES));
+    usable.max_by_key(|it| (it.f16, it.side))
+}
+
+pub(crate) fn target(
+    device: &wgpu::Device,
+    products: &[CooperativeMatrixProperties],
+    settings: &Settings,
+) -> Result<Target> {
     let (info, features, limits) = (device.adapter_info(), device.features(), device.limits());
     let least = wgpu::Limits::downlevel_defaults();
     if limits.max_storage_buffers_per_shader_stage < least.max_storage_buffers_per_shader_stage
@@ -137,6 +182,8 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
         .plane_dim
         .map_or(widest, |wanted| wanted.min(widest));
     let int64 = features.contains(Features::SHADER_INT64);
+    let plane_is_subgroup = has_subgroups && plane_dim == broadest;
+    let shared_bytes = limits.max_compute_workgroup_storage_size / 16 * 16;
     Ok(Target {
         int16: features.contains(Features::SHADER_I16),
         int64,
@@ -144,13 +191,14 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
         float64: int64 && features.contains(Features::SHADER_F64),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
         plane_dim,
-        plane_is_subgroup: has_subgroups && plane_dim == broadest,
+        plane_is_subgroup,
+        tiles: tile_unit(products, features, shared_bytes).filter(|_| plane_is_subgroup),
         max_cube_dim: [
             limits.max_compute_workgroup_size_x,
             limits.max_compute_workgroup_size_y,
             limits.max_compute_workgroup_size_z,
         ],
-        shared_bytes: limits.max_compute_workgroup_storage_size / 16 * 16,
+        shared_bytes,
         storage_bindings: limits
             .max_storage_buffers_per_shader_stage
             .min(
@@ -169,23 +217,21 @@ pub(crate) fn target(device: &wgpu::Device, settings: &Settings) -> Result<Targe
     })
 }
 
-pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> DeviceProperties {
-    let (info, limits) = (device.adapter_info(), device.limits());
-    let engine = format!(
-        "wgpu 31, {}, {} {}",
-        info.backend, info.driver, info.driver_info
-    );
-    let mut properties = DeviceProperties::new(id, info.name, engine.trim_end_matches([' ', ',']));
+/// Sets the properties that decide which kernels are launched.
+pub(crate) fn offered_to_kernels(
+    mut properties: DeviceProperties,
+    target: &Target,
+    most_units: u32,
+    kind: DeviceType,
+) -> DeviceProperties {
     properties.kind = DeviceKind::Gpu;
     // Any shape of cube can be laid out as one row.
-    let units = limits
-        .max_compute_invocations_per_workgroup
-        .min(target.max_cube_dim[0]);
+    let units = most_units.min(target.max_cube_dim[0]);
     properties.max_cube_units = units.min(MAX_CUBE_UNITS);
     properties.max_cube_dim = [properties.max_cube_units; 3];
     properties.plane_dim = target.plane_dim;
     // wgpu does not say, so these are typical.
-    properties.compute_units = match info.device_type {
+    properties.compute_units = match kind {
         DeviceType::Cpu => {
             std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
         }
@@ -193,6 +239,30 @@ pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> 
         _ => 8,
     };
     properties.max_shared_bytes = (target.shared_bytes - RESERVED_SHARED_BYTES).into();
+    if let Some(unit) = target.tiles {
+        let factors = [(Factor::F16, unit.f16), (Factor::F32, unit.f32)]
+            .into_iter()
+            .filter(|it| it.1);
+        properties.matrix_shapes = factors
+            .map(|(factor, _)| MatrixShape::new(factor, [unit.side; 3]))
+            .collect();
+    }
+    properties
+}
+
+pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> DeviceProperties {
+    let (info, limits) = (device.adapter_info(), device.limits());
+    let engine = format!(
+        "wgpu 31, {}, {} {}",
+        info.backend, info.driver, info.driver_info
+    );
+    let named = DeviceProperties::new(id, info.name, engine.trim_end_matches([' ', ',']));
+    let mut properties = offered_to_kernels(
+        named,
+        target,
+        limits.max_compute_invocations_per_workgroup,
+        info.device_type,
+    );
     properties.own_memory = info.device_type == DeviceType::DiscreteGpu;
     properties.host_addressable = false;
     properties.row_alignment = if info.device_type == DeviceType::Cpu {

@@ -42,14 +42,19 @@ impl WgpuBackend {
         let id = format!("wgpu:{index}");
         let _visit = Visit::start_loading().map_err(|refusal| Error::unavailable(&id, refusal))?;
         let (device, queue) = adapter::request_device(index, Demands::Most)?;
-        let backend = Self::new(id, device, queue, settings)?;
+        let backend = Self::new(
+            id,
+            (device, queue),
+            &adapter::matrix_products(index),
+            settings,
+        )?;
         backend.gpu.listen_for_loss();
         Ok(backend)
     }
 
     /// Works on an application's device and its queue, whose handlers it leaves alone.
     pub fn share(device: wgpu::Device, queue: wgpu::Queue, settings: &Settings) -> Result<Self> {
-        Self::new("wgpu".to_owned(), device, queue, settings)
+        Self::new("wgpu".to_owned(), (device, queue), &[], settings)
     }
 
     /// Makes every launch run the shader that suits any launch, so that tests can reach it.
@@ -68,13 +73,13 @@ impl WgpuBackend {
 
     fn new(
         id: String,
-        device: wgpu::Device,
-        queue: wgpu::Queue,
+        (device, queue): (wgpu::Device, wgpu::Queue),
+        products: &[wgpu::CooperativeMatrixProperties],
         settings: &Settings,
     ) -> Result<Self> {
         settings.validate()?;
         let _visit = Visit::start_loading().map_err(|refusal| Error::unavailable(&id, refusal))?;
-        let target = adapter::target(&device, settings)?;
+        let target = adapter::target(&device, products, settings)?;
         let properties = adapter::properties(id, &device, &target);
         let gpu = Arc::new(Gpu::new(device, queue, target));
         let pages = Arc::new(Pages::new(Arc::clone(&gpu)));

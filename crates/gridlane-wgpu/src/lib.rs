@@ -18,8 +18,8 @@ mod source;
 mod wgsl;
 
 use gridlane_ir::Kernel;
-use gridlane_lower::Lowered;
-use gridlane_runtime::Result;
+use gridlane_lower::{Capabilities, Lowered, Variant};
+use gridlane_runtime::{DeviceProperties, Result};
 
 pub use adapter::{
     Demands, USEFUL_FEATURES, adapter_count, adapters_like_the_best, has_hardware, request_device,
@@ -29,7 +29,22 @@ pub use wgpu;
 
 /// The kernel in WGSL, as a desktop GPU would get it for a launch of which nothing is known.
 pub fn emit(kernel: &Kernel) -> Result<String> {
-    let target = wgsl::Target::TYPICAL;
-    let variant = Lowered::new(kernel, &target.capabilities())?.general();
-    Ok(wgsl::translate(&variant, &target)?.text)
+    emit_variant(&Lowered::new(kernel, &describe().1)?.general())
+}
+
+/// That GPU.
+pub fn describe() -> (DeviceProperties, Capabilities) {
+    let (target, named) = (
+        wgsl::Target::TYPICAL,
+        DeviceProperties::new("wgpu", "A desktop GPU", "none"),
+    );
+    (
+        adapter::offered_to_kernels(named, &target, 1024, wgpu::DeviceType::DiscreteGpu),
+        target.capabilities(),
+    )
+}
+
+/// The WGSL of a variant that was made for it.
+pub fn emit_variant(variant: &Variant) -> Result<String> {
+    Ok(wgsl::translate(variant, &wgsl::Target::TYPICAL)?.text)
 }

@@ -30,6 +30,7 @@ pub mod build;
 mod client;
 mod devices;
 mod language;
+pub mod matrix;
 pub mod prelude;
 #[doc(hidden)]
 pub mod rules;

@@ -121,6 +121,9 @@ pub mod rivals {
         language::memory {
             rivals_of_load AtomicMethods  rivals_of_fetch_and AtomicIntMethods  rivals_of_rank TensorMethods
         }
+        language::fragment {
+            rivals_of_store FragmentMethods  rivals_of_multiply_add SumsMethods
+        }
         language::number {
             rivals_of_numeric NumericMethods  rivals_of_int IntMethods  rivals_of_float FloatMethods
         }

@@ -11,7 +11,9 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use parking_lot::Mutex;
 
 use crate::broken;
+use crate::copies::{Copies, Copy};
 use crate::gpu::Outcome;
+use crate::matrix::{self, Operands};
 
 const WARP: usize = 32;
 /// Room for the most local memory that a thread may have, and for unoptimised code.
@@ -41,6 +43,12 @@ enum Why {
     Barrier,
     Ballot,
     Shuffle,
+    /// The value points to its [`Operands`].
+    Matrix,
+    /// The value points to its [`Copy`].
+    StartCopy,
+    CommitCopies,
+    WaitForCopies,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -148,6 +156,7 @@ pub(crate) unsafe fn run_grid(
     for linear in 0..shape.grid.iter().map(|&count| u64::from(count)).product() {
         shared.fill(GUARD);
         let mut statuses = vec![Status::Ready(0); threads];
+        let mut copies = vec![Copies::default(); threads];
         let start = |number: usize, shared: *mut u128| {
             let spare = SPARE_STACKS.lock().pop();
             let stack = spare.map_or_else(
@@ -198,6 +207,22 @@ pub(crate) unsafe fn run_grid(
                     CoroutineResult::Yield(Pause { why: Why::Trap, .. }) => {
                         outcome = Err(LAUNCH_FAILED);
                         Status::Exited
+                    }
+                    CoroutineResult::Yield(Pause {
+                        why: why @ (Why::StartCopy | Why::CommitCopies | Why::WaitForCopies),
+                        value,
+                        ..
+                    }) => {
+                        match why {
+                            // SAFETY: the thread keeps its request alive, and the caller vouches for the kernel.
+                            Why::StartCopy => {
+                                outcome = outcome
+                                    .and(unsafe { copies[number].start(*(value as *const Copy)) })
+                            }
+                            Why::CommitCopies => copies[number].commit(),
+                            _ => copies[number].wait(value),
+                        }
+                        Status::Ready(0)
                     }
                     CoroutineResult::Yield(pause) => Status::Waiting(pause),
                 };
@@ -259,7 +284,33 @@ fn meet(statuses: &mut [Status]) -> Outcome {
     Ok(())
 }
 
+/// A matrix instruction needs all 32 threads.
+fn meet_for_matrices(warp: &mut [Status]) -> Outcome {
+    let operands = |status: &Status| match status {
+        // SAFETY: each thread keeps its own operands alive while it waits.
+        Status::Waiting(pause) if pause.why == Why::Matrix => {
+            Some(unsafe { &mut *(pause.value as *mut Operands) })
+        }
+        _ => None,
+    };
+    let mut waiting = Vec::from_iter(warp.iter().filter_map(operands));
+    if waiting.len() == WARP {
+        warp.fill(Status::Ready(0));
+        // SAFETY: the caller of `run_grid` vouches for the kernel.
+        return unsafe { matrix::run(&mut waiting) };
+    }
+    if !waiting.is_empty()
+        && (warp.len() < WARP || warp.iter().any(|it| matches!(it, Status::Exited)))
+    {
+        return Err(broken(
+            "a matrix instruction is made by a warp that has lost a thread",
+        ));
+    }
+    Ok(())
+}
+
 fn meet_in_warp(warp: &mut [Status]) -> Outcome {
+    meet_for_matrices(warp)?;
     for lane in 0..warp.len() {
         let Status::Waiting(Pause {
             why: why @ (Why::Ballot | Why::Shuffle),

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 
 use crate::module::{self, Signature};
 
-const ARCHITECTURES: [i32; 3] = [75, 80, 90];
+const ARCHITECTURES: [i32; 4] = [70, 75, 80, 90];
 const INVALID_OPTION: i32 = 5;
 const COMPILATION_FAILED: i32 = 6;
 

@@ -44,6 +44,8 @@ pub(crate) fn new_id() -> Id {
 const fn capability(index: usize) -> (i32, i32) {
     if index.is_multiple_of(2) {
         (9, 0)
+    } else if index == crate::GPUS - 1 {
+        (7, 0)
     } else {
         (7, 5)
     }
@@ -315,6 +317,8 @@ exports! {
         let index = device(ordinal)?;
         let answer = match attribute {
             16 => 4, // multiprocessors
+            36 => 2_619_000, // the memory's clock, in kHz
+            37 => 5120, // the bits of its bus
             18 => 0, // integrated
             75 => capability(index).0,
             76 => capability(index).1,

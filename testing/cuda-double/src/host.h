@@ -7,7 +7,10 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-enum Why : u32 { Yield, Exit, Trap, Barrier, Ballot, Shuffle };
+enum Why : u32 { Yield, Exit, Trap, Barrier, Ballot, Shuffle, Matrix, StartCopy, CommitCopies, WaitForCopies };
+enum Instruction : u32 { Load, LoadTransposed, F16M16K8, F16M16K16, Bf16M16K16, Tf32M16K8, I8M8K16, I8M16K32 };
+struct Operands { Instruction instruction; u32 a[4], b[2], c[4]; const void* row; };
+struct Copy { void* to; const void* from; u64 bytes; };
 struct Dim { u32 x, y, z; };
 struct Thread { Dim thread, block, block_dim, grid_dim; u8* shared; };
 struct Hooks {
@@ -157,6 +160,36 @@ template <class T> T opaque(T a) { return a; }
 template <class T> T load_relaxed(const T* p) { gridlane_hooks.pause(host::Yield, 0, 0, 0); return __atomic_load_n(p, __ATOMIC_RELAXED); }
 template <class T> void store_relaxed(T* p, T a) { __atomic_store_n(p, a, __ATOMIC_RELAXED); }
 inline host::u8* shared() { return gridlane_hooks.thread()->shared; }
+
+template <class S> void matrix(host::Operands operands, S (&c)[4]) {
+    memcpy(operands.c, c, sizeof c);
+    gridlane_hooks.pause(host::Matrix, 0, (host::u64)&operands, 0);
+    memcpy(c, operands.c, sizeof c);
+}
+#if __CUDA_ARCH__ >= 750
+inline void load_matrices(host::u32 (&r)[4], const void* row) { matrix({host::Load, {}, {}, {}, row}, r); }
+inline void load_matrices_transposed(host::u32 (&r)[4], const void* row) { matrix({host::LoadTransposed, {}, {}, {}, row}, r); }
+inline void mma_m16n8k8_f16(float (&c)[4], host::u32 a0, host::u32 a1, host::u32 b) { matrix({host::F16M16K8, {a0, a1}, {b}}, c); }
+inline void mma_m8n8k16_i8(int& c0, int& c1, host::u32 a, host::u32 b) {
+    int c[4] = {c0, c1};
+    matrix({host::I8M8K16, {a}, {b}}, c);
+    c0 = c[0], c1 = c[1];
+}
+#endif
+#if __CUDA_ARCH__ >= 800
+#define GRIDLANE_MMA(name, instruction, Sum) inline void name(Sum (&c)[4], const host::u32 (&a)[4], const host::u32 (&b)[2]) { \
+    matrix({host::instruction, {a[0], a[1], a[2], a[3]}, {b[0], b[1]}}, c); }
+GRIDLANE_MMA(mma_m16n8k16_f16, F16M16K16, float)
+GRIDLANE_MMA(mma_m16n8k16_bf16, Bf16M16K16, float)
+GRIDLANE_MMA(mma_m16n8k8_tf32, Tf32M16K8, float)
+GRIDLANE_MMA(mma_m16n8k32_i8, I8M16K32, int)
+template <host::u32 Bytes> void start_copy(void* to, const void* from) {
+    const host::Copy copy = {to, from, Bytes};
+    gridlane_hooks.pause(host::StartCopy, 0, (host::u64)&copy, 0);
+}
+inline void commit_copies() { gridlane_hooks.pause(host::CommitCopies, 0, 0, 0); }
+template <host::u32 Newest> void wait_for_copies() { gridlane_hooks.pause(host::WaitForCopies, 0, Newest, 0); }
+#endif
 }
 
 namespace host {

@@ -11,10 +11,12 @@
 
 mod block;
 mod compiler;
+mod copies;
 #[macro_use]
 mod driver;
 mod gpu;
 mod graph;
+mod matrix;
 mod module;
 #[cfg(test)]
 mod tests;
@@ -27,7 +29,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use libloading::Library;
 
 /// Tests that steer a GPU each take their own. The odd ones have compute capability 7.5, and the
-/// even ones 9.0.
+/// even ones 9.0, but the last has 7.0.
 const GPUS: usize = 96;
 /// Local memory is taken for this many threads.
 pub const RESIDENT_THREADS: u64 = 1024;
@@ -97,6 +99,9 @@ impl Double {
     pub fn sm_75() -> Self {
         Self(Self::sm_90().0 + 1)
     }
+
+    /// The one GPU of compute capability 7.0, which tests share and so must not steer.
+    pub const SM_70: Self = Self(GPUS - 1);
 
     /// Every GPU, for a test that has its process to itself.
     pub fn all() -> impl Iterator<Item = Self> {

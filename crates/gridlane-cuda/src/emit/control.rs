@@ -5,9 +5,9 @@
 //! stops at the end of each construct on its way, where all lanes that entered that construct vote
 //! on who stays. So every lane of a mask takes part in every vote on it, in the same order.
 
-use gridlane_ir::{Exit, Inst, Label, Op, PlaneOp, Reduction, Region, Site, Value};
+use gridlane_ir::analysis::Packs;
+use gridlane_ir::{Exit, FragmentOp, Inst, Label, Op, PlaneOp, Reduction, Region, Site, Value};
 
-use super::packs::Packs;
 use super::{Function, LOG_WORDS};
 
 /// An `If`, `Loop` or `Scope` that is being written.
@@ -27,9 +27,12 @@ impl<'a> Function<'a> {
     /// Writes a region that the lanes in `active` enter together. Gives those that yield.
     pub(super) fn region(&mut self, region: &'a Region, active: &str) -> String {
         let mut active = active.to_owned();
-        let packs = Packs::of(self, region);
+        let packs = self.with_packer(|packer| Packs::of(packer, region));
         for (at, inst) in region.insts.iter().enumerate() {
+            self.keep_plane_whole(inst);
             match inst.op {
+                Op::Fragment(op) => self.on_fragments(op, inst),
+                Op::Copy(op) => self.copy(op),
                 Op::Pure(expr) => self.pure(inst.results[0], expr),
                 Op::Declare(memory) => self.declare_local(memory),
                 Op::Load { .. } | Op::Store { .. } => self.access(region, at, &packs),
@@ -67,7 +70,8 @@ impl<'a> Function<'a> {
                     ));
                 }
                 Op::If { label, .. } | Op::Loop { label, .. } | Op::Scope { label, .. } => {
-                    self.construct(inst, label, &mut active)
+                    self.construct(inst, label, &mut active);
+                    self.note_exits(inst);
                 }
             }
         }
@@ -85,6 +89,9 @@ impl<'a> Function<'a> {
 
     /// `reported` is the two details, and then any values.
     fn check(&mut self, site: Site, failed: String, reported: &[Value]) {
+        if self.check_quickly(site, &failed) {
+            return;
+        }
         let names = Vec::from_iter(reported.iter().map(|&value| self.name(value)));
         let (reported, line) = (names.join(", "), self.kernel[site].location.line);
         self.line(format_args!(
@@ -235,7 +242,9 @@ impl<'a> Function<'a> {
                     if flipped { "!" } else { "" },
                     self.name(*cond)
                 ));
+                let doubt = self.may_have_lost_units;
                 self.nested(arms[0].0, &arms[0].1);
+                self.may_have_lost_units = doubt;
                 if *arms[1].0 != Region::default() {
                     self.line("} else {");
                     self.nested(arms[1].0, &arms[1].1);
@@ -246,7 +255,9 @@ impl<'a> Function<'a> {
                 inits,
                 body,
                 ..
-            } => self.open_loop(label, params, inits, body, active),
+            } => self.in_both_forms(label, |this, pragma| {
+                this.open_loop(label, [params, inits], body, active, pragma)
+            }),
             _ => {
                 self.line("{");
                 inst.op.regions().for_each(|body| self.nested(body, active));
@@ -278,10 +289,10 @@ impl<'a> Function<'a> {
     fn open_loop(
         &mut self,
         label: Label,
-        params: &[Value],
-        inits: &[Value],
+        [params, inits]: [&[Value]; 2],
         body: &'a Region,
         active: &str,
+        pragma: Option<&str>,
     ) {
         let shape = &self.module.shape;
         let construct = shape.construct(label);
@@ -305,8 +316,16 @@ impl<'a> Function<'a> {
             looping = format!("looping{}", label.index());
             self.line(format_args!("u32 {looping} = {active};"));
         }
+        // Elements can stay in registers only if each round knows which are its own.
+        if (body.insts.iter()).any(|inst| matches!(inst.op, Op::Fragment(FragmentOp::Get { nth, .. } | FragmentOp::Set { nth, .. }) if params.contains(&nth))) {
+            self.line("#pragma unroll");
+        }
+        if let Some(pragma) = pragma {
+            self.line(pragma);
+        }
         self.line("for (;;) {");
         self.indent += 1;
+        self.start_round();
         match (shape.is_watched(label), self.may_fault) {
             (true, true) => self.line("gl::watch(launch, rounds);"),
             // C++ may assume that a loop with no effect ends.

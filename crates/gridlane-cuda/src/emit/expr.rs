@@ -108,6 +108,7 @@ impl Function<'_> {
                 Space::Shared { len, .. } | Space::Local { len, .. } | Space::Table { len, .. } => {
                     len.to_string()
                 }
+                Space::Fragment(of) => of.elements().to_string(),
             },
             Expr::Unary(op, a) => self.unary(op, a, result),
             Expr::Binary(op, a, b) if ty.is_float() => self.float_binary(op, a, b),

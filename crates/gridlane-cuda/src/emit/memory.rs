@@ -1,21 +1,9 @@
 //! Buffers, arrays and tables, and the accesses to them.
 
-use gridlane_ir::{AtomicOp, Inst, Kernel, Memory, Op, Region, Space, Ty, Value};
+use gridlane_ir::analysis::{MAX_PACK_BYTES, Packer, Packs};
+use gridlane_ir::{AtomicOp, CopyOp, Inst, Kernel, Memory, Op, Region, Space, Ty, Value};
 
-use super::packs::{MAX_PACK_BYTES, Packs};
 use super::{Function, identifier, type_name};
-
-/// The type that an instruction accesses memory as.
-pub(super) fn accessed_type(kernel: &Kernel, inst: &Inst) -> Ty {
-    match inst.op {
-        Op::Store { value, .. }
-        | Op::Atomic {
-            op: AtomicOp::Store(value),
-            ..
-        } => kernel.ty(value),
-        _ => kernel.ty(inst.results[0]),
-    }
-}
 
 /// A `bool` whose byte is neither 0 nor 1 is undefined in C++, so memory holds bytes instead.
 const fn stored_name(ty: Ty) -> &'static str {
@@ -60,13 +48,16 @@ impl Layout {
             shared_bytes: end,
         };
         for inst in kernel.body.walk() {
-            let Some((memory, ..)) = inst.op.access() else {
-                continue;
+            let (memory, ty) = match (&inst.op, inst.op.access()) {
+                (_, Some((memory, ..))) => (memory, kernel.accessed_type(inst)),
+                (&Op::Copy(CopyOp::Start { to, from, .. }), _)
+                    if let Space::Shared { ty, .. } = kernel[to].space =>
+                {
+                    (from, ty)
+                }
+                _ => continue,
             };
-            let (types, ty) = (
-                &mut layout.places[memory.index()].types,
-                stored_name(accessed_type(kernel, inst)),
-            );
+            let (types, ty) = (&mut layout.places[memory.index()].types, stored_name(ty));
             if !types.contains(&ty) {
                 types.push(ty);
             }
@@ -147,7 +138,7 @@ impl Function<'_> {
     }
 
     /// The memory as an array of `ty`.
-    fn array(&self, memory: Memory, ty: Ty) -> String {
+    pub(super) fn array(&self, memory: Memory, ty: Ty) -> String {
         let name = self.module.layout.name(memory);
         if self.module.layout.is_mixed(memory) {
             format!("(({}*){name})", stored_name(ty))
@@ -172,13 +163,29 @@ impl Function<'_> {
         }
     }
 
+    pub(super) fn with_packer<T>(&self, work: impl FnOnce(&Packer<'_>) -> T) -> T {
+        work(&Packer {
+            kernel: self.kernel,
+            definitions: &self.module.definitions,
+            is_aligned: &|binding| !self.risks.may_be_offset(binding),
+            ignores_checks: false,
+        })
+    }
+
+    pub(super) fn need_alignment(&mut self, memory: Memory, bytes: u64) {
+        if let Space::Buffer { binding, .. } = self.kernel[memory].space {
+            let alignment = &mut self.alignments[binding as usize];
+            *alignment = bytes.max(*alignment);
+        }
+    }
+
     /// Writes the load or store at this place in the region.
     pub(super) fn access(&mut self, region: &Region, at: usize, packs: &Packs) {
         let inst = &region.insts[at];
         let Some((memory, index, _)) = inst.op.access() else {
             return;
         };
-        let (ty, punned) = (accessed_type(self.kernel, inst), self.is_punned(memory));
+        let (ty, punned) = (self.kernel.accessed_type(inst), self.is_punned(memory));
         let Some((pack, lane)) = packs.member(at) else {
             let element = format!("{}[{}]", self.array(memory, ty), self.name(index));
             return match inst.op {
@@ -189,7 +196,10 @@ impl Function<'_> {
                 Op::Store { value, .. } => {
                     self.line(format_args!("{element} = {};", self.name(value)))
                 }
-                _ => self.define(inst.results[0], self.load(memory, index, ty)),
+                _ => self.define(
+                    inst.results[0],
+                    self.unless_latched(type_name(ty), self.load(memory, index, ty)),
+                ),
             };
         };
         let pack_type = format!("gl::Pack<{}, {}>", type_name(ty), pack.lanes.len());
@@ -199,19 +209,17 @@ impl Function<'_> {
             format!(" - {lane}")
         };
         let address = format!("{} + {}{back}", self.array(memory, ty), self.name(index));
-        if let Space::Buffer { binding, .. } = self.kernel[memory].space {
-            let alignment = &mut self.alignments[binding as usize];
-            *alignment = (*alignment).max(u64::from(ty.bytes()) * pack.lanes.len() as u64);
-        }
+        self.need_alignment(memory, u64::from(ty.bytes()) * pack.lanes.len() as u64);
         if let [result] = inst.results[..] {
             let name = format!("pack{}", region.insts[pack.at].results[0].index());
-            if at == pack.at && punned {
+            if at == pack.at {
+                let load = match punned {
+                    true => format!("gl::load_any<{pack_type}>({address})"),
+                    false => format!("*(const {pack_type}*)({address})"),
+                };
                 self.line(format_args!(
-                    "const auto {name} = gl::load_any<{pack_type}>({address});"
-                ));
-            } else if at == pack.at {
-                self.line(format_args!(
-                    "const auto {name} = *(const {pack_type}*)({address});"
+                    "const auto {name} = {};",
+                    self.unless_latched(&pack_type, load)
                 ));
             }
             self.define(result, format_args!("{name}.at[{lane}]"));
@@ -266,7 +274,7 @@ impl Function<'_> {
     pub(super) fn atomic(&mut self, inst: &Inst, memory: Memory, index: Value, op: AtomicOp) {
         let address = format!(
             "{} + {}",
-            self.array(memory, accessed_type(self.kernel, inst)),
+            self.array(memory, self.kernel.accessed_type(inst)),
             self.name(index)
         );
         let call = match op {

@@ -5,8 +5,9 @@
 
 mod control;
 mod expr;
+mod matrix;
 mod memory;
-mod packs;
+mod quick;
 mod shape;
 
 use std::fmt::{self, Write};
@@ -18,7 +19,6 @@ use gridlane_runtime::{Error, Result};
 
 use crate::{MAX_BLOCK_DIM, PLANE_DIM};
 use memory::Layout;
-pub(crate) use packs::MAX_PACK_BYTES;
 use shape::Shape;
 
 /// What every driver takes.
@@ -55,8 +55,8 @@ pub(crate) struct Entry {
 /// A kernel's text, and how to call it.
 pub(crate) struct Emitted {
     pub(crate) source: String,
-    /// Where in the source the entry starts, after the library.
-    pub(crate) entry_start: usize,
+    /// The files that the source starts with.
+    library: Vec<&'static str>,
     pub(crate) entry: Entry,
     /// The bindings that are passed.
     pub(crate) buffers: Vec<usize>,
@@ -87,6 +87,38 @@ pub(crate) fn emit(variant: &Variant) -> Result<Emitted> {
         };
         module.write(variant)
     })
+}
+
+/// The library once, and then each entry with its tables. An entry whose name is taken gets a number.
+pub(crate) fn join(all: &[Emitted]) -> String {
+    let (mut library, mut entries) = (Vec::new(), String::new());
+    for (
+        nth,
+        Emitted {
+            source,
+            library: own,
+            entry,
+            ..
+        },
+    ) in all.iter().enumerate()
+    {
+        library.extend(Vec::from_iter(
+            own.iter().copied().filter(|file| !library.contains(file)),
+        ));
+        let mut text = source[own.concat().len()..].to_owned();
+        if all[..nth]
+            .iter()
+            .any(|earlier| earlier.entry.name == entry.name)
+        {
+            text = text.replacen(
+                &format!(" {}(", entry.name),
+                &format!(" {}_{nth}(", entry.name),
+                1,
+            );
+        }
+        entries += &format!("namespace entry{nth} {{\n{text}}}\n\n");
+    }
+    library.concat() + &entries
 }
 
 /// A cube that is deeper than the hardware allows is launched as one row.
@@ -120,30 +152,45 @@ impl Module<'_> {
     fn write(&self, variant: &Variant) -> Result<Emitted> {
         let kernel = self.kernel;
         let (parameters, buffers, scalars) = self.parameters()?;
-        let mut source = format!(
-            "// Kernel `{}`, for cubes of {:?} units.\n\n",
-            identifier(&kernel.name),
-            kernel.options.cube_dim
+        let files = [
+            (true, concat!(include_str!("core.cuh"), "\n")),
+            (
+                self.uses(|op| op.access().is_some_and(|(.., access)| access.atomic)),
+                concat!(include_str!("atomic.cuh"), "\n"),
+            ),
+            (
+                self.shape.has_planes,
+                concat!(include_str!("plane.cuh"), "\n"),
+            ),
+            (
+                self.shape.has_fragments,
+                concat!(include_str!("matrix.cuh"), "\n"),
+            ),
+            (
+                self.uses(|op| matches!(op, Op::Copy(_))),
+                concat!(include_str!("copy.cuh"), "\n"),
+            ),
+        ];
+        let library = Vec::from_iter(
+            files
+                .into_iter()
+                .filter_map(|(is_used, file)| is_used.then_some(file)),
         );
-        source += include_str!("core.cuh");
-        if self.uses(|op| op.access().is_some_and(|(.., access)| access.atomic)) {
-            source += concat!("\n", include_str!("atomic.cuh"));
-        }
-        if self.shape.has_planes {
-            source += concat!("\n", include_str!("plane.cuh"));
-        }
-        source += &self.layout.tables(kernel);
-
-        let entry_start = source.len();
         let (suffix, comment) = match variant.is_general {
             true => ("general", "any launch"),
             false => ("proven", PROVEN),
         };
-        let (entry, text) = Function::new(self, &variant.risks).write(suffix, &parameters);
-        source += &format!("\n// For {comment}.\n{text}");
+        let (entry, text) = Function::new(self, variant).write(suffix, &parameters);
+        let source = format!(
+            "{}// Kernel `{}`, with cubes of {:?} units.\n{}\n// For {comment}.\n{text}",
+            library.concat(),
+            identifier(&kernel.name),
+            kernel.options.cube_dim,
+            self.layout.tables(kernel)
+        );
         Ok(Emitted {
             source,
-            entry_start,
+            library,
             entry,
             buffers,
             scalars,
@@ -207,7 +254,12 @@ struct Function<'a> {
     module: &'a Module<'a>,
     kernel: &'a Kernel,
     risks: &'a Risks,
+    variant: &'a Variant,
+    /// Set while the quick form of a loop is written.
+    quick: Option<quick::Round<'a>>,
     may_fault: bool,
+    /// Whether a unit may have exited while others of its plane go on.
+    may_have_lost_units: bool,
     alignments: Vec<u64>,
     open: Vec<control::Open<'a>>,
     text: String,
@@ -215,7 +267,7 @@ struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
-    fn new(module: &'a Module<'a>, risks: &'a Risks) -> Self {
+    fn new(module: &'a Module<'a>, variant: &'a Variant) -> Self {
         let kernel = module.kernel;
         let alignments = kernel.buffers().map(|(_, info)| match info.space {
             Space::Buffer { align, .. } if info.access.is_used() => align.max(1).into(),
@@ -224,8 +276,11 @@ impl<'a> Function<'a> {
         Self {
             module,
             kernel,
-            risks,
+            risks: &variant.risks,
+            variant,
+            quick: None,
             may_fault: module.uses(|op| matches!(op, Op::CheckIndex { .. } | Op::Require { .. })),
+            may_have_lost_units: false,
             alignments: alignments.collect(),
             open: Vec::new(),
             text: String::new(),
@@ -254,6 +309,7 @@ impl<'a> Function<'a> {
             _ => format!("const u32 unit = threadIdx.x + {x} * (threadIdx.y + {y} * threadIdx.z);"),
         });
         self.declare_shared();
+        self.declare_fragments();
         if self.may_fault && self.module.shape.has_watched_loops() {
             self.line("u32 rounds = 0;");
         }

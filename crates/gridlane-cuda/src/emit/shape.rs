@@ -6,6 +6,7 @@ use gridlane_lower::{Contents, Inside, watched_loops};
 
 pub(super) struct Shape {
     pub(super) has_planes: bool,
+    pub(super) has_fragments: bool,
     /// Known only for a kernel with plane operations.
     uniformity: Option<Uniformity>,
     contents: Contents,
@@ -27,6 +28,7 @@ impl Shape {
         let has_planes = (kernel.body.walk()).any(|inst| matches!(inst.op, Op::Plane(_)));
         Self {
             has_planes,
+            has_fragments: kernel.has_fragments(),
             uniformity: has_planes.then(|| Uniformity::of(kernel)),
             contents: Contents::of(kernel),
             watched: watched_loops(kernel, definitions),

@@ -18,11 +18,15 @@ pub(super) struct Actor {
     pub(super) cube: u32,
     pub(super) phase: u32,
     pub(super) unit: u16,
+    /// 0 for the unit by itself. Otherwise it acts for its plane, on a fragment that is laid out in this way.
+    /// Devices differ in which unit holds an element, so only accesses in one way are by one unit.
+    pub(super) way: u8,
 }
 
 impl Actor {
     fn is_unordered_with(self, later: Actor) -> bool {
-        self.cube != later.cube || (self.phase == later.phase && self.unit != later.unit)
+        self.cube != later.cube
+            || (self.phase == later.phase && (self.unit, self.way) != (later.unit, later.way))
     }
 }
 

@@ -6,13 +6,16 @@
 mod history;
 mod unwritten;
 
-use gridlane_ir::{FaultKind, Kernel, Space};
+use std::collections::HashMap;
+
+use gridlane_ir::{FaultKind, Kernel, Memory, Op, Role, Space};
 use gridlane_runtime::diagnostic::{Note, render};
 use gridlane_runtime::host::{Call, Contents};
 use gridlane_runtime::{Error, Result};
 
 use self::history::{Actor, History, Mark};
 pub(crate) use self::unwritten::Unwritten;
+use crate::code::Code;
 use crate::memory::{Access, Kind, Watcher};
 use crate::unit::coordinates;
 
@@ -41,36 +44,45 @@ pub(crate) struct Sanitizer<'a> {
     shadows: Vec<Option<Box<Shadow>>>,
     /// The indices of those that are shared arrays.
     shared: Vec<usize>,
+    /// The elements that copies are on their way to.
+    in_flight: HashMap<(Memory, u64), Mark>,
+    plane_dim: usize,
     actor: Actor,
 }
 
 impl<'a> Sanitizer<'a> {
     pub(crate) fn new(
-        kernel: &'a Kernel,
+        code: &'a Code,
         call: &'a Call<'a>,
         unwritten: &'a Unwritten,
     ) -> Sanitizer<'a> {
+        let kernel = &*code.kernel;
         let mut sanitizer = Sanitizer {
             kernel,
             call,
             unwritten,
             shadows: kernel.memories().map(|_| None).collect(),
             shared: Vec::new(),
+            in_flight: HashMap::new(),
+            plane_dim: code.plane_dim,
             actor: Actor::default(),
         };
         for inst in kernel.body.walk() {
-            let Some((memory, ..)) = inst.op.access() else {
-                continue;
+            let held = |(memory, _): (Memory, _)| match kernel[memory].space {
+                Space::Fragment(of) => Some(of.ty),
+                Space::Shared { ty, .. } => Some(ty),
+                _ => None,
             };
-            let typed = inst
-                .results
-                .first()
-                .copied()
-                .or_else(|| inst.op.operands().last().copied());
-            let grain = typed.map_or(1, |value| kernel.ty(value).bytes().into());
-            match &mut sanitizer.shadows[memory.index()] {
-                Some(shadow) => shadow.grain = shadow.grain.min(grain),
-                None => sanitizer.add_shadow(memory.index(), kernel[memory].space, grain),
+            for (memory, _) in inst.op.touched() {
+                let ty = match inst.op {
+                    Op::Fragment(_) | Op::Copy(_) => inst.op.touched().find_map(held),
+                    _ => Some(kernel.accessed_type(inst)),
+                };
+                let grain = ty.map_or(1, |ty| ty.bytes().into());
+                match &mut sanitizer.shadows[memory.index()] {
+                    Some(shadow) => shadow.grain = shadow.grain.min(grain),
+                    None => sanitizer.add_shadow(memory.index(), kernel[memory].space, grain),
+                }
             }
         }
         sanitizer
@@ -91,7 +103,7 @@ impl<'a> Sanitizer<'a> {
                 self.shared.push(index);
                 Written::Flags(vec![false; len as usize])
             }
-            Space::Local { .. } | Space::Table { .. } => return,
+            Space::Local { .. } | Space::Table { .. } | Space::Fragment(_) => return,
         };
         self.shadows[index] = Some(Box::new(Shadow {
             history: History::default(),
@@ -134,9 +146,18 @@ impl<'a> Sanitizer<'a> {
             ([x, y, _], [_, _, 1]) => format!("({x}, {y})"),
             ([x, y, z], _) => format!("({x}, {y}, {z})"),
         };
-        let unit = name(actor.unit.into(), self.kernel.options.cube_dim);
+        let member = match actor.way {
+            0 => format!(
+                "unit {}",
+                name(actor.unit.into(), self.kernel.options.cube_dim)
+            ),
+            _ => format!(
+                "a fragment of plane {}",
+                usize::from(actor.unit) / self.plane_dim
+            ),
+        };
         format!(
-            "unit {unit} of cube {}",
+            "{member} of cube {}",
             name(actor.cube.into(), self.call.cube_count)
         )
     }
@@ -178,6 +199,11 @@ impl<'a> Sanitizer<'a> {
             .all(|it| !matches!(it.kind, Kind::Read | Kind::AtomicRead));
         // A barrier would mend a race on a buffer only for as long as the launch has one cube.
         let help = match (is_buffer, both_write) {
+            _ if (!is_buffer || earlier.actor.cube == later.actor.cube)
+                && earlier.actor.way.max(later.actor.way) > 0 =>
+            {
+                "any unit of a plane may move a fragment's element; put `sync_cube()` between the two accesses, or keep them apart"
+            }
             (true, true) => {
                 "nothing orders the cubes of a launch; give each unit of the whole grid its own elements, use an atomic, or split the launch"
             }
@@ -195,6 +221,27 @@ impl<'a> Sanitizer<'a> {
             self.what(access)
         );
         report(&title, &[self.note(earlier), self.note(later)], help)
+    }
+
+    #[cold]
+    fn too_early(&self, access: Access, copy: Mark, mark: Mark) -> Error {
+        let title = format!(
+            "kernel `{}` touches {} while a copy to it is under way",
+            self.kernel.name,
+            self.what(access)
+        );
+        let text = format!("{} starts the copy", self.who(copy.actor));
+        report(
+            &title,
+            &[
+                Note {
+                    text,
+                    ..self.note(copy)
+                },
+                self.note(mark),
+            ],
+            "that unit must `commit_copies()` and then `wait_for_copies(..)`; other units also need `sync_cube()` after that",
+        )
     }
 
     #[cold]
@@ -220,9 +267,9 @@ impl Watcher for Sanitizer<'_> {
     fn cube(&mut self, cube: u64) {
         self.actor = Actor {
             cube: cube as u32,
-            phase: 0,
-            unit: 0,
+            ..Actor::default()
         };
+        self.in_flight.clear();
         for &index in &self.shared {
             if let Some(shadow) = &mut self.shadows[index]
                 && let Written::Flags(flags) = &mut shadow.written
@@ -234,7 +281,24 @@ impl Watcher for Sanitizer<'_> {
     }
 
     fn unit(&mut self, unit: usize) {
-        self.actor.unit = unit as u16;
+        (self.actor.unit, self.actor.way) = (unit as u16, 0);
+    }
+
+    fn holder(&mut self, unit: usize, role: Role, by_columns: bool) {
+        (self.actor.unit, self.actor.way) =
+            (unit as u16, 1 + 2 * role as u8 + u8::from(by_columns));
+    }
+
+    fn copy_starts(&mut self, access: Access) -> Result<()> {
+        self.access(access)?;
+        let (actor, Access { kind, loc, .. }) = (self.actor, access);
+        self.in_flight
+            .insert((access.memory, access.index), Mark { actor, kind, loc });
+        Ok(())
+    }
+
+    fn copy_lands(&mut self, memory: Memory, index: u64) {
+        self.in_flight.remove(&(memory, index));
     }
 
     fn barrier(&mut self) {
@@ -242,13 +306,16 @@ impl Watcher for Sanitizer<'_> {
     }
 
     fn access(&mut self, access: Access) -> Result<()> {
-        let Some(shadow) = &mut self.shadows[access.memory.index()] else {
-            return Ok(());
-        };
         let mark = Mark {
             actor: self.actor,
             kind: access.kind,
             loc: access.loc,
+        };
+        if let Some(&copy) = self.in_flight.get(&(access.memory, access.index)) {
+            return Err(self.too_early(access, copy, mark));
+        }
+        let Some(shadow) = &mut self.shadows[access.memory.index()] else {
+            return Ok(());
         };
         let bytes = u64::from(access.ty.bytes());
         let offset = access.index * bytes;

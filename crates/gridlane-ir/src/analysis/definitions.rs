@@ -4,6 +4,9 @@ use smallvec::SmallVec;
 
 use crate::{BinaryOp, CompareOp, Expr, Kernel, Op, UnaryOp, Value};
 
+/// How far an integer is taken apart to find its factors.
+const FACTOR_LEVELS: u32 = 10;
+
 #[derive(Clone, Copy)]
 enum Origin {
     Other,
@@ -88,6 +91,38 @@ impl Definitions {
             }
             _ => None,
         }
+    }
+
+    /// Whether an integer is surely a multiple of this power of two.
+    pub fn is_multiple_of(&self, kernel: &Kernel, value: Value, factor: u64) -> bool {
+        self.trailing_zeros(kernel, value, FACTOR_LEVELS) >= factor.ilog2()
+    }
+
+    /// How many low bits of an integer are surely zero.
+    fn trailing_zeros(&self, kernel: &Kernel, value: Value, levels: u32) -> u32 {
+        use BinaryOp::{Add, And, Max, Min, Mul, Or, Shl, Sub};
+        let bits = kernel.ty(value).bits();
+        if let Some(constant) = kernel.as_const(value) {
+            return constant.trailing_zeros().min(bits);
+        }
+        let zeros = |operand| self.trailing_zeros(kernel, operand, levels - 1);
+        let found = match (self.expr(value), self.counter(value)) {
+            _ if levels == 0 => 0,
+            (Some(Expr::Binary(Add | Sub | Or | Min | Max, a, b) | Expr::Select(_, a, b)), _) => {
+                zeros(a).min(zeros(b))
+            }
+            (Some(Expr::Binary(Mul, a, b)), _) => zeros(a) + zeros(b),
+            (Some(Expr::Binary(And, a, b)), _) => zeros(a).max(zeros(b)),
+            (Some(Expr::Binary(Shl, a, b)), _) => {
+                zeros(a) + kernel.as_const(b).map_or(0, |amount| amount as u32 % bits)
+            }
+            (Some(Expr::Cast(a)), _) if kernel.ty(a).is_int() => zeros(a),
+            (_, Some(counter)) if matches!(counter.op, Add | Sub) => {
+                zeros(counter.init).min(zeros(counter.step))
+            }
+            _ => 0,
+        };
+        found.min(bits)
     }
 
     /// What follows if `cond` is `truth`, looking through so many levels of `&&`, `||` and `!`.

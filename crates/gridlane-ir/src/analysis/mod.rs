@@ -4,6 +4,7 @@
 mod definitions;
 mod flow;
 mod interval;
+mod packs;
 mod partings;
 mod steering;
 mod uniformity;
@@ -13,7 +14,8 @@ pub(crate) use definitions::comparison;
 pub use definitions::{Counter, Definitions, Implied};
 pub use flow::{Domain, Flow, Split};
 pub use interval::Interval;
+pub use packs::{MAX_PACK_BYTES, Pack, Packer, Packs};
 #[doc(hidden)]
 pub use steering::Steering;
 pub use uniformity::Uniformity;
-pub(crate) use uniformity::settle_barriers;
+pub(crate) use uniformity::{check_fragments, settle_barriers};

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Domain, Flow, Split};
-use crate::{Inst, Kernel, Memory, Op, Region, Space, Value, with_stack_for};
+use crate::{FragmentOp, Inst, Kernel, Memory, Op, Region, Space, Value, with_stack_for};
 
 /// The fact about a value is whether it depends on what a buffer holds.
 struct FromData {
@@ -34,14 +34,14 @@ impl Domain for FromData {
         split: Option<Split<bool>>,
     ) -> bool {
         let operands = inst.op.operands().into_iter().any(fact);
-        let Some((memory, _, access)) = inst.op.access() else {
-            return operands || (split.is_some() && matches!(inst.op, Op::Plane(_)));
-        };
-        let held = &mut self.holds_data[memory.index()];
-        if access.writes && (operands || split.is_some()) {
-            self.changed |= !std::mem::replace(held, true);
+        let holds_data = |(memory, _): (Memory, _)| self.holds_data[memory.index()];
+        let is_data = operands || inst.op.touched().any(holds_data);
+        for (memory, _) in inst.op.touched().filter(|(_, access)| access.writes) {
+            if is_data || split.is_some() {
+                self.changed |= !std::mem::replace(&mut self.holds_data[memory.index()], true);
+            }
         }
-        operands || *held
+        is_data || (split.is_some() && matches!(inst.op, Op::Plane(_)))
     }
 }
 
@@ -100,6 +100,10 @@ impl<'a> Steering<'a> {
             if let Some((memory, index, _)) = inst.op.access().filter(|it| it.2.writes) {
                 is_fixed[memory.index()] &=
                     !self.flow.fact(index) && sure.is_none_or(|it| it.contains(&(memory, index)));
+            }
+            if let Op::Fragment(FragmentOp::Store { tile, .. }) = inst.op {
+                let moves = self.flow.fact(tile.index) || self.flow.fact(tile.stride);
+                is_fixed[tile.memory.index()] &= !moves && sure.is_none();
             }
             let is_steered = match inst.op {
                 Op::If { cond, .. } => self.flow.fact(cond),

@@ -1,10 +1,13 @@
-//! Which values are the same for all units of a cube, and whether all reach each barrier.
+//! Which values are the same for all units of a cube, and whether all reach each barrier. Likewise for
+//! a plane and its fragments.
 
 use rustc_hash::FxHashSet;
 
 use super::partings::Partings;
 use super::{Domain, Flow, Split};
-use crate::{AtomicOp, Builtin, Expr, Inst, Kernel, KernelError, Label, Loc, Op, Space, Value};
+use crate::{
+    AtomicOp, Builtin, Expr, Inst, Kernel, KernelError, Label, Loc, Op, PlaneOp, Space, Value,
+};
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,8 +18,16 @@ enum Spread {
     Varying,
 }
 
-struct CubeDomain<'a> {
+/// The units that are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Group {
+    Cube,
+    Plane,
+}
+
+struct GroupDomain<'a> {
     kernel: &'a Kernel,
+    group: Group,
     /// Without them, every result differs that units reach apart. They are slow to find, so they
     /// are looked for only if a barrier would otherwise be refused.
     partings: Option<&'a Partings>,
@@ -27,9 +38,11 @@ struct CubeDomain<'a> {
     skipped: Vec<(bool, Loc, Split<Spread>)>,
     /// Loads that could be made once for the cube.
     loads: Vec<Value>,
+    /// An operation on fragments that a plane may not make as one, and the branch that parts it, if one does.
+    torn: Option<(Loc, Option<Loc>)>,
 }
 
-impl Domain for CubeDomain<'_> {
+impl Domain for GroupDomain<'_> {
     type Fact = Spread;
 
     fn constant(&self, _: Value) -> Spread {
@@ -68,7 +81,25 @@ impl Domain for CubeDomain<'_> {
             .into_iter()
             .map(fact)
             .fold(Spread::Uniform, Spread::max);
+        let of_planes = self.group == Group::Plane;
         match inst.op {
+            Op::Pure(Expr::Builtin(Builtin::PlanePos))
+            | Op::Plane(PlaneOp::Reduce(..) | PlaneOp::Ballot(_))
+                if of_planes =>
+            {
+                Spread::Uniform
+            }
+            Op::Plane(PlaneOp::Shuffle { lane, .. })
+                if of_planes && split.is_none() && self.kernel.as_const(lane) == Some(0) =>
+            {
+                Spread::Uniform
+            }
+            Op::Fragment(op) if of_planes && op.is_collective() => {
+                if split.is_some() || operands != Spread::Uniform {
+                    self.torn.get_or_insert((inst.loc, split.map(|it| it.loc)));
+                }
+                Spread::Uniform
+            }
             Op::Pure(Expr::Builtin(
                 Builtin::UnitIndex | Builtin::UnitPos(_) | Builtin::PlanePos | Builtin::Lane,
             )) => Spread::Varying,
@@ -106,12 +137,18 @@ impl Domain for CubeDomain<'_> {
     }
 }
 
-fn solve<'a>(kernel: &'a Kernel, partings: Option<&'a Partings>) -> (Flow<Spread>, CubeDomain<'a>) {
+fn solve<'a>(
+    kernel: &'a Kernel,
+    group: Group,
+    partings: Option<&'a Partings>,
+) -> (Flow<Spread>, GroupDomain<'a>) {
     let mut locals = vec![Spread::Uniform; kernel.memories.len()];
     loop {
         let (skipped, loads) = (Vec::new(), Vec::new());
-        let mut domain = CubeDomain {
+        let mut domain = GroupDomain {
             kernel,
+            group,
+            torn: None,
             partings,
             locals,
             locals_changed: false,
@@ -132,16 +169,16 @@ pub struct Uniformity(Flow<Spread>);
 impl Uniformity {
     /// Analyses a kernel.
     pub fn of(kernel: &Kernel) -> Self {
-        Self(solve(kernel, None).0)
+        Self(solve(kernel, Group::Cube, None).0)
     }
 
     /// As [`Self::of`], but looks as closely as it takes to see that all units reach each barrier.
     pub fn for_barriers(kernel: &Kernel) -> Self {
-        let (flow, found) = solve(kernel, None);
+        let (flow, found) = solve(kernel, Group::Cube, None);
         if found.skipped.is_empty() {
             return Self(flow);
         }
-        Self(solve(kernel, Some(&Partings::of(kernel))).0)
+        Self(solve(kernel, Group::Cube, Some(&Partings::of(kernel))).0)
     }
 
     /// Whether all units that compute `value` together get the same bits, races or not.
@@ -166,7 +203,7 @@ pub(crate) fn settle_barriers(kernel: &mut Kernel) -> Result<(), KernelError> {
     }
     let mut partings = None;
     for round in 0.. {
-        let (_, found) = solve(kernel, partings.as_ref());
+        let (_, found) = solve(kernel, Group::Cube, partings.as_ref());
         let hopeless = found
             .skipped
             .iter()
@@ -209,4 +246,27 @@ pub(crate) fn settle_barriers(kernel: &mut Kernel) -> Result<(), KernelError> {
         });
     }
     Ok(())
+}
+
+/// Refuses an operation on fragments that the units of a plane might not make together and alike.
+pub(crate) fn check_fragments(kernel: &Kernel) -> Result<(), KernelError> {
+    let torn = |partings| solve(kernel, Group::Plane, partings).1.torn;
+    if !kernel.has_fragments() || torn(None).is_none() {
+        return Ok(());
+    }
+    let partings = Partings::of(kernel);
+    let Some((loc, branch)) = solve(kernel, Group::Plane, Some(&partings)).1.torn else {
+        return Ok(());
+    };
+    let cause = match branch {
+        Some(branch) => format!("the condition at {}", kernel[branch]),
+        None => "its slice, stride or value".into(),
+    };
+    Err(KernelError::Refused {
+        location: kernel[loc],
+        message: format!(
+            "a whole plane works on a fragment, but {cause} may differ between the plane's units; compute that \
+             from `PLANE_POS` and not from the unit's position, or take `plane_broadcast(it, 0)`"
+        ),
+    })
 }

@@ -63,6 +63,7 @@ impl Builder {
             Space::Shared { len, .. } | Space::Local { len, .. } | Space::Table { len, .. } => {
                 self.usize(len.into())
             }
+            Space::Fragment(of) => self.usize(of.elements().into()),
         }
     }
 

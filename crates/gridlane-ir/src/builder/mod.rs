@@ -5,6 +5,7 @@
 
 mod checks;
 mod control;
+mod matrix;
 mod memory;
 mod position;
 mod values;
@@ -218,6 +219,7 @@ impl Builder {
             passes::optimise(&mut kernel);
             check_local_bytes(&kernel)?;
             analysis::settle_barriers(&mut kernel)?;
+            analysis::check_fragments(&kernel)?;
             if cfg!(debug_assertions) {
                 kernel.verify()?;
             }
@@ -273,24 +275,40 @@ impl Kernel {
     /// The first error that `expand` caused in the builder.
     #[doc(hidden)]
     pub fn expand(
-        mut self,
+        self,
         mut expand: impl FnMut(&mut Builder, Expr, Ty) -> Option<Value>,
+    ) -> Result<Self, KernelError> {
+        self.replace(|builder, inst| match inst.op {
+            Op::Pure(expr) => expand(builder, expr, builder.ty(inst.results[0])).map(Some),
+            _ => None,
+        })
+    }
+
+    /// As [`expand`](Self::expand), for any instruction with no regions. `replace` gives `None` to keep
+    /// it, and otherwise its result, if it has one.
+    ///
+    /// # Errors
+    /// The first error that `replace` caused in the builder.
+    #[doc(hidden)]
+    pub fn replace(
+        mut self,
+        mut replace: impl FnMut(&mut Builder, &Inst) -> Option<Option<Value>>,
     ) -> Result<Self, KernelError> {
         let mut body = mem::take(&mut self.body);
         let mut builder = Builder::resume(self);
         body.for_each_region_mut(|region| {
             builder.everywhere.clear();
             for mut inst in mem::take(&mut region.insts) {
-                if let Op::Pure(expr) = inst.op {
-                    builder.loc = inst.loc;
-                    let ty = builder.ty(inst.results[0]);
-                    if let Some(value) = expand(&mut builder, expr, ty) {
-                        inst.op = Op::Pure(Expr::Bitcast(value));
-                    }
-                }
+                builder.loc = inst.loc;
+                let replaced = replace(&mut builder, &inst);
                 let built: &mut Region = &mut builder.frames[0].region;
                 debug_assert_eq!(built.exit, Exit::default());
                 region.insts.append(&mut built.insts);
+                match replaced {
+                    Some(None) => continue,
+                    Some(Some(value)) => inst.op = Op::Pure(Expr::Bitcast(value)),
+                    None => {}
+                }
                 region.insts.push(inst);
             }
         });

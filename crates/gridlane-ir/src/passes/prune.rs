@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use crate::{Exit, Inst, Kernel, Op, Region, Space, Value, Values};
+use crate::{Exit, FragmentOp, Inst, Kernel, Op, Region, Space, Value, Values};
 
 struct Pruner<'a> {
     kernel: &'a Kernel,
@@ -40,6 +40,10 @@ impl Pruner<'_> {
             Op::Declare(memory) | Op::Store { memory, .. } => {
                 let info = &self.kernel[*memory];
                 info.access.reads || !matches!(info.space, Space::Local { .. })
+            }
+            Op::Fragment(FragmentOp::Store { .. } | FragmentOp::Fence) => true,
+            Op::Fragment(_) => {
+                (op.touched()).any(|(memory, how)| how.writes && self.kernel[memory].access.reads)
             }
             Op::If { label, .. } | Op::Scope { label, .. } => self.essential[label.index()],
             _ => true,

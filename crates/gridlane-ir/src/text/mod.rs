@@ -17,6 +17,7 @@
 
 pub(crate) mod file_tests;
 mod line;
+mod matrix;
 mod names;
 mod parse;
 mod print;

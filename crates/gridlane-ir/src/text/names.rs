@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use crate::{Axis, BinaryOp, Builtin, CompareOp, MathFn, MathFn2, Reduction, Ty, UnaryOp};
+use crate::{Axis, BinaryOp, Builtin, CompareOp, MathFn, MathFn2, Reduction, Role, Ty, UnaryOp};
 
 pub(super) fn word(name: impl Debug) -> String {
     format!("{name:?}").to_lowercase()
@@ -39,5 +39,6 @@ named! {
     MathFn: Exp Exp2 ExpM1 Ln Ln1p Log2 Log10 Cbrt Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh
         Acosh Atanh Erf;
     MathFn2: Powf Atan2 Hypot Rem;
+    Role: Left Right Sums;
     Reduction: Sum Product Min Max;
 }

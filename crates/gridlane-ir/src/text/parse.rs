@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::line::{Line, Parsed, constant};
 use super::names::Named;
 use crate::{
-    AtomicOp, BinaryOp, Exit, Expr, FaultKind, FaultValues, FormatId, Inst, Kernel, KernelError,
-    Label, Loc, MAX_DEPTH, MAX_INSTRUCTIONS, Memory, Op, Options, PlaneOp, Reduction, Region, Site,
-    SourceLoc, Space, Ty, Value, Values,
+    AtomicOp, BinaryOp, Exit, Expr, FaultKind, FaultValues, FormatId, FragmentType, Inst, Kernel,
+    KernelError, Label, Loc, MAX_DEPTH, MAX_INSTRUCTIONS, Memory, Op, Options, PlaneOp, Reduction,
+    Region, Role, Site, SourceLoc, Space, Ty, Value, Values,
 };
 
 /// The file of each place in a kernel that was read from text.
@@ -303,6 +303,13 @@ impl<'a> Parser<'a> {
             "scalar" => Some(Op::Pure(Expr::Scalar(line.number()?))),
             "len" => Some(Op::Pure(Expr::BufferLen(self.memory(line)?))),
             "declare" => Some(Op::Declare(self.memory(line)?)),
+            _ if name.starts_with("fragment.") || name.starts_with("copy.") => {
+                let mut memories = Vec::new();
+                while line.peek().starts_with('m') {
+                    memories.push(self.memory(line)?);
+                }
+                super::matrix::named(name, &memories, &self.values(line)?)
+            }
             _ if name.contains('#') => self.numbered(name, line)?,
             _ if line.peek().starts_with('m') => {
                 let memory = self.memory(line)?;
@@ -376,7 +383,22 @@ fn space(line: &mut Line<'_>, binding: u32) -> Parsed<(Space, Vec<u64>)> {
             .expect(&["]"])
             .map(|()| (Space::Table { ty, len }, contents));
     }
-    let space = if let "shared" | "local" = line.peek() {
+    let space = if line.eat("fragment") {
+        let role = line.take("a role", Role::named)?;
+        line.expect(&["["])?;
+        let ty = line.ty()?;
+        line.expect(&[";"])?;
+        let rows = line.number()?;
+        line.expect(&[","])?;
+        let columns = line.number()?;
+        line.expect(&["]"])?;
+        Space::Fragment(FragmentType {
+            role,
+            ty,
+            rows,
+            columns,
+        })
+    } else if let "shared" | "local" = line.peek() {
         let is_shared = line.word() == "shared";
         line.expect(&["["])?;
         let ty = line.ty()?;

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::matrix::spelling;
 use super::names::word;
 use crate::{
     AtomicOp, Exit, Expr, Inst, Kernel, Label, Memory, Op, PlaneOp, Region, Space, Ty, Value,
@@ -60,9 +61,9 @@ impl Printer<'_> {
         for (number, ty) in kernel.scalars().iter().enumerate() {
             writeln!(self.text, "  scalar {number}: {ty}")?;
         }
-        let declared = kernel.body.walk().filter_map(|inst| match inst.op {
-            Op::Declare(memory) => Some(memory),
-            _ => None,
+        let declared = kernel.body.walk().flat_map(|inst| match inst.op {
+            Op::Declare(memory) => vec![memory],
+            _ => spelling(&inst.op).map_or(Vec::new(), |(_, memories)| memories),
         });
         let declared: FxHashSet<Memory> = declared.collect();
         for (memory, info) in kernel.memories() {
@@ -83,6 +84,15 @@ impl Printer<'_> {
                 Space::Local { ty, len } if is_used => format!("local [{ty}; {len}]"),
                 Space::Table { ty, .. } if is_used => {
                     format!("table of {ty} {:x?}", info.contents)
+                }
+                Space::Fragment(of) if is_used => {
+                    format!(
+                        "fragment {} [{}; {}, {}]",
+                        word(of.role),
+                        of.ty,
+                        of.rows,
+                        of.columns
+                    )
                 }
                 _ => continue,
             };
@@ -217,6 +227,12 @@ impl Printer<'_> {
             Op::Plane(PlaneOp::Ballot(_)) => "plane.ballot".into(),
             Op::Plane(PlaneOp::Shuffle { .. }) => "plane.shuffle".into(),
             Op::Print { format, .. } => format!("print#{}", format.0),
+            Op::Fragment(_) | Op::Copy(_) => {
+                let (name, memories) = spelling(op).unwrap_or_default();
+                memories
+                    .into_iter()
+                    .fold(name, |text, memory| text + " " + &self.memory(memory))
+            }
             Op::If { .. } => "if".into(),
             Op::Scope { label, .. } => format!("scope {}", self.label(*label)),
             Op::Loop { label, params, .. } if params.is_empty() => {

@@ -229,10 +229,11 @@ impl Emitter<'_> {
 
     /// How many elements of this size a memory holds.
     pub(super) fn length(&mut self, memory: Memory, unit: u32) -> Reg {
-        use gridlane_ir::Space::{Buffer, Local, Shared, Table};
+        use gridlane_ir::Space::{Buffer, Fragment, Local, Shared, Table};
         match (self.kernel[memory].space, self.places[memory.index()]) {
             (_, Place::Tally { len, .. })
             | (Shared { len, .. } | Local { len, .. } | Table { len, .. }, _) => int64(len.into()),
+            (Fragment(_), _) => unreachable!("the lowering leaves no fragment"),
             (Buffer { .. }, _) => {
                 let bytes = self.frame.buffers[memory.index()][1];
                 self.code.op_const(Binary::UDiv, bytes, unit.into())

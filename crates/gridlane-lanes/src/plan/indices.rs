@@ -72,7 +72,7 @@ impl Facts<'_> {
                 u64::from(len).checked_sub(1)?
             }
             Space::Buffer { .. } => u32::MAX.into(),
-            Space::Local { .. } => return None,
+            Space::Local { .. } | Space::Fragment(_) => return None,
         };
         let lanes: Vec<Bounds> = match self.shape(load.index).pattern() {
             Some(Pattern::Bounded(_)) => self.lanes(load.index, width).collect(),

@@ -43,6 +43,7 @@ pub(crate) fn places(facts: &Facts<'_>) -> Vec<Place> {
             },
             Space::Buffer { .. } => Place::Buffer,
             Space::Table { .. } => Place::Table,
+            Space::Fragment(_) => unreachable!("the lowering leaves no fragment"),
             Space::Shared { ty, len } => Place::Shared { ty, len },
             Space::Local { ty, len } => Place::Local {
                 ty,

@@ -35,7 +35,9 @@ pub(crate) fn sees_planes(kernel: &Kernel) -> bool {
     kernel.body.walk().any(|inst| {
         matches!(
             inst.op,
-            Op::Plane(_) | Op::Pure(Expr::Builtin(Builtin::PlanePos | Builtin::Lane))
+            Op::Plane(_)
+                | Op::Fragment(_)
+                | Op::Pure(Expr::Builtin(Builtin::PlanePos | Builtin::Lane))
         )
     })
 }

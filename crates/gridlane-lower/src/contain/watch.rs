@@ -52,6 +52,8 @@ impl Domain for Exposure<'_> {
             .op
             .access()
             .is_some_and(|(memory, ..)| self.0[memory].access.writes);
-        written || matches!(inst.op, Op::Plane(_)) || inst.op.operands().into_iter().any(fact)
+        written
+            || matches!(inst.op, Op::Plane(_) | Op::Fragment(_))
+            || inst.op.operands().into_iter().any(fact)
     }
 }

@@ -4,6 +4,7 @@ mod breaks;
 mod flatten;
 mod fuse;
 pub mod maths;
+mod matrix;
 
 use gridlane_ir::{Builder, Expr, Kernel, KernelError, Op, Region, Ty, Value, passes};
 
@@ -29,6 +30,10 @@ const UNROLLED_KERNEL: usize = 4000;
 /// If the kernel grows too large.
 pub fn expand(kernel: &Kernel, target: &Capabilities) -> Result<Kernel, KernelError> {
     let mut kernel = kernel.clone();
+    if matrix::is_needed(&kernel, target) {
+        kernel = matrix::fit(kernel, target)?;
+        passes::optimise(&mut kernel);
+    }
     if !target.unrolls {
         unroll_short_loops(&mut kernel);
     }
@@ -75,7 +80,8 @@ fn unroll_short_loops(kernel: &mut Kernel) {
 /// About how much machine code a region becomes.
 fn weight(region: &Region) -> usize {
     let each = region.walk().map(|inst| match &inst.op {
-        Op::Atomic { .. } | Op::Print { .. } => 60,
+        Op::Fragment(_) => 200,
+        Op::Atomic { .. } | Op::Print { .. } | Op::Copy(_) => 60,
         op if is_maths(op) => 40,
         Op::Barrier | Op::CubeLoad { .. } | Op::Plane(_) => 8,
         _ => 1,

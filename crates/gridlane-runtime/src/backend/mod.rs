@@ -24,7 +24,7 @@ use gridlane_ir::Kernel;
 use gridlane_lower::{Capabilities, Variant};
 
 pub use batch::{Batch, Command, Cubes, Dispatch, Replay};
-pub use properties::{Clock, DeviceKind, DeviceProperties};
+pub use properties::{Clock, DeviceKind, DeviceProperties, Factor, MatrixShape};
 
 use crate::Result;
 pub use crate::cache::{BinaryCache, CacheEntry};

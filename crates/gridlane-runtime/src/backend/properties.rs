@@ -29,6 +29,43 @@ pub enum DeviceKind {
     Other,
 }
 
+/// The type of the factors in a product of fragments. `i8` is summed in `i32`, and the others in `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Factor {
+    /// `f16`.
+    F16,
+    /// `bf16`.
+    BF16,
+    /// `f32`, rounded to 11 significant bits.
+    Tf32,
+    /// `f32`, with all its bits.
+    F32,
+    /// `i8`.
+    I8,
+}
+
+/// A product that a device's matrix units make in one step. Fragments are fastest in multiples of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct MatrixShape {
+    /// What it multiplies.
+    pub factor: Factor,
+    /// The rows of the left factor and of the sums.
+    pub m: u32,
+    /// The columns of the right factor and of the sums.
+    pub n: u32,
+    /// The depth.
+    pub k: u32,
+}
+
+impl MatrixShape {
+    /// For a back end to list.
+    pub const fn new(factor: Factor, [m, n, k]: [u32; 3]) -> Self {
+        Self { factor, m, n, k }
+    }
+}
+
 /// What a device is, and its limits. A back end starts from [`new`](Self::new) and sets the fields
 /// that differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +91,8 @@ pub struct DeviceProperties {
     pub max_cube_count: [u32; 3],
     /// The most shared memory in a cube, in bytes.
     pub max_shared_bytes: u64,
+    /// What its matrix units multiply. Other products of fragments are made by plain arithmetic.
+    pub matrix_shapes: Vec<MatrixShape>,
     /// The largest buffer, in bytes.
     pub max_buffer_bytes: u64,
     /// The device's capacity in bytes, which is the default memory budget. The server fills it in
@@ -93,6 +132,7 @@ impl DeviceProperties {
             max_cube_dim: [1024; 3],
             max_cube_count: [u32::MAX; 3],
             max_shared_bytes: 48 << 10,
+            matrix_shapes: Vec::new(),
             max_buffer_bytes: isize::MAX as u64,
             memory_bytes: isize::MAX as u64,
             own_memory: false,

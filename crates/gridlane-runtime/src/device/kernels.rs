@@ -227,6 +227,14 @@ pub(crate) fn trace(
 
 /// Checks a kernel against the limits that every device has.
 fn admit(device: &Device, kernel: Kernel) -> Result<Kernel> {
+    let (units, plane_dim) = (kernel.units(), device.properties.plane_dim);
+    if !units.is_multiple_of(plane_dim) && kernel.has_fragments() {
+        let reason = format!(
+            "it uses fragments, which whole planes of {plane_dim} units hold, but a cube has {units} units; \
+             make that a multiple of `properties().plane_dim`"
+        );
+        return Err(Error::unsupported(&*kernel.name, reason));
+    }
     let (shared, limit) = (kernel.shared_bytes(), device.properties.max_shared_bytes);
     if shared <= limit {
         return Ok(kernel);

@@ -15,7 +15,7 @@ use crate::pages::Pages;
 /// Runs `test` with a recorder that has each submission confirmed, and a way to add a pass to it.
 fn with_recorder(test: impl FnOnce(&mut Recorder, &dyn Fn(&mut Recorder))) {
     let (device, queue) = adapter::request_device(0, Demands::Least).unwrap();
-    let target = adapter::target(&device, &Settings::default()).unwrap();
+    let target = adapter::target(&device, &[], &Settings::default()).unwrap();
     let properties = adapter::properties("wgpu".into(), &device, &target);
     let gpu = Arc::new(Gpu::new(device, queue, target));
     let pages = Arc::new(Pages::new(Arc::clone(&gpu)));

@@ -55,6 +55,7 @@ impl Array {
     fn decode(&self, ty: Ty, contents: &str) -> String {
         match self.cells {
             Cells::Values => contents.to_owned(),
+            Cells::Bits("f16") => format!("u32(bitcast<u16>({contents}))"),
             Cells::Bits("u16") => from_bits(ty, &format!("u32({contents})")),
             _ if self.holds_part_of_a_word(ty) => {
                 from_bits(ty, &format!("({contents} >> shift) & {}", byte_mask(ty)))
@@ -70,6 +71,7 @@ impl Array {
         let bits = to_bits(ty, value);
         match self.cells {
             Cells::Values => value.to_owned(),
+            Cells::Bits("f16") => format!("bitcast<f16>(u16({bits}))"),
             Cells::Bits("u16") => format!("u16({bits})"),
             _ if self.holds_part_of_a_word(ty) => {
                 format!(

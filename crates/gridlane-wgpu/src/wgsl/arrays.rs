@@ -1,6 +1,6 @@
 //! Gives each memory of a kernel a WGSL array.
 
-use gridlane_ir::{AtomicOp, BinaryOp, Kernel, Memory, Op, Space, Ty};
+use gridlane_ir::{AtomicOp, BinaryOp, FragmentOp, Kernel, Memory, Op, Space, Ty};
 
 use super::scalar::type_name;
 use super::{Binding, Module, Param, Refusal, identifier};
@@ -56,6 +56,8 @@ struct Usage {
     types: Vec<Ty>,
     writes_part_of_a_word: bool,
     long_atomics: bool,
+    /// Whether a cooperative matrix is loaded from it or stored to it, which takes cells of its own type.
+    has_tiles: bool,
     /// Whether some atomic access is one that WGSL lacks for floats.
     beyond_float_atomics: bool,
 }
@@ -63,6 +65,13 @@ struct Usage {
 fn usages(kernel: &Kernel) -> Vec<Usage> {
     let mut usages = vec![Usage::default(); kernel.memories().len()];
     for inst in kernel.body.walk() {
+        if let Op::Fragment(
+            FragmentOp::Load { fragment, tile } | FragmentOp::Store { fragment, tile },
+        ) = inst.op
+        {
+            let usage = &mut usages[tile.memory.index()];
+            (usage.types, usage.has_tiles) = (vec![kernel.fragment_type(fragment).ty], true);
+        }
         let Some((memory, _, access)) = inst.op.access() else {
             continue;
         };
@@ -124,15 +133,22 @@ impl Module<'_> {
         }
         let held_bytes = |ty: Ty, len: u32| u64::from(ty.bytes().max(4)) * u64::from(len);
         let (mut buffers, mut has_tables, mut shared, mut local) = (0_u32, false, [0; 2], 0);
-        for (_, info) in used() {
+        for (memory, info) in used() {
             match info.space {
                 Space::Buffer { .. } => buffers += 1,
                 Space::Table { .. } => has_tables = true,
                 Space::Local { ty, len } => local += held_bytes(ty, len),
                 Space::Shared { ty, len } => {
-                    shared[0] += held_bytes(ty, len).next_multiple_of(16);
-                    shared[1] += (u64::from(ty.bytes()) * u64::from(len)).next_multiple_of(16);
+                    let packed = u64::from(ty.bytes()) * u64::from(len);
+                    let roomy = if usages[memory.index()].has_tiles {
+                        packed
+                    } else {
+                        held_bytes(ty, len)
+                    };
+                    shared[0] += roomy.next_multiple_of(16);
+                    shared[1] += packed.next_multiple_of(16);
                 }
+                Space::Fragment(_) => {}
             }
         }
         let room = u64::from(self.target.shared_bytes - RESERVED_SHARED_BYTES);
@@ -185,7 +201,9 @@ impl Module<'_> {
                 }
                 Space::Table { ty, .. } => self.declare_table(&mut array, ty, &info.contents),
                 Space::Shared { ty, mut len } => {
-                    if shared[0] > room && ty.bytes() < 4 {
+                    if usage.has_tiles && ty == Ty::F16 {
+                        array.cells = Cells::Bits("f16");
+                    } else if shared[0] > room && ty.bytes() < 4 {
                         (array.cells, array.atomic) = (Cells::Words, true);
                         len = (len * ty.bytes()).div_ceil(4);
                     }
@@ -199,6 +217,7 @@ impl Module<'_> {
                     let ty = format!("array<{}, {}>", type_name(ty), len.max(1));
                     locals.push(format!("var {}: {ty};", array.variable));
                 }
+                Space::Fragment(_) => continue,
             }
             arrays[memory.index()] = Some(array);
         }

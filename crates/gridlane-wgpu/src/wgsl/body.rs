@@ -48,6 +48,8 @@ pub(super) struct Body<'a, 'm> {
     may_have_faulted: bool,
     /// Whether units may wait for one another, and so must hear of a fault at once.
     raises_faults: bool,
+    /// Whether `faulted` has just been made the same in all units of the plane.
+    pub plane_agrees: bool,
 }
 
 impl<'a, 'm> Body<'a, 'm> {
@@ -84,6 +86,7 @@ impl<'a, 'm> Body<'a, 'm> {
             barriers: barriers_that_order_buffers(kernel).into_iter(),
             may_have_faulted: false,
             raises_faults: false,
+            plane_agrees: false,
         }
     }
 
@@ -94,6 +97,7 @@ impl<'a, 'm> Body<'a, 'm> {
         let (arrays, locals) = self.module.declare_arrays(kernel, &stand_ins)?;
         (self.arrays, self.signals) = (arrays, signals);
         locals.iter().for_each(|local| self.line(local));
+        self.declare_tiles();
         self.raises_faults = kernel
             .body
             .walk()
@@ -257,6 +261,7 @@ impl<'a, 'm> Body<'a, 'm> {
         let outer = mem::take(&mut self.text);
         self.depth += 1;
         self.region(region, yields)?;
+        self.plane_agrees = false;
         self.depth -= 1;
         Ok(mem::replace(&mut self.text, outer))
     }
@@ -266,7 +271,10 @@ impl<'a, 'm> Body<'a, 'm> {
             .results
             .iter()
             .any(|&result| self.widths.is_used(result));
+        self.plane_agrees &= matches!(inst.op, Op::Pure(_) | Op::Fragment(_));
         match inst.op {
+            Op::Fragment(op) => self.on_tiles(op, self.may_have_faulted),
+            Op::Copy(_) => unreachable!("the lowering makes copies at once"),
             Op::Pure(_) | Op::Load { .. } | Op::Plane(_) if !is_used => {}
             Op::Declare(_) | Op::Print { .. } => {}
             Op::Pure(expr) => {
@@ -470,6 +478,14 @@ impl<'a, 'm> Body<'a, 'm> {
         }
     }
 
+    pub(super) fn index(&self, array: &Array, memory: Memory, index: Value) -> String {
+        match self.literal(index) {
+            // WGSL refuses a constant index that is out of range, even behind a check.
+            Some(bits) if array.len.is_some() && bits >= self.len(memory) => "0u".to_owned(),
+            _ => self.value_as(index, Ty::U32),
+        }
+    }
+
     /// Loads need no guard, since wgpu keeps a stray one inside its array.
     fn access(&mut self, inst: &Inst) {
         let Some((memory, index, _)) = inst.op.access() else {
@@ -478,11 +494,7 @@ impl<'a, 'm> Body<'a, 'm> {
         let Some(array) = self.arrays[memory.index()].clone() else {
             return self.signal(inst);
         };
-        let index = match self.literal(index) {
-            // WGSL refuses a constant index that is out of range, even behind a check.
-            Some(bits) if array.len.is_some() && bits >= self.len(memory) => "0u".to_owned(),
-            _ => self.value_as(index, Ty::U32),
-        };
+        let index = self.index(&array, memory, index);
         let values = &inst.op.operands()[1..];
         // A local array holds sums as a variable does.
         let is_local = matches!(self.kernel[memory].space, Space::Local { .. });
@@ -554,7 +566,7 @@ impl<'a, 'm> Body<'a, 'm> {
             Space::Shared { len, .. } | Space::Local { len, .. } | Space::Table { len, .. } => {
                 len.into()
             }
-            Space::Buffer { .. } => u64::MAX,
+            Space::Buffer { .. } | Space::Fragment(_) => u64::MAX,
         }
     }
 }

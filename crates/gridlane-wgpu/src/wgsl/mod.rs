@@ -9,6 +9,7 @@ mod body;
 mod exits;
 mod expression;
 mod library;
+mod matrix;
 mod plane;
 mod scalar;
 mod target;
@@ -142,7 +143,7 @@ fn write(variant: &Variant, target: &Target) -> Result<Shader, Refusal> {
     let has_planes = kernel
         .body
         .walk()
-        .any(|inst| matches!(inst.op, Op::Plane(_)));
+        .any(|inst| matches!(inst.op, Op::Plane(_) | Op::Fragment(_)));
     let cube_dim = kernel.options.cube_dim;
     let has_loops = kernel
         .body
@@ -326,6 +327,14 @@ impl<'a> Module<'a> {
         }
         if kernel.values().any(|value| kernel.ty(value) == Ty::F64) && self.target.float64 {
             text += "enable wgpu_f64;\n";
+        }
+        if kernel.has_fragments() {
+            text += if mentions(&code, &["f16"]) {
+                "enable f16;\n"
+            } else {
+                ""
+            };
+            text += matrix::DIRECTIVES;
         }
         text += "\nstruct Params {\n";
         for (_, name) in &self.params {

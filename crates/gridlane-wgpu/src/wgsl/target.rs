@@ -1,6 +1,6 @@
 //! What a device offers to shaders.
 
-use gridlane_lower::Capabilities;
+use gridlane_lower::{Capabilities, Matrices, TileUnit};
 
 /// Safely below the 65,535 rounds that Debian 12's lavapipe gives all of a unit's loops.
 const SOFTWARE_ROUNDS: u64 = 60_000;
@@ -21,6 +21,8 @@ pub(crate) struct Target {
     pub plane_dim: u32,
     /// Whether a plane is always a whole subgroup, and not a part of one.
     pub plane_is_subgroup: bool,
+    /// Its cooperative matrices.
+    pub tiles: Option<TileUnit>,
     pub max_cube_dim: [u32; 3],
     pub shared_bytes: u32,
     pub storage_bindings: u32,
@@ -45,6 +47,7 @@ impl Target {
             has_labels: false,
             max_branch_depth: Some(MAX_BRANCH_DEPTH),
             units_can_exit: false,
+            matrices: self.tiles.map_or(Matrices::Plain, Matrices::Tiles),
             ..Capabilities::COMPLETE
         }
     }
@@ -58,6 +61,12 @@ impl Target {
         float_atomics: false,
         plane_dim: 32,
         plane_is_subgroup: true,
+        tiles: Some(TileUnit {
+            side: 16,
+            f16: true,
+            f32: false,
+            shared_bytes: (48 << 10) - super::RESERVED_SHARED_BYTES as u64,
+        }),
         max_cube_dim: [1024, 1024, 64],
         shared_bytes: 48 << 10,
         storage_bindings: 64,

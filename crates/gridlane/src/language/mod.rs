@@ -5,9 +5,11 @@
 
 pub(crate) mod built_in;
 pub(crate) mod comptime;
+pub(crate) mod copies;
 pub(crate) mod device_fn;
 pub(crate) mod device_type;
 pub(crate) mod dot;
+pub(crate) mod fragment;
 pub(crate) mod memory;
 pub(crate) mod number;
 pub(crate) mod plane;
@@ -15,6 +17,6 @@ pub(crate) mod position;
 pub(crate) mod vector;
 
 mod sealed {
-    /// A number, or a vector of them.
+    /// A number, a vector of them, or a fragment's role.
     pub trait Sealed {}
 }

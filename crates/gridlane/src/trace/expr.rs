@@ -224,7 +224,12 @@ impl Tracer {
                 self.dereference(operand, *slot)
             }
             _ => match self.expr(expr)? {
-                value @ (Value::Scalar(_) | Value::Group(..) | Value::Stored(_)) if mutable => {
+                value @ (Value::Scalar(_)
+                | Value::Group(..)
+                | Value::Stored(_)
+                | Value::Fragment(_))
+                    if mutable =>
+                {
                     self.own(value)
                 }
                 value => Ok(value.into()),

@@ -64,7 +64,7 @@ impl Tracer {
                     self.in_buffer(memory, item, offset, &[strides, &[item.bytes]].concat())?;
                 self.declared_array(form, first, *length)
             }
-            Kind::List(_) | Kind::Reference(_) => return None,
+            Kind::List(_) | Kind::Reference(_) | Kind::Fragment(_) => return None,
         })
     }
 
@@ -103,7 +103,7 @@ impl Tracer {
                 let first = self.spread(item, &[lengths, &[*length as u64]].concat(), allocate)?;
                 self.declared_array(form, first, *length)
             }
-            Kind::List(_) | Kind::Reference(_) => return None,
+            Kind::List(_) | Kind::Reference(_) | Kind::Fragment(_) => return None,
         })
     }
 
@@ -112,7 +112,7 @@ impl Tracer {
             this.ir.shared("shared", ty, count)
         }) {
             Some(array) => Ok(Value::Shared(array)),
-            None => self.refuse("shared memory cannot hold references; store indices instead"),
+            None => self.refuse("shared memory cannot hold references or fragments; store indices or numbers instead"),
         }
     }
 

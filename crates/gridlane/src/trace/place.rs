@@ -16,6 +16,8 @@ pub(super) enum Place {
     /// An immutable variable or a temporary.
     Value(Rc<Value>),
     Variable(ir::Variable),
+    /// A mutable fragment.
+    Fragment(ir::Memory),
     Group(Form, Rc<[Place]>),
     /// A variable that holds a reference, or that has had no value yet.
     Cell(Rc<RefCell<Cell>>),
@@ -93,7 +95,7 @@ impl Place {
                 (first, second) => first.or(second),
             },
             Self::Cell(cell) => cell.borrow().data()?.form(),
-            Self::Variable(_) | Self::Memory(_) => None,
+            Self::Variable(_) | Self::Fragment(_) | Self::Memory(_) => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use gridlane_ir::{self as ir, CompareOp};
+use gridlane_ir::{self as ir, CompareOp, FragmentOp};
 use gridlane_syntax::Label;
 
 use super::gather::Gather;
@@ -215,6 +215,9 @@ impl Tracer {
         }
         match value {
             Value::Scalar(id) => Place::Variable(self.ir.variable_at(depth, self.ir.ty(*id))),
+            Value::Fragment(like) => {
+                Place::Fragment(self.ir.fragment(self.ir.fragment_type(*like)))
+            }
             Value::Group(form, parts) => Place::Group(
                 form.clone(),
                 parts
@@ -264,6 +267,7 @@ impl Tracer {
         match place {
             Place::Value(value) => Ok((**value).clone()),
             Place::Variable(variable) => Ok(Value::Scalar(self.ir.get(*variable))),
+            Place::Fragment(from) => Ok(Value::Fragment(self.copy_of(*from))),
             Place::Memory(leaf) => Ok(Value::Scalar(self.ir.load(
                 leaf.memory,
                 leaf.index,
@@ -359,7 +363,7 @@ impl Tracer {
             }
             (Place::Group(_, parts), Value::Absent) => parts.iter().try_for_each(|part| self.write(part, Value::Absent))?,
             (Place::Array(_), Value::Absent) => self.fill(place, &Value::Absent)?,
-            (Place::Value(_) | Place::Variable(_) | Place::Cell(_), Value::Absent) => {}
+            (Place::Value(_) | Place::Variable(_) | Place::Fragment(_) | Place::Cell(_), Value::Absent) => {}
             (Place::Cell(cell), value) => {
                 let original = cell.borrow().original.clone();
                 if let Some(original) = original {
@@ -371,6 +375,7 @@ impl Tracer {
                 self.branch(*condition, &mut |this, then| this.write(&both[usize::from(!then)], value.clone()).map(|()| Value::unit()))?;
             }
             (Place::Variable(variable), Value::Scalar(id)) => self.ir.set(*variable, id),
+            (&Place::Fragment(to), Value::Fragment(from)) => self.ir.on_fragments(FragmentOp::Copy { to, from }),
             (Place::Memory(leaf), Value::Scalar(id)) => self.ir.store(leaf.memory, leaf.index, id),
             (Place::Group(form, parts), Value::Group(other, values)) if *form == other && parts.len() == values.len() => {
                 parts.iter().zip(&*values).try_for_each(|(part, value)| self.write(part, value.clone()))?;
@@ -428,7 +433,7 @@ impl Tracer {
         }
         if matches!(
             value,
-            Value::Scalar(_) | Value::Group(..) | Value::Stored(_)
+            Value::Scalar(_) | Value::Group(..) | Value::Stored(_) | Value::Fragment(_)
         ) {
             if !cell.borrow().is_empty() {
                 return self.unsupported("mix values and references in one variable");
@@ -545,7 +550,7 @@ fn map_place(place: &Place, change: &mut dyn FnMut(Id) -> Id) -> Place {
             change(*condition),
             Rc::new(both.each_ref().map(|side| map_place(side, change))),
         ),
-        Place::Variable(_) | Place::Cell(_) => place.clone(),
+        Place::Variable(_) | Place::Fragment(_) | Place::Cell(_) => place.clone(),
     }
 }
 
@@ -559,6 +564,7 @@ fn same_value(left: &Value, right: &Value) -> bool {
         (Value::Reference(left), Value::Reference(right))
         | (Value::Shared(left), Value::Shared(right)) => same_place(left, right),
         (Value::Stored(left), Value::Stored(right)) => Rc::ptr_eq(left, right),
+        (Value::Fragment(left), Value::Fragment(right)) => left == right,
         (Value::Fixed(left), Value::Fixed(right)) => Rc::ptr_eq(left, right),
         _ => false,
     }
@@ -568,6 +574,7 @@ fn same_place(left: &Place, right: &Place) -> bool {
     match (left, right) {
         (Place::Value(left), Place::Value(right)) => same_value(left, right),
         (Place::Variable(left), Place::Variable(right)) => left == right,
+        (Place::Fragment(left), Place::Fragment(right)) => left == right,
         (Place::Cell(left), Place::Cell(right)) => Rc::ptr_eq(left, right),
         (Place::Memory(left), Place::Memory(right)) => {
             (left.memory, left.ty, &left.strides) == (right.memory, right.ty, &right.strides)

@@ -94,6 +94,7 @@ pub(super) enum Kind {
     /// Items whose number comes before them.
     List(Box<Ty>),
     Reference(Box<Ty>),
+    Fragment(ir::FragmentType),
 }
 
 impl Ty {
@@ -133,6 +134,13 @@ impl Ty {
         }
     }
 
+    pub(crate) const fn fragment(of: ir::FragmentType) -> Self {
+        Self {
+            bytes: 0,
+            kind: Kind::Fragment(of),
+        }
+    }
+
     pub(crate) fn tuple(bytes: usize, parts: Vec<(usize, Self)>) -> Self {
         Self {
             bytes,
@@ -160,13 +168,14 @@ impl Ty {
                 .fold(0, usize::saturating_add),
             Kind::Array(_, item, length) => item.scalars().saturating_mul(*length),
             Kind::Reference(referent) => referent.scalars(),
+            Kind::Fragment(_) => 0,
         }
     }
 
     /// Whether its numbers depend on the length of a list.
     pub(super) fn has_list(&self) -> bool {
         match &self.kind {
-            Kind::Scalar(_) => false,
+            Kind::Scalar(_) | Kind::Fragment(_) => false,
             Kind::List(_) => true,
             Kind::Record(_, parts) => parts.iter().any(|(_, part)| part.has_list()),
             Kind::Array(_, inner, _) | Kind::Reference(inner) => inner.has_list(),

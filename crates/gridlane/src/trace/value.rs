@@ -21,6 +21,8 @@ pub(super) enum Value {
     Group(Form, Rc<[Value]>),
     /// An array too large to take apart, in local memory that nothing else writes.
     Stored(Rc<Array>),
+    /// A fragment that nothing else writes.
+    Fragment(ir::Memory),
     Reference(Place),
     /// Acts as a reference to the whole array.
     Shared(Place),
@@ -195,13 +197,16 @@ impl Tracer {
                 }
             }
             Kind::Reference(referent) => self.assemble(referent, next).map(Value::borrowed),
+            Kind::Fragment(_) => {
+                self.refuse("a fragment cannot come from the host; `load` it from a buffer")
+            }
         }
     }
 
     /// What stands in for a field of a variant that an enum does not hold.
     pub(super) fn filler(&mut self, ty: &Ty) -> Flow {
         match &ty.kind {
-            Kind::List(_) | Kind::Reference(_) => Ok(Value::Absent),
+            Kind::List(_) | Kind::Reference(_) | Kind::Fragment(_) => Ok(Value::Absent),
             _ => self.assemble(ty, &mut |ir, ty| ir.constant(ty, 0)),
         }
     }
@@ -259,7 +264,7 @@ impl Tracer {
                     .gather();
                 Ok(Value::Group(form.clone(), parts?))
             }
-            _ => self.unsupported("do this to a reference or a large array"),
+            _ => self.unsupported("do this to a reference, a fragment or a large array"),
         }
     }
 }

@@ -192,8 +192,8 @@ impl Type {
                 let fields: Result<Vec<_>> = parts.iter().map(field).collect();
                 Self::structure_at(&fields?, ty.bytes)
             }
-            Kind::List(_) | Kind::Reference(_) => Err(Error::Invalid(
-                "it has a reference or a list; use numbers, arrays and structs".into(),
+            Kind::List(_) | Kind::Reference(_) | Kind::Fragment(_) => Err(Error::Invalid(
+                "it has a reference, a fragment or a list; use numbers, arrays and structs".into(),
             )),
         }
     }

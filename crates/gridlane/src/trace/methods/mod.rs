@@ -4,13 +4,14 @@ mod atomic;
 mod float;
 mod int;
 mod iterator;
+mod matrix;
 mod option;
 mod ordering;
 mod plane;
 mod slice;
 mod sorting;
 
-use gridlane_ir::{self as ir, BinaryOp, CompareOp, UnaryOp};
+use gridlane_ir::{self as ir, BinaryOp, CompareOp, CopyOp, UnaryOp};
 use gridlane_syntax::{Expr, Operator};
 
 use super::iterate::Adaptor;
@@ -71,7 +72,7 @@ impl Tracer {
                 true
             }
             Some(_) => !matches!(name, "take" | "as_ref" | "as_mut"),
-            None => !atomic::is_atomic(name),
+            None => !atomic::is_atomic(name) && !place.is_fragment(),
         };
         if by_value {
             self.read(&place)
@@ -96,6 +97,9 @@ impl Tracer {
             }
             ("into_iter", ..) => self.iterator(first),
             // These have no receiver, so their first argument says nothing of whose they are.
+            ("splat" | "load" | "load_columns", Some(&Kind::Fragment(of)), _) => {
+                self.new_fragment(name, of, &arguments)
+            }
             ("new", ..) if let (Some(item), None) = (&ty, place.form()) => {
                 self.new_shared(item.clone(), first)
             }
@@ -129,6 +133,7 @@ impl Tracer {
             }
             Some(Form::Shaped(shape)) => self.option_method(name, shape, &place, rest),
             Some(Form::Vector) => self.vector_method(name, ty, arguments),
+            _ if place.is_fragment() => self.fragment_method(name, place, rest),
             _ if atomic::is_atomic(name) => self.atomic(name, &place, rest),
             _ if matches!(name, "then" | "then_some") => self.bool_method(name, &arguments),
             _ => self.number_method(name, ty.and_then(|ty| ty.component()), &arguments),
@@ -366,6 +371,12 @@ impl Tracer {
                 ("packed_dot", &[Value::Scalar(a), Value::Scalar(b), Value::Scalar(sum)]) => {
                     Ok(Value::Scalar(self.ir.dot(a, b, sum)))
                 }
+                ("copy_async", [to, from, Value::Scalar(len)]) => self.copy_async(to, from, *len),
+                ("commit_copies", []) => {
+                    self.ir.copy_step(CopyOp::Commit);
+                    Ok(Value::unit())
+                }
+                ("wait_for_copies", &[Value::Scalar(newest)]) => self.wait_for_copies(newest),
                 _ => self.number_method(name, None, &arguments),
             },
         }

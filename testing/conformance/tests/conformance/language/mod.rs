@@ -11,11 +11,13 @@
 mod arguments;
 mod atomics;
 mod barriers;
+mod copies;
 mod dots;
 mod example;
 mod explain;
 mod faults;
 mod field;
+mod fragments;
 mod interiors;
 mod limits;
 mod miscompiles;

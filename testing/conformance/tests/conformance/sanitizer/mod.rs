@@ -1,8 +1,10 @@
 //! Bugs planted in kernels. Each line that a report must quote ends in a comment with the bug's name.
 
 mod innocent;
+mod matrices;
 mod program;
 mod races;
+mod traffic;
 mod unwritten;
 
 use gridlane::{Client, Error, Result};

@@ -1,15 +1,21 @@
 //! A kernel's tree of regions, laid out as one list of steps with jumps, in the order of the source.
 
+mod matrix;
+mod requests;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{
     AtomicOp, Builtin, Exit, Expr, FormatId, Inst, Kernel, Label, Loc, Memory, Op, PlaneOp, Region,
     Site, Space, Ty, Value, with_stack_for,
 };
 
+use crate::matrix::{Collective, OnElement};
 use crate::plane::{Combine, Exchange};
 use crate::scalar;
+use crate::traffic::Requester;
 
 /// A word of a unit's frame. Each value has its own.
 pub(crate) type Slot = u32;
@@ -17,10 +23,22 @@ pub(crate) type Slot = u32;
 /// Where a memory is. An element of an array takes a whole word.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
-    Buffer { binding: usize },
-    Shared { start: usize, len: usize },
-    Local { start: usize, len: usize },
+    Buffer {
+        binding: usize,
+    },
+    Shared {
+        start: usize,
+        len: usize,
+    },
+    Local {
+        start: usize,
+        len: usize,
+    },
     Table,
+    /// Among the shared words, for one plane after another.
+    Fragment {
+        start: usize,
+    },
 }
 
 /// One element of a memory.
@@ -130,12 +148,37 @@ pub(crate) enum Step {
         atomic: bool,
     },
     Plane {
-        to: Slot,
-        exchange: Box<Exchange>,
+        meeting: Box<Meeting>,
         inside: Option<usize>,
     },
+    OnElement {
+        what: OnElement,
+        fragment: Memory,
+        nth: Slot,
+        value: Slot,
+    },
+    /// To the first from the second.
+    StartCopy {
+        ends: Box<[Element; 2]>,
+        len: u32,
+    },
+    CommitCopies,
+    WaitForCopies(u32),
     End,
     Unreachable,
+}
+
+/// What the units of a plane meet for.
+pub(crate) enum Meeting {
+    /// With the slot of its result.
+    Exchange(Slot, Exchange),
+    Collective(Collective),
+    /// Counts the access that follows.
+    Request {
+        requester: usize,
+        index: Slot,
+        stride: Slot,
+    },
 }
 
 pub(crate) struct Loop {
@@ -151,6 +194,7 @@ pub(crate) struct Code {
     pub(crate) plane_dim: usize,
     pub(crate) steps: Vec<Step>,
     pub(crate) loops: Vec<Loop>,
+    pub(crate) requesters: Vec<Requester>,
     pub(crate) constants: Vec<(Slot, u64)>,
     /// By [`Memory::index`].
     pub(crate) places: Vec<Place>,
@@ -162,7 +206,7 @@ pub(crate) struct Code {
 }
 
 impl Code {
-    pub(crate) fn new(kernel: &Arc<Kernel>, plane_dim: u32) -> Code {
+    pub(crate) fn new(kernel: &Arc<Kernel>, plane_dim: u32, counts_traffic: bool) -> Code {
         let (mut shared_words, mut local_words) = (0, 0);
         let places = kernel.memories().map(|(_, info)| {
             let reserve = |words: &mut usize, len: u32| {
@@ -182,6 +226,12 @@ impl Code {
                     binding: binding as usize,
                 },
                 Space::Table { .. } => Place::Table,
+                Space::Fragment(of) => {
+                    let planes = kernel.units().div_ceil(plane_dim);
+                    let (start, _) =
+                        reserve(&mut shared_words, of.elements().saturating_mul(planes));
+                    Place::Fragment { start }
+                }
                 Space::Shared { len, .. } => {
                     let (start, len) = reserve(&mut shared_words, len);
                     Place::Shared { start, len }
@@ -198,6 +248,7 @@ impl Code {
             plane_dim: plane_dim as usize,
             steps: Vec::new(),
             loops: Vec::new(),
+            requesters: Vec::new(),
             constants: Vec::new(),
             places,
             slots: 0,
@@ -211,6 +262,7 @@ impl Code {
             slots: vec![None; kernel.values().len()],
             open: Vec::new(),
             inside: None,
+            definitions: counts_traffic.then(|| Definitions::of(kernel)),
         };
         with_stack_for(kernel.body.depth(), || layout.region(&kernel.body));
         layout.code.steps.push(Step::End);
@@ -255,6 +307,8 @@ struct Layout<'a> {
     open: Vec<Open<'a>>,
     /// The innermost loop.
     inside: Option<usize>,
+    /// Present if traffic is counted.
+    definitions: Option<Definitions>,
 }
 
 impl<'a> Layout<'a> {
@@ -280,6 +334,11 @@ impl<'a> Layout<'a> {
     fn push(&mut self, step: Step) -> usize {
         self.code.steps.push(step);
         self.code.steps.len() - 1
+    }
+
+    fn meet(&mut self, meeting: Meeting) {
+        let (meeting, inside) = (Box::new(meeting), self.inside);
+        self.push(Step::Plane { meeting, inside });
     }
 
     /// Makes a jump land on the next step to be pushed.
@@ -312,7 +371,11 @@ impl<'a> Layout<'a> {
 
     /// Lays out a region, and gives the values that it yields if control can reach its end.
     fn region(&mut self, region: &'a Region) -> Option<&'a [Value]> {
-        for inst in &region.insts {
+        let packs = self.packs(region);
+        for (at, inst) in region.insts.iter().enumerate() {
+            if let Some(packs) = &packs {
+                self.count_requests(inst, at, packs);
+            }
             self.inst(inst);
         }
         match &region.exit {
@@ -399,6 +462,8 @@ impl<'a> Layout<'a> {
                 self.close();
             }
             Op::Declare(_) => {}
+            Op::Fragment(op) => self.on_fragments(*op, inst),
+            Op::Copy(op) => self.copy(*op, inst.loc),
             _ => {
                 let step = self.simple(inst);
                 self.push(step);
@@ -456,8 +521,7 @@ impl<'a> Layout<'a> {
             },
             (Op::Barrier, _) => Step::Barrier { loc: inst.loc },
             (&Op::Plane(op), _) => Step::Plane {
-                to,
-                exchange: Box::new(self.exchange(op, ty)),
+                meeting: Box::new(Meeting::Exchange(to, self.exchange(op, ty))),
                 inside: self.inside,
             },
             (Op::Print { format, args }, _) => Step::Print {

@@ -3,31 +3,44 @@
 //! A pack of stores is made where its last member is, and a pack of loads where its first is. No
 //! member moves past a check, a barrier, a branch or an access that might touch the same bytes.
 
-use gridlane_ir::{BinaryOp, Expr, Memory, Op, Region, Space, Ty, Value};
 use rustc_hash::FxHashMap;
 
-use super::Function;
-use super::memory::accessed_type;
+use super::Definitions;
+use crate::{BinaryOp, CopyOp, Expr, Kernel, Memory, Op, Region, Space, Ty, Value};
 
-pub(crate) const MAX_PACK_BYTES: u64 = 16;
+/// The widest access that a GPU's unit makes.
+pub const MAX_PACK_BYTES: u64 = 16;
 /// How far an index is taken apart.
 const LEVELS: u32 = 8;
 /// The most packs that may be incomplete at once, which keeps the search linear.
 const MAX_OPEN: usize = 64;
 
-pub(super) struct Pack {
+/// Accesses that are made as one.
+pub struct Pack {
     /// The place in the region where the access is made.
-    pub(super) at: usize,
+    pub at: usize,
     /// The places of its members, by rising address.
-    pub(super) lanes: Vec<usize>,
+    pub lanes: Vec<usize>,
 }
 
 /// The packs of one region, not counting those inside its constructs.
 #[derive(Default)]
-pub(super) struct Packs {
+pub struct Packs {
     packs: Vec<Pack>,
     /// By place in the region: a pack and a lane of it.
     members: FxHashMap<usize, (usize, usize)>,
+}
+
+/// What decides the packs of a kernel.
+pub struct Packer<'a> {
+    /// The kernel.
+    pub kernel: &'a Kernel,
+    /// Its definitions.
+    pub definitions: &'a Definitions,
+    /// Whether the buffer with this binding starts on a multiple of [`MAX_PACK_BYTES`].
+    pub is_aligned: &'a dyn Fn(u32) -> bool,
+    /// Whether to pack as if the checks had been proved away.
+    pub ignores_checks: bool,
 }
 
 /// An index that is a multiple of a pack's length: `widen(root + inner) + outer`.
@@ -72,39 +85,42 @@ impl Incomplete {
 }
 
 impl Packs {
-    pub(super) fn of(function: &Function<'_>, region: &Region) -> Self {
+    /// Those of a region of the packer's kernel.
+    pub fn of(packer: &Packer<'_>, region: &Region) -> Self {
         let mut packs = Self::default();
         // Stores settle first, so that loads are judged against where the stores end up.
         for stores in [true, false] {
             for bytes in [MAX_PACK_BYTES, 8, 4] {
-                packs.gather(function, region, stores, bytes);
+                packs.gather(packer, region, stores, bytes);
             }
         }
         packs
     }
 
-    pub(super) fn member(&self, at: usize) -> Option<(&Pack, usize)> {
+    /// The pack of the instruction at this place, and its lane.
+    pub fn member(&self, at: usize) -> Option<(&Pack, usize)> {
         self.members
             .get(&at)
             .map(|&(pack, lane)| (&self.packs[pack], lane))
     }
 
-    fn gather(&mut self, function: &Function<'_>, region: &Region, stores: bool, bytes: u64) {
+    fn gather(&mut self, packer: &Packer<'_>, region: &Region, stores: bool, bytes: u64) {
         let mut open = Vec::<Incomplete>::new();
         for (at, inst) in region.insts.iter().enumerate() {
             let (memory, index, is_store) = match inst.op {
                 Op::Load { memory, index } => (memory, index, false),
                 Op::Store { memory, index, .. } => (memory, index, true),
                 Op::Pure(_) | Op::Declare(_) => continue,
+                Op::CheckIndex { .. } | Op::Require { .. } if packer.ignores_checks => continue,
                 _ => {
                     open.clear();
                     continue;
                 }
             };
-            let ty = accessed_type(function.kernel, inst);
+            let ty = packer.kernel.accessed_type(inst);
             let len = bytes / u64::from(ty.bytes());
-            let split = (len > 1 && ty != Ty::Bool && function.may_pack(memory, bytes))
-                .then(|| function.split(index, len, LEVELS));
+            let split = (len > 1 && ty != Ty::Bool && packer.may_pack(memory, bytes))
+                .then(|| packer.split(index, len, LEVELS));
             let spot = split.flatten().map(|(start, lane)| Spot {
                 ty,
                 start,
@@ -161,15 +177,44 @@ impl Packs {
     }
 }
 
-impl Function<'_> {
+impl Packer<'_> {
+    /// The bytes that each instruction of an asynchronous copy can move, if it is aligned enough for any.
+    pub fn copied_at_once(&self, copy: CopyOp) -> Option<u32> {
+        let CopyOp::Start {
+            to,
+            to_index,
+            from,
+            from_index,
+            len,
+        } = copy
+        else {
+            return None;
+        };
+        let Space::Shared { ty, .. } = self.kernel[to].space else {
+            return None;
+        };
+        let suits = |&bytes: &u32| {
+            let each = bytes / ty.bytes();
+            let is_aligned = |index| {
+                self.definitions
+                    .is_multiple_of(self.kernel, index, each.into())
+            };
+            len.is_multiple_of(each)
+                && self.may_pack(from, bytes.into())
+                && is_aligned(to_index)
+                && is_aligned(from_index)
+        };
+        [MAX_PACK_BYTES as u32, 8, 4].into_iter().find(suits)
+    }
+
     /// A variant may ask more of a buffer's address than its type promises.
     fn may_pack(&self, memory: Memory, bytes: u64) -> bool {
         match self.kernel[memory].space {
             Space::Buffer { align, binding, .. } => {
-                !self.risks.may_be_offset(binding) || u64::from(align) >= bytes
+                (self.is_aligned)(binding) || u64::from(align) >= bytes
             }
             Space::Shared { .. } => true,
-            Space::Local { .. } | Space::Table { .. } => false,
+            Space::Local { .. } | Space::Table { .. } | Space::Fragment(_) => false,
         }
     }
 
@@ -200,7 +245,7 @@ impl Function<'_> {
         if let Some(bits) = kernel.as_const(index) {
             return Some(plus(from(None), bits));
         }
-        let within = match self.module.definitions.expr(index).filter(|_| levels > 0) {
+        let within = match self.definitions.expr(index).filter(|_| levels > 0) {
             Some(Expr::Binary(BinaryOp::Add, a, b)) => kernel
                 .as_const(b)
                 .and_then(|addend| Some(plus(self.split(a, len, levels - 1)?, addend))),
@@ -224,35 +269,9 @@ impl Function<'_> {
             _ => None,
         };
         within.or_else(|| {
-            (self.trailing_zeros(index, LEVELS) >= len.ilog2()).then(|| from(Some(index)))
+            self.definitions
+                .is_multiple_of(kernel, index, len)
+                .then(|| from(Some(index)))
         })
-    }
-
-    /// How many low bits of an integer are surely zero.
-    fn trailing_zeros(&self, value: Value, levels: u32) -> u32 {
-        use BinaryOp::{Add, And, Max, Min, Mul, Or, Shl, Sub};
-        let (kernel, definitions) = (self.kernel, &self.module.definitions);
-        let bits = kernel.ty(value).bits();
-        if let Some(constant) = kernel.as_const(value) {
-            return constant.trailing_zeros().min(bits);
-        }
-        let zeros = |operand| self.trailing_zeros(operand, levels - 1);
-        let found = match (definitions.expr(value), definitions.counter(value)) {
-            _ if levels == 0 => 0,
-            (Some(Expr::Binary(Add | Sub | Or | Min | Max, a, b) | Expr::Select(_, a, b)), _) => {
-                zeros(a).min(zeros(b))
-            }
-            (Some(Expr::Binary(Mul, a, b)), _) => zeros(a) + zeros(b),
-            (Some(Expr::Binary(And, a, b)), _) => zeros(a).max(zeros(b)),
-            (Some(Expr::Binary(Shl, a, b)), _) => {
-                zeros(a) + kernel.as_const(b).map_or(0, |amount| amount as u32 % bits)
-            }
-            (Some(Expr::Cast(a)), _) if kernel.ty(a).is_int() => zeros(a),
-            (_, Some(counter)) if matches!(counter.op, Add | Sub) => {
-                zeros(counter.init).min(zeros(counter.step))
-            }
-            _ => 0,
-        };
-        found.min(bits)
     }
 }
