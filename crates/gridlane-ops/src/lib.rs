@@ -44,7 +44,7 @@ mod view;
 mod walk;
 
 pub use arg::{argmax, argmin};
-pub use attention::{Attention, KeyValueCache, Pairing, Rotary, attention};
+pub use attention::{Attention, Cursor, KeyValueCache, Pairing, Rotary, attention};
 pub use copy::{copy, to_dense, transpose};
 pub use fft::{fft, inverse_fft};
 pub use gather::{gather, gather_elements};

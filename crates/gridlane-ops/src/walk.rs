@@ -1,6 +1,7 @@
 //! Visits each element of several tensors that have one shape, and any strides.
 //!
-//! On a GPU, each unit has one element, and finds it by dividing. On the CPU that would cost more than
+//! On a GPU, each unit has one element, and finds it by dividing, or a short run of dense ones.
+//! On the CPU that would cost more than
 //! the work, so a cube of at most a plane walks along rows, and divides only where it starts.
 
 use gridlane::DeviceKind;
@@ -15,6 +16,15 @@ pub(crate) const ANY: usize = 32;
 const UNITS: usize = 256;
 /// About how many elements a cube that walks along rows has.
 const SHARE: usize = 2048;
+
+/// The elements that each unit has in a flat walk. A GPU loads them at once.
+const fn flat_run(kind: DeviceKind) -> usize {
+    if matches!(kind, DeviceKind::Cpu) {
+        1
+    } else {
+        4
+    }
+}
 
 /// The interpreter walks as the CPU does, so that the sanitizer checks that way.
 fn walks_rows(kind: DeviceKind) -> bool {
@@ -41,6 +51,8 @@ pub(crate) struct Walk<const N: usize, const AXES: usize> {
 pub(crate) struct Kind {
     pub(crate) axes: usize,
     units: usize,
+    /// The elements of each unit, unless it walks along rows.
+    run: usize,
 }
 
 /// A walk before its kind is fixed.
@@ -91,6 +103,7 @@ impl<'a, const N: usize> Route<'a, N> {
         let flat = Kind {
             axes: FLAT,
             units: UNITS,
+            run: flat_run(client.properties().kind),
         };
         let plane = plane_dim(client).max(8);
         let widths: &[usize] = if walks_rows(client.properties().kind) {
@@ -101,11 +114,13 @@ impl<'a, const N: usize> Route<'a, N> {
         let mut all = Vec::new();
         if client.is_warming() {
             let ranks = &[FEW, ANY][..1 + usize::from(self.shape.len() > FEW)];
-            all.extend(
-                ranks
-                    .iter()
-                    .flat_map(|&axes| widths.iter().map(move |&units| Kind { axes, units })),
-            );
+            all.extend(ranks.iter().flat_map(|&axes| {
+                widths.iter().map(move |&units| Kind {
+                    axes,
+                    units,
+                    run: 1,
+                })
+            }));
             all.extend(may_be_flat.then_some(flat));
         }
         if self.is_flat {
@@ -121,6 +136,7 @@ impl<'a, const N: usize> Route<'a, N> {
             Kind {
                 axes: if self.axes().count() <= FEW { FEW } else { ANY },
                 units,
+                run: 1,
             },
             all,
         )
@@ -140,7 +156,7 @@ impl<'a, const N: usize> Route<'a, N> {
         let (len, row) = (self.shape.iter().product::<usize>(), axes[0].size);
         let rows = [len / row, (SHARE / row).max(1)];
         let grid = match kind.units {
-            UNITS => Grid::new(len.div_ceil(UNITS), UNITS),
+            UNITS => Grid::new(len.div_ceil(UNITS * kind.run), UNITS),
             units => Grid::new(((row / SHARE).max(1), rows[0].div_ceil(rows[1])), units),
         };
         (Walk { axes, count, rows }, grid)
@@ -239,13 +255,32 @@ impl<const N: usize, const AXES: usize> Walk<N, AXES> {
     pub(crate) fn each(self, #[comptime] may_repeat: bool, mut visit: impl FnMut([Place; N])) {
         let (Axis { size, strides }, [rows, own_rows]) = (self.axes[0], self.rows);
         if AXES == FLAT {
-            if ABSOLUTE_POS < size {
-                let step = |nth: usize| if nth + 1 == N { 1 } else { strides[nth].min(1) };
-                visit(std::array::from_fn(|nth| Place {
+            let run = comptime!(flat_run(device_properties().kind));
+            let steps: [usize; N] =
+                std::array::from_fn(|nth| if nth + 1 == N { 1 } else { strides[nth].min(1) });
+            let places = |steps: [usize; N], column: usize| {
+                steps.map(|step| Place {
                     first: 0,
-                    step: step(nth),
-                    column: ABSOLUTE_POS,
-                }));
+                    step,
+                    column,
+                })
+            };
+            if run == 1 {
+                if ABSOLUTE_POS < size {
+                    visit(places(steps, ABSOLUTE_POS));
+                }
+            } else if CUBE_POS_X < size / (UNITS * run) && steps == [1; N] {
+                #[unroll]
+                for nth in 0..run {
+                    visit(places([1; N], (CUBE_POS_X * UNITS + UNIT_POS) * run + nth));
+                }
+            } else {
+                for nth in 0..run {
+                    let column = (CUBE_POS_X * run + nth) * UNITS + UNIT_POS;
+                    if column < size {
+                        visit(places(steps, column));
+                    }
+                }
             }
         } else if CUBE_DIM == UNITS {
             if ABSOLUTE_POS < rows * size {

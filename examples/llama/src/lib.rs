@@ -4,6 +4,7 @@
 
 mod checkpoint;
 mod generate;
+mod generated;
 mod gguf;
 mod model;
 mod text;

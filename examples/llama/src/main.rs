@@ -16,6 +16,10 @@ use serde_json::json;
 const BENCH_PROMPT: usize = 128;
 const BENCH_TOKENS: usize = 64;
 const BENCH_RUNS: usize = 5;
+/// A generated model's table of tokens is the same part of it as in SmolLM2-135M.
+const GENERATED_TOKENS_A_LAYER: usize = 1640;
+/// Rounding the inputs of quantised weights makes this much of a small difference between devices.
+const MOST_ERROR: f32 = 0.03;
 /// The most tokens to add to a prompt, and in one reply, unless `--tokens` is given.
 const CONTINUATION_TOKENS: usize = 40;
 const REPLY_TOKENS: usize = 512;
@@ -57,6 +61,14 @@ struct Arguments {
     /// Measure the speed of reading 128 tokens, and of generating 64
     #[arg(long, conflicts_with_all = ["prompt", "chat", "system", "tokens"])]
     bench: bool,
+    /// Measure so many layers of random weights in SmolLM2-135M's shape, which has 30, and check them on the CPU
+    #[arg(
+        long,
+        value_name = "LAYERS",
+        requires = "bench",
+        conflicts_with = "model"
+    )]
+    generated: Option<usize>,
     /// Give the model's perplexity on the prompt, and add nothing
     #[arg(long, requires = "prompt", conflicts_with_all = ["chat", "system", "tokens"])]
     perplexity: bool,
@@ -95,49 +107,83 @@ struct Program<'a> {
     sampler: Sampler,
 }
 
-impl Program<'_> {
-    /// Prints the JSON or the sentence.
-    fn print(&self, report: serde_json::Value, sentence: String) -> Result<()> {
-        show(
-            &(if self.arguments.json {
-                report.to_string()
-            } else {
-                sentence
-            } + "\n"),
-        )
-        .map(drop)
-    }
+/// Prints the JSON or the sentence.
+fn print(arguments: &Arguments, report: serde_json::Value, sentence: String) -> Result<()> {
+    show(
+        &(if arguments.json {
+            report.to_string()
+        } else {
+            sentence
+        } + "\n"),
+    )
+    .map(drop)
+}
 
-    /// As `llama-bench`: random tokens from an empty context, and the mean of several runs after one to warm up.
-    fn bench(&self) -> Result<()> {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut speed = |count: usize, at_once: usize| {
-            let mut speeds = Vec::new();
-            for _ in 0..=BENCH_RUNS {
-                let tokens =
-                    Vec::from_iter((0..count).map(|_| random.u32(..self.config.vocabulary as u32)));
-                let (mut sequence, start) = (self.model.sequence(), Instant::now());
-                for part in tokens.chunks(at_once) {
-                    self.client.read(&sequence.feed(part)?)?;
-                }
-                speeds.push(count as f64 / start.elapsed().as_secs_f64());
+/// As `llama-bench`: random tokens from an empty context, and the mean of several runs after one to warm up.
+fn bench(arguments: &Arguments, client: &Client, config: &Config, model: &Model) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut speed = |count: usize, at_once: usize| {
+        let mut speeds = Vec::new();
+        for _ in 0..=BENCH_RUNS {
+            let tokens = Vec::from_iter((0..count).map(|_| random.u32(..config.vocabulary as u32)));
+            let (mut sequence, start) = (model.sequence(), Instant::now());
+            for part in tokens.chunks(at_once) {
+                client.read(&sequence.feed(part)?)?;
             }
-            Ok::<_, Error>(speeds[1..].iter().sum::<f64>() / BENCH_RUNS as f64)
-        };
-        let (prompt, generation) = (speed(BENCH_PROMPT, BENCH_PROMPT)?, speed(BENCH_TOKENS, 1)?);
-        self.print(
-            json!({"prompt_tokens_per_second": prompt, "tokens_per_second": generation}),
-            format!(
-                "prompt: {prompt:.1} tokens a second\ngeneration: {generation:.1} tokens a second"
-            ),
-        )
-    }
+            speeds.push(count as f64 / start.elapsed().as_secs_f64());
+        }
+        Ok::<_, Error>(speeds[1..].iter().sum::<f64>() / BENCH_RUNS as f64)
+    };
+    let (prompt, generation) = (speed(BENCH_PROMPT, BENCH_PROMPT)?, speed(BENCH_TOKENS, 1)?);
+    print(
+        arguments,
+        json!({"prompt_tokens_per_second": prompt, "tokens_per_second": generation}),
+        format!("prompt: {prompt:.1} tokens a second\ngeneration: {generation:.1} tokens a second"),
+    )
+}
 
+/// The logits after a prompt, and after two more tokens.
+fn sample_logits(client: &Client, model: &Model) -> Result<Vec<f32>> {
+    let (mut sequence, prompt) = (model.sequence(), Vec::from_iter(0..20));
+    let mut all = Vec::new();
+    for tokens in [&prompt[..], &[7], &[3]] {
+        all.extend(client.read(&sequence.feed(tokens)?)?);
+    }
+    Ok(all)
+}
+
+fn bench_generated(arguments: &Arguments, client: &Client, layers: usize) -> Result<()> {
+    let load = |client: &Client| {
+        let checkpoint = Checkpoint::generated(layers, GENERATED_TOKENS_A_LAYER * layers)?;
+        let config = checkpoint.config.clone();
+        Ok::<_, Error>((
+            Model::load(client, checkpoint, arguments.quantise, &|_, _| {})?,
+            config,
+        ))
+    };
+    let (cpu, (model, config)) = (Client::open("cpu")?, load(client)?);
+    let (got, wanted) = (
+        sample_logits(client, &model)?,
+        sample_logits(&cpu, &load(&cpu)?.0)?,
+    );
+    let size = |all: &mut dyn Iterator<Item = f32>| all.map(|it| it * it).sum::<f32>().sqrt();
+    let error = size(&mut got.iter().zip(&wanted).map(|(got, wanted)| got - wanted))
+        / size(&mut wanted.iter().copied());
+    if error.is_nan() || error > MOST_ERROR {
+        return Err(Error::new(format!(
+            "the logits differ from the CPU's by {error} of their size"
+        )));
+    }
+    bench(arguments, client, &config, &model)
+}
+
+impl Program<'_> {
     fn perplexity(&self, prompt: &str) -> Result<()> {
         let ids = self.text.prompt(prompt)?;
         let perplexity = self.model.sequence().perplexity(&ids)?;
         let sentence = format!("a perplexity of {perplexity:.3} on {} tokens", ids.len());
-        self.print(
+        print(
+            self.arguments,
             json!({"perplexity": perplexity, "prompt_ids": ids}),
             sentence,
         )
@@ -221,6 +267,9 @@ fn run(arguments: &Arguments) -> Result<()> {
         || arguments.system.is_some()
         || arguments.prompt.is_none() && !arguments.bench;
     let client = arguments.device.open()?;
+    if let Some(layers) = arguments.generated {
+        return bench_generated(arguments, &client, layers);
+    }
     let (checkpoint, text) = Checkpoint::open(&arguments.model)?;
     if is_chat {
         text.template()?;
@@ -242,7 +291,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     };
     match &arguments.prompt {
         None if is_chat => program.chat(typed_lines()),
-        None => program.bench(),
+        None => bench(arguments, &program.client, &program.config, &program.model),
         Some(message) if is_chat => program.chat([Ok(message.clone())].into_iter()),
         Some(prompt) if arguments.perplexity => program.perplexity(prompt),
         Some(prompt) => program.complete(prompt),

@@ -2,13 +2,17 @@
 
 use examples_common::{Format, Stored};
 use gridlane::prelude::*;
-use gridlane_ops::{self as ops, Attention, KeyValueCache, Quantisation, Rotary, Weights};
+use gridlane::{DeviceKind, Graph};
+use gridlane_ops::{self as ops, Attention, Cursor, KeyValueCache, Quantisation, Rotary, Weights};
 
 use crate::checkpoint::{Name, Tensors};
 use crate::{Checkpoint, Config, Error, Result};
 
 /// A long prompt is fed in this many tokens at a time, which bounds what is between the layers.
 const TOKENS_AT_ONCE: usize = 256;
+
+/// One graph decodes up to so many tokens. Each reads the keys of all of them, so more would cost time.
+const TOKENS_A_GRAPH: usize = 128;
 
 type Floats = TensorBuffer<f32>;
 type Cache = KeyValueCache<f16>;
@@ -193,9 +197,36 @@ impl Model {
     /// Compiles every kernel that a pass of any length needs, side by side.
     pub fn warm(&self) -> Result<()> {
         let mut caches = self.sequence().caches;
-        Ok(self
-            .client
-            .warm(|| self.logits(&[0; 2], &mut caches, 1).map(drop))?)
+        let (client, two) = (&self.client, self.client.zeros(2)?);
+        Ok(client.warm(|| {
+            self.logits(&two, &mut caches, None, 1)?;
+            if self.decodes_by_graph() {
+                let cursor = self.cursor(&mut caches, 0)?;
+                ops::to_dense(
+                    client,
+                    &self.logits(&two.slice(..1)?, &mut caches, Some(&cursor), 1)?,
+                )?;
+            }
+            Ok(())
+        })?)
+    }
+
+    /// On a GPU, launching a token's few hundred kernels one by one takes longer than running them.
+    fn decodes_by_graph(&self) -> bool {
+        self.client.properties().kind != DeviceKind::Cpu
+    }
+
+    /// A cursor that reaches beyond `position`, with room for it in the caches.
+    fn cursor(&self, caches: &mut [Cache], position: usize) -> gridlane::Result<Cursor<f32>> {
+        let span = (position + 1).next_multiple_of(TOKENS_A_GRAPH);
+        let (cursor, token) = (
+            Cursor::new(&self.client, span as u32)?,
+            [self.config.groups, 1, self.config.head_width],
+        );
+        caches
+            .iter_mut()
+            .try_for_each(|cache| cache.reserve(&self.client, [&token; 2], &cursor))?;
+        Ok(cursor)
     }
 
     /// Starts a text.
@@ -205,6 +236,7 @@ impl Model {
             model: self,
             caches,
             tokens: Vec::new(),
+            step: None,
         }
     }
 
@@ -213,7 +245,7 @@ impl Model {
         &self,
         block: &Block,
         x: &Floats,
-        cache: &mut Cache,
+        (cache, cursor): (&mut Cache, Option<&Cursor<f32>>),
         kept: usize,
     ) -> gridlane::Result<Floats> {
         let (
@@ -239,34 +271,43 @@ impl Model {
         };
         let by_head =
             ops::reshape(&mixed, &[tokens, heads + 2 * groups, head_width])?.permute(&[1, 0, 2])?;
-        let turned =
-            self.rotary
-                .apply(client, &by_head.slice(0, ..heads + groups)?, cache.len())?;
-        let [keys, values] = cache.append(
-            client,
-            &turned.slice(0, heads..)?,
-            &by_head.slice(0, heads + groups..)?,
-        )?;
+        let (unturned, values) = (
+            by_head.slice(0, ..heads + groups)?,
+            by_head.slice(0, heads + groups..)?,
+        );
+        let turned = match cursor {
+            Some(cursor) => self.rotary.apply_at(client, &unturned, cursor)?,
+            None => self.rotary.apply(client, &unturned, cache.len())?,
+        };
+        let keys = turned.slice(0, heads..)?;
+        let ([keys, values], options) = match cursor {
+            Some(cursor) => (
+                cache.store_at(client, &keys, &values, cursor)?,
+                cursor.attention(),
+            ),
+            None => (cache.append(client, &keys, &values)?, Attention::causal()),
+        };
         let queries = turned.slice(0, ..heads)?.slice(1, tokens - kept..)?;
-        let mut out = ops::attention(client, &queries, &keys, &values, &Attention::causal())?
-            .permute(&[1, 0, 2])?;
+        let mut out =
+            ops::attention(client, &queries, &keys, &values, &options)?.permute(&[1, 0, 2])?;
         if !out.is_dense() || client.is_warming() {
             out = ops::to_dense(client, &out)?;
         }
         ops::reshape(&out, &[kept, heads * head_width])
     }
 
-    /// The logits that follow each of the last `wanted` tokens.
+    /// The logits that follow each of the last `wanted` tokens. With a cursor, there is one token.
     fn logits(
         &self,
-        tokens: &[u32],
+        tokens: &Buffer<u32>,
         caches: &mut [Cache],
+        cursor: Option<&Cursor<f32>>,
         wanted: usize,
     ) -> gridlane::Result<Floats> {
         let (client, epsilon) = (&self.client, self.config.epsilon);
         let add = device_fn!(|sum: f32, residual: [f32; 1]| sum + residual[0]);
         let gated = device_fn!(|up: f32, gate: [f32; 1]| up * gate[0] / (1.0 + (-gate[0]).exp()));
-        let mut x = self.embeddings.rows(client, &client.create(tokens)?)?;
+        let mut x = self.embeddings.rows(client, tokens)?;
         for (nth, (block, cache)) in self.blocks.iter().zip(caches).enumerate() {
             // After the last block's keys and values, only the wanted tokens matter.
             let kept = if nth + 1 == self.blocks.len() {
@@ -275,7 +316,7 @@ impl Model {
                 tokens.len()
             };
             let (mixed, residual) = (
-                self.attend(block, &x, cache, kept)?,
+                self.attend(block, &x, (cache, cursor), kept)?,
                 x.slice(0, tokens.len() - kept..)?,
             );
             x = ops::linear_then(client, &mixed, &block.attention_out, [&residual], add)?;
@@ -292,11 +333,19 @@ impl Model {
     }
 }
 
+/// The pass for one token, wherever its cursor is.
+struct Step {
+    token: Buffer<u32>,
+    cursor: Cursor<f32>,
+    graph: Graph<Floats>,
+}
+
 /// A text that a model is reading.
 pub struct Sequence<'a> {
     pub(crate) model: &'a Model,
     caches: Vec<Cache>,
     tokens: Vec<u32>,
+    step: Option<Step>,
 }
 
 impl Sequence<'_> {
@@ -305,9 +354,47 @@ impl Sequence<'_> {
         self.caches
             .iter_mut()
             .for_each(|cache| cache.truncate(self.tokens.len()));
-        let logits = self.model.logits(tokens, &mut self.caches, wanted)?;
+        let logits = if tokens.len() == wanted && wanted == 1 && self.model.decodes_by_graph() {
+            self.replay(tokens)?
+        } else {
+            self.step = None;
+            self.model.logits(
+                &self.model.client.create(tokens)?,
+                &mut self.caches,
+                None,
+                wanted,
+            )?
+        };
         self.tokens.extend(tokens);
         Ok(logits)
+    }
+
+    fn replay(&mut self, token: &[u32]) -> gridlane::Result<Floats> {
+        let (model, position) = (self.model, self.tokens.len());
+        let client = &model.client;
+        let mut step = match self
+            .step
+            .take()
+            .filter(|step| position < step.cursor.span())
+        {
+            Some(step) => step,
+            None => {
+                let (token, cursor) = (client.empty(1)?, model.cursor(&mut self.caches, position)?);
+                let graph =
+                    client.record(|| model.logits(&token, &mut self.caches, Some(&cursor), 1))?;
+                Step {
+                    token,
+                    cursor,
+                    graph,
+                }
+            }
+        };
+        client.write(&mut step.token, token)?;
+        step.cursor.move_to(client, position)?;
+        client.replay(&step.graph)?;
+        self.caches.iter_mut().for_each(Cache::advance);
+        // The next replay overwrites the graph's own.
+        ops::to_dense(client, self.step.insert(step).graph.output())
     }
 
     /// Appends tokens, and gives the logit of each token that could come next.

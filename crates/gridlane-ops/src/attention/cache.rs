@@ -3,9 +3,10 @@
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
+use super::Cursor;
 use crate::Real;
 use crate::map::cast_into;
-use crate::view::{empty, resized};
+use crate::view::{empty, merged, resized, start};
 
 /// The tokens that there is room for at first.
 const LEAST_ROOM: usize = 64;
@@ -16,6 +17,18 @@ pub struct KeyValueCache<C> {
     /// Each has room for more tokens than it holds.
     stored: Option<[TensorBuffer<C>; 2]>,
     len: usize,
+}
+
+/// X counts the elements of a token, and Y the heads.
+#[kernel]
+fn store_token<T: Real, C: Real>(from: &Tensor<T>, to: &mut Tensor<C>, cursor: &[u32]) {
+    let (at, [own, other]) = (ABSOLUTE_POS_X, [from.rank() - 1, to.rank() - 1]);
+    if at < from.shape(own) {
+        // The cursor is within its span. Saying so spares the launch a check, and a graph a wait for its outcome.
+        let position = (cursor[0] as usize).min(to.shape(other - 1) - 1);
+        let place = start(to, CUBE_POS_Y, 2) + position * to.stride(other - 1) + at;
+        to[place] = from[start(from, CUBE_POS_Y, 2) + at * from.stride(own)].cast::<C>();
+    }
 }
 
 impl<C> Default for KeyValueCache<C> {
@@ -82,22 +95,7 @@ impl<C: Real> KeyValueCache<C> {
             Some(stored) if stored[0].shape()[axis] >= end && !client.is_warming() => {
                 stored.clone()
             }
-            stored => {
-                let room = end.max(2 * self.len).max(LEAST_ROOM);
-                let [keys, values] = shapes.map(|shape| empty(client, &resized(shape, axis, room)));
-                let larger = [keys?, values?];
-                for (old, new) in stored.iter().flatten().zip(&larger) {
-                    cast_into(
-                        client,
-                        &old.slice(axis, ..self.len)?,
-                        &new.slice(axis, ..self.len)?,
-                    )?;
-                }
-                if client.is_warming() {
-                    cast_into(client, &larger[0], &empty::<C>(client, larger[0].shape())?)?;
-                }
-                larger
-            }
+            _ => self.larger(client, shapes, end)?,
         };
         for (new, stored) in new.iter().zip(&stored) {
             client.overwrite_tensor(&mut stored.slice(axis, self.len..end)?, |to| {
@@ -109,5 +107,115 @@ impl<C: Real> KeyValueCache<C> {
             (self.stored, self.len) = (Some(stored), end);
         }
         Ok(views)
+    }
+
+    /// A copy with room for at least so many tokens, of these shapes.
+    fn larger(
+        &self,
+        client: &Client,
+        shapes: [&[usize]; 2],
+        tokens: usize,
+    ) -> Result<[TensorBuffer<C>; 2]> {
+        let (axis, room) = (
+            shapes[0].len() - 2,
+            tokens.max(2 * self.len).max(LEAST_ROOM),
+        );
+        let [keys, values] = shapes.map(|shape| empty(client, &resized(shape, axis, room)));
+        let larger = [keys?, values?];
+        for (old, new) in self.stored.iter().flatten().zip(&larger) {
+            cast_into(
+                client,
+                &old.slice(axis, ..self.len)?,
+                &new.slice(axis, ..self.len)?,
+            )?;
+        }
+        if client.is_warming() {
+            cast_into(client, &larger[0], &empty::<C>(client, larger[0].shape())?)?;
+        }
+        Ok(larger)
+    }
+
+    /// Makes room for a cursor's whole span, ahead of recording [`store_at`](Self::store_at). Keys and values
+    /// are shaped as in [`append`](Self::append), with any number of tokens.
+    ///
+    /// The graph stays right until the next `append` or `reserve`, which may move the cache.
+    #[track_caller]
+    pub fn reserve<M: Real>(
+        &mut self,
+        client: &Client,
+        [keys, values]: [&[usize]; 2],
+        cursor: &Cursor<M>,
+    ) -> Result<()> {
+        let _call = CallSite::enter();
+        let none = |shape: &[usize]| match shape.len().checked_sub(2) {
+            Some(axis) => empty::<C>(client, &resized(shape, axis, 0)),
+            None => empty(client, shape),
+        };
+        // This checks the shapes.
+        self.append(client, &none(keys)?, &none(values)?)?;
+        let (axis, span) = (keys.len() - 2, cursor.span().max(self.len));
+        let stored = match &self.stored {
+            Some(stored) if stored[0].shape()[axis] >= span => stored.clone(),
+            _ => self.larger(client, [keys, values], span)?,
+        };
+        // Hidden keys are read too, and a weight of 0 would not hide a NaN.
+        for stored in &stored {
+            crate::copy(
+                client,
+                &client.zeros::<C>(1)?,
+                &mut stored.slice(axis, self.len..span)?,
+            )?;
+        }
+        self.stored = Some(stored);
+        Ok(())
+    }
+
+    /// Stores one token at wherever the cursor is when the work runs, and gives views of the cursor's whole span.
+    /// After each run, call [`advance`](Self::advance).
+    #[track_caller]
+    pub fn store_at<T: Real, M: Real>(
+        &self,
+        client: &Client,
+        keys: &impl AsTensor<T>,
+        values: &impl AsTensor<T>,
+        cursor: &Cursor<M>,
+    ) -> Result<[TensorBuffer<C>; 2]> {
+        let _call = CallSite::enter();
+        let store = |nth: usize, new: &TensorBuffer<T>| {
+            let axis = new.shape().len().saturating_sub(2);
+            let fits = |it: &&TensorBuffer<C>| {
+                it.shape().len() == new.shape().len()
+                    && resized(it.shape(), axis, 1) == new.shape()
+                    && it.shape()[axis] >= cursor.span()
+            };
+            let Some(stored) = self.stored.as_ref().map(|it| &it[nth]).filter(fits) else {
+                return Err(Error::Invalid(format!(
+                    "cannot store {:?} at a cursor: it must be one token, of a shape that `reserve` was given with this cursor",
+                    new.shape()
+                )));
+            };
+            let (all, width) = (stored.slice(axis, ..cursor.span())?, new.shape()[axis + 1]);
+            if !new.is_empty() {
+                let grid = Grid::new((width.div_ceil(64), new.len() / width), 64);
+                store_token::launch(
+                    client,
+                    grid,
+                    &merged(new, 2)?,
+                    &mut merged(&all, 2)?,
+                    &cursor.position,
+                )?;
+            }
+            Ok(all)
+        };
+        Ok([store(0, &keys.as_tensor())?, store(1, &values.as_tensor())?])
+    }
+
+    /// Counts the token that a graph has stored after the last, if there is room for one.
+    pub fn advance(&mut self) {
+        let room = self
+            .stored
+            .as_ref()
+            .map_or(0, |[keys, _]| keys.shape()[keys.shape().len() - 2]);
+        self.len = room.min(self.len + 1);
     }
 }

@@ -1,4 +1,4 @@
-//! The two kernels of attention.
+//! The passes of attention, and its two kernels of plain arithmetic.
 //!
 //! The keys are taken in *passes*, a launch for each, which bounds a unit's loops and its chains of
 //! additions. A pass finds, for each query, its greatest score, the sum of the powers that are relative to
@@ -20,36 +20,38 @@ const LONGEST_PASS: usize = 768;
 const MANY_QUERIES: usize = 4;
 /// The chains that weigh the values for one query.
 const WAYS: usize = 4;
+/// The planes that share one query on a GPU.
+const MOST_PLANES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Head {
-    depth: usize,
-    width: usize,
-    is_masked: bool,
+pub(super) struct Head {
+    pub(super) depth: usize,
+    pub(super) width: usize,
+    pub(super) is_masked: bool,
 }
 
 #[derive(Clone, Copy, DeviceType)]
-struct Pass {
-    first: usize,
+pub(super) struct Pass {
+    pub(super) first: usize,
     end: usize,
-    keys: usize,
+    pub(super) keys: usize,
     /// A query sees a key if `key + lead <= query + keys`.
     lead: usize,
     /// The heads of each group.
-    together: usize,
+    pub(super) together: usize,
     /// All the queries of all heads.
     rows: usize,
 }
 
 /// Where this cube's head starts, or its group.
 #[device]
-fn head_of<T>(x: &Tensor<T>, together: usize) -> usize {
+pub(super) fn head_of<T>(x: &Tensor<T>, together: usize) -> usize {
     CUBE_POS_Z * x.stride(0) + CUBE_POS_Y / together * x.stride(1)
 }
 
 /// `exp(score - most)`, and 0 for a hidden key even if all are hidden.
 #[device]
-fn power<A: Float>(score: A, most: A) -> A {
+pub(super) fn power<A: Float>(score: A, most: A) -> A {
     (score
         - if most == A::NEG_INFINITY {
             A::ZERO
@@ -61,7 +63,7 @@ fn power<A: Float>(score: A, most: A) -> A {
 
 /// How a query's weighted values are merged with those that are carried.
 #[derive(Clone, Copy, DeviceType)]
-struct Merge<A> {
+pub(super) struct Merge<A> {
     most: A,
     total: A,
     of_carried: A,
@@ -71,14 +73,20 @@ struct Merge<A> {
 #[device]
 impl Pass {
     /// The end of the keys of this pass that a query sees.
-    fn end_for(self, query: usize) -> usize {
+    pub(super) fn end_for(self, query: usize) -> usize {
         (query + self.keys + 1)
             .saturating_sub(self.lead)
             .clamp(self.first, self.end)
     }
 
     /// `carried` has all the rows' greatest scores, then their totals, then each of their sums.
-    fn merge<A: Float>(self, carried: &[A], row: usize, mut most: A, mut total: A) -> Merge<A> {
+    pub(super) fn merge<A: Float>(
+        self,
+        carried: &[A],
+        row: usize,
+        mut most: A,
+        mut total: A,
+    ) -> Merge<A> {
         let (mut of_carried, mut of_own) = (A::ZERO, A::ONE);
         if self.first > 0 {
             let both = greater(most, carried[row]);
@@ -101,13 +109,13 @@ impl Pass {
         }
     }
 
-    fn carry<A: Float>(self, carried: &mut [A], row: usize, merge: Merge<A>) {
+    pub(super) fn carry<A: Float>(self, carried: &mut [A], row: usize, merge: Merge<A>) {
         if self.end < self.keys {
             (carried[row], carried[self.rows + row]) = (merge.most, merge.total);
         }
     }
 
-    fn store<T: Float, A: Float>(
+    pub(super) fn store<T: Float, A: Float>(
         self,
         (out, carried): (&mut [T], &mut [A]),
         [row, at, width]: [usize; 3],
@@ -126,15 +134,26 @@ impl Pass {
     }
 }
 
-/// Has the cube's units visit each of `0..len`.
+/// Has each run of so many units visit all of `0..len`.
 #[device]
-fn share(#[comptime] len: usize, mut visit: impl FnMut(usize)) {
-    for round in 0..len.div_ceil(CUBE_DIM) {
-        let at = round * CUBE_DIM + UNIT_POS;
-        if len.is_multiple_of(CUBE_DIM) || at < len {
+fn share_among(#[comptime] units: usize, #[comptime] len: usize, mut visit: impl FnMut(usize)) {
+    for round in 0..len.div_ceil(units) {
+        let at = round * units
+            + if units == CUBE_DIM {
+                UNIT_POS
+            } else {
+                UNIT_POS % units
+            };
+        if len.is_multiple_of(units) || at < len {
             visit(at);
         }
     }
+}
+
+/// Has the cube's units visit each of `0..len`.
+#[device]
+fn share(#[comptime] len: usize, visit: impl FnMut(usize)) {
+    share_among(CUBE_DIM, len, visit);
 }
 
 /// Each unit has a query. The cube stages a few keys and values at a time, which all its units then read.
@@ -247,7 +266,7 @@ fn attend_by_queries<T: Float, C: Float, A: Float>(
     }
 }
 
-/// A cube of one plane has a query, and shares the elements of each key and each value.
+/// A cube has a query. Its planes take the keys in turn, and each shares the elements of a key and of a value.
 #[kernel]
 #[allow(clippy::too_many_arguments)]
 fn attend_by_planes<T: Float, C: Float, A: Float>(
@@ -269,13 +288,20 @@ fn attend_by_planes<T: Float, C: Float, A: Float>(
         own[at] = q[first + at * q.stride(3)].cast::<A>()
     });
     let (count, of_keys) = (pass.end_for(query) - pass.first, head_of(k, pass.together));
-    for nth in 0..count {
+    let lanes = comptime!(device_properties().plane_dim as usize);
+    let (planes, plane) = (CUBE_DIM / lanes, UNIT_POS / lanes);
+    let own_count = (count + planes - 1 - plane) / planes;
+    if planes > 1 {
+        sync_cube();
+    }
+    for round in 0..own_count {
+        let nth = round * planes + plane;
         let (first, mut sum) = (of_keys + (pass.first + nth) * k.stride(2), A::ZERO);
-        share(head.depth, |at| {
+        share_among(lanes, head.depth, |at| {
             sum += own[at] * k[first + at * team.step(k)].cast::<A>()
         });
         let mut score = plane_sum(sum) * scale;
-        if UNIT_POS == 0 {
+        if UNIT_POS == plane * lanes {
             if head.is_masked {
                 score += mask[head_of(mask, 1)
                     + query * mask.stride(2)
@@ -304,27 +330,36 @@ fn attend_by_planes<T: Float, C: Float, A: Float>(
         pass.carry(carried, row, merge);
     }
     let of_values = head_of(v, pass.together) + pass.first * v.stride(2);
-    share(head.width, |at| {
-        let term = |nth: usize| {
+    let mut of_planes = Shared::<A>::new(planes * head.width);
+    share_among(lanes, head.width, |at| {
+        let term = |round: usize| {
+            let nth = round * planes + plane;
             scores[nth] * v[of_values + nth * v.stride(2) + at * team.step(v)].cast::<A>()
         };
         let mut sums = [A::ZERO; WAYS];
-        for round in 0..count / WAYS {
+        for round in 0..own_count / WAYS {
             #[unroll]
             for (way, sum) in sums.iter_mut().enumerate() {
                 *sum += term(round * WAYS + way);
             }
         }
-        for nth in count - count % WAYS..count {
-            sums[0] += term(nth);
+        for round in own_count - own_count % WAYS..own_count {
+            sums[0] += term(round);
         }
-        pass.store(
-            (out, carried),
-            [row, at, head.width],
-            merge,
-            sums.into_iter().sum::<A>(),
-        );
+        let sum = sums.into_iter().sum::<A>();
+        if planes > 1 {
+            of_planes[plane * head.width + at] = sum;
+        } else {
+            pass.store((out, carried), [row, at, head.width], merge, sum);
+        }
     });
+    if planes > 1 {
+        sync_cube();
+        share(head.width, |at| {
+            let sum = (0..planes).fold(A::ZERO, |sum, nth| sum + of_planes[nth * head.width + at]);
+            pass.store((out, carried), [row, at, head.width], merge, sum);
+        });
+    }
 }
 
 /// Tensors of four axes that fit each other.
@@ -359,13 +394,28 @@ impl<T: Real, C: Real> Inputs<T, C> {
             .checked_ilog2()
             .map(|bits| plane.min(1 << bits));
 
+        let staging = self.staging(client, head);
+        let spare = client.properties().max_shared_bytes as usize / size_of::<T::Wide>()
+            - LONGEST_PASS
+            - both;
+        let most_planes = (spare / head.width)
+            .clamp(1, MOST_PLANES)
+            .min(client.properties().max_cube_units as usize / plane);
+        let planes = if is_cpu(client) {
+            1
+        } else {
+            1 << most_planes.ilog2()
+        };
+
         either(
             client,
             units.is_some() && queries >= MANY_QUERIES,
             |has_many| {
-                let units = units.filter(|_| has_many);
+                let (units, staging) = (units.filter(|_| has_many), staging.filter(|_| has_many));
                 let rounds_a_key = both.div_ceil(units.unwrap_or(plane)) + both.div_ceil(KEYS) + 8;
-                let longest = if is_cpu(client) {
+                let longest = if staging.is_some() {
+                    super::fragments::LONGEST_PASS
+                } else if is_cpu(client) {
                     LONGEST_PASS
                 } else {
                     LONGEST_PASS.min(32_768 / rounds_a_key)
@@ -387,6 +437,13 @@ impl<T: Real, C: Real> Inputs<T, C> {
                         together: heads / k.shape()[1],
                         rows,
                     };
+                    if let Some(staging) = staging {
+                        return self.attend_on_fragments(
+                            client,
+                            (out, carried),
+                            (pass, head, staging),
+                        );
+                    }
                     if let Some(units) = units {
                         let grid = Grid::new((queries.div_ceil(units), heads, batch), units);
                         return attend_by_queries::launch(
@@ -394,7 +451,7 @@ impl<T: Real, C: Real> Inputs<T, C> {
                         );
                     }
                     let (grid, dense) = (
-                        Grid::new((queries, heads, batch), plane),
+                        Grid::new((queries, heads, batch), planes * plane),
                         k.strides()[3] == 1 && v.strides()[3] == 1,
                     );
                     let sharing = Sharing {

@@ -1,6 +1,8 @@
 //! Scaled dot-product attention, and what goes with it in a transformer.
 
 mod cache;
+mod cursor;
+mod fragments;
 mod kernels;
 mod rotary;
 
@@ -8,6 +10,7 @@ use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
 pub use cache::KeyValueCache;
+pub use cursor::Cursor;
 pub use rotary::{Pairing, Rotary};
 
 use crate::Real;

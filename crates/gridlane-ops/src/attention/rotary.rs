@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use gridlane::prelude::*;
 use gridlane::{AsTensor, CallSite, Error, Result};
 
+use super::Cursor;
 use crate::Real;
 use crate::view::{empty, merged, start};
 
@@ -29,7 +30,7 @@ pub struct Rotary {
     pairing: Pairing,
 }
 
-/// X counts the pairs, Y the positions and Z the runs of heads.
+/// X counts the pairs, Y the positions and Z the runs of heads. Positions count from `cursor`, unless it is empty.
 #[kernel]
 fn rotate_pairs<T: Float, A: Float>(
     x: &Tensor<T>,
@@ -37,12 +38,14 @@ fn rotate_pairs<T: Float, A: Float>(
     out: &mut [T],
     heads: usize,
     first_position: u64,
+    cursor: &[u32],
     #[comptime] pairing: Pairing,
 ) {
     let (pair, pairs, rank) = (ABSOLUTE_POS_X, steps.len(), x.rank());
     if pair >= pairs {
         return;
     }
+    let first_position = cursor.first().map_or(first_position, |&at| at as u64);
     let phase = steps[pair] * (first_position + CUBE_POS_Y as u64);
     let turns = match size_of::<A>() {
         4 => A::from_i32((phase >> 32) as i32),
@@ -102,7 +105,35 @@ impl Rotary {
         x: &impl AsTensor<T>,
         first_position: usize,
     ) -> Result<TensorBuffer<T>> {
-        let (_call, x, pairs) = (CallSite::enter(), x.as_tensor(), self.steps.len());
+        let _call = CallSite::enter();
+        self.turn(
+            client,
+            &x.as_tensor(),
+            first_position,
+            &self.steps.slice(..0)?.cast()?,
+        )
+    }
+
+    /// The same, from wherever the cursor is when the work runs.
+    #[track_caller]
+    pub fn apply_at<T: Real, M>(
+        &self,
+        client: &Client,
+        x: &impl AsTensor<T>,
+        cursor: &Cursor<M>,
+    ) -> Result<TensorBuffer<T>> {
+        let _call = CallSite::enter();
+        self.turn(client, &x.as_tensor(), 0, &cursor.position)
+    }
+
+    fn turn<T: Real>(
+        &self,
+        client: &Client,
+        x: &TensorBuffer<T>,
+        first_position: usize,
+        cursor: &Buffer<u32>,
+    ) -> Result<TensorBuffer<T>> {
+        let pairs = self.steps.len();
         let Some(&[tokens, width]) = x.shape().last_chunk().filter(|last| last[1] == 2 * pairs)
         else {
             let (width, shape) = (2 * pairs, x.shape());
@@ -115,7 +146,7 @@ impl Rotary {
         if !out.is_empty() {
             let (heads, x, first) = (
                 x.len() / (tokens * width),
-                merged(&x, 2)?,
+                merged(x, 2)?,
                 first_position as u64,
             );
             let grid = Grid::new(
@@ -130,6 +161,7 @@ impl Rotary {
                 &mut out,
                 heads,
                 first,
+                cursor,
                 self.pairing,
             )?;
         }

@@ -2,6 +2,7 @@
 //!
 //! The right side is unsigned, and lies in panels: for each block of 32 terms, a few words for each column.
 //! The left side becomes blocks of signed bytes. As in `rows`, a unit has a column and several rows.
+//! On a GPU, the units along a cube's Y share that column's blocks.
 
 use gridlane::Result;
 use gridlane::prelude::*;
@@ -18,6 +19,8 @@ use crate::view::empty;
 const DEEPEST: usize = 128 * BLOCK;
 const NIBBLES: u32 = 0x0f0f_0f0f;
 const PACKING_UNITS: usize = 64;
+/// The units that share a column on a GPU. Each of the first stores one row.
+const SHARERS: usize = 8;
 /// The words of a block of signed bytes.
 const WORDS: usize = BLOCK / 4;
 
@@ -267,18 +270,23 @@ fn multiply_bytes<S: Number, O: Number, const N: usize, const ROWS: usize>(
     finish: impl Fn(S, [O; N]) -> O,
 ) {
     let ((nth, panel), sizes, slab) = (groups.own(), output.sizes, output.slab);
-    if panel * CUBE_DIM >= sizes.n {
+    if panel * CUBE_DIM_X >= sizes.n {
         return;
     }
-    let unit = PLANE_POS * PLANE_DIM + UNIT_POS_PLANE;
-    let (blocks, skipped, count) = (
+    let mut unit = PLANE_POS * PLANE_DIM + UNIT_POS_PLANE;
+    let (blocks, mut skipped, mut count) = (
         sizes.k.div_ceil(BLOCK),
         slab.first / BLOCK,
         slab.depth.div_ceil(BLOCK),
     );
+    if CUBE_DIM_Y > 1 {
+        let each = count.div_ceil(CUBE_DIM_Y);
+        let before = count.min(UNIT_POS_Y * each);
+        (unit, skipped, count) = (UNIT_POS_X, skipped + before, each.min(count - before));
+    }
     let (first, pitch) = (
         (nth * stride + panel) * blocks + skipped,
-        format.words() * CUBE_DIM,
+        format.words() * CUBE_DIM_X,
     );
     let words = &words[first * pitch..][..count * pitch];
     // Rows past the edge repeat the last, and are never stored.
@@ -298,7 +306,7 @@ fn multiply_bytes<S: Number, O: Number, const N: usize, const ROWS: usize>(
                 Format::Q6K => (step, step / 4),
                 _ => (step, 0),
             };
-            let numbers = format.numbers(|word| words[word * CUBE_DIM + unit], nth);
+            let numbers = format.numbers(|word| words[word * CUBE_DIM_X + unit], nth);
             #[unroll]
             for row in 0..ROWS {
                 dots[row][half] = packed_dot(numbers, terms[row].words[nth], dots[row][half]);
@@ -307,10 +315,10 @@ fn multiply_bytes<S: Number, O: Number, const N: usize, const ROWS: usize>(
         let at = first + block;
         let [scale, other] = match format {
             Format::Exact => [1.0; 2],
-            Format::Q8 | Format::Q4 => format.scales(scales[at * CUBE_DIM + unit], 0),
+            Format::Q8 | Format::Q4 => format.scales(scales[at * CUBE_DIM_X + unit], 0),
             _ => format.scales(
-                scales[at * CUBE_DIM + unit],
-                factors[at / BLOCKS_TOGETHER * CUBE_DIM + unit],
+                scales[at * CUBE_DIM_X + unit],
+                factors[at / BLOCKS_TOGETHER * CUBE_DIM_X + unit],
             ),
         };
         #[unroll]
@@ -329,9 +337,23 @@ fn multiply_bytes<S: Number, O: Number, const N: usize, const ROWS: usize>(
     let (member, top, column) = (
         sizes.member(nth),
         CUBE_POS_Y * ROWS,
-        panel * CUBE_DIM + unit,
+        panel * CUBE_DIM_X + unit,
     );
-    if column < sizes.n {
+    if CUBE_DIM_Y > 1 {
+        let mut all = Shared::<S>::new(ROWS * CUBE_DIM);
+        #[unroll]
+        for row in 0..ROWS {
+            all[row * CUBE_DIM + UNIT_POS] = sums[row];
+        }
+        sync_cube();
+        let row = UNIT_POS_Y;
+        if row < ROWS && top + row < sizes.m && column < sizes.n {
+            let sum = (0..CUBE_DIM_Y).fold(S::ZERO, |sum, nth| {
+                sum + all[row * CUBE_DIM + nth * CUBE_DIM_X + unit]
+            });
+            output.store((c, x, y, carried), (member, top + row, column), sum, finish);
+        }
+    } else if column < sizes.n {
         output.store_column((c, x, y, carried), (member, top, column), &sums, finish);
     }
 }
@@ -487,8 +509,9 @@ impl Packed {
         )?;
         each(client, if sizes.m < 3 { 1 } else { 4 }, &[1, 4], |rows| {
             let depth = job.slab_depth(DEEPEST, BLOCK);
-            let (groups, grid) =
+            let (groups, cubes) =
                 Groups::new(sizes, [rows, width, 1], depth * width * format.words() / 8);
+            let grid = Grid::new(cubes, (width, if is_cpu(client) { 1 } else { SHARERS }));
             job.in_slabs(client, depth, |output, carried| {
                 let kernel = match rows {
                     1 => multiply_bytes::launch::<S, O, N, 1>,

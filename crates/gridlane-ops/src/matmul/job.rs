@@ -138,6 +138,22 @@ impl Output {
         })
     }
 
+    /// Whether the launch finishes its sums, into dense rows.
+    pub(super) fn is_plain(self) -> bool {
+        self.slab.depth == self.sizes.k && self.c.across == 1
+    }
+
+    /// As [`store`](Self::store), where that [is so](Self::is_plain).
+    pub(super) fn store_plainly<S: Number, O: Number, const N: usize>(
+        self,
+        (c, x, y): (&mut [O], &[O], &[O]),
+        place @ (member, row, column): Place,
+        sum: S,
+        finish: impl Fn(S, [O; N]) -> O,
+    ) {
+        c[self.c.at(member, row, 0) + column] = finish(sum, self.operands([x, y], place));
+    }
+
     /// Stores sums down a column from this place, but none past the last row.
     pub(super) fn store_column<S: Number, O: Number, const N: usize>(
         self,
@@ -148,7 +164,7 @@ impl Output {
     ) {
         let rows = sums.iter().enumerate().take(self.sizes.m - top);
         // A shallow product spends much of its time here, so the usual case has a loop with no choices.
-        if self.slab.depth == self.sizes.k && self.c.across == 1 {
+        if self.is_plain() {
             let first = self.c.at(member, top, 0) + column;
             for (row, &sum) in rows {
                 c[first + row * self.c.down] =
@@ -187,7 +203,17 @@ pub(crate) struct Side<T> {
 }
 
 impl Strides {
-    fn transposed(self) -> Self {
+    /// For dense rows, counted in runs of `len` elements.
+    pub(super) const fn in_runs_of(self, len: usize) -> Self {
+        Self {
+            outer: self.outer / len,
+            inner: self.inner / len,
+            down: self.down / len,
+            across: 1,
+        }
+    }
+
+    pub(super) fn transposed(self) -> Self {
         let (down, across) = (self.across, self.down);
         Self {
             down,

@@ -1,28 +1,36 @@
 //! Matrix products: their checks, and the functions that users call.
 //!
-//! A product is a [`Job`] and a right side. Every [`Method`] is right for any product on any device;
-//! they differ in speed alone.
+//! A product is a [`Job`] and a right side. Every [`Method`] is right on any device, for any product of
+//! the types that it takes; they differ in speed alone.
 
 mod blocks;
 mod bytes;
 mod finish;
+mod fragments;
 mod job;
 mod method;
+mod pieces;
 mod quantisation;
 mod rows;
+mod staging;
 mod thin;
 mod tiles;
+mod vectors;
 mod weights;
 
 use gridlane::prelude::*;
 use gridlane::{AsTensor, AsTensorMut, CallSite, Error, Result};
 
 pub(crate) use finish::{Finish, plain};
+#[cfg(test)]
+pub(crate) use fragments::Tiling;
+pub(crate) use fragments::has_matrix_units;
 pub(crate) use job::{Job, Output, Side, Sizes, Strides, launch, lost_in};
 #[cfg(test)]
 pub(crate) use method::Method;
 pub use quantisation::Quantisation;
 pub(crate) use rows::{DEEPEST, dense_rows, multiply_tile, row_starts, rows_at_once};
+pub(crate) use staging::{CHUNK_BYTES, Source, Staging, Tile};
 pub use weights::{Weights, linear, linear_then};
 
 use crate::Number;

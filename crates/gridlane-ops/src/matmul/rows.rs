@@ -40,12 +40,12 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    /// For cubes of so many rows and units, each of which has a run of so many panels.
+    /// With the counts of cubes of so many rows and columns, each of which has a run of so many panels.
     pub(super) fn new(
         sizes: Sizes,
         [rows, units, run]: [usize; 3],
         panel_bytes: usize,
-    ) -> (Self, Grid) {
+    ) -> (Self, (usize, usize, usize)) {
         let (runs, blocks) = (sizes.n.div_ceil(units * run), sizes.m.div_ceil(rows));
         let most = if blocks == 1 {
             runs
@@ -54,7 +54,7 @@ impl Groups {
         };
         let count = runs.div_ceil(most.max(1));
         let cubes = (runs.div_ceil(count), blocks, count * sizes.batch());
-        (Self { count }, Grid::new(cubes, units))
+        (Self { count }, cubes)
     }
 }
 
@@ -287,11 +287,12 @@ pub(super) fn multiply_panels<A: Number, B: Number, S: Number, O: Number, const 
         let depth = job.slab_depth(deepest, WAYS);
         let panels = job.sizes.n.div_ceil(units);
         let run = panels.div_ceil(panels.div_ceil((WORTH_A_CUBE / depth).max(1)));
-        let (groups, grid) = Groups::new(
+        let (groups, cubes) = Groups::new(
             job.sizes,
             [rows, units, run],
             depth * units * size_of::<B>(),
         );
+        let grid = Grid::new(cubes, units);
         job.in_slabs(client, depth, |output, carried| {
             let Panels(b) = right(output.slab.first, output.slab.depth)?;
             let kernel = match rows {

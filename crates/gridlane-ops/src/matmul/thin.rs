@@ -1,42 +1,21 @@
-//! Products with few rows, whose cost is that of reading the right side once, where it lies.
+//! Products with few rows on the CPU, whose cost is that of reading the right side once, where it lies.
 //!
 //! If there is too little else to share out, or columns are walked across a large matrix, the depth
-//! is cut into pieces. The grid's Z then counts the pieces of each product, and a sum follows.
+//! is cut into [`Pieces`].
 
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use super::job::{Job, Member, Output, Side, Sizes, Strides, launch};
+use super::job::{Job, Output, Side, Sizes, Strides, launch};
+use super::pieces::Pieces;
 use crate::Number;
-use crate::reduce::Reduction;
-use crate::team::{Plan, Sharing, is_cpu};
+use crate::team::{Plan, Sharing};
 use crate::variants::either;
-use crate::view::empty;
 
 /// The columns that one cube multiplies a row by.
 const AT_ONCE: usize = 4;
 /// A matrix of more elements than this is not in a core's cache.
 const CACHED: usize = 1 << 16;
-
-/// Each product's depth as `count` pieces of up to `len`.
-#[derive(Clone, Copy, DeviceType)]
-struct Pieces {
-    count: usize,
-    len: usize,
-}
-
-#[device]
-impl Pieces {
-    /// This cube's product, and the start and the length of its piece.
-    fn own(self, sizes: Sizes) -> (Member, usize, usize) {
-        let first = CUBE_POS_Z % self.count * self.len;
-        (
-            sizes.member(CUBE_POS_Z / self.count),
-            first,
-            self.len.min(sizes.k - first),
-        )
-    }
-}
 
 #[kernel]
 #[allow(clippy::too_many_arguments)]
@@ -122,24 +101,6 @@ fn multiply_columns<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     }
 }
 
-/// `sums` is dense.
-#[kernel]
-fn finish_sums<S: Number, O: Number, const N: usize>(
-    c: &mut [O],
-    x: &[O],
-    y: &[O],
-    sums: &mut [S],
-    output: Output,
-    finish: impl Fn(S, [O; N]) -> O,
-) {
-    let (Sizes { m, n, .. }, column) = (output.sizes, ABSOLUTE_POS_X);
-    if column < n {
-        let sum = sums[(CUBE_POS_Z * m + CUBE_POS_Y) * n + column];
-        let place = (output.sizes.member(CUBE_POS_Z), CUBE_POS_Y, column);
-        output.store((c, x, y, sums), place, sum, finish);
-    }
-}
-
 fn multiply<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     client: &Client,
     job: &Job<A, S, O, N>,
@@ -147,51 +108,40 @@ fn multiply<A: Number, B: Number, S: Number, O: Number, const N: usize>(
     mut plan: Plan,
     [x, y]: [usize; 2],
 ) -> Result<()> {
-    let (Sizes { m, n, k, .. }, batch) = (job.sizes, job.sizes.batch());
+    let (Sizes { n, k, .. }, batch) = (job.sizes, job.sizes.batch());
     let is_busy = batch * x * y >= 8 * client.properties().compute_units as usize;
     let is_cached = k.saturating_mul(n) <= CACHED;
-    // The CPU reads a piece again for each row, and should find it in cache.
-    if is_busy && (is_cached || !plan.sharing.sweeps) || is_cached && is_cpu(client) {
+    // A piece is read again for each row, and should be found in cache.
+    if is_cached || is_busy && !plan.sharing.sweeps {
         plan = plan.coarsest();
     }
-    let (count, len, is_cut) = (plan.pieces(), plan.cut.piece, plan.goes_on(client, true));
-    let partials = &mut empty::<S>(client, &[usize::from(is_cut) * batch, count, m, n])?;
-    let (pieces, strides, output) = (
-        Pieces { count, len },
-        [job.a.strides, b.strides],
-        job.output(),
-    );
-    plan.each(client, |plan| {
-        let grid = Grid::new((x, y, batch * count), plan.units);
-        let (a, b, together) = (&job.a.buffer, &b.buffer, plan.sharing.together);
-        let kernel = if together {
-            multiply_dots::launch
-        } else {
-            multiply_columns::launch
-        };
-        either(client, plan.sharing.dense, |dense| {
-            let sharing = Sharing {
-                dense,
-                ..plan.sharing
+    let (count, len, strides) = (plan.pieces(), plan.cut.piece, [job.a.strides, b.strides]);
+    let (pieces, a, b) = (Pieces { count, len }, &job.a.buffer, &b.buffer);
+    pieces.run(client, job, |partials| {
+        plan.each(client, |plan| {
+            let grid = Grid::new((x, y, batch * count), plan.units);
+            let kernel = if plan.sharing.together {
+                multiply_dots::launch
+            } else {
+                multiply_columns::launch
             };
-            launch!(
-                kernel,
-                client,
-                grid,
-                [a, b, strides, pieces, sharing],
-                job,
-                &mut partials.clone(),
-                output
-            )
+            either(client, plan.sharing.dense, |dense| {
+                let sharing = Sharing {
+                    dense,
+                    ..plan.sharing
+                };
+                launch!(
+                    kernel,
+                    client,
+                    grid,
+                    [a, b, strides, pieces, sharing],
+                    job,
+                    partials,
+                    job.output()
+                )
+            })
         })
-    })?;
-    if is_cut {
-        let sums = &mut client.empty(batch * m * n)?;
-        Reduction::<S, S, S>::sum().axis_into(client, partials, 1, sums)?;
-        let grid = Grid::new((n.div_ceil(128), m, batch), 128);
-        launch!(finish_sums::launch, client, grid, [], job, sums, output)?;
-    }
-    Ok(())
+    })
 }
 
 pub(super) fn dots<A: Number, B: Number, S: Number, O: Number, const N: usize>(

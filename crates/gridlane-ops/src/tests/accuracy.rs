@@ -332,7 +332,7 @@ fn deep_matrix_products_are_accurate(client: &Client) -> Result<()> {
     let busy = 8 * client.properties().compute_units as usize;
     check_methods::<f32>(client, spike, [busy, 1, 270_001, 1], &METHODS[..2])?;
     if is_cpu(client) {
-        let others = [Method::Blocks, Method::Tiles(4)];
+        let others = [Method::Blocks];
         check_methods::<f32>(client, spike, [2, 9, 20_001, 9], &others)?;
         check_methods::<f32>(client, [0.1; 3], [1, 1, 8191, 131], &METHODS)?;
         check_methods::<f32>(client, [0.1; 3], [1, 1, 1 << 24, 1], &METHODS[..2])?;

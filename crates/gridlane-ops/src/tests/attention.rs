@@ -5,10 +5,12 @@ use gridlane::prelude::*;
 use gridlane_conformance::{on_every_device, open};
 
 use super::{Host, LAYOUTS, assert_refused};
-use crate::{self as ops, Attention, KeyValueCache, Pairing, Rotary};
+use crate::{self as ops, Attention, Cursor, KeyValueCache, Pairing, Real, Rotary};
 
 on_every_device!(
     attention_weighs_the_values,
+    attention_on_halves_is_close,
+    one_graph_decodes_token_after_token,
     rotations_are_exact_far_into_a_text
 );
 
@@ -50,12 +52,13 @@ fn attend(
 }
 
 /// The batch, the heads, the groups, the queries and the keys.
-fn check(
+fn check<T: Real>(
     client: &Client,
     case @ [batch, heads, groups, queries, keys]: [usize; 5],
     [depth, width]: [usize; 2],
     seed: usize,
 ) -> Result<()> {
+    let own = |x: &Host<f32>| Host::<T>::tabulate(&x.shape, |index| x.at(index).cast());
     let q = Host::<f32>::random(&[batch, heads, queries, depth], 3, 1);
     let (k, v) = (
         Host::random(&[batch, groups, keys, depth], 3, 2),
@@ -82,14 +85,21 @@ fn check(
     if let Some(mask) = mask {
         (options, scale) = (
             options
-                .with_mask(&mask.upload(client, LAYOUTS[seed % 3])?)
+                .with_mask(&own(mask).upload(client, LAYOUTS[seed % 3])?)
                 .with_scale(0.3),
             0.3,
         );
     }
-    let [own_q, own_k, own_v] = [&q, &k, &v].map(|it| it.upload(client, LAYOUTS[seed / 4 % 3]));
+    let [own_q, own_k, own_v] =
+        [&q, &k, &v].map(|it| own(it).upload(client, LAYOUTS[seed / 4 % 3]));
     let got = ops::attention(client, &own_q?, &own_k?, &own_v?, &options)?;
-    attend([&q, &k, &v], mask, is_causal, scale).check_within(client, &got, 2e-5, (case, seed))
+    let tolerance = if size_of::<T>() == 2 { 5e-3 } else { 2e-5 };
+    own(&attend([&q, &k, &v], mask, is_causal, scale)).check_within(
+        client,
+        &got,
+        tolerance,
+        (case, seed),
+    )
 }
 
 fn attention_weighs_the_values(client: &Client) -> Result<()> {
@@ -106,7 +116,58 @@ fn attention_weighs_the_values(client: &Client) -> Result<()> {
     cases
         .into_iter()
         .enumerate()
-        .try_for_each(|(seed, case)| check(client, case, [10, 5], seed))
+        .try_for_each(|(seed, case)| check::<f32>(client, case, [10, 5], seed))
+}
+
+/// These are on fragments where the device has matrix units.
+fn attention_on_halves_is_close(client: &Client) -> Result<()> {
+    check::<f16>(client, [1, 2, 1, 70, 135], [32, 16], 2)?;
+    check::<f16>(client, [1, 1, 1, 9, 3], [32, 16], 2)?;
+    check::<f16>(client, [1, 1, 1, 5, 0], [32, 16], 0)?;
+    check::<f16>(client, [2, 1, 1, 5, 40], [16, 48], 1)
+}
+
+fn one_graph_decodes_token_after_token(client: &Client) -> Result<()> {
+    let (text, rotary) = (
+        Host::<f32>::random(&[2, 6, 4], 3, 1),
+        Rotary::new(client, 4, 50.0, Pairing::Halves)?,
+    );
+    let text = text.upload(client, LAYOUTS[0])?;
+    let turned = rotary.apply(client, &text, 0)?;
+    let wanted = ops::attention(client, &turned, &turned, &text, &Attention::causal())?;
+
+    let (mut cache, mut cursor) = (KeyValueCache::<f32>::default(), Cursor::new(client, 70)?);
+    let mut token = ops::empty::<f32>(client, &[2, 1, 4])?;
+    assert_refused(cache.store_at(client, &token, &token, &cursor), "`reserve`");
+    cache.append(client, &turned.slice(1, ..3)?, &text.slice(1, ..3)?)?;
+    assert_refused(
+        cache.reserve(client, [&[2, 1, 5]; 2], &cursor),
+        "it holds keys",
+    );
+    cache.reserve(client, [token.shape(); 2], &cursor)?;
+    let graph = client.record(|| {
+        let turned = rotary.apply_at(client, &token, &cursor)?;
+        let [keys, values] = cache.store_at(client, &turned, &token, &cursor)?;
+        ops::attention(client, &turned, &keys, &values, &cursor.attention())
+    })?;
+    for position in 3..6 {
+        ops::copy(client, &text.slice(1, position..=position)?, &mut token)?;
+        cursor.move_to(client, cache.len())?;
+        client.replay(&graph)?;
+        cache.advance();
+        let wanted = Host::new(
+            &[2, 1, 4],
+            client.read_tensor(&wanted.slice(1, position..=position)?)?,
+        );
+        wanted.check_within(client, graph.output(), 1e-5, position)?;
+    }
+    assert_refused(cursor.move_to(client, 70), "no position 70");
+    Ok(())
+}
+
+#[test]
+fn passes_on_fragments_are_merged() -> Result<()> {
+    check::<f16>(&open("interpreter"), [1, 1, 1, 4, 8300], [16, 16], 1)
 }
 
 #[test]
@@ -114,7 +175,7 @@ fn random_shapes_on_the_cpu() -> Result<()> {
     let (client, mut rng) = (open("cpu"), fastrand::Rng::with_seed(7));
     (0..24).try_for_each(|seed| {
         let (groups, queries) = (rng.usize(1..3), rng.usize(1..[4, 40][seed % 5 % 2]));
-        check(
+        check::<f32>(
             &client,
             [
                 rng.usize(1..3),

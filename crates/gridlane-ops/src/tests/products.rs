@@ -6,12 +6,14 @@ use gridlane_conformance::on_every_device;
 
 use super::Layout::{Dense, Gapped, Turned};
 use super::{Host, LAYOUTS, Layout, assert_refused, coordinates};
-use crate::matmul::{Job, Method, plain, product_shape};
+use crate::matmul::{Job, Method, Tiling, plain, product_shape};
 use crate::{self as ops, Number};
 
 on_every_device!(
     types_mix_and_closures_follow,
     every_method_multiplies,
+    tiles_are_read_in_any_layout,
+    fragments_multiply,
     halves_are_rounded_once,
     batches_broadcast,
     misfits_are_refused
@@ -64,10 +66,11 @@ fn check_methods<T: Number>(client: &Client, case: Case, methods: &[Method]) -> 
     Ok(())
 }
 
-pub(super) const METHODS: [Method; 4] = [
+pub(super) const METHODS: [Method; 5] = [
     Method::Dots,
     Method::Columns,
     Method::Rows,
+    Method::Vectors,
     Method::Tiles(2),
 ];
 
@@ -82,8 +85,13 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
     for case in cases {
         check_methods::<f32>(client, case, &[&METHODS[..], &[Method::Blocks]].concat())?;
     }
-    let tiled = [Method::Rows, Method::Tiles(2), Method::Tiles(4)];
-    check_methods::<f32>(client, ([1, 67, 17, 70], [Dense; 3]), &tiled)?;
+    check_methods::<f32>(client, ([1, 67, 17, 70], [Dense; 3]), &[Method::Rows])?;
+    for case in [
+        ([1, 2, 1400, 5], [Dense, Turned, Dense]),
+        ([2, 1, 600, 12], [Dense; 3]),
+    ] {
+        check_methods::<f32>(client, case, &[Method::Vectors])?;
+    }
     // Deep enough for pieces, and for two slabs whose panels are in more than one group.
     check_methods::<f32>(
         client,
@@ -92,6 +100,56 @@ fn every_method_multiplies(client: &Client) -> Result<()> {
     )?;
     check_methods::<f32>(client, ([2, 1, 521, 131], [Dense; 3]), &METHODS[1..2])?;
     check_methods::<f32>(client, ([1, 2, 1601, 131], [Dense; 3]), &METHODS[2..3])
+}
+
+fn tiles_are_read_in_any_layout(client: &Client) -> Result<()> {
+    let has_room = client.properties().max_shared_bytes >= 31 << 10;
+    let large = [Method::Tiles(if has_room { 8 } else { 2 })];
+    check_methods::<f32>(client, ([1, 132, 36, 70], [Dense; 3]), &large)?;
+    let small = [Method::Tiles(if has_room { 4 } else { 2 })];
+    check_methods::<f32>(client, ([1, 68, 35, 12], [Turned; 3]), &small)?;
+    // Deep enough for pieces.
+    check_methods::<f32>(client, ([1, 9, 530, 12], [Dense; 3]), &[Method::Tiles(2)])?;
+    check_methods::<i16>(client, ([2, 9, 24, 33], [Dense; 3]), &[Method::Tiles(2)])
+}
+
+fn check_fragments<T: Number, S: Number>(
+    client: &Client,
+    case: Case,
+    tiling: Tiling,
+) -> Result<()> {
+    let ([batch, m, k, n], layouts) = case;
+    let (a, b) = ([batch, m, k], [batch, k, n]);
+    let wanted = product(&Host::<S>::random(&a, 9, 1), &Host::random(&b, 9, 2))?;
+    let a = Host::<T>::random(&a, 9, 1).upload(client, layouts[0])?;
+    let b = Host::<T>::random(&b, 9, 2).upload(client, layouts[1])?;
+    let out = Host::<S>::random(&wanted.shape, 9, 3).upload(client, layouts[2])?;
+    multiply_by(client, Method::Fragments(tiling), (&a, &b), &out)?;
+    wanted.check(client, &out, (case, tiling))
+}
+
+/// With the device's own tilings, or by plain arithmetic if it has none.
+fn fragments_multiply(client: &Client) -> Result<()> {
+    let Some([large, small]) = Tiling::best::<f16, f16, f32>(client) else {
+        // A software driver takes a minute to compile the arrays of planes of one unit.
+        let is_quick = client.properties().plane_dim > 1;
+        let case = is_quick.then_some(([1, 70, 24, 40], [Dense; 3]));
+        return case
+            .into_iter()
+            .try_for_each(|case| check_fragments::<f16, f32>(client, case, Tiling::LEAST));
+    };
+    check_fragments::<f16, f32>(client, ([1, 260, 136, 72], [Dense; 3]), large)?;
+    check_fragments::<f16, f32>(client, ([1, 72, 200, 24], [Turned; 3]), small)?;
+    check_fragments::<f16, f32>(client, ([2, 9, 21, 67], [Gapped, Turned, Gapped]), small)?;
+    // Deep enough for pieces, and then for slabs.
+    check_fragments::<f16, f32>(client, ([1, 9, 530, 8], [Dense; 3]), Tiling::LEAST)?;
+    let busy = client.properties().compute_units as usize;
+    check_fragments::<f16, f32>(client, ([busy, 9, 1040, 8], [Dense; 3]), Tiling::LEAST)?;
+    if let Some([_, small]) = Tiling::best::<i8, i8, i32>(client) {
+        check_fragments::<i8, i32>(client, ([1, 70, 150, 20], [Dense; 3]), small)?;
+        check_fragments::<bf16, f32>(client, ([1, 20, 72, 70], [Dense, Turned, Dense]), small)?;
+    }
+    Ok(())
 }
 
 fn types_mix_and_closures_follow(client: &Client) -> Result<()> {

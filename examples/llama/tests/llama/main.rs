@@ -46,7 +46,13 @@ const TOLERANCE: f64 = 5e-3;
 
 fn the_tiny_model_matches_plain_rust(client: &Client) -> Result<()> {
     let tiny = Tiny::new();
-    let error = error(client, &tiny, files::folder(&tiny).path(), None, &[7, 1, 4])?;
+    let error = error(
+        client,
+        &tiny,
+        files::folder(&tiny).path(),
+        None,
+        &[7, 1, 1, 4, 1],
+    )?;
     assert!(error < TOLERANCE, "{error}");
     Ok(())
 }
