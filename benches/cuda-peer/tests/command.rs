@@ -44,3 +44,32 @@ fn a_missing_gpu_is_an_error() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("has no GPU 999"));
 }
+
+#[test]
+fn the_library_is_checked_and_timed_beside_cublas() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, library) = (
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cublas.cpp"),
+        folder.path().join("cublas.so"),
+    );
+    let built = Command::new("g++")
+        .args(["-shared", "-fPIC", source, "-o"])
+        .arg(&library)
+        .status();
+    assert!(built.unwrap().success());
+
+    let mut command = Command::new(env!("CARGO_BIN_EXE_library-on-cuda"));
+    command.args(["--small", "--cublas"]).arg(library);
+    let output = command
+        .envs(gridlane_cuda_double::variables())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let table = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(table.matches("and cuBLAS").count(), 2, "{table}");
+    assert_eq!(
+        table.matches("GB/s of 3352: 0.00, UNDER").count(),
+        8,
+        "{table}"
+    );
+}
