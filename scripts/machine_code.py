@@ -22,7 +22,8 @@ GPUS = {"a100": 80, "h100": 90}
 MOST_COST_OF_CHECKS = 1.3
 # A check that fails ends with an atomic exchange and an exit.
 OF_A_FAULT = ("ATOMG", "ATOM", "EXIT")
-SPILLS = ("STL", "LDL")
+# NVIDIA's sine and cosine keep this much on the stack, for the digits of an angle beyond 100,000.
+STACK_OF_A_SINE = 32
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Function:
     name: str
     code: list[Instruction]
     labels: dict[str, int]
+    stack_bytes: int
+    has_sine: bool = False
 
     def place(self, branch: Instruction) -> int | None:
         return self.labels.get(branch.target or "")
@@ -61,9 +64,10 @@ def count(code: list[Instruction]) -> Counter[str]:
 
 def parse(listing: str) -> list[Function]:
     functions: list[Function] = []
+    stacks = dict(re.findall(r"EIATTR_FRAME_SIZE.*?index@\((\S+)\).*?\.word\s+(0x\w+)", listing, re.DOTALL))
     for line in listing.splitlines():
         if start := re.match(r"\.text\.(\w+):", line):
-            functions.append(Function(start[1], [], {}))
+            functions.append(Function(start[1], [], {}, int(stacks[start[1]], 16)))
         elif functions and (label := re.match(r"(\.L_x_\d+):", line)):
             functions[-1].labels[label[1]] = len(functions[-1].code)
         elif functions and (found := re.match(r"\s+/\*([0-9a-f]+)\*/\s+(?:@\S+\s+)?(\w+)(.*)", line)):
@@ -84,9 +88,11 @@ class Tools:
             file = Path(folder, "kernel.cu")
             file.write_text(source)
             run(self.compile, f"--sm_{GPUS[gpu]}", str(file))
-            functions = parse(run(self.nvdisasm, "-c", str(file.with_suffix(f".sm_{GPUS[gpu]}.cubin"))))
+            functions = parse(run(self.nvdisasm, str(file.with_suffix(f".sm_{GPUS[gpu]}.cubin"))))
         if not functions or not all(it.code for it in functions):
             raise SystemExit(f"error: no machine code was found for {name}")
+        for it in functions:
+            it.has_sine = any(re.search(r"\b(sin|cos)f?\(", code) for code in source.split("__global__") if f" {it.name}(" in code)
         return functions
 
 
@@ -97,7 +103,7 @@ def run(*command: str) -> str:
 def check_operation(tools: Tools, name: str, gpu: str) -> list[str]:
     """No kernel spills, and a product's main loop is fed ahead of time and has no check."""
     functions = tools.functions(name, gpu)
-    faults = [f"`{it.name}` spills" for it in functions if any(count(it.code)[spill] for spill in SPILLS)]
+    faults = [f"`{it.name}` spills" for it in functions if it.stack_bytes > it.has_sine * STACK_OF_A_SINE]
     _, operation, ty = name.split(".")
     if operation.startswith("matmul") or (operation, ty) in (("conv", "f16"), ("attention", "f16")):
         work = {"f32": "FFMA", "i8": "IMMA"}.get(ty, "HMMA")

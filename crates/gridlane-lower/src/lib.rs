@@ -34,7 +34,7 @@ pub use contents::{Contents, Inside};
 pub use fences::barriers_that_order_buffers;
 pub use grid::{fits_one_dispatch, split_grid};
 pub use proof::{Proof, Sizes};
-pub use quick::QuickLoop;
+pub use quick::{Clamp, QuickLoop};
 pub use ranges::ranges_everywhere;
 pub use risks::Risks;
 pub use variant::{Lowered, Variant};

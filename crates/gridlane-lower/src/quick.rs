@@ -9,7 +9,8 @@ use std::mem;
 
 use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{
-    BinaryOp, CompareOp, Exit, Expr, Inst, Kernel, Label, Loc, Op, Region, Site, Ty, Value, Values,
+    BinaryOp, CompareOp, Exit, Expr, Inst, Kernel, Label, Loc, Op, Region, Site, Space, Ty, Value,
+    Values,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,6 +18,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MOST_INSTRUCTIONS: usize = 200;
 /// A loop that latches goes on after its fault, so it must be sure to end within about a second.
 const LONGEST_LATCHED: u64 = 1 << 24;
+/// A compiler takes a clamp for more work than it is, and so unrolls a loop that is this short too little.
+const MOST_TO_UNROLL: usize = 24;
 /// How far an index is taken apart.
 const LEVELS: u32 = 12;
 
@@ -28,6 +31,24 @@ pub struct QuickLoop {
     pub covered: Vec<Site>,
     /// Whether the others latch, and do not branch.
     pub latches: bool,
+    /// Those of them that latch at less cost.
+    pub clamps: Vec<Clamp>,
+    /// Whether so many rounds of it are best written as one.
+    pub unroll: Option<u32>,
+}
+
+/// A check of an index against a buffer that is not empty, and the load that follows it. That load is never
+/// skipped: it stops at the last element, and the greatest index is tested after the loop.
+#[derive(Clone, Copy)]
+pub struct Clamp {
+    /// The check.
+    pub site: Site,
+    /// What it tests.
+    pub index: Value,
+    /// The buffer's length, from before the loop.
+    pub len: Value,
+    /// The load's result.
+    pub loaded: Value,
 }
 
 /// Adds the tests, and gives the loops that have a quick form.
@@ -152,7 +173,13 @@ impl Test<'_> {
             .filter_map(site_of)
             .any(|site| !covered.contains(&site));
         let latches = has_others && body.walk().all(only_reads) && step.is_some();
+        let mut clamps = Vec::new();
         if let (true, Some(step)) = (latches, step) {
+            clamps.extend(
+                body.insts
+                    .windows(2)
+                    .filter_map(|pair| self.clamp(&pair[0], &pair[1], &covered)),
+            );
             let rounds = self.pure(Expr::Binary(BinaryOp::Sub, end, counter.init), ty);
             self.require_at_most(rounds, LONGEST_LATCHED.saturating_mul(step));
             self.require_at_most(end, ty.mask() - step + 1);
@@ -167,6 +194,38 @@ impl Test<'_> {
             is_safe,
             covered,
             latches,
+            unroll: (!clamps.is_empty() && body.walk().nth(MOST_TO_UNROLL).is_none()).then_some(8),
+            clamps,
+        })
+    }
+
+    fn clamp(&mut self, check: &Inst, load: &Inst, covered: &[Site]) -> Option<Clamp> {
+        let (
+            Op::CheckIndex { site, index, len },
+            Op::Load {
+                memory,
+                index: read,
+                ..
+            },
+        ) = (&check.op, &load.op)
+        else {
+            return None;
+        };
+        let (site, index, loaded) = (*site, *index, load.results[0]);
+        let bytes = self.kernel.ty(loaded).bytes();
+        let is_whole = self.definitions.expr(*len) == Some(Expr::BufferLen(*memory))
+            && matches!(self.kernel[*memory].space, Space::Buffer { element_bytes, .. } if element_bytes == bytes);
+        if !is_whole || *read != index || covered.contains(&site) {
+            return None;
+        }
+        let len = self.exactly(*len)?;
+        let zero = self.kernel.constant(self.kernel.ty(len), 0);
+        self.require(CompareOp::Lt, zero, len);
+        Some(Clamp {
+            site,
+            index,
+            len,
+            loaded,
         })
     }
 

@@ -5,7 +5,7 @@ use gridlane::{AsTensor, CallSite, Error, Result};
 
 use crate::map::dense_as;
 use crate::scatter::{checked, compensated};
-use crate::team::{BLOCK, is_cpu, plane_dim};
+use crate::team::{BLOCK, SMALL_TEAM, is_cpu, plane_dim};
 use crate::variants::either;
 use crate::view::{broadcast, resized, size_of_axis};
 use crate::{Number, scatter_add};
@@ -92,8 +92,9 @@ fn by_slices<T: Number>(
     } else {
         BLOCK as u8
     };
-    either(client, run >= plane_dim(client) / 4, |is_wide| {
-        let grid = Grid::new(cubes, if is_wide { plane_dim(client) } else { 1 });
+    let units = plane_dim(client).max(if is_cpu(client) { 1 } else { SMALL_TEAM });
+    either(client, run >= units / 4 || !is_cpu(client), |is_wide| {
+        let grid = Grid::new(cubes, if is_wide { units } else { 1 });
         add_slices::launch(
             client,
             grid,

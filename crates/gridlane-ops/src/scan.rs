@@ -14,6 +14,9 @@ use crate::view::{empty, lines, size_of_axis, start};
 /// With this many lines for each core, the CPU is busy without reading them twice.
 const LINES_FOR_A_CORE: usize = 4;
 
+/// The units in a cube of several planes, on a GPU.
+const UNITS: usize = 128;
+
 /// An identity, and the function that combines.
 type Monoid<A> = (A, DeviceFn<fn(A, A) -> A>);
 
@@ -39,7 +42,8 @@ fn through_plane<A: Number>(mut value: A, combine: impl Fn(A, A) -> A) -> A {
     value
 }
 
-/// A team that works together is one plane. `sums` has the inclusive sums of a line's pieces.
+/// A team that works together is one plane. If a cube has several, along Y, each takes one of all the lines'
+/// pieces. `sums` has the inclusive sums of a line's pieces.
 #[kernel]
 #[allow(clippy::too_many_arguments)]
 fn scan_pieces<T: Number, A: Number>(
@@ -52,14 +56,25 @@ fn scan_pieces<T: Number, A: Number>(
     #[comptime] kind: Kind,
     #[comptime] sharing: Sharing,
 ) {
-    let team = sharing.team(cut.lines);
-    let ((first, len), from_step, to_step) = (cut.own_piece(), team.step(x), team.step(out));
+    let (mut team, mut piece) = (sharing.team(cut.lines), CUBE_POS_Y);
+    if CUBE_DIM_Y > 1 {
+        let (nth, pieces) = (
+            CUBE_POS_X * CUBE_DIM_Y + UNIT_POS_Y,
+            cut.len.div_ceil(cut.piece),
+        );
+        (team.line, piece) = (nth / pieces, nth % pieces);
+        if team.line >= cut.lines {
+            return;
+        }
+    }
+    let (first, from_step, to_step) = (piece * cut.piece, team.step(x), team.step(out));
+    let len = cut.piece.min(cut.len - first);
     let from = start(x, team.line, 1) + first * from_step;
     let to = start(out, team.line, 1) + first * to_step;
     // What lies before an element is kept in three parts, so that none is a long chain of additions.
     let (mut earlier, mut of_blocks) = (identity, identity);
-    if CUBE_POS_Y > 0 && team.has_line {
-        earlier = sums[[team.line, CUBE_POS_Y - 1]];
+    if piece > 0 && team.has_line {
+        earlier = sums[[team.line, piece - 1]];
     }
     let block_len = BLOCK * team.size;
     for block in 0..len.div_ceil(block_len) {
@@ -72,7 +87,7 @@ fn scan_pieces<T: Number, A: Number>(
                     true => (plane_exclusive_sum(value), plane_inclusive_sum(value)),
                     false => (identity, through_plane(value, &combine)),
                 };
-                (before, through, plane_broadcast(through, CUBE_DIM - 1))
+                (before, through, plane_broadcast(through, CUBE_DIM_X - 1))
             } else {
                 (identity, value, value)
             };
@@ -123,11 +138,21 @@ fn scan_lines<T: Number, A: Number>(
             false,
         )?;
     }
-    plan.with(out).each(client, |mut plan| {
-        if plan.sharing.together {
-            plan.units = plane_dim(client);
-        }
-        let (grid, Plan { cut, sharing, .. }) = (plan.grid(), plan);
+    plan.with(out).each(client, |plan| {
+        let (Plan { cut, sharing, .. }, plane) = (plan, plane_dim(client));
+        let planes = UNITS.div_ceil(plane);
+        let grid = match sharing.together {
+            true if is_cpu(client) || planes == 1 => Plan {
+                units: plane,
+                ..plan
+            }
+            .grid(),
+            true => Grid::new(
+                (cut.lines * plan.pieces()).div_ceil(planes),
+                (plane, planes),
+            ),
+            false => plan.grid(),
+        };
         scan_pieces::launch(
             client, grid, x, &sums, out, cut, identity, combine, kind, sharing,
         )

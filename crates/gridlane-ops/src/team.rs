@@ -18,7 +18,7 @@ const SEPARATE_UNITS: usize = 128;
 /// Fewer lines than this leave too many of a CPU's lanes idle, if each has one.
 const FEW_LINES: usize = 6;
 /// The units that share a short and a long line on a GPU, however narrow the planes that it admits to.
-const SMALL_TEAM: usize = 32;
+pub(crate) const SMALL_TEAM: usize = 32;
 const LARGE_TEAM: usize = 256;
 /// The units in a cube that sweeps, and the elements that each visits between barriers.
 const SWEEPING_UNITS: usize = 1024;
@@ -38,6 +38,11 @@ pub(crate) fn is_cpu(client: &Client) -> bool {
 
 pub(crate) fn plane_dim(client: &Client) -> usize {
     client.properties().plane_dim as usize
+}
+
+/// Whether it is a GPU on which a plane is too few units to work on anything by itself.
+pub(crate) fn has_narrow_planes(client: &Client) -> bool {
+    !is_cpu(client) && plane_dim(client) < 8
 }
 
 /// Which units work on one line.

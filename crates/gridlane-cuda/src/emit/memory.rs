@@ -152,8 +152,8 @@ impl Function<'_> {
         self.module.layout.is_mixed(memory) && self.kernel[memory].access.writes
     }
 
-    fn load(&self, memory: Memory, index: Value, ty: Ty) -> String {
-        let element = format!("{}[{}]", self.array(memory, ty), self.name(index));
+    fn load(&self, memory: Memory, index: &str, ty: Ty) -> String {
+        let element = format!("{}[{index}]", self.array(memory, ty));
         if self.is_punned(memory) {
             format!("gl::load_any<{}>(&{element})", type_name(ty))
         } else if ty == Ty::Bool || matches!(self.kernel[memory].space, Space::Table { .. }) {
@@ -196,10 +196,16 @@ impl Function<'_> {
                 Op::Store { value, .. } => {
                     self.line(format_args!("{element} = {};", self.name(value)))
                 }
-                _ => self.define(
-                    inst.results[0],
-                    self.unless_latched(type_name(ty), self.load(memory, index, ty)),
-                ),
+                _ => {
+                    let load = match self.clamped_index(inst.results[0]) {
+                        Some(index) => self.load(memory, &index, ty),
+                        None => self.unless_latched(
+                            type_name(ty),
+                            self.load(memory, &self.name(index), ty),
+                        ),
+                    };
+                    self.define(inst.results[0], load);
+                }
             };
         };
         let pack_type = format!("gl::Pack<{}, {}>", type_name(ty), pack.lanes.len());
@@ -253,7 +259,7 @@ impl Function<'_> {
                 self.name(index)
             )
         } else {
-            self.load(memory, index, ty)
+            self.load(memory, &self.name(index), ty)
         };
         self.line("__syncthreads();");
         if matches!(self.kernel[memory].space, Space::Buffer { .. }) {

@@ -2,7 +2,7 @@
 //!
 //! `good` says that no check has failed in the loop, and `fine` that none has in this round.
 
-use gridlane_ir::{Label, Site};
+use gridlane_ir::{Label, Site, Value};
 use gridlane_lower::QuickLoop;
 
 use super::Function;
@@ -23,13 +23,35 @@ impl Function<'_> {
         };
         self.line(format_args!("{{ bool good = {};", self.name(form.is_safe)));
         self.line("if (good) {");
+        for clamp in &form.clamps {
+            let (ty, nth, len) = (
+                self.type_of(clamp.index),
+                clamp.loaded.index(),
+                self.name(clamp.len),
+            );
+            self.line(format_args!(
+                "{ty} most{nth} = 0, last{nth} = gl::min<u64>({len} - 1, ~{ty}{{}});"
+            ));
+        }
         self.quick = Some(Round {
             form,
             is_doubtful: false,
         });
-        write(self, None);
+        write(
+            self,
+            form.unroll
+                .map(|rounds| format!("#pragma unroll {rounds}"))
+                .as_deref(),
+        );
         self.quick = None;
-        self.line("}}");
+        self.line("}");
+        for clamp in &form.clamps {
+            self.line(format_args!(
+                "good &= most{0} <= last{0};",
+                clamp.loaded.index()
+            ));
+        }
+        self.line("}");
         self.line("if (!good) {");
         write(self, Some("#pragma unroll 1"));
         self.line("}}");
@@ -44,7 +66,15 @@ impl Function<'_> {
             return true;
         }
         if form.latches {
-            self.line(format_args!("fine &= !({failed}), good &= fine;"));
+            let latch = match form.clamps.iter().find(|clamp| clamp.site == site) {
+                Some(clamp) => format!(
+                    "most{0} = gl::max(most{0}, {1})",
+                    clamp.loaded.index(),
+                    self.name(clamp.index)
+                ),
+                None => format!("good &= !({failed})"),
+            };
+            self.line(format_args!("fine &= !({failed}), {latch};"));
             self.quick = Some(Round {
                 form,
                 is_doubtful: true,
@@ -57,6 +87,21 @@ impl Function<'_> {
         if self.quick.is_some_and(|round| round.form.latches) {
             self.line("bool fine = true;");
         }
+    }
+
+    /// The index of a load that is never skipped, if this is the result of one.
+    pub(super) fn clamped_index(&self, loaded: Value) -> Option<String> {
+        let clamp = self
+            .quick?
+            .form
+            .clamps
+            .iter()
+            .find(|clamp| clamp.loaded == loaded)?;
+        Some(format!(
+            "gl::min({}, last{})",
+            self.name(clamp.index),
+            loaded.index()
+        ))
     }
 
     /// A load of this type, which is skipped if a check of its round has failed.

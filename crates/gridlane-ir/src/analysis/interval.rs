@@ -144,6 +144,9 @@ impl Interval {
             BinaryOp::Sub => (a.lo.checked_sub(b.hi)?, a.hi - b.lo),
             BinaryOp::Mul => (a.lo.checked_mul(b.lo)?, a.hi.checked_mul(b.hi)?),
             BinaryOp::Div => (a.lo / b.hi.max(1), a.hi / b.lo.max(1)),
+            BinaryOp::Rem if b.lo == b.hi && b.lo > 0 && a.lo / b.lo == a.hi / b.lo => {
+                (a.lo % b.lo, a.hi % b.lo)
+            }
             BinaryOp::Rem => (0, a.hi.min(b.hi.saturating_sub(1))),
             BinaryOp::Or | BinaryOp::Xor => (
                 0,

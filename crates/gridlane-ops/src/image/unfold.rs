@@ -127,13 +127,18 @@ fn fold_windows<A: Number, T: Number>(
                 {
                     let place =
                         ((z * down.count as u32 + y) * across.count as u32 + along) as usize;
-                    for (channel, chain) in chains[..end - first].iter_mut().enumerate() {
-                        *chain +=
-                            matrices[from + (channel * taps + tap - first_tap) * places + place];
+                    // Unrolled, like the loops below, so that the sums stay in registers.
+                    #[unroll]
+                    for (channel, chain) in chains.iter_mut().enumerate() {
+                        if channel < end - first {
+                            *chain += matrices
+                                [from + (channel * taps + tap - first_tap) * places + place];
+                        }
                     }
                 }
                 tap += 1;
                 if tap % (4 * BLOCK) == 0 {
+                    #[unroll]
                     for (sum, chain) in sums.iter_mut().zip(&mut chains) {
                         *sum += std::mem::replace(chain, A::ZERO);
                     }
@@ -141,14 +146,22 @@ fn fold_windows<A: Number, T: Number>(
             }
         }
     }
+    #[unroll]
+    for (sum, chain) in sums.iter_mut().zip(chains) {
+        *sum += chain;
+    }
     for channel in first..end {
+        let mut sum = sums[0];
+        #[unroll]
+        for nth in 1..CHANNELS_AT_ONCE {
+            sums[nth - 1] = sums[nth];
+        }
         let shift = if bias.is_empty() {
             A::ZERO
         } else {
             bias[channel].cast::<A>()
         };
         let to = ((part.first_image + CUBE_POS_Z) * part.channels + channel) * len + ABSOLUTE_POS_X;
-        let mut sum = sums[channel - first] + chains[channel - first];
         if first_tap > 0 {
             sum += carried[ABSOLUTE_POS_X];
         }

@@ -8,7 +8,7 @@ use gridlane::{AsTensor, CallSite, Error, Result};
 
 use super::{Order, argsort, key_of};
 use crate::arg::check_indexable;
-use crate::team::plane_dim;
+use crate::team::{has_narrow_planes, plane_dim};
 use crate::variants::either;
 use crate::view::{empty, lines, reshape, size_of_axis, start, with_last};
 use crate::{Number, gather_elements, to_dense};
@@ -191,7 +191,7 @@ pub fn top_k<T: Number>(
     let mut top = None;
     either(
         client,
-        3 * k <= longest_piece(client) && 2 * k < len && len > 32,
+        3 * k <= longest_piece(client) && 2 * k < len && len > 32 && !has_narrow_planes(client),
         |keeps| {
             let find = if keeps { by_keeping } else { by_sorting };
             top = Some(find(client, x, axis, k, order)?);
