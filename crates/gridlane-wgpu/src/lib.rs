@@ -14,6 +14,7 @@ mod pages;
 mod pipeline;
 mod program;
 mod queue;
+mod read_only;
 mod source;
 mod wgsl;
 

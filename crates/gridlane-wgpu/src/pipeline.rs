@@ -83,11 +83,13 @@ impl Pipeline {
         const BYTES: u64 = 16 << 10;
         let _visit = Visit::start()?;
         let storage = Guarded::new(gpu.buffer("gridlane unused", BYTES, BufferUsages::STORAGE)?);
+        let read = Guarded::new(gpu.buffer("gridlane unused", BYTES, BufferUsages::STORAGE)?);
         let uniform = Guarded::new(gpu.buffer("gridlane unused", BYTES, BufferUsages::UNIFORM)?);
         let entry = |(&what, binding)| wgpu::BindGroupEntry {
             binding,
             resource: match what {
                 Binding::Params => uniform.as_entire_binding(),
+                _ if self.interface.read_only.contains(&what) => read.as_entire_binding(),
                 _ => storage.as_entire_binding(),
             },
         };
@@ -132,7 +134,9 @@ fn build(
         ty: wgpu::BindingType::Buffer {
             ty: match what {
                 Binding::Params => BufferBindingType::Uniform,
-                _ => BufferBindingType::Storage { read_only: false },
+                _ => BufferBindingType::Storage {
+                    read_only: interface.read_only.contains(&what),
+                },
             },
             has_dynamic_offset: what == Binding::Params,
             min_binding_size: None,

@@ -9,6 +9,7 @@ use gridlane_runtime::{Error, Result};
 
 use crate::gpu::Gpu;
 use crate::pipeline::{Author, Pipeline};
+use crate::read_only::ReadOnly;
 use crate::wgsl;
 
 pub(crate) struct Program {
@@ -17,6 +18,7 @@ pub(crate) struct Program {
     kernel: Kernel,
     cut_short: Site,
     pub pipeline: Pipeline,
+    read_only: Option<ReadOnly>,
     pub needs_good_input: bool,
     /// Kept only if the settings ask for a dump.
     listing: Option<String>,
@@ -38,6 +40,7 @@ impl Program {
             gpu: Arc::clone(gpu),
             primed: Once::new(),
             listing: keeps_listing.then(|| shader.text.clone()),
+            read_only: shader.reading(&kernel).map(ReadOnly::new),
             pipeline: Pipeline::new(gpu, &kernel.name, shader, Author::Gridlane)?,
             kernel,
             cut_short,
@@ -47,6 +50,15 @@ impl Program {
 
     pub(crate) fn name(&self) -> &str {
         &self.kernel.name
+    }
+
+    /// The best that is ready for a launch whose buffers lie in the pages that `page_of` gives.
+    pub(crate) fn pipeline_for(&self, page_of: impl Fn(u32) -> u64) -> &Pipeline {
+        let reading = self
+            .read_only
+            .as_ref()
+            .and_then(|it| it.pipeline(&self.gpu, self.name(), page_of));
+        reading.unwrap_or(&self.pipeline)
     }
 
     pub(crate) fn writes(&self, buffer: u32) -> bool {

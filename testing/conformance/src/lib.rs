@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod elsewhere;
+pub mod process;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
 

@@ -53,3 +53,30 @@ fn each_kind_of_access_gets_its_own_code() {
     assert!(llvm("sparse").starts_with("; Layout { width: 1,"));
     assert!(llvm("gemv").contains("load <4 x float>"), "no window");
 }
+
+#[test]
+fn the_library_has_code_for_each_target() {
+    let names = text("emit --list");
+    assert!(
+        ["saxpy", "ops.matmul.f16", "ops.sort.f32"]
+            .iter()
+            .all(|name| names.lines().any(|it| it == *name)),
+        "{names}"
+    );
+    assert!(text("emit ops.softmax.f32 --target ir").starts_with("kernel "));
+    assert!(text("emit ops.map.f16 --target llvm").contains("define "));
+    #[cfg(feature = "wgpu")]
+    assert!(text("emit ops.matmul.f32 --target wgsl").contains("// The kernel `multiply_tiles`"));
+    #[cfg(feature = "cuda")]
+    for (name, gpu, kernel) in [
+        ("f16", "h100", "fragments"),
+        ("bf16", "a100", "fragments"),
+        ("bf16", "t4", "tiles"),
+    ] {
+        let code = text(&format!("emit ops.matmul.{name} --target cuda --gpu {gpu}"));
+        assert!(
+            code.contains(&format!(" multiply_{kernel}_proven(")),
+            "{name} on {gpu}"
+        );
+    }
+}

@@ -7,6 +7,8 @@ fn wrong_usage_exits_with_2_and_says_what_is_right() {
         ("bnech", "bench"),
         ("bench saxpi", "saxpy"),
         ("emit saxpy", "--target"),
+        ("emit ops.matmul --target ir", "--list"),
+        ("emit ops.map.f32 --target ir --unchecked", "always checks"),
         ("emit saxpy --target spirv", "llvm"),
         ("emit saxpy --target ir --json", "--json"),
     ] {

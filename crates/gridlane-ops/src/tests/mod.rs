@@ -12,6 +12,7 @@ mod layouts;
 mod lines;
 mod products;
 mod random;
+mod traffic;
 mod transforms;
 mod warming;
 mod weights;

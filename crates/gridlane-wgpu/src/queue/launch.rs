@@ -75,7 +75,8 @@ impl Recorder {
         };
         let pipeline = &program.pipeline;
         if pipeline.interface.gathered.is_empty() {
-            return self.dispatch(pipeline, &arguments);
+            let page_of = |buffer: u32| self.view(launch.buffers[buffer as usize], CELL_BYTES)[0];
+            return self.dispatch(program.pipeline_for(page_of), &arguments);
         }
         let moved = pipeline
             .interface

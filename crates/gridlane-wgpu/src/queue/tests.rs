@@ -1,16 +1,30 @@
-//! What only Metal can do to a submission, done by hand on whichever adapter there is.
+//! What no client can see or bring about, such as what only Metal can do to a submission.
 
 use std::sync::Arc;
 use std::sync::mpsc::channel;
+use std::time::Instant;
 
+use gridlane_lower::Lowered;
 use gridlane_runtime::Settings;
 
+use super::launch::Arguments;
 use super::record::{MAX_PASSES, Recorder};
 use super::transfer::part;
 use super::{Timeline, finish};
 use crate::adapter::{self, Demands};
 use crate::gpu::Gpu;
 use crate::pages::Pages;
+use crate::program::Program;
+use crate::wgsl::Binding;
+
+const COPY: &str = r#"kernel "copy", cube 1x1x1, unchecked
+  m0 "from": buffer 0, size 4, align 4
+  m1 "to": mut buffer 1, size 4, align 4
+{
+  %0: usize = cubepos(x)
+  %1: u32 = load m0[%0]
+  store m1[%0], %1
+}"#;
 
 /// Runs `test` with a recorder that has each submission confirmed, and a way to add a pass to it.
 fn with_recorder(test: impl FnOnce(&mut Recorder, &dyn Fn(&mut Recorder))) {
@@ -59,5 +73,43 @@ fn many_passes_are_spread_over_submissions() {
             assert!(recorder.passes <= MAX_PASSES);
         }
         assert!(recorder.flush_and_wait());
+    });
+}
+
+#[test]
+fn a_kernel_that_runs_often_gets_bindings_for_reading_where_its_pages_allow() {
+    with_recorder(|recorder, _| {
+        let kernel = COPY.parse().unwrap();
+        let variant = Lowered::new(&kernel, &recorder.gpu.target.capabilities())
+            .unwrap()
+            .general();
+        let program = Program::new(&recorder.gpu, variant, false).unwrap();
+        let [from, to] = [(); 2].map(|()| {
+            recorder
+                .pages
+                .add(256)
+                .map_err(gridlane_runtime::Error::from)
+                .unwrap()
+        });
+        let start = Instant::now();
+        while program.pipeline_for(u64::from).number == program.pipeline.number {
+            assert!(start.elapsed().as_secs() < 120, "it was never compiled");
+            std::thread::yield_now();
+        }
+        assert_eq!(program.pipeline_for(|_| 1).number, program.pipeline.number);
+
+        let (pipeline, mut copied) = (program.pipeline_for(u64::from), [0_u8; 4]);
+        assert_eq!(pipeline.interface.read_only, [Binding::Buffer(0)]);
+        recorder.write(&[1, 2, 3, 4], part(from, 0, 4)).unwrap();
+        let arguments = Arguments {
+            cubes: [1; 3],
+            buffers: &[from, to],
+            scalars: &[],
+            gathered: None,
+        };
+        recorder.dispatch(pipeline, &arguments).unwrap();
+        recorder.read(part(to, 0, 4), copied.as_mut_ptr()).unwrap();
+        assert!(recorder.flush_and_wait());
+        assert_eq!(copied, [1, 2, 3, 4]);
     });
 }

@@ -1,7 +1,6 @@
 //! Translates a kernel to WGSL.
 //!
-//! Every binding is in group 0, and every buffer is bound for writing, because wgpu lets no
-//! dispatch use one of its buffers, which is a whole page of ours, in two ways.
+//! Every binding is in group 0, and every buffer is bound for writing, but see [`Shader::reading`].
 
 mod access;
 mod arrays;
@@ -73,6 +72,8 @@ pub(crate) enum Param {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Interface {
     pub bindings: Vec<Binding>,
+    /// Those of them that are bound for reading alone.
+    pub read_only: Vec<Binding>,
     /// They are immediates unless `bindings` has a place for them.
     pub params: Vec<Param>,
     /// The buffers for which the device has no bindings left.
@@ -81,12 +82,33 @@ pub(crate) struct Interface {
     pub binds_exact_sizes: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Shader {
     /// Its entry point is `main`.
     pub text: String,
     pub interface: Interface,
     pub tables: Vec<u8>,
+}
+
+impl Shader {
+    /// The same with the buffers that the kernel does not write bound for reading, if there are any.
+    pub(crate) fn reading(&self, kernel: &Kernel) -> Option<Self> {
+        let mut shader = self.clone();
+        for (nth, &binding) in self.interface.bindings.iter().enumerate() {
+            let Binding::Buffer(buffer) = binding else {
+                continue;
+            };
+            let start = format!("@binding({nth}) var<storage, read");
+            let end = shader.text.find(&start)? + start.len();
+            // WGSL has atomics only where it may write.
+            let is_atomic = shader.text[end..].lines().next()?.contains("<atomic<");
+            if !kernel.buffers().nth(buffer as usize)?.1.access.writes && !is_atomic {
+                shader.text.drain(end..end + "_write".len());
+                shader.interface.read_only.push(binding);
+            }
+        }
+        (!shader.interface.read_only.is_empty()).then_some(shader)
+    }
 }
 
 /// Why a kernel cannot run on a device, and what to do about it.
@@ -344,6 +366,7 @@ impl<'a> Module<'a> {
         let params = self.params.into_iter().map(|(param, _)| param).collect();
         let interface = Interface {
             bindings: self.bindings,
+            read_only: Vec::new(),
             params,
             gathered: self.gathered,
             binds_exact_sizes: false,

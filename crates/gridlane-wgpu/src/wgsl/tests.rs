@@ -85,7 +85,11 @@ fn check(target: &Target, write: impl Fn(&str) -> Written) {
         let kernel = Case::new(seed).generate().builder.finish().unwrap();
         let lowered = Lowered::new(&kernel, &target.capabilities()).unwrap();
         match translate(&lowered.general(), target) {
-            Ok(shader) => write(&shader.text).unwrap_or_else(|it| panic!("seed {seed}: {it}")),
+            Ok(shader) => {
+                let reading = shader.reading(&kernel).filter(|_| seed % 2 == 0);
+                write(&reading.unwrap_or(shader).text)
+                    .unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+            }
             Err(error) => {
                 assert!(error.to_string().contains("lacks wgpu's"), "{error}");
                 continue;

@@ -221,3 +221,12 @@ fn unusable_files_and_requests_name_their_cause() {
     std::fs::write(path, files::gguf(&tiny, &[])).unwrap();
     fails(path, prompt, 1, "weights are damaged");
 }
+
+#[test]
+fn a_generated_model_needs_no_files() {
+    let report = &reports(None, &["--bench", "--generated", "1"], "")[0];
+    assert!(
+        report["tokens_per_second"].as_f64().unwrap() > 0.0,
+        "{report}"
+    );
+}

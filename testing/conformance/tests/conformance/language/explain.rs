@@ -5,8 +5,8 @@ use gridlane::prelude::*;
 use gridlane_conformance::{open, reopen};
 
 use super::{assert_mentions, double};
-use crate::runtime::processes::{is_child, run_child};
 use crate::runtime::scratch_path;
+use gridlane_conformance::process::{is_child, run_child};
 
 #[device]
 fn look_up(table: &[u32], key: u32) -> u32 {

@@ -20,6 +20,7 @@ mod field;
 mod fragments;
 mod interiors;
 mod limits;
+mod loops;
 mod miscompiles;
 mod output;
 mod overwritten;

@@ -4,7 +4,7 @@ use gridlane::Result;
 use gridlane::prelude::*;
 use gridlane_conformance::{on_every_device, on_host_devices};
 
-use crate::runtime::processes::{child_output, is_child};
+use gridlane_conformance::process::{child_output, is_child};
 
 on_host_devices!(println_writes_what_rust_would);
 on_every_device!(the_dump_variable_writes_the_ir_and_the_target_code);

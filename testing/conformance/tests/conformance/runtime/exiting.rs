@@ -12,8 +12,8 @@ use gridlane::{Client, Result};
 use gridlane_conformance::open;
 
 use super::kernels::{constant, hash};
-use super::processes::{is_child, run_child};
 use super::stopping::spin;
+use gridlane_conformance::process::{is_child, run_child};
 
 const SEED: &str = "GRIDLANE_TEST_SEED";
 const STATUS: i32 = 42;

@@ -13,8 +13,8 @@ use pollster::block_on;
 
 use super::assert_fails;
 use super::kernels::{constant, hash, hashed};
-use super::processes::{child_output, is_child, run_child};
 use super::stopping::spin;
+use gridlane_conformance::process::{child_output, is_child, run_child};
 
 on_every_device!(
     a_child_exits_with_its_status_its_handlers_and_its_output,

@@ -5,7 +5,7 @@ use gridlane::{DeviceKind, Error, Result};
 use gridlane_conformance::on_host_devices;
 
 use super::kernels::{constant, hash, hashed};
-use super::processes::{is_child, run_child};
+use gridlane_conformance::process::{is_child, run_child};
 
 on_host_devices!(
     a_full_pool_leaves_room_to_compile_and_to_read,

@@ -238,7 +238,7 @@ fn a_trace_records_each_allocation_and_free(client: &Client) -> Result<()> {
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_budget_the_cpu_grants_no_more_than_is_available() -> Result<()> {
-    use super::processes::{is_child, run_child};
+    use gridlane_conformance::process::{is_child, run_child};
     if !is_child() {
         run_child(&[]);
         return Ok(());

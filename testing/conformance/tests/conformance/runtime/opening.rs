@@ -4,7 +4,7 @@ use gridlane::{Client, Error, Result, Settings, devices};
 
 use super::assert_fails;
 use super::kernels::mix;
-use super::processes::{is_child, run_child};
+use gridlane_conformance::process::{is_child, run_child};
 
 fn assert_works(client: &Client) {
     let (x, mut out) = (client.create(&[1, 2]).unwrap(), client.empty(2).unwrap());

@@ -3,7 +3,7 @@
 use gridlane::Result;
 use gridlane::prelude::*;
 
-use crate::runtime::processes::{is_child, run_child};
+use gridlane_conformance::process::{is_child, run_child};
 
 #[kernel]
 fn reverse(data: &mut [u32]) {

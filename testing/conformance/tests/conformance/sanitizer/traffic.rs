@@ -5,7 +5,7 @@ use gridlane::matrix::{Left, commit_copies, copy_async, wait_for_copies};
 use gridlane::prelude::*;
 
 use super::sanitizer;
-use crate::runtime::processes::{is_child, run_child};
+use gridlane_conformance::process::{is_child, run_child};
 
 #[kernel]
 fn transpose(x: &[f32], out: &mut [f32], #[comptime] width: usize) {

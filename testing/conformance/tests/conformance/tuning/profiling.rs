@@ -14,8 +14,8 @@ use tinyjson::JsonValue;
 use tracing::span;
 
 use super::{add_to, dawdle, doubled, field, gather, over, read_json, rounds_for};
-use crate::runtime::processes::{is_child, run_child};
 use crate::runtime::{assert_fails, scratch_path};
+use gridlane_conformance::process::{is_child, run_child};
 
 on_every_device!(
     a_hundred_times_the_launches_take_about_a_hundred_times_as_long,

@@ -9,8 +9,8 @@ use gridlane_conformance::{on_every_device, reopen};
 
 use super::mock_clock::{open, winner};
 use super::{add_constant, field, files, read_json};
-use crate::runtime::processes::{is_child, run_child};
 use crate::runtime::scratch_path;
+use gridlane_conformance::process::{is_child, run_child};
 
 on_every_device!(
     results_are_kept_for_as_long_as_the_code_is_the_same,

@@ -8,7 +8,7 @@ use gridlane_conformance::open;
 use gridlane_conformance::wgpu::assert_refusable_tests_exist;
 
 use super::{assert_fails, assert_works};
-use crate::runtime::processes::{is_child, run_child};
+use gridlane_conformance::process::{is_child, run_child};
 
 const ORDER: &str = "GRIDLANE_TEST_ORDER";
 
