@@ -23,9 +23,10 @@ fn turn_tiles<T: DeviceType + Copy, O>(
     to: &mut Tensor<O>,
     function: impl Fn(T) -> O,
 ) {
-    // The spare column keeps a column of the tile out of one bank, or one set of a cache.
+    // A spare word keeps a column of the tile out of one bank, or one set of a cache.
     let side = CUBE_DIM_X;
-    let mut tile = Shared::<T>::new(side * (side + 1));
+    let pitch = side + comptime!(4_usize.div_ceil(size_of::<T>().max(1)));
+    let mut tile = Shared::<T>::new(side * pitch);
     let (rows, columns) = (to.shape(to.rank() - 2), to.shape(to.rank() - 1));
     let (top, left) = (CUBE_POS_Y * side, CUBE_POS_X * side);
 
@@ -33,7 +34,7 @@ fn turn_tiles<T: DeviceType + Copy, O>(
     for band in 0..side.min(columns - left).div_ceil(BAND) {
         let (row, column) = (UNIT_POS_X, band * BAND + UNIT_POS_Y);
         if top + row < rows && left + column < columns {
-            tile[column * (side + 1) + row] = from[first + (left + column) * step + top + row];
+            tile[column * pitch + row] = from[first + (left + column) * step + top + row];
         }
     }
     sync_cube();
@@ -41,8 +42,7 @@ fn turn_tiles<T: DeviceType + Copy, O>(
     for band in 0..side.min(rows - top).div_ceil(BAND) {
         let (row, column) = (band * BAND + UNIT_POS_Y, UNIT_POS_X);
         if top + row < rows && left + column < columns {
-            to[first + (top + row) * step + left + column] =
-                function(tile[column * (side + 1) + row]);
+            to[first + (top + row) * step + left + column] = function(tile[column * pitch + row]);
         }
     }
 }

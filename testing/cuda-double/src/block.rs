@@ -214,10 +214,11 @@ pub(crate) unsafe fn run_grid(
                         ..
                     }) => {
                         match why {
-                            // SAFETY: the thread keeps its request alive, and the caller vouches for the kernel.
                             Why::StartCopy => {
-                                outcome = outcome
-                                    .and(unsafe { copies[number].start(*(value as *const Copy)) })
+                                // SAFETY: the thread keeps its request alive, and the caller vouches for the kernel.
+                                let started =
+                                    unsafe { copies[number].start(*(value as *const Copy)) };
+                                outcome = outcome.and(started);
                             }
                             Why::CommitCopies => copies[number].commit(),
                             _ => copies[number].wait(value),
@@ -287,8 +288,8 @@ fn meet(statuses: &mut [Status]) -> Outcome {
 /// A matrix instruction needs all 32 threads.
 fn meet_for_matrices(warp: &mut [Status]) -> Outcome {
     let operands = |status: &Status| match status {
-        // SAFETY: each thread keeps its own operands alive while it waits.
         Status::Waiting(pause) if pause.why == Why::Matrix => {
+            // SAFETY: each thread keeps its own operands alive while it waits.
             Some(unsafe { &mut *(pause.value as *mut Operands) })
         }
         _ => None,

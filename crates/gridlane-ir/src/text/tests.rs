@@ -52,29 +52,29 @@ fn an_error_names_its_line_and_its_cause() {
         ("buffer 1", "buffer 2", "5:1: expected `1`, but found `2`"),
         (
             "len m0",
-            "len m9",
-            "15:1: expected a memory that has been declared, but found `m9`",
+            "len m99",
+            "19:1: expected a memory that has been declared, but found `m99`",
         ),
         (
             "%1: usize",
             "%0: usize",
-            "12:1: expected a new name that starts with `%`, but found `%0`",
+            "16:1: expected a new name that starts with `%`, but found `%0`",
         ),
         (
             "ln1p %8",
             "ln1p %8, %8",
-            "21:1: there is no instruction `ln1p` with these operands",
+            "25:1: there is no instruction `ln1p` with these operands",
         ),
-        ("store m3[2]", "store m0[2]", "32:1: `x` is not writable"),
+        ("store m3[2]", "store m0[2]", "36:1: `x` is not writable"),
         (
             "unreachable\n",
             "unreachable\nbarrier\n",
-            "64:1: expected `}` after the region's exit",
+            "68:1: expected `}` after the region's exit",
         ),
         (
-            "7i32\n}",
-            "7i32",
-            "65:1: the text ends before the kernel's last `}`",
+            "%1, 16\n}",
+            "%1, 16",
+            "85:1: the text ends before the kernel's last `}`",
         ),
     ] {
         let text = EVERY_INSTRUCTION.replace('\r', "").replace(from, to);

@@ -17,6 +17,8 @@ pub struct KeyValueCache<C> {
     /// Each has room for more tokens than it holds.
     stored: Option<[TensorBuffer<C>; 2]>,
     len: usize,
+    /// The tokens that `reserve` has left written, since the cache last moved.
+    reserved: usize,
 }
 
 /// X counts the elements of a token, and Y the heads.
@@ -36,6 +38,7 @@ impl<C> Default for KeyValueCache<C> {
         Self {
             stored: None,
             len: 0,
+            reserved: 0,
         }
     }
 }
@@ -104,6 +107,11 @@ impl<C: Real> KeyValueCache<C> {
         }
         let views = [stored[0].slice(axis, ..end)?, stored[1].slice(axis, ..end)?];
         if !client.is_warming() {
+            let has_moved = self
+                .stored
+                .as_ref()
+                .is_none_or(|old| old[0].shape() != stored[0].shape());
+            self.reserved *= usize::from(!has_moved);
             (self.stored, self.len) = (Some(stored), end);
         }
         Ok(views)
@@ -166,7 +174,7 @@ impl<C: Real> KeyValueCache<C> {
                 &mut stored.slice(axis, self.len..span)?,
             )?;
         }
-        self.stored = Some(stored);
+        (self.stored, self.reserved) = (Some(stored), span);
         Ok(())
     }
 
@@ -186,7 +194,7 @@ impl<C: Real> KeyValueCache<C> {
             let fits = |it: &&TensorBuffer<C>| {
                 it.shape().len() == new.shape().len()
                     && resized(it.shape(), axis, 1) == new.shape()
-                    && it.shape()[axis] >= cursor.span()
+                    && self.reserved >= cursor.span()
             };
             let Some(stored) = self.stored.as_ref().map(|it| &it[nth]).filter(fits) else {
                 return Err(Error::Invalid(format!(

@@ -105,6 +105,12 @@ fn attend_on_fragments<T: Real, A: Float>(
         Shared::<A>::new(QUERIES),
         [Sums::<A, SIDE, SIDE>::splat(A::ZERO); MOST_PARTS],
     );
+    // It cancels, and keeps small weights within the range of `f16`.
+    let raise = A::from_f32(if T::MAX.cast::<f32>() < 1e5 {
+        32_768.0
+    } else {
+        1.0
+    });
     let (mut most, mut total) = ([A::NEG_INFINITY; 2], [A::ZERO; 2]);
 
     let sources = [
@@ -160,9 +166,10 @@ fn attend_on_fragments<T: Real, A: Float>(
             total[which] *= share;
             #[unroll]
             for at in 0..count {
-                let weight = power(own[at], most[which]);
-                total[which] += weight;
-                powers[place + key_of(at)] = weight.cast::<T>();
+                // The total is of the weights as they are rounded, so that the result is still an average.
+                let weight = (power(own[at], most[which]) * raise).cast::<T>();
+                total[which] += weight.cast::<A>();
+                powers[place + key_of(at)] = weight;
             }
             if first == 0 {
                 kept[row] = share;
@@ -211,7 +218,9 @@ fn attend_on_fragments<T: Real, A: Float>(
         }
         sync_cube();
         for round in 0..QUERIES * SIDE / CUBE_DIM {
-            let (row, at) = (round * (CUBE_DIM / SIDE) + UNIT_POS / SIDE, UNIT_POS % SIDE);
+            // The halves of a plane read rows that are two apart, which lie in different banks.
+            let (nth, at) = (round * (CUBE_DIM / SIDE) + UNIT_POS / SIDE, UNIT_POS % SIDE);
+            let row = nth / 4 * 4 + nth % 2 * 2 + nth / 2 % 2;
             if top + row < queries {
                 let place = [first_row + top + row, part * SIDE + at, head.width];
                 pass.store(
@@ -230,11 +239,12 @@ impl<T: Real, C: Real> Inputs<T, C> {
     pub(super) fn staging(&self, client: &Client, head: Head) -> Option<Staging> {
         let (k, v) = (retyped::<C, T>(&self.k)?, retyped::<C, T>(&self.v)?);
         let suits = |x: &TensorBuffer<T>| {
-            let (len, (last, strides)) = (x.shape()[3], (x.strides()[3], &x.strides()[..3]));
+            let (len, last) = (x.shape()[3], x.strides()[3]);
             len.is_multiple_of(SIDE)
                 && len <= MOST_PARTS * SIDE
                 && last == 1
-                && strides.iter().all(|it| it.is_multiple_of(CHUNK))
+                && (0..3)
+                    .all(|axis| x.shape()[axis] == 1 || x.strides()[axis].is_multiple_of(CHUNK))
         };
         let (device, plane) = (client.properties(), plane_dim(client));
         let options = [MOST_KEYS, MOST_KEYS / 2].map(|depth| {

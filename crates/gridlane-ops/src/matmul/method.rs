@@ -58,7 +58,7 @@ impl Method {
             true if has_long_dense_columns && m <= 2 * FEW_ROWS => Self::Dots,
             true if m <= 2 && !rows::reads_in_place(sizes, b) => Self::Columns,
             true => Self::Rows,
-            false if m <= FEW_ROWS || k <= 1 => Self::Vectors,
+            false if m <= FEW_ROWS || k == 0 => Self::Vectors,
             false => {
                 let [large, small] = Self::tiled::<A, B, S>(client);
                 let [x, y] = match large {

@@ -122,7 +122,7 @@ impl Pieces {
             let (mut sums, mut count) = (partials.buffer().clone(), self.count);
             if reduces {
                 (sums, count) = (client.empty(batch * m * n)?, 1);
-                Reduction::<S, S, S>::sum().axis_into(client, &partials, 1, &mut sums)?;
+                Reduction::<S, S, S>::sum().axis_into(client, &partials, 1, &sums)?;
             }
             let grid = Grid::new((n.div_ceil(128), m, batch), 128);
             launch!(

@@ -34,10 +34,14 @@ fn factors<T: Number, S: Number, const EACH: usize>(
     place: usize,
     first: usize,
 ) -> [[S; EACH]; RUN] {
-    let first = tile.at(line_of(tile, place, 0, EACH), first);
-    std::array::from_fn(|step| {
-        std::array::from_fn(|nth| x[first + tile.at(line_of(tile, 0, nth, EACH), step)].cast::<S>())
-    })
+    let x = &x[tile.at(line_of(tile, place, 0, EACH), first)..];
+    let mut all = [[S::ZERO; EACH]; RUN];
+    #[unroll]
+    for own in 0..RUN * EACH {
+        let (step, nth) = (own / EACH, own % EACH);
+        all[step][nth] = x[tile.at(line_of(tile, 0, nth, EACH), step)].cast::<S>();
+    }
+    all
 }
 
 #[kernel]

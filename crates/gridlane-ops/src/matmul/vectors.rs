@@ -15,6 +15,8 @@ use crate::variants::each;
 const UNITS: usize = 256;
 /// The longest run of a load.
 const MOST_RUN: usize = 8;
+/// Of shared memory.
+const BANKS: usize = 32;
 /// The fewest loads for which a unit is worth a piece, and the most that it sums one after another.
 const LOADS: [usize; 2] = [8, 128];
 /// So many cubes on each compute unit keep its memory busy.
@@ -94,13 +96,18 @@ fn multiply_vectors<A: Number, B: Number, S: Number, O: Number, const N: usize>(
         step += members;
     }
 
-    let mut shared = Shared::<S>::new(own_columns * UNITS);
+    // The gaps put the sums that neighbours store at the end into different banks.
+    let pitch = UNITS + BANKS / own_columns;
+    let at = |nth: usize, unit: usize| {
+        nth * pitch + unit + if own_columns == 1 { unit / BANKS } else { 0 }
+    };
+    let mut shared = Shared::<S>::new(own_columns * pitch);
     #[unroll]
     for nth in 0..run {
         if nth < own_columns {
-            shared[nth * UNITS + UNIT_POS] = sums[nth];
+            shared[at(nth, UNIT_POS)] = sums[nth];
         } else {
-            shared[UNIT_POS] += sums[nth];
+            shared[at(0, UNIT_POS)] += sums[nth];
         }
     }
     #[unroll]
@@ -109,8 +116,8 @@ fn multiply_vectors<A: Number, B: Number, S: Number, O: Number, const N: usize>(
         if place < members >> level {
             #[unroll]
             for nth in 0..own_columns {
-                let other = shared[nth * UNITS + (UNIT_POS + (members >> level) * apart) % UNITS];
-                shared[nth * UNITS + UNIT_POS] += other;
+                let other = shared[at(nth, (UNIT_POS + (members >> level) * apart) % UNITS)];
+                shared[at(nth, UNIT_POS)] += other;
             }
         }
     }
@@ -125,7 +132,7 @@ fn multiply_vectors<A: Number, B: Number, S: Number, O: Number, const N: usize>(
         (
             row,
             CUBE_POS_Y * columns + UNIT_POS,
-            shared[nth * UNITS + leader],
+            shared[at(nth, leader)],
         )
     };
     pieces.store_each(

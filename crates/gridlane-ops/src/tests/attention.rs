@@ -120,7 +120,35 @@ fn attention_weighs_the_values(client: &Client) -> Result<()> {
 }
 
 /// These are on fragments where the device has matrix units.
+/// One key scores 0 and has the value `first`. All the others have the same score, and the same value.
+fn average<T: Real>(
+    client: &Client,
+    keys: usize,
+    score: f32,
+    [first, rest]: [f32; 2],
+) -> Result<f64> {
+    let rows = |count, element: &dyn Fn(usize, usize) -> f32| {
+        Host::tabulate(&[count, 16], |at| T::from_f32(element(at[0], at[1])))
+            .upload(client, LAYOUTS[0])
+    };
+    let (q, k) = (
+        rows(4, &|_, _| 1.0)?,
+        rows(keys, &|key, at| {
+            if key > 0 && at == 0 { score } else { 0.0 }
+        })?,
+    );
+    let v = rows(keys, &|key, _| if key > 0 { rest } else { first })?;
+    let mixed = ops::attention(client, &q, &k, &v, &Attention::default().with_scale(1.0))?;
+    Ok(client.read(&mixed)?[0].to_f64())
+}
+
 fn attention_on_halves_is_close(client: &Client) -> Result<()> {
+    let faint = average::<f16>(client, 65, -17.5, [0.0, 1000.0])?;
+    assert!(
+        (faint / (64e3 * (-17.5_f64).exp()) - 1.0).abs() < 2e-3,
+        "{faint}"
+    );
+    assert_eq!(average::<bf16>(client, 256, -0.6875, [255.0; 2])?, 255.0);
     check::<f16>(client, [1, 2, 1, 70, 135], [32, 16], 2)?;
     check::<f16>(client, [1, 1, 1, 9, 3], [32, 16], 2)?;
     check::<f16>(client, [1, 1, 1, 5, 0], [32, 16], 0)?;
@@ -138,8 +166,9 @@ fn one_graph_decodes_token_after_token(client: &Client) -> Result<()> {
 
     let (mut cache, mut cursor) = (KeyValueCache::<f32>::default(), Cursor::new(client, 70)?);
     let mut token = ops::empty::<f32>(client, &[2, 1, 4])?;
-    assert_refused(cache.store_at(client, &token, &token, &cursor), "`reserve`");
     cache.append(client, &turned.slice(1, ..3)?, &text.slice(1, ..3)?)?;
+    let short = Cursor::<f32>::new(client, 8)?;
+    assert_refused(cache.store_at(client, &token, &token, &short), "`reserve`");
     assert_refused(
         cache.reserve(client, [&[2, 1, 5]; 2], &cursor),
         "it holds keys",

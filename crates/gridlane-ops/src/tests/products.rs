@@ -108,6 +108,7 @@ fn tiles_are_read_in_any_layout(client: &Client) -> Result<()> {
     check_methods::<f32>(client, ([1, 132, 36, 70], [Dense; 3]), &large)?;
     let small = [Method::Tiles(if has_room { 4 } else { 2 })];
     check_methods::<f32>(client, ([1, 68, 35, 12], [Turned; 3]), &small)?;
+    check_methods::<f32>(client, ([1, 12, 1, 20], [Dense; 3]), &small)?;
     // Deep enough for pieces.
     check_methods::<f32>(client, ([1, 9, 530, 12], [Dense; 3]), &[Method::Tiles(2)])?;
     check_methods::<i16>(client, ([2, 9, 24, 33], [Dense; 3]), &[Method::Tiles(2)])

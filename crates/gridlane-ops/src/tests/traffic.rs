@@ -28,7 +28,7 @@ fn no_main_loop_has_a_bank_conflict_or_an_uncoalesced_access() -> Result<()> {
         products::<f32, f32>(client, &[[128, 32, 128], [64, 32, 64], [1, 256, 128]])?;
         products::<f16, f16>(client, &[[256, 64, 128], [64, 64, 64], [1, 256, 256]])?;
         products::<i8, i32>(client, &[[64, 128, 64]])?;
-        let heads = zeros::<f16>(client, &[1, 1, 64, 64])?;
+        let heads = zeros::<f16>(client, &[64, 64])?;
         crate::attention(client, &heads, &heads, &heads, &Attention::causal())?;
         let x = zeros::<f32>(client, &[64, 128])?;
         crate::map2(client, &x, &x, device_fn!(|a: f32, b: f32| a + b))?;

@@ -171,7 +171,7 @@ fn products_match_plain_rust(client: &Client) -> Result<()> {
     check_product::<f16, f32, 24, 8, 24>(client, ([0, 1, 0], 0, true))?;
     check_product::<f16, f32, 16, 16, 16>(client, ([0, 1, 1], 3, true))?;
     check_product::<f16, f32, 8, 24, 8>(client, ([1, 0, 0], 1, false))?;
-    check_product::<bf16, f32, 16, 24, 32>(client, ([1, 0, 0], 0, true))?;
+    check_product::<bf16, f32, 24, 16, 16>(client, ([1, 0, 0], 0, true))?;
     check_product::<i8, i32, 24, 8, 32>(client, ([0, 1, 0], 0, true))?;
     check_product::<i8, i32, 16, 16, 16>(client, ([1, 0, 1], 16, true))?;
     check_product::<f32, f32, 16, 8, 8>(client, ([0, 1, 0], 0, true))
