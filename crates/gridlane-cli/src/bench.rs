@@ -1,7 +1,7 @@
 //! `gridlane bench`.
 
 use clap::ValueEnum;
-use gridlane::{Client, Settings};
+use gridlane::Settings;
 use serde_json::{Map, json};
 
 use crate::output::{self, Failure, Output};
@@ -21,6 +21,9 @@ pub struct Arguments {
     /// Launch without bounds checks, to see what they cost
     #[arg(long)]
     unchecked: bool,
+    /// Run the suite as it is written in WGSL
+    #[arg(long, conflicts_with_all = ["more", "unchecked"])]
+    wgsl: bool,
     /// Use tiny inputs: a quick check of a device, not a benchmark
     #[arg(long)]
     small: bool,
@@ -38,21 +41,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
     if !arguments.cached {
         settings.cache = empty_cache.as_ref().map(|folder| folder.path().into());
     }
-    let client = match &arguments.device {
-        // The error for a wrong id in the settings would blame the variable.
-        Some(id) => Client::open_with(&settings.with_device(id)).map_err(|error| match error {
-            gridlane::Error::Setting {
-                variable: "GRIDLANE_DEVICE",
-                expected,
-                ..
-            } => gridlane::Error::unavailable(
-                id,
-                format!("there is no such id; the ids are {expected}"),
-            ),
-            error => error,
-        })?,
-        None => Client::open_with(&settings)?,
-    };
+    let client = crate::devices::open(settings, arguments.device.as_deref())?;
     let device = client.properties();
     if device.kind == gridlane::DeviceKind::Interpreter && !arguments.small {
         output::note("the interpreter needs many minutes at full size; --small takes seconds");
@@ -65,12 +54,24 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result<(), Failure> {
     let watch = Stopwatch {
         client: &client,
         checked: !arguments.unchecked,
+        is_wgsl: arguments.wgsl,
+        shader: Default::default(),
     };
     let mut cases = Case::value_variants().to_vec();
     cases.retain(|case| match arguments.names.as_slice() {
         [] => case.is_in_suite() != arguments.more,
         names => names.contains(case),
     });
+
+    if let Some(case) = cases
+        .iter()
+        .find(|case| arguments.wgsl && !case.is_in_suite())
+    {
+        return Err(Failure::Usage(format!(
+            "`{}` has no WGSL form",
+            case.name()
+        )));
+    }
 
     let mut kernels = Map::new();
     let mut rows = vec![["kernel", "first, ms", "min, ms", "median, ms"].map(String::from)];

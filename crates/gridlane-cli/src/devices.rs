@@ -34,3 +34,24 @@ pub fn json(device: &DeviceProperties) -> Value {
         "memory_bytes": device.memory_bytes,
     })
 }
+
+/// Opens the device that `--device` has named, or else that of the settings.
+pub fn open(settings: gridlane::Settings, id: Option<&str>) -> gridlane::Result<gridlane::Client> {
+    match id {
+        // The error for a wrong id in the settings would blame the variable.
+        Some(id) => {
+            gridlane::Client::open_with(&settings.with_device(id)).map_err(|error| match error {
+                gridlane::Error::Setting {
+                    variable: "GRIDLANE_DEVICE",
+                    expected,
+                    ..
+                } => gridlane::Error::unavailable(
+                    id,
+                    format!("there is no such id; the ids are {expected}"),
+                ),
+                error => error,
+            })
+        }
+        None => gridlane::Client::open_with(&settings),
+    }
+}

@@ -1,9 +1,44 @@
 //! Lays out a finding as rustc lays out an error.
 
+use std::collections::VecDeque;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use gridlane_ir::SourceLoc;
+
+use crate::process::Mutex;
+
+/// The newest sources that may be in no file, each with its name.
+static TEXTS: Mutex<VecDeque<(&'static str, String)>> = Mutex::new(VecDeque::new());
+/// A longer line is not quoted.
+const LONGEST_LINE: usize = 1000;
+
+/// Has places in `file` quote this text, until 32 MiB of others have come after it.
+#[cfg(feature = "wgsl")]
+pub(crate) fn keep_text(file: &'static str, text: &str) {
+    let (mut texts, mut bytes) = (TEXTS.lock(), 0);
+    texts.retain(|(name, text)| {
+        bytes += text.len();
+        *name != file && bytes <= 32 << 20
+    });
+    texts.push_front((file, text.to_owned()));
+}
+
+/// The line at this place if its text is kept, to follow a message.
+pub(crate) fn quote_kept(place: SourceLoc) -> String {
+    if TEXTS.lock().iter().all(|(name, _)| *name != place.file) {
+        return String::new();
+    }
+    render(
+        "",
+        &[Note {
+            place,
+            callers: Vec::new(),
+            text: String::new(),
+        }],
+        "",
+    )
+}
 
 /// What happened at one place.
 pub struct Note {
@@ -55,7 +90,7 @@ fn render_with(
     {
         let (arrow, underline) = if at == 0 { ("-->", "^") } else { (":::", "-") };
         let _ = write!(text, "\n{gutter}{arrow} {place}\n{gutter} |\n");
-        let _ = match line_of(*place) {
+        let _ = match line_of(*place).filter(|line| line.len() <= LONGEST_LINE) {
             Some(line) => {
                 let column = line
                     .char_indices()
@@ -76,7 +111,9 @@ fn render_with(
         }
         let _ = write!(text, "\n{gutter} |");
     }
-    let _ = write!(text, "\n{gutter} = help: {help}");
+    if !help.is_empty() {
+        let _ = write!(text, "\n{gutter} = help: {help}");
+    }
     text
 }
 
@@ -106,6 +143,10 @@ fn expression_len(code: &str) -> usize {
 
 /// `file!()` is relative to the root of the workspace, which is usually above the package, the binary or both.
 fn source_line(place: SourceLoc) -> Option<String> {
+    let line = (place.line as usize).checked_sub(1)?;
+    if let Some((_, text)) = TEXTS.lock().iter().find(|(name, _)| *name == place.file) {
+        return text.lines().nth(line).map(str::to_owned);
+    }
     let starts = [
         std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from),
         std::env::current_exe().ok(),
@@ -119,7 +160,7 @@ fn source_line(place: SourceLoc) -> Option<String> {
     let source = std::fs::read(paths.find(|path| path.is_file())?).ok()?;
     String::from_utf8_lossy(&source)
         .lines()
-        .nth((place.line as usize).checked_sub(1)?)
+        .nth(line)
         .map(str::to_owned)
 }
 

@@ -149,7 +149,7 @@ pub enum Error {
     Compile { kernel: String, reason: String },
 
     /// A running kernel indexed out of range, or divided by zero.
-    #[error(transparent)]
+    #[error("{0}{quoted}", quoted = crate::diagnostic::quote_kept(.0.location))]
     Fault(Arc<Fault>),
 
     /// A launch was stopped by [`cancel`](crate::Client::cancel), or had not started by then.

@@ -39,6 +39,8 @@ pub mod process;
 mod profile;
 mod server;
 mod settings;
+#[cfg(feature = "wgsl")]
+mod shader;
 mod size;
 mod sort;
 mod source;
@@ -63,6 +65,8 @@ pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;
 pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{CpuEngine, Placement, Settings};
+#[cfg(feature = "wgsl")]
+pub use shader::{Shader, ShaderLaunch, Slot};
 pub use size::parse_size;
 pub use source::{SourceKernel, SourceLaunch};
 pub use tensor::{AsTensor, AsTensorMut, TensorBuffer};

@@ -7,6 +7,7 @@ use gridlane_ir::Access;
 
 use crate::backend::Compiled;
 use crate::backend::source::Source;
+use crate::built::Untyped;
 use crate::device::{Device, Executable, Program};
 use crate::digest::Digest;
 use crate::launch::Launch;
@@ -27,9 +28,19 @@ impl Source {
 }
 
 impl Client {
-    /// Compiles a kernel in the device's own language. Nothing is cached: keep the result.
+    /// Compiles a kernel in the device's own language or, with the feature `wgsl`, in WGSL. Keep the result.
     pub fn compile_source(&self, source: Source) -> Result<SourceKernel> {
         let device = self.device();
+        #[cfg(feature = "wgsl")]
+        if source.language == crate::Language::Wgsl && !device.backend.takes_wgsl() {
+            let shader = crate::Shader::compile(self, &source, true)?;
+            shader.by_position()?;
+            return Ok(SourceKernel {
+                units: shader.units(),
+                entry: shader.entry().into(),
+                code: Code::Translated(shader),
+            });
+        }
         device
             .properties
             .check_cube_dim(source.cube_dim.map(u64::from))?;
@@ -37,9 +48,11 @@ impl Client {
             device.backend.compile_source(&source)
         })?;
         Ok(SourceKernel {
-            compiled,
-            code: Digest::of(&source),
-            device: Arc::downgrade(device),
+            code: Code::Native {
+                compiled,
+                digest: Digest::of(&source),
+                device: Arc::downgrade(device),
+            },
             units: source.cube_dim.map(|units| units as usize),
             entry: source.entry.into(),
         })
@@ -49,11 +62,20 @@ impl Client {
 /// A compiled [`Source`], for every stream of the device that compiled it.
 #[derive(Clone)]
 pub struct SourceKernel {
-    compiled: Arc<dyn Compiled>,
-    code: u128,
-    device: Weak<Device>,
+    code: Code,
     units: [usize; 3],
     entry: Arc<str>,
+}
+
+#[derive(Clone)]
+enum Code {
+    Native {
+        compiled: Arc<dyn Compiled>,
+        digest: u128,
+        device: Weak<Device>,
+    },
+    #[cfg(feature = "wgsl")]
+    Translated(crate::Shader),
 }
 
 impl SourceKernel {
@@ -74,10 +96,9 @@ impl SourceKernel {
     fn start<'a>(&'a self, client: &'a Client, grid: Grid) -> SourceLaunch<'a> {
         SourceLaunch {
             kernel: self,
-            client,
             launch: Launch::new(client, grid, false),
             buffers: Vec::new(),
-            scalars: 0,
+            scalars: Vec::new(),
         }
     }
 }
@@ -95,31 +116,22 @@ impl fmt::Debug for SourceKernel {
 #[must_use = "nothing runs until `submit` is called"]
 pub struct SourceLaunch<'a> {
     kernel: &'a SourceKernel,
-    client: &'a Client,
     launch: Launch<'a>,
-    buffers: Vec<Access>,
-    scalars: usize,
+    /// Each with whether it is mutable.
+    buffers: Vec<(Untyped<'a>, bool)>,
+    scalars: Vec<u64>,
 }
 
 impl<'a> SourceLaunch<'a> {
     /// Adds the next buffer, which the kernel only reads.
     pub fn buffer<T: Element>(mut self, buffer: &'a Buffer<T>) -> Self {
-        self.launch.buffer(buffer);
-        self.buffers.push(Access {
-            reads: true,
-            ..Access::default()
-        });
+        self.buffers.push((Untyped::of(buffer), false));
         self
     }
 
     /// Adds the next buffer, which the kernel may read and write.
     pub fn buffer_mut<T: Element>(mut self, buffer: &'a mut Buffer<T>) -> Self {
-        self.launch.buffer_mut(buffer);
-        self.buffers.push(Access {
-            reads: true,
-            writes: true,
-            atomic: false,
-        });
+        self.buffers.push((Untyped::of(buffer), true));
         self
     }
 
@@ -129,8 +141,7 @@ impl<'a> SourceLaunch<'a> {
         let mut bytes = [0; 8];
         // SAFETY: it fits, and an element has no padding.
         unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(value) };
-        self.launch.scalar(u64::from_le_bytes(bytes));
-        self.scalars += 1;
+        self.scalars.push(u64::from_le_bytes(bytes));
         self
     }
 
@@ -143,13 +154,27 @@ impl<'a> SourceLaunch<'a> {
     pub unsafe fn submit(self) -> Result<()> {
         let Self {
             kernel,
-            client,
-            launch,
+            mut launch,
             buffers,
             scalars,
         } = self;
-        let checked = if kernel.device.as_ptr() == Arc::as_ptr(client.device()) {
-            kernel.compiled.check_arguments(buffers.len(), scalars)
+        let (compiled, digest, device) = match &kernel.code {
+            Code::Native {
+                compiled,
+                digest,
+                device,
+            } => (compiled, *digest, device),
+            #[cfg(feature = "wgsl")]
+            Code::Translated(shader) => {
+                return shader.submit_by_position(launch, &buffers, &scalars);
+            }
+        };
+        buffers
+            .iter()
+            .for_each(|&(bytes, is_mutable)| bytes.bind(&mut launch, is_mutable));
+        scalars.iter().for_each(|&bits| _ = launch.scalar(bits));
+        let checked = if device.as_ptr() == Arc::as_ptr(launch.client.device()) {
+            compiled.check_arguments(buffers.len(), scalars.len())
         } else {
             Err(Error::Invalid(format!(
                 "kernel `{}` was compiled for another device; compile it with this client",
@@ -158,11 +183,15 @@ impl<'a> SourceLaunch<'a> {
         };
         let program = Program {
             name: Arc::clone(&kernel.entry),
-            code: kernel.code,
-            executable: Executable::Only(Arc::clone(&kernel.compiled)),
-            buffers,
+            code: digest,
+            executable: Executable::Only(Arc::clone(compiled)),
+            buffers: Vec::from_iter(buffers.iter().map(|&(_, writes)| Access {
+                reads: true,
+                writes,
+                atomic: false,
+            })),
             has_fixed_writes: Vec::new(),
-            scalars,
+            scalars: scalars.len(),
             scratch: None,
         };
         checked

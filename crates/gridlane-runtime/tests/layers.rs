@@ -8,9 +8,9 @@ const LAYERS: [&str; 7] = [
     "backend bundle cache call_site diagnostic digest element error host intern json memory process server settings size sort sync",
     "buffer device grid",
     "client",
-    "launch source",
+    "launch",
     "tensor",
-    "built graph profile",
+    "built graph profile shader source",
     "open tune",
 ];
 

@@ -131,6 +131,10 @@ unsafe impl Backend for WgpuBackend {
         )?))
     }
 
+    fn takes_wgsl(&self) -> bool {
+        true
+    }
+
     fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {
         if source.language != Language::Wgsl {
             return Err(source.wrong_device(&self.properties));

@@ -28,6 +28,7 @@ pub(crate) enum Author<'a> {
         entry: &'a str,
         /// Stands for the shader's text.
         module: &'a wgpu::naga::Module,
+        overrides: &'a [(String, f64)],
     },
 }
 
@@ -38,17 +39,31 @@ impl Pipeline {
             let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST;
             tables = Some(gpu.buffer("gridlane tables", shader.tables.len() as u64, usage)?);
         }
-        let (source, entry) = match author {
-            Author::Gridlane => (wgpu::ShaderSource::Wgsl(shader.text.into()), "main"),
-            Author::User { entry, module } => {
-                (wgpu::ShaderSource::Naga(Cow::Owned(module.clone())), entry)
-            }
+        let (source, entry, overrides) = match author {
+            Author::Gridlane => (
+                wgpu::ShaderSource::Wgsl(shader.text.into()),
+                "main",
+                &[][..],
+            ),
+            Author::User {
+                entry,
+                module,
+                overrides,
+            } => (
+                wgpu::ShaderSource::Naga(Cow::Owned(module.clone())),
+                entry,
+                overrides,
+            ),
         };
         let module = gpu
             .shader(name, source)
             .map_err(|failure| failure.in_compiling(name))?;
         let options = wgpu::PipelineCompilationOptions {
-            constants: &[],
+            constants: &Vec::from_iter(
+                overrides
+                    .iter()
+                    .map(|(name, value)| (name.as_str(), *value)),
+            ),
             zero_initialize_workgroup_memory: matches!(author, Author::User { .. }),
         };
         let built = gpu.attempt(|| {

@@ -49,6 +49,8 @@ pub use gridlane_runtime::{
     Language, MemoryUsage, Pending, Placement, Profile, ProfileStart, Readable, Resource, Result,
     Settings, Source, SourceKernel, SourceLaunch, TensorBuffer, Tuner, backend, bucket, parse_size,
 };
+#[cfg(feature = "wgsl")]
+pub use gridlane_runtime::{Shader, ShaderLaunch, Slot};
 
 pub use gridlane_macros::{DeviceEq, DeviceType, Element, device, device_fn, kernel};
 pub use half::{bf16, f16};

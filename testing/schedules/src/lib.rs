@@ -45,8 +45,6 @@ mod settings;
 mod size;
 #[path = "../../../crates/gridlane-runtime/src/sort.rs"]
 mod sort;
-#[path = "../../../crates/gridlane-runtime/src/source.rs"]
-mod source;
 pub mod sync;
 #[path = "../../../crates/gridlane-runtime/src/tensor/mod.rs"]
 mod tensor;
@@ -65,12 +63,17 @@ pub use grid::{Extent, Grid};
 pub use memory::MemoryUsage;
 pub use profile::{KernelSummary, KernelTimes, Profile, ProfileStart};
 pub use settings::{Placement, Settings};
-pub use source::{SourceKernel, SourceLaunch};
 pub use tensor::TensorBuffer;
 pub use tune::{Tuner, bucket};
 
 /// Thousands of schedules would each repeat the warning about spill.
 fn warn(_: &str) {}
+
+mod diagnostic {
+    pub fn quote_kept(_: gridlane_ir::SourceLoc) -> &'static str {
+        ""
+    }
+}
 
 /// The real table has a lock of its own, which no schedule should spend steps on.
 mod intern {

@@ -15,7 +15,7 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The published libraries. A test of `gridlane-cli` keeps the command's listing.
-const CRATES: [&str; 15] = [
+const CRATES: [&str; 16] = [
     "gridlane",
     "gridlane-burn",
     "gridlane-cpu",
@@ -31,6 +31,7 @@ const CRATES: [&str; 15] = [
     "gridlane-source-hash",
     "gridlane-syntax",
     "gridlane-wgpu",
+    "gridlane-wgsl",
 ];
 /// Rustdoc's JSON, and the paths that it gives for the standard library, change between releases.
 const RUST: &str = env!("CARGO_PKG_RUST_VERSION");

@@ -13,11 +13,26 @@ macro_rules! launch {
     };
 }
 
+/// The same for one of the ten, which may also run as WGSL.
+macro_rules! launch_either {
+    ($watch:expr, $kernel:ident, $grid:expr, $($argument:expr),*) => {
+        if $watch.is_wgsl {
+            let (shader, mut bindings) = ($watch.shader(stringify!($kernel))?, 0..);
+            let launch = shader.launch($watch.client, $grid.cubes().unwrap_or_default());
+            $(let launch = wgsl::Argument::bind($argument, launch, bindings.next().unwrap_or(0));)*
+            launch.submit()
+        } else {
+            launch!($watch, $kernel, $grid, $($argument),*)
+        }
+    };
+}
+
 mod kernels;
 mod more;
 mod reference;
 mod sizes;
 mod stopwatch;
+mod wgsl;
 
 use gridlane::prelude::*;
 use gridlane_ir::{Kernel, Options};
@@ -123,21 +138,21 @@ impl Case {
                 let (x, y) = (normal(n, 1), normal(n, 2));
                 let (wanted, x) = (reference::saxpy(2.0, &x, &y), client.create(x)?);
                 watch.time(client.create(y)?, wanted, near, |y| {
-                    launch!(watch, saxpy, self.grid(n, 1), 2.0, &x, y)
+                    launch_either!(watch, saxpy, self.grid(n, 1), 2.0, &x, y)
                 })
             }
             Self::Gelu => {
                 let (n, x) = (sizes.elements, normal(sizes.elements, 1));
                 let (wanted, x) = (reference::gelu(&x), client.create(x)?);
                 watch.time(floats(n)?, wanted, near, |y| {
-                    launch!(watch, gelu, self.grid(n, 1), &x, y)
+                    launch_either!(watch, gelu, self.grid(n, 1), &x, y)
                 })
             }
             Self::Reduce => {
                 let (n, x) = (sizes.elements, normal(sizes.elements, 1));
                 let (wanted, x) = (reference::reduce(&x), client.create(x)?);
                 watch.time(floats(n / 256)?, wanted, near, |partial| {
-                    launch!(watch, reduce, self.grid(n, 1), &x, partial)
+                    launch_either!(watch, reduce, self.grid(n, 1), &x, partial)
                 })
             }
             Self::Matmul => {
@@ -146,7 +161,7 @@ impl Case {
                 let wanted = reference::matmul(&a, &b, n);
                 let (a, b) = (client.create(a)?, client.create(b)?);
                 watch.time(floats(n * n)?, wanted, near, |c| {
-                    launch!(watch, matmul, self.grid(n, n), &a, &b, c, n)
+                    launch_either!(watch, matmul, self.grid(n, n), &a, &b, c, n)
                 })
             }
             Self::Mandelbrot => {
@@ -155,21 +170,21 @@ impl Case {
                     counts(n * n)?,
                     reference::mandelbrot(n),
                     same_picture,
-                    |out| launch!(watch, mandelbrot, self.grid(n, n), out, n),
+                    |out| launch_either!(watch, mandelbrot, self.grid(n, n), out, n),
                 )
             }
             Self::Stencil => {
                 let (n, u) = (sizes.field_side, normal(sizes.field_side.pow(2), 1));
                 let (wanted, u) = (reference::stencil(&u, n), client.create(u)?);
                 watch.time(floats(n * n)?, wanted, near, |v| {
-                    launch!(watch, stencil, self.grid(n, n), &u, v, n)
+                    launch_either!(watch, stencil, self.grid(n, n), &u, v, n)
                 })
             }
             Self::Histogram => {
                 let (n, x) = (sizes.elements, reference::bytes(sizes.elements, 1));
                 let (wanted, x) = (reference::histogram(&x), client.create(x)?);
                 watch.time(counts(256)?, wanted, exact, |bins| {
-                    launch!(watch, histogram, self.grid(n / 16, 1), &x, bins)
+                    launch_either!(watch, histogram, self.grid(n / 16, 1), &x, bins)
                 })
             }
             Self::Softmax => {
@@ -177,21 +192,21 @@ impl Case {
                 let x = normal(rows * cols, 1);
                 let (wanted, x) = (reference::softmax(&x, cols), client.create(x)?);
                 watch.time(floats(rows * cols)?, wanted, near, |y| {
-                    launch!(watch, softmax, self.grid(rows * 256, 1), &x, y, cols)
+                    launch_either!(watch, softmax, self.grid(rows * 256, 1), &x, y, cols)
                 })
             }
             Self::Nbody => {
                 let (n, p) = (sizes.bodies, normal(3 * sizes.bodies, 1));
                 let (wanted, p) = (reference::nbody(&p, n), client.create(p)?);
                 watch.time(floats(3 * n)?, wanted, near, |acc| {
-                    launch!(watch, nbody, self.grid(n, 1), &p, acc, n)
+                    launch_either!(watch, nbody, self.grid(n, 1), &p, acc, n)
                 })
             }
             Self::Transpose => {
                 let (n, x) = (sizes.field_side, normal(sizes.field_side.pow(2), 1));
                 let (wanted, x) = (reference::transpose(&x, n), client.create(x)?);
                 watch.time(floats(n * n)?, wanted, exact, |y| {
-                    launch!(watch, transpose, self.grid(n, n), &x, y, n)
+                    launch_either!(watch, transpose, self.grid(n, n), &x, y, n)
                 })
             }
             _ => more::run(self, watch, sizes),

@@ -1,8 +1,9 @@
 //! Times launches, each with its wait.
 
+use std::cell::RefCell;
 use std::time::Instant;
 
-use gridlane::{Buffer, Client, Element};
+use gridlane::{Buffer, Client, Element, Shader, Source};
 
 use super::reference::Verdict;
 use crate::output::Failure;
@@ -20,9 +21,25 @@ pub struct Times {
 pub struct Stopwatch<'a> {
     pub client: &'a Client,
     pub checked: bool,
+    pub is_wgsl: bool,
+    /// The latest.
+    pub shader: RefCell<Option<Shader>>,
 }
 
 impl Stopwatch<'_> {
+    pub(super) fn shader(&self, name: &str) -> gridlane::Result<Shader> {
+        let shader = match self.shader.take().filter(|it| it.entry() == name) {
+            Some(latest) => latest,
+            None => {
+                let source = Source::wgsl(super::wgsl::text(name).unwrap_or_default(), name);
+                self.client
+                    .compile_shader(source.with_file(format!("{name}.wgsl")))?
+            }
+        };
+        self.shader.replace(Some(shader.clone()));
+        Ok(shader)
+    }
+
     /// Launches once, compares `output` with `wanted`, and then times further launches.
     pub(super) fn time<T: Element>(
         &self,
@@ -60,6 +77,8 @@ fn a_wrong_result_gets_no_time() {
     let watch = Stopwatch {
         client,
         checked: true,
+        is_wgsl: false,
+        shader: RefCell::default(),
     };
     let output = client.create(vec![1u32, 2]).unwrap();
     let outcome = watch.time(output, vec![1, 3], super::exact, |_| Ok(()));

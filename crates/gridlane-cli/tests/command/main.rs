@@ -11,6 +11,7 @@ mod examples;
 mod no_llvm;
 mod profile;
 mod replay;
+mod run;
 mod surface;
 mod usage;
 #[cfg(feature = "wgpu")]

@@ -41,6 +41,7 @@ fn the_command_is_as_listed() {
         "devices",
         "bench --device cpu --small saxpy",
         "cache info",
+        "run src/suite/wgsl/saxpy.wgsl --device cpu",
         "profile tests/command/profile-version-1.json",
         "replay ../gridlane-runtime/tests/traces/version-1.trace",
     ] {

@@ -231,6 +231,11 @@ pub unsafe trait Backend: Any + Send + Sync {
         self.compile(&variant.kernel)
     }
 
+    /// Whether [`compile_source`](Self::compile_source) takes WGSL. If not, the runtime can translate that.
+    fn takes_wgsl(&self) -> bool {
+        false
+    }
+
     /// Compiles a kernel that the user wrote in the device's own language. Its cube size has been
     /// checked. It is launched like any other, with its buffers and scalars in the order given.
     fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {

@@ -17,7 +17,7 @@ use crate::pages::Pages;
 use crate::program::Program;
 use crate::wgsl::Binding;
 
-const COPY: &str = r#"kernel "copy", cube 1x1x1, unchecked
+const COPY: &str = r#"kernel "copy", cube 1x1x1, unchecked, fused
   m0 "from": buffer 0, size 4, align 4
   m1 "to": mut buffer 1, size 4, align 4
 {

@@ -13,14 +13,8 @@ use crate::gpu::Gpu;
 use crate::pipeline::{Author, Pipeline};
 use crate::wgsl::{Binding, Interface, Param, Shader};
 
-/// Parsing takes time and memory in proportion.
-const MAX_TEXT_BYTES: usize = 16 << 20;
 /// Every device takes a uniform this large.
 const MAX_UNIFORM_BYTES: u32 = 16 << 10;
-/// naga limits brackets, but recurses through a chain of operators or of `else if` with no limit.
-const MAX_CHAIN: usize = 2048;
-/// An `else` counts as so many operators, since SPIR-V allows only 1,023 levels of branches.
-const ELSE_LINKS: usize = 4;
 
 pub(crate) struct SourceProgram {
     pub entry: String,
@@ -42,24 +36,13 @@ pub(crate) struct Storage {
 
 impl SourceProgram {
     pub(crate) fn new(gpu: &Gpu, source: &Source) -> Result<Self> {
-        gridlane_ir::with_stack_for(MAX_CHAIN, || Self::compile(gpu, source))
+        gridlane_ir::with_stack_for(gridlane_wgsl::MAX_CHAIN, || Self::compile(gpu, source))
     }
 
     fn compile(gpu: &Gpu, source: &Source) -> Result<Self> {
         let (entry, text) = (&source.entry, &source.text);
         let refuse = |reason: String| Error::compile(entry, reason);
-        if text.len() > MAX_TEXT_BYTES {
-            let bytes = text.len();
-            return Err(refuse(format!(
-                "it has {bytes} bytes of text, and the limit is {MAX_TEXT_BYTES}"
-            )));
-        }
-        if longest_chain(text) > MAX_CHAIN {
-            return Err(refuse(format!(
-                "an expression or a chain of `else if` in it has more than {MAX_CHAIN} operators, \
-                 counting {ELSE_LINKS} for each `else`; split it"
-            )));
-        }
+        gridlane_wgsl::check_limits(text).map_err(refuse)?;
         // This gives errors that quote the text, and sees writes to what it declares read-only.
         let checked = gpu.shader(entry, wgpu::ShaderSource::Wgsl(text.into()));
         checked.map_err(|failure| failure.in_compiling(entry))?;
@@ -86,9 +69,21 @@ impl SourceProgram {
             interface,
             ..Shader::default()
         };
-        let module = &module;
+        let (module, overrides) = (
+            &module,
+            &gridlane_wgsl::by_key(&module, &source.overrides()),
+        );
         Ok(Self {
-            pipeline: Pipeline::new(gpu, entry, shader, Author::User { entry, module })?,
+            pipeline: Pipeline::new(
+                gpu,
+                entry,
+                shader,
+                Author::User {
+                    entry,
+                    module,
+                    overrides,
+                },
+            )?,
             entry: entry.clone(),
             buffers,
             notices_cuts,
@@ -135,97 +130,13 @@ impl Compiled for SourceProgram {
     }
 }
 
-/// What is being read inside one pair of brackets.
-#[derive(Default)]
-struct Level {
-    /// The operators and links of the current statement or argument.
-    links: usize,
-    /// The longest chain inside its brackets.
-    inner: usize,
-    /// The longest chain of those before it.
-    longest: usize,
-}
-
-impl Level {
-    fn end_item(&mut self) -> usize {
-        self.longest = self.longest.max(self.links + self.inner);
-        (self.links, self.inner) = (0, 0);
-        self.longest
-    }
-}
-
-/// At least the depth that operators and `else` give to the text's syntax tree.
-fn longest_chain(text: &str) -> usize {
-    let (mut level, mut outer) = (Level::default(), Vec::new());
-    let (mut rest, mut after_block) = (skip_blanks(text), false);
-    while let Some(first) = rest.chars().next() {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let word = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
-        let (token, after) = rest.split_at(word.max(first.len_utf8()));
-        if after_block && token != "else" {
-            level.end_item();
-        }
-        level.links += match token {
-            "else" => ELSE_LINKS,
-            _ => "+-*/%&|^<>=!~.[".contains(first).into(),
-        };
-        match first {
-            ',' | ';' => _ = level.end_item(),
-            // naga gives up long before this, and so never sees the rest.
-            '(' | '[' | '{' if outer.len() > MAX_CHAIN => break,
-            '(' | '[' | '{' => outer.push(std::mem::take(&mut level)),
-            ')' | ']' | '}' => {
-                let inside = level.end_item();
-                level = outer.pop().unwrap_or_default();
-                level.inner = level.inner.max(inside);
-            }
-            _ => {}
-        }
-        (rest, after_block) = (skip_blanks(after), first == '}');
-    }
-    outer
-        .iter_mut()
-        .map(Level::end_item)
-        .fold(level.end_item(), usize::max)
-}
-
-/// Skips white space and comments, which nest.
-fn skip_blanks(mut text: &str) -> &str {
-    let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{200e}' | '\u{200f}');
-    let ends_line = |c: char| matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
-    let mut open = 0_usize;
-    loop {
-        text = text.trim_start_matches(is_blank);
-        let skipped = match text.as_bytes() {
-            [b'/', b'*', ..] => {
-                open += 1;
-                2
-            }
-            [b'*', b'/', ..] if open > 0 => {
-                open -= 1;
-                2
-            }
-            [b'/', b'/', ..] if open == 0 => text.find(ends_line).unwrap_or(text.len()),
-            [_, ..] if open > 0 => text.ceil_char_boundary(1),
-            _ => return text,
-        };
-        text = &text[skipped..];
-    }
-}
-
 fn check_entry(module: &naga::Module, source: &Source) -> Result<(), String> {
     let mut entries = module.entry_points.iter();
     let size = entries
         .find(|it| it.name == source.entry && it.stage == ShaderStage::Compute)
         .ok_or("there is no `@compute` function of that name")?
         .workgroup_size;
-    if ![size, [1; 3]].contains(&source.cube_dim) {
-        return Err(format!(
-            "its `@workgroup_size` is {size:?}, not {:?}; leave `with_cube_dim` out",
-            source.cube_dim
-        ));
-    }
-    Ok(())
+    source.check_cube_dim(size)
 }
 
 /// What the host must bind, the storage variables, and the number of scalars.

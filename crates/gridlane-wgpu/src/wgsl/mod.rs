@@ -10,6 +10,8 @@ mod expression;
 mod library;
 mod matrix;
 mod plane;
+#[cfg(test)]
+mod round_trip;
 mod scalar;
 mod target;
 #[cfg(test)]

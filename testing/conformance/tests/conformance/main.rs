@@ -7,6 +7,7 @@ mod oracle;
 mod random;
 mod runtime;
 mod sanitizer;
+mod shaders;
 mod tuning;
 #[cfg(feature = "wgpu")]
 mod wgpu;
