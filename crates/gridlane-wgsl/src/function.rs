@@ -13,7 +13,7 @@ use naga::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::memory::{Pointer, Scope};
+use crate::memory::{MOST_UNROLLED, Pointer, Scope};
 use crate::shape::{Form, Shape, shapes};
 use crate::texture::Texture;
 use crate::value::{Term, by, is};
@@ -49,6 +49,8 @@ pub(crate) struct Frame<'a> {
     pub(crate) arguments: Vec<Term>,
     pub(crate) locals: Vec<Pointer>,
     pub(crate) terms: FxHashMap<Handle<Expression>, Term>,
+    /// The expression that was evaluated last, if no other statement has come since.
+    latest: Option<Handle<Expression>>,
     result: Option<Pointer>,
     returns: Label,
     breaks: Option<Label>,
@@ -98,13 +100,17 @@ fn indexes_shared_vectors(shader: &Shader) -> bool {
             .any(|(handle, it)| does(it, &info[handle]))
 }
 
-fn continues(block: &Block) -> bool {
-    block.iter().any(|statement| match statement {
-        Statement::Block(inner) => continues(inner),
-        Statement::If { accept, reject, .. } => continues(accept) || continues(reject),
-        Statement::Switch { cases, .. } => cases.iter().any(|case| continues(&case.body)),
+/// Whether it has a `continue` for the loop around it.
+fn continues(statement: &Statement) -> bool {
+    match statement {
+        Statement::Block(inner) => inner.iter().any(continues),
+        Statement::If { accept, reject, .. } => accept.iter().chain(reject.iter()).any(continues),
+        Statement::Switch { cases, .. } => cases
+            .iter()
+            .flat_map(|case| case.body.iter())
+            .any(continues),
         other => matches!(other, Statement::Continue),
-    })
+    }
 }
 
 impl<'a> Translator<'a> {
@@ -318,6 +324,7 @@ impl<'a> Translator<'a> {
             arguments,
             locals,
             terms,
+            latest: None,
             result,
             returns,
             breaks: None,
@@ -352,7 +359,9 @@ impl<'a> Translator<'a> {
                 this.step(1)?;
                 this.statement(frame, statement, span)
             })
-        })
+        })?;
+        frame.latest = None;
+        Ok(())
     }
 
     fn statement(
@@ -361,11 +370,13 @@ impl<'a> Translator<'a> {
         statement: &'a Statement,
         span: Span,
     ) -> Flow<()> {
+        let latest = frame.latest.take();
         match *statement {
             Statement::Emit(ref range) => {
                 for handle in range.clone() {
                     let term = self.evaluate_in(frame, handle)?;
                     frame.terms.insert(handle, term);
+                    frame.latest = Some(handle);
                 }
             }
             Statement::Block(ref block) => self.block(frame, block)?,
@@ -408,6 +419,13 @@ impl<'a> Translator<'a> {
                     (&expressions[pointer], &expressions[value])
                 {
                     return self.clear_arrays(target.pointer(), Scope::Unit);
+                }
+                if let Expression::Load { pointer: source } = expressions[value]
+                    && latest == Some(value)
+                    && target.pointer().shape.count > MOST_UNROLLED
+                {
+                    let source = self.term(frame, source)?;
+                    return self.copy(target.pointer(), source.pointer());
                 }
                 let value = self.term(frame, value)?;
                 self.locate(span);
@@ -558,29 +576,41 @@ impl<'a> Translator<'a> {
             frame.breaks.replace(label),
             frame.continues.replace(self.b.begin_scope()),
         );
-        // What the body names is still seen after a `continue`, where its values are not.
-        let is_carried = (!continuing.is_empty() || break_if.is_some()) && continues(body);
+        // What the body names before its first `continue` is still seen after that, where its values are not.
+        let first_continue = body.iter().position(continues);
         let mut carried = Vec::<(Handle<Expression>, Vec<Variable>)>::new();
         self.nested(|this| {
-            body.span_iter().try_for_each(|(statement, &span)| {
-                this.locate(span);
-                this.step(1)?;
-                this.statement(frame, statement, span)?;
-                for handle in results_of(statement)
-                    .filter(|it| is_carried && frame.function.named_expressions.contains_key(it))
-                {
-                    let mut variables = Vec::new();
-                    frame.terms[&handle].map(&mut |value| {
-                        variables.push(this.b.variable_at(depth, this.b.ty(value)));
-                        this.b.set(variables[variables.len() - 1], value);
-                        value
-                    });
-                    carried.push((handle, variables));
-                }
-                Ok(())
-            })
+            body.span_iter()
+                .enumerate()
+                .try_for_each(|(nth, (statement, &span))| {
+                    let is_carried = first_continue.is_some_and(|first| nth < first);
+                    this.locate(span);
+                    this.step(1)?;
+                    this.statement(frame, statement, span)?;
+                    for handle in results_of(statement).filter(|it| {
+                        is_carried && frame.function.named_expressions.contains_key(it)
+                    }) {
+                        let mut variables = Vec::new();
+                        frame.terms[&handle].map(&mut |value| {
+                            variables.push(this.b.variable_at(depth, this.b.ty(value)));
+                            this.b.set(variables[variables.len() - 1], value);
+                            value
+                        });
+                        carried.push((handle, variables));
+                    }
+                    Ok(())
+                })
         })?;
         self.b.end_scope();
+        // WGSL forbids using the rest, but naga does not. They are evaluated again.
+        for handle in body
+            .iter()
+            .skip(first_continue.unwrap_or(body.len()))
+            .flat_map(results_of)
+        {
+            frame.terms.remove(&handle);
+        }
+        frame.latest = None;
         for (handle, variables) in carried {
             let mut variables = variables.into_iter();
             let term = frame.terms[&handle]

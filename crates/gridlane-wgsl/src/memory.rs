@@ -11,10 +11,10 @@ use gridlane_ir::{AtomicOp, BinaryOp, Builder, Builtin, CompareOp, Memory, Ty, V
 
 use crate::function::{Flow, Translator};
 use crate::shape::{Form, Shape};
-use crate::value::{Term, as_index, by};
+use crate::value::{Term, as_index, by, is};
 
-/// An array with more numbers than this for each unit is cleared in a loop.
-const MOST_UNROLLED: u64 = 64;
+/// An array with more numbers than this for each unit is cleared and copied in a loop.
+pub(crate) const MOST_UNROLLED: u64 = 64;
 
 #[derive(Clone)]
 pub(crate) struct Pointer {
@@ -392,6 +392,33 @@ impl Translator<'_> {
                     .atomic(memory, index, ty, AtomicOp::Store(value.number()))
             }
             false => self.b.store(memory, index, value.number()),
+        }
+    }
+
+    /// The two have one type, so they are the same memory or share none.
+    pub(crate) fn copy(&mut self, to: &Pointer, from: &Pointer) -> Flow<()> {
+        match to.shape.form {
+            Form::Items { len: Some(len), .. } if to.shape.count > MOST_UNROLLED => {
+                let first = self.b.usize(0);
+                let (counter, label) = (self.b.variable_from(first), self.b.begin_loop());
+                let nth = self.b.get(counter);
+                let is_done = is(&mut self.b, nth, CompareOp::Ge, len);
+                self.b.break_if(is_done, label);
+                let [to, from] = [to, from].map(|whole| self.item(whole, nth));
+                self.copy(&to, &from)?;
+                let next = by(&mut self.b, BinaryOp::Add, nth, 1);
+                self.b.set(counter, next);
+                self.b.end_loop();
+                Ok(())
+            }
+            Form::Fields(ref fields) => (0..fields.len() as u32).try_for_each(|nth| {
+                let [to, from] = [to, from].map(|whole| self.part(whole, nth));
+                self.copy(&to, &from)
+            }),
+            _ => {
+                let value = self.load(from)?;
+                self.store(to, &value)
+            }
         }
     }
 

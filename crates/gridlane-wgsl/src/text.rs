@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 /// Parsing takes time and memory in proportion.
 const MAX_TEXT_BYTES: usize = 16 << 20;
 /// naga limits brackets, but recurses through a chain of operators or of `else if` with no limit. Give it the stack
@@ -11,6 +13,8 @@ pub const MAX_CHAIN: usize = 2048;
 const ELSE_LINKS: usize = 4;
 /// It also recurses through declarations that use each other.
 const MAX_DECLARATIONS: usize = 50_000;
+/// It copies a constant into each that is made of it, so a few lines can double one until memory runs out.
+const MAX_CONSTANT_WORDS: u64 = 1 << 20;
 
 /// Refuses a text that is too large for naga.
 ///
@@ -31,8 +35,64 @@ pub fn check_limits(text: &str) -> Result<(), String> {
         (_, count) if count > MAX_DECLARATIONS => Err(format!(
             "it has {count} declarations, and the limit is {MAX_DECLARATIONS}"
         )),
+        _ if largest_constant(text) > MAX_CONSTANT_WORDS => Err(format!(
+            "a `const` in it has more than {MAX_CONSTANT_WORDS} words, with those that it is made of written out"
+        )),
         _ => Ok(()),
     }
+}
+
+/// At least the words of any `const`, if those that it puts in arrays and structs are written out.
+fn largest_constant(text: &str) -> u64 {
+    let mut rest = text;
+    let mut words = std::iter::from_fn(|| {
+        let word;
+        (word, rest) = token(skip_blanks(rest));
+        (!word.is_empty()).then_some(word)
+    });
+    let (mut types, mut constants) = (
+        FxHashSet::from_iter(["array"]),
+        FxHashMap::<&str, Vec<Vec<&str>>>::default(),
+    );
+    while let Some(word) = words.next() {
+        if matches!(word, "struct" | "alias") {
+            types.extend(words.next());
+        } else if let Some(name) = (word == "const").then(|| words.next()).flatten() {
+            let own = words
+                .by_ref()
+                .take_while(|&it| it != ";")
+                .filter(|it| it.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
+            constants.entry(name).or_default().push(own.collect());
+        }
+    }
+    // Each is visited twice: before those that it names, and after them.
+    let (mut sizes, mut left) = (
+        FxHashMap::<&str, u64>::default(),
+        Vec::from_iter(constants.keys().map(|&name| (name, false))),
+    );
+    while let Some((name, is_ready)) = left.pop() {
+        let size = |own: &Vec<&str>| {
+            let parts = own.iter().map(|it| sizes.get(it).copied().unwrap_or(1));
+            match own.iter().any(|it| types.contains(it)) {
+                true => parts.fold(0, u64::saturating_add),
+                false => parts.max().unwrap_or(1),
+            }
+        };
+        if is_ready {
+            sizes.insert(name, constants[name].iter().map(size).max().unwrap_or(1));
+        } else if !sizes.contains_key(name) {
+            sizes.insert(name, 1);
+            left.push((name, true));
+            left.extend(
+                constants[name]
+                    .iter()
+                    .flatten()
+                    .filter(|it| constants.contains_key(*it))
+                    .map(|&it| (it, false)),
+            );
+        }
+    }
+    sizes.into_values().max().unwrap_or(0)
 }
 
 /// Browsers demand `enable subgroups`, which naga refuses. So the word becomes another of the same length.

@@ -48,7 +48,6 @@ fn bad_source_is_refused_with_the_reason() {
     );
     refused(Source::cuda("\0", "k"), &["zero byte"]);
     refused(Source::cuda(SCALE, "scal"), &["`scal`", "extern \"C\""]);
-    refused(Source::wgsl("", "main"), &["WGSL", "`wgpu`"]);
     refused(scale().with_cube_dim(2000), &["1024"]);
     refused(scale().with_cube_dim((1, 1, 65)), &["64"]);
     refused(scale().with_shared_bytes(1 << 20), &["1048576 bytes"]);

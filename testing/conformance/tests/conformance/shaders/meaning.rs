@@ -8,6 +8,7 @@ use super::{assert_fails, run, wrapped};
 on_every_device!(
     control_flow_and_pointers,
     variables_start_at_zero,
+    large_values_are_copied_whole,
     buffers_have_wgsls_layout,
     an_access_out_of_range_stays_in_its_binding,
     atomics_and_uniform_loads,
@@ -84,6 +85,26 @@ fn variables_start_at_zero(client: &Client) -> Result<()> {
         )?,
         [6; 27]
     );
+    Ok(())
+}
+
+fn large_values_are_copied_whole(client: &Client) -> Result<()> {
+    let body = "
+        var a: Large;
+        a.items[500 + i] = vec2(1, 2 + i);
+        a.last = 5;
+        var b = a;
+        var small: array<u32, 70>;
+        let before = small;
+        small[i] = 9;
+        small = before;
+        out[i] = b.items[500 + i].y + b.last + small[i];";
+    let text = wrapped(
+        "struct Large { items: array<vec2u, 512>, last: u32 }",
+        2,
+        body,
+    );
+    assert_eq!(run(client, Source::wgsl(text, "main"), 1, 2)?, [7, 8]);
     Ok(())
 }
 

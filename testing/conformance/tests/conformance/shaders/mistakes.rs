@@ -61,6 +61,11 @@ fn huge_and_deep_shaders_are_refused() {
     let chain =
         |count: usize, link: fn(usize) -> String| String::from_iter((1..count).rev().map(link));
     for (declarations, body, cause) in [
+        (
+            chain(40, |n| format!("const c{n} = array(c{0}, c{0});", n - 1)) + "const c0 = 1;",
+            String::new(),
+            "written out",
+        ),
         (" ".repeat(17 << 20), String::new(), "bytes of text"),
         (
             String::new(),
