@@ -33,7 +33,6 @@ pub(crate) enum Collective {
         operands: [Memory; 3],
         tf32: bool,
     },
-    Fence,
 }
 
 /// What a unit does with one of its own elements.
@@ -151,7 +150,6 @@ impl<W: Watcher> World<'_, W> {
                 }
             }
             Collective::MultiplyAdd { operands, tf32 } => self.multiply_add(operands, tf32, plane),
-            Collective::Fence => {}
         }
         Ok(())
     }

@@ -110,8 +110,6 @@ pub enum FragmentOp {
         right: Memory,
         tf32: bool,
     },
-    /// Orders the plane's accesses to shared memory. Only a device's own lowering makes it.
-    Fence,
     /// Gives the unit's `nth` element.
     Get { fragment: Memory, nth: Value },
     /// Replaces it.
@@ -145,7 +143,7 @@ impl FragmentOp {
                 [Some(nth), None]
             }
             Self::Set { nth, value, .. } => [Some(nth), Some(value)],
-            Self::Copy { .. } | Self::MultiplyAdd { .. } | Self::Fence => [None, None],
+            Self::Copy { .. } | Self::MultiplyAdd { .. } => [None, None],
         }
     }
 
@@ -160,7 +158,7 @@ impl FragmentOp {
                 sums, left, right, ..
             } => (Some(sums), [Some(left), Some(right)]),
             Self::Get { fragment, .. } => (None, [Some(fragment), None]),
-            Self::Row { .. } | Self::Column { .. } | Self::Fence => (None, [None; 2]),
+            Self::Row { .. } | Self::Column { .. } => (None, [None; 2]),
         };
         [
             with(written, WRITE),

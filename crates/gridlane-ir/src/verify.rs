@@ -288,7 +288,6 @@ impl<'a> Verifier<'a> {
                     && a.ty.is_float() == c.ty.is_float()
                     && (!tf32 || a.ty == Ty::F32)
             }
-            (FragmentOp::Fence, None) => true,
             (FragmentOp::Get { fragment, nth }, Some(result)) => {
                 [ty(nth), result] == [Ty::Usize, self.fragment(fragment)?.ty]
             }

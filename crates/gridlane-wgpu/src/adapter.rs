@@ -23,8 +23,7 @@ pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
     .union(Features::SHADER_FLOAT32_ATOMIC);
 
 /// What fragments need. Only a device of our own gets them, since only its adapter tells their shapes.
-const MATRIX_FEATURES: Features =
-    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP_BARRIER);
+const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
 
 /// The IR's widest plane, and the most units in a cube on any device.
 const MAX_PLANE_DIM: u32 = 64;

@@ -104,10 +104,7 @@ impl Function<'_> {
                     names.join(", ")
                 )
             }
-            FragmentOp::Store { .. }
-            | FragmentOp::Row { .. }
-            | FragmentOp::Column { .. }
-            | FragmentOp::Fence => {
+            FragmentOp::Store { .. } | FragmentOp::Row { .. } | FragmentOp::Column { .. } => {
                 unreachable!("the lowering leaves no {op:?}")
             }
         };

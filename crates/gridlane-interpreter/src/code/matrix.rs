@@ -59,7 +59,6 @@ impl Layout<'_> {
                 operands: [sums, left, right],
                 tf32,
             },
-            FragmentOp::Fence => Collective::Fence,
         };
         self.meet(Meeting::Collective(collective));
     }

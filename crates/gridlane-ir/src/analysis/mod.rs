@@ -17,5 +17,5 @@ pub use interval::Interval;
 pub use packs::{MAX_PACK_BYTES, Pack, Packer, Packs};
 #[doc(hidden)]
 pub use steering::Steering;
-pub use uniformity::Uniformity;
-pub(crate) use uniformity::{check_fragments, settle_barriers};
+pub(crate) use uniformity::check_fragments;
+pub use uniformity::{Uniformity, settle_barriers};

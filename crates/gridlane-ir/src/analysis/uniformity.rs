@@ -197,7 +197,7 @@ const CHOOSY_ROUNDS: usize = 8;
 
 /// Makes the loads that steer barriers into [`Op::CubeLoad`]s, and refuses a barrier that only
 /// some units could reach even so.
-pub(crate) fn settle_barriers(kernel: &mut Kernel) -> Result<(), KernelError> {
+pub fn settle_barriers(kernel: &mut Kernel) -> Result<(), KernelError> {
     if !kernel.body.walk().any(|inst| inst.op.is_barrier()) {
         return Ok(());
     }

@@ -41,7 +41,7 @@ impl Pruner<'_> {
                 let info = &self.kernel[*memory];
                 info.access.reads || !matches!(info.space, Space::Local { .. })
             }
-            Op::Fragment(FragmentOp::Store { .. } | FragmentOp::Fence) => true,
+            Op::Fragment(FragmentOp::Store { .. }) => true,
             Op::Fragment(_) => {
                 (op.touched()).any(|(memory, how)| how.writes && self.kernel[memory].access.reads)
             }

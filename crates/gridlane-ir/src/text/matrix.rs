@@ -4,7 +4,7 @@ use crate::{CopyOp, FragmentOp, Memory, Op, Tile, Value};
 
 /// The name of such an operation, and its memories.
 pub(super) fn spelling(op: &Op) -> Option<(String, Vec<Memory>)> {
-    use FragmentOp::{Column, Copy, Fence, Fill, Get, Load, MultiplyAdd, Row, Set, Store};
+    use FragmentOp::{Column, Copy, Fill, Get, Load, MultiplyAdd, Row, Set, Store};
     let way = |tile: Tile| if tile.by_columns { "columns" } else { "rows" };
     Some(match *op {
         Op::Copy(CopyOp::Start { to, from, len, .. }) => {
@@ -31,7 +31,6 @@ pub(super) fn spelling(op: &Op) -> Option<(String, Vec<Memory>)> {
                     let name = if tf32 { "multiply_tf32" } else { "multiply" };
                     (name.into(), vec![sums, left, right])
                 }
-                Fence => ("fence".into(), Vec::new()),
                 Get { fragment, .. } => ("get".into(), vec![fragment]),
                 Set { fragment, .. } => ("set".into(), vec![fragment]),
                 Row { fragment, .. } => ("row".into(), vec![fragment]),
@@ -82,7 +81,6 @@ pub(super) fn named(name: &str, memories: &[Memory], values: &[Value]) -> Option
             right,
             tf32: detail == "tf32",
         },
-        ("fence", "", [], []) => FragmentOp::Fence,
         ("get", "", &[fragment], &[nth]) => FragmentOp::Get { fragment, nth },
         ("set", "", &[fragment], &[nth, value]) => FragmentOp::Set {
             fragment,

@@ -74,7 +74,7 @@ fn an_error_names_its_line_and_its_cause() {
         (
             "%1, 16\n}",
             "%1, 16",
-            "85:1: the text ends before the kernel's last `}`",
+            "84:1: the text ends before the kernel's last `}`",
         ),
     ] {
         let text = EVERY_INSTRUCTION.replace('\r', "").replace(from, to);

@@ -75,7 +75,6 @@ impl Body<'_, '_> {
                     name(right)
                 )
             }
-            FragmentOp::Fence => "subgroupBarrier();".to_owned(),
             _ => unreachable!("the lowering leaves no {op:?}"),
         };
         if !is_guarded {

@@ -88,7 +88,6 @@ pub(super) fn lower(
         } => {
             multiply_add(builder, [sums, left, right].map(own), tf32);
         }
-        FragmentOp::Fence => {}
         FragmentOp::Set {
             fragment,
             nth,

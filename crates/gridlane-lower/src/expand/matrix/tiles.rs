@@ -1,11 +1,12 @@
 //! Fragments as square tiles that only load, store and multiply, as cooperative matrices do.
 //!
 //! Such a tile moves only to and from aligned shared memory. Whatever else is asked of it goes by way of
-//! the units' own elements, through a *stage*: one tile of shared memory for each plane.
+//! the units' own elements, through a *stage*: one tile of shared memory for each plane. That takes the
+//! whole cube's barrier, since a subgroup's does not order shared memory on Vulkan.
 
 use gridlane_ir::{
     BinaryOp, Builder, Builtin, FragmentOp, FragmentType, Kernel, KernelError, Memory, Op, Role,
-    Space, Tile, Ty, Value,
+    Space, Tile, Ty, Value, analysis, passes,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,7 +15,7 @@ use super::own::{self, Own};
 use super::{aligned_tiles, by};
 use crate::TileUnit;
 
-/// `None` if the kernel asks for more than the unit offers, or if the stages do not fit.
+/// `None` if the kernel asks for more than the unit offers, or if the stages do not fit or only some planes reach one.
 pub(super) fn fit(
     kernel: &Kernel,
     unit: TileUnit,
@@ -63,10 +64,14 @@ pub(super) fn fit(
         tiles: FxHashMap::default(),
         stages: FxHashMap::default(),
     };
-    let tiled = declared.replace(|builder, inst| match inst.op {
+    let mut tiled = declared.replace(|builder, inst| match inst.op {
         Op::Fragment(op) => Some(tiler.lower(builder, op)),
         _ => None,
     })?;
+    passes::optimise(&mut tiled);
+    if analysis::settle_barriers(&mut tiled).is_err() {
+        return Ok(None);
+    }
     let padding = 16
         * tiled
             .memories()
@@ -223,7 +228,7 @@ impl Tiler {
         for (place, fragment) in (0..).zip(self.tiles(builder, whole)) {
             if !inwards {
                 builder.on_fragments(FragmentOp::Store { fragment, tile });
-                builder.on_fragments(FragmentOp::Fence);
+                builder.barrier();
             }
             for within in 0..rows * columns {
                 let row = place / tiles_across * rows + within / columns;
@@ -240,10 +245,10 @@ impl Tiler {
                 }
             }
             if inwards {
-                builder.on_fragments(FragmentOp::Fence);
+                builder.barrier();
                 builder.on_fragments(FragmentOp::Load { fragment, tile });
             }
-            builder.on_fragments(FragmentOp::Fence);
+            builder.barrier();
         }
     }
 
