@@ -237,6 +237,7 @@ impl fmt::Debug for Shader {
 
 /// Which of a shader's variables is meant. Make it from a name, or from a pair of a group and a binding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Slot<'a> {
     /// The variable's name.
     Name(&'a str),

@@ -33,8 +33,6 @@ pub(crate) struct Translator<'a> {
     pub(crate) shader: &'a Shader,
     pub(crate) choices: Choices,
     pub(crate) tables: FxHashMap<(Ty, Vec<u64>), Memory>,
-    /// What each buffer's length counts.
-    pub(crate) element_bytes: FxHashMap<Memory, u32>,
     pub(crate) globals: FxHashMap<Handle<naga::GlobalVariable>, Term>,
     /// The values of the module's own expressions, as far as they have been needed.
     pub(crate) constants: FxHashMap<Handle<Expression>, Term>,
@@ -63,7 +61,6 @@ pub(crate) fn translate(shader: &Shader, empty: Builder, choices: Choices) -> Bu
         shader,
         choices,
         tables: FxHashMap::default(),
-        element_bytes: FxHashMap::default(),
         globals: FxHashMap::default(),
         constants: FxHashMap::default(),
         shapes: shapes(&shader.module),
@@ -254,7 +251,6 @@ impl<'a> Translator<'a> {
             shape.align,
             resource.is_writable,
         );
-        self.element_bytes.insert(memory, element_bytes);
         let pointer = Pointer::to_buffer(&resource.name, Arc::clone(&shape), memory);
         if resource.kind != Kind::Uniform || shape.has_arrays() {
             return Ok(Term::Pointer(pointer));
@@ -354,11 +350,9 @@ impl<'a> Translator<'a> {
 
     fn block(&mut self, frame: &mut Frame<'a>, block: &'a Block) -> Flow<()> {
         self.nested(|this| {
-            block.span_iter().try_for_each(|(statement, &span)| {
-                this.locate(span);
-                this.step(1)?;
-                this.statement(frame, statement, span)
-            })
+            block
+                .span_iter()
+                .try_for_each(|(statement, &span)| this.statement(frame, statement, span))
         })?;
         frame.latest = None;
         Ok(())
@@ -370,6 +364,8 @@ impl<'a> Translator<'a> {
         statement: &'a Statement,
         span: Span,
     ) -> Flow<()> {
+        self.locate(span);
+        self.step(1)?;
         let latest = frame.latest.take();
         match *statement {
             Statement::Emit(ref range) => {
@@ -584,8 +580,6 @@ impl<'a> Translator<'a> {
                 .enumerate()
                 .try_for_each(|(nth, (statement, &span))| {
                     let is_carried = first_continue.is_some_and(|first| nth < first);
-                    this.locate(span);
-                    this.step(1)?;
                     this.statement(frame, statement, span)?;
                     for handle in results_of(statement).filter(|it| {
                         is_carried && frame.function.named_expressions.contains_key(it)

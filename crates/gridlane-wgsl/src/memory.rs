@@ -7,7 +7,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gridlane_ir::{AtomicOp, BinaryOp, Builder, Builtin, CompareOp, Memory, Ty, Value};
+use gridlane_ir::{AtomicOp, BinaryOp, Builder, Builtin, CompareOp, Memory, Space, Ty, Value};
 
 use crate::function::{Flow, Translator};
 use crate::shape::{Form, Shape};
@@ -241,7 +241,14 @@ impl Translator<'_> {
                 },
                 &Place::Buffer { memory, offset, .. },
             ) => {
-                let (b, unit) = (&mut self.b, self.element_bytes[&memory]);
+                let b = &mut self.b;
+                let Space::Buffer {
+                    element_bytes: unit,
+                    ..
+                } = b.space(memory)
+                else {
+                    unreachable!("it was declared as a buffer");
+                };
                 let all = b.len(memory);
                 let rest = by(b, BinaryOp::Sub, all, offset / unit);
                 by(b, BinaryOp::Div, rest, stride / unit)
