@@ -14,6 +14,7 @@ use crate::explain::explain;
 use crate::generator::{Choice, Generator, Job, Kind, Planes};
 use crate::guard;
 use crate::llvm::Trust;
+use crate::parameters;
 use crate::target::{InstructionSet, Target};
 
 /// The plane of a bundle for several targets. It suits AVX2, which lies between the others.
@@ -115,7 +116,9 @@ impl Compiler {
         kind: Kind,
         target: Target,
     ) -> Result<(Job<'k>, Prover)> {
-        let lowered = gridlane_lanes::lower(kernel, &self.machine(kind, target), room::has);
+        let lifted = parameters::lift(kernel);
+        let lifted = lifted.as_ref().map_or(kernel, |(lifted, _)| lifted);
+        let lowered = gridlane_lanes::lower(lifted, &self.machine(kind, target), room::has);
         let (module, prover) = lowered.map_err(|error| match error {
             gridlane_lanes::Error::Kernel(error) => Error::compile(&*kernel.name, error),
             gridlane_lanes::Error::NoRoom(bytes) => Error::out_of_host_memory(bytes),

@@ -17,6 +17,7 @@ use gridlane_runtime::host::{Call, Engine, HostSlice, Program, Proved, processor
 use crate::compiler::Compiler;
 use crate::generator::Choice;
 use crate::image::Code;
+use crate::parameters::{self, Parameter};
 use crate::perf;
 use crate::proving::Proving;
 
@@ -55,9 +56,12 @@ impl Engine for Compiler {
         if self.settings.perf_map {
             perf::name(&kernel.name, code.addresses());
         }
+        let (lifted, parameters) = parameters::lift(kernel).unzip();
         Ok(Arc::new(CpuProgram {
             code,
             kernel: kernel.clone(),
+            lifted: lifted.map_or_else(|| kernel.clone(), Arc::new),
+            parameters: parameters.unwrap_or_default(),
             compiler: self.clone(),
             machine: self.machine(object.kind, object.set.into()),
             scratch_bytes: object.scratch_bytes as usize,
@@ -73,6 +77,9 @@ impl Engine for Compiler {
 struct CpuProgram {
     code: Code,
     kernel: Arc<Kernel>,
+    /// The same with its parameters as scalars, which is what the code runs.
+    lifted: Arc<Kernel>,
+    parameters: Vec<Parameter>,
     compiler: Compiler,
     /// What the code is laid out for, and so what its proofs must be.
     machine: Machine,
@@ -101,11 +108,32 @@ unsafe impl Program for CpuProgram {
         (self.compiler.listings(&self.kernel)).map_or_else(|_| Vec::new(), Vec::from)
     }
 
-    fn prove(&self, call: &Call<'_>, nanos: u64) -> Proved {
-        (self.proving).prove(&self.kernel, &self.machine, call, nanos)
+    unsafe fn prove(&self, call: &Call<'_>, nanos: u64) -> Proved {
+        let prove =
+            |call: &Call<'_>| (self.proving).prove(&self.lifted, &self.machine, call, nanos);
+        // SAFETY: the caller vouches for the buffers.
+        unsafe { parameters::with(&self.parameters, call, prove) }
     }
 
     unsafe fn run(&self, call: &Call<'_>, cubes: Range<u64>, scratch: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promises are passed on, with the scalars that the code takes.
+        unsafe {
+            parameters::with(&self.parameters, call, |call| {
+                self.run_lifted(call, cubes, scratch)
+            })
+        }
+    }
+}
+
+impl CpuProgram {
+    /// # Safety
+    /// As for [`Program::run`], with the scalars of the lifted kernel.
+    unsafe fn run_lifted(
+        &self,
+        call: &Call<'_>,
+        cubes: Range<u64>,
+        scratch: *mut u8,
+    ) -> Result<()> {
         let mut context = Context {
             buffers: call.buffers.as_ptr().cast(),
             scalars: call.scalars.as_ptr(),

@@ -16,6 +16,7 @@ mod guard;
 mod image;
 mod llvm;
 mod object;
+mod parameters;
 mod perf;
 mod proving;
 mod target;

@@ -419,6 +419,13 @@ impl Kernel {
         self.values.constant(ty, bits)
     }
 
+    /// Adds a scalar argument, and gives its number.
+    #[doc(hidden)]
+    pub fn new_scalar(&mut self, ty: Ty) -> u32 {
+        self.scalars.push(ty);
+        self.scalars.len() as u32 - 1
+    }
+
     /// A label that nothing has yet, for a pass to use.
     #[doc(hidden)]
     pub const fn new_label(&mut self) -> Label {

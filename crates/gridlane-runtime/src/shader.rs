@@ -17,6 +17,7 @@ use crate::{Buffer, Client, Element, Error, Extent, Grid, Result, intern};
 #[derive(Clone)]
 pub struct Shader {
     built: Built,
+    file: &'static str,
     resources: Arc<[Resource]>,
     units: [usize; 3],
 }
@@ -68,6 +69,7 @@ impl Shader {
         })?;
         Ok(Self {
             built,
+            file,
             resources: parsed.resources().into(),
             units,
         })
@@ -176,7 +178,11 @@ impl Shader {
     }
 
     fn invalid(&self, mistake: &str) -> Error {
-        Error::Invalid(format!("kernel `{}` {mistake}", self.entry()))
+        Error::Invalid(format!(
+            "kernel `{}` of {} {mistake}",
+            self.entry(),
+            self.file
+        ))
     }
 }
 

@@ -8,9 +8,9 @@ use naga::{
 use crate::bits::reinterpret;
 use crate::function::{Flow, Frame, Translator};
 use crate::maths::{call, matrix_product};
-use crate::memory::clamp_index;
+use crate::memory::{Scope, clamp_index};
 use crate::shape::{Form, number_type};
-use crate::value::{Term, as_index, binary, is, zip};
+use crate::value::{MOST_HELD, Term, as_index, binary, is, zip};
 
 impl<'a> Translator<'a> {
     /// One that no statement has given a value is the same wherever it is evaluated.
@@ -66,6 +66,14 @@ impl<'a> Translator<'a> {
             Expression::LocalVariable(variable) => {
                 Ok(Term::Pointer(frame.locals[variable.index()].clone()))
             }
+            Expression::ZeroValue(ty)
+                if let shape = self.shape(ty)?
+                    && shape.count > MOST_HELD =>
+            {
+                let zeros = self.room_for(&shape)?;
+                self.clear_arrays(&zeros, Scope::Round)?;
+                Ok(Term::Stored(zeros))
+            }
             ref other => self.evaluate(other, &mut |this, operand| this.term(frame, operand)),
         }
     }
@@ -102,6 +110,10 @@ impl<'a> Translator<'a> {
             Expression::Access { base, index } => {
                 match (of(self, base)?, of(self, index)?.number()) {
                     (Term::Pointer(pointer), index) => Term::Pointer(self.item(&pointer, index)),
+                    (Term::Stored(whole), index) => {
+                        let item = self.item(&whole, index);
+                        self.stored(item)?
+                    }
                     (whole, index) => {
                         let (index, len) = (
                             as_index(&mut self.b, index),
@@ -115,6 +127,10 @@ impl<'a> Translator<'a> {
             }
             Expression::AccessIndex { base, index } => match of(self, base)? {
                 Term::Pointer(pointer) => Term::Pointer(self.part(&pointer, index)),
+                Term::Stored(whole) => {
+                    let part = self.part(&whole, index);
+                    self.stored(part)?
+                }
                 whole => whole.parts()[index as usize].clone(),
             },
             Expression::Splat { size, value } => {
@@ -145,12 +161,11 @@ impl<'a> Translator<'a> {
             },
             Expression::Load { pointer } => {
                 let pointer = of(self, pointer)?;
-                self.load(pointer.pointer())?
+                self.value_at(pointer.pointer())?
             }
             Expression::ArrayLength(array) => {
                 let array = of(self, array)?;
-                let len = self.length(array.pointer());
-                Term::Number(self.b.cast(len, Ty::U32))
+                Term::Number(self.length(array.pointer()))
             }
             Expression::ImageLoad {
                 image, coordinate, ..

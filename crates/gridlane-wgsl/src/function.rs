@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gridlane_ir::{
-    AtomicOp, Axis, BinaryOp, Builder, Builtin, CompareOp, Label, Memory, Position, SourceLoc, Ty,
-    Value, Variable,
+    AtomicOp, Axis, BinaryOp, Builder, Builtin, CompareOp, Depth, Label, Memory, Position,
+    SourceLoc, Ty, Value, Variable,
 };
 use naga::valid::FunctionInfo;
 use naga::{
@@ -36,6 +36,8 @@ pub(crate) struct Translator<'a> {
     pub(crate) globals: FxHashMap<Handle<naga::GlobalVariable>, Term>,
     /// The values of the module's own expressions, as far as they have been needed.
     pub(crate) constants: FxHashMap<Handle<Expression>, Term>,
+    /// That of the innermost loop's rounds, or of the whole kernel.
+    pub(crate) round: Depth,
     shapes: Vec<Option<Arc<Shape>>>,
     steps: u64,
     depth: usize,
@@ -57,6 +59,7 @@ pub(crate) struct Frame<'a> {
 
 pub(crate) fn translate(shader: &Shader, empty: Builder, choices: Choices) -> Builder {
     let mut translator = Translator {
+        round: empty.depth(),
         b: empty,
         shader,
         choices,
@@ -345,7 +348,10 @@ impl<'a> Translator<'a> {
         }
         self.block(&mut frame, &function.body)?;
         self.b.end_scope();
-        frame.result.map(|result| self.load(&result)).transpose()
+        frame
+            .result
+            .map(|result| self.value_at(&result))
+            .transpose()
     }
 
     fn block(&mut self, frame: &mut Frame<'a>, block: &'a Block) -> Flow<()> {
@@ -445,7 +451,7 @@ impl<'a> Translator<'a> {
                 // No unit can write between the barriers.
                 pointer.shape = pointer.shape.without_atomic();
                 self.b.barrier();
-                frame.terms.insert(result, self.load(&pointer)?);
+                frame.terms.insert(result, self.value_at(&pointer)?);
                 self.b.barrier();
             }
             Statement::Call {
@@ -572,6 +578,7 @@ impl<'a> Translator<'a> {
             frame.breaks.replace(label),
             frame.continues.replace(self.b.begin_scope()),
         );
+        let outer_round = std::mem::replace(&mut self.round, depth);
         // What the body names before its first `continue` is still seen after that, where its values are not.
         let first_continue = body.iter().position(continues);
         let mut carried = Vec::<(Handle<Expression>, Vec<Variable>)>::new();
@@ -617,6 +624,7 @@ impl<'a> Translator<'a> {
             self.b.break_if(condition, label);
         }
         (frame.breaks, frame.continues) = outer;
+        self.round = outer_round;
         self.b.end_loop();
         Ok(())
     }

@@ -11,7 +11,7 @@ use gridlane_ir::{AtomicOp, BinaryOp, Builder, Builtin, CompareOp, Memory, Space
 
 use crate::function::{Flow, Translator};
 use crate::shape::{Form, Shape};
-use crate::value::{Term, as_index, by, is};
+use crate::value::{MOST_HELD, Term, as_index, by};
 
 /// An array with more numbers than this for each unit is cleared and copied in a loop.
 pub(crate) const MOST_UNROLLED: u64 = 64;
@@ -21,6 +21,8 @@ pub(crate) struct Pointer {
     pub(crate) shape: Arc<Shape>,
     name: Rc<str>,
     place: Place,
+    /// For the sanitizer, each computed index on the way here, with its length. Only an access is a fault.
+    ranges: Vec<[Value; 2]>,
 }
 
 #[derive(Clone)]
@@ -35,6 +37,7 @@ enum Place {
     Own { arrays: Arrays, index: Value },
 }
 
+/// Its numbers are `U32`s, which vectors compare twice as fast as `Usize`s.
 #[derive(Clone, Copy)]
 struct Step {
     index: Value,
@@ -55,6 +58,8 @@ enum Arrays {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
     Unit,
+    /// The same, for a value that a loop's `continuing` may name.
+    Round,
     /// Vectors can be split if no index that picks a component is computed.
     Cube {
         splits_vectors: bool,
@@ -71,11 +76,17 @@ impl Pointer {
                 steps: Vec::new(),
                 offset: 0,
             },
+            ranges: Vec::new(),
         }
     }
 
     pub(crate) fn map(&self, change: &mut impl FnMut(Value) -> Value) -> Self {
         let mut changed = self.clone();
+        changed
+            .ranges
+            .iter_mut()
+            .flatten()
+            .for_each(|it| *it = change(*it));
         match &mut changed.place {
             Place::Own { index, .. } => *index = change(*index),
             Place::Buffer { steps, .. } => {
@@ -101,13 +112,9 @@ pub(crate) fn clamp_index(b: &mut Builder, index: Value, len: Value) -> Value {
 }
 
 /// The place in a buffer, counted in numbers of this type.
-fn position(b: &mut Builder, steps: &[Step], offset: u32, ty: Ty, clamps: bool) -> Value {
+fn position(b: &mut Builder, steps: &[Step], offset: u32, ty: Ty) -> Value {
     let sum = steps.iter().fold(b.usize(0), |sum, step| {
-        let index = if clamps {
-            clamp_index(b, step.index, step.len)
-        } else {
-            step.index
-        };
+        let index = b.cast(step.index, Ty::Usize);
         let term = by(b, BinaryOp::Mul, index, step.stride / ty.bytes());
         b.binary(BinaryOp::Add, sum, term)
     });
@@ -117,17 +124,28 @@ fn position(b: &mut Builder, steps: &[Step], offset: u32, ty: Ty, clamps: bool) 
 impl Translator<'_> {
     /// A new variable of zeros. One of the cube needs a barrier before it is used.
     pub(crate) fn declare(&mut self, name: &str, shape: Arc<Shape>, scope: Scope) -> Flow<Pointer> {
+        let pointer = self.unwritten(name, shape, scope)?;
+        self.clear_arrays(&pointer, scope)?;
+        Ok(pointer)
+    }
+
+    /// For a [stored](Term::Stored) value.
+    pub(crate) fn room_for(&mut self, shape: &Arc<Shape>) -> Flow<Pointer> {
+        self.check_value(shape)?;
+        self.unwritten("value", Arc::clone(shape), Scope::Round)
+    }
+
+    fn unwritten(&mut self, name: &str, shape: Arc<Shape>, scope: Scope) -> Flow<Pointer> {
         let place = Place::Own {
             arrays: self.arrays(name, &shape, 1, scope)?,
             index: self.b.usize(0),
         };
-        let pointer = Pointer {
+        Ok(Pointer {
             shape,
             name: name.into(),
             place,
-        };
-        self.clear_arrays(&pointer, scope)?;
-        Ok(pointer)
+            ranges: Vec::new(),
+        })
     }
 
     fn arrays(&mut self, name: &str, shape: &Shape, count: u64, scope: Scope) -> Flow<Arrays> {
@@ -135,6 +153,9 @@ impl Translator<'_> {
         Ok(match &shape.form {
             Form::Number { ty, .. } if scope == Scope::Unit => {
                 Arrays::One(self.b.local(name, *ty, count))
+            }
+            Form::Number { ty, .. } if scope == Scope::Round => {
+                Arrays::One(self.b.local_at(self.round, name, *ty, count))
             }
             Form::Number { ty, .. } => Arrays::One(self.b.shared(name, *ty, count)),
             Form::Items {
@@ -179,7 +200,7 @@ impl Translator<'_> {
             }
             match (arrays, &shape.form) {
                 (&Arrays::One(memory), &Form::Number { ty, is_atomic }) => {
-                    self.clear(memory, ty, is_atomic, scope)
+                    self.clear(memory, ty, is_atomic, scope)?
                 }
                 (Arrays::Fields(parts), Form::Fields(fields)) => {
                     left.extend(parts.iter().zip(fields.iter().map(|it| &*it.1)))
@@ -193,11 +214,11 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn clear(&mut self, memory: Memory, ty: Ty, is_atomic: bool, scope: Scope) {
+    fn clear(&mut self, memory: Memory, ty: Ty, is_atomic: bool, scope: Scope) -> Flow<()> {
         let b = &mut self.b;
         let (len, zero) = (b.len(memory), b.constant(ty, 0));
         let (first, step) = match scope {
-            Scope::Unit => (b.usize(0), 1),
+            Scope::Unit | Scope::Round => (b.usize(0), 1),
             Scope::Cube { .. } => (
                 b.builtin(Builtin::UnitIndex),
                 b.options().cube_dim.iter().product(),
@@ -219,20 +240,34 @@ impl Translator<'_> {
                 let start = b.usize(start);
                 write(b, start);
             }
-            return;
+            return Ok(());
         }
-        let none = b.usize(0);
-        let (counter, label) = (b.variable_from(none), b.begin_loop());
-        let start = b.get(counter);
-        let is_done = b.compare(CompareOp::Ge, start, len);
-        b.break_if(is_done, label);
-        write(b, start);
-        let next = by(b, BinaryOp::Add, start, step);
-        b.set(counter, next);
-        b.end_loop();
+        self.count_to(count, step, |this, start| {
+            write(&mut this.b, start);
+            Ok(())
+        })
     }
 
-    /// The elements of the array that it points to.
+    /// Writes a loop from 0 up to `end`.
+    fn count_to(
+        &mut self,
+        end: u64,
+        step: u32,
+        round: impl FnOnce(&mut Self, Value) -> Flow<()>,
+    ) -> Flow<()> {
+        let [first, end] = [0, end].map(|it| self.b.usize(it));
+        let (counter, label) = (self.b.variable_from(first), self.b.begin_loop());
+        let now = self.b.get(counter);
+        let is_done = self.b.compare(CompareOp::Ge, now, end);
+        self.b.break_if(is_done, label);
+        round(self, now)?;
+        let next = by(&mut self.b, BinaryOp::Add, now, step);
+        self.b.set(counter, next);
+        self.b.end_loop();
+        Ok(())
+    }
+
+    /// The elements of the array that it points to, as a `U32`. No index reaches beyond as many as that can count.
     pub(crate) fn length(&mut self, pointer: &Pointer) -> Value {
         match (&pointer.shape.form, &pointer.place) {
             (
@@ -251,9 +286,13 @@ impl Translator<'_> {
                 };
                 let all = b.len(memory);
                 let rest = by(b, BinaryOp::Sub, all, offset / unit);
-                by(b, BinaryOp::Div, rest, stride / unit)
+                let len = by(b, BinaryOp::Div, rest, stride / unit);
+                let len = by(b, BinaryOp::Min, len, u32::MAX);
+                b.cast(len, Ty::U32)
             }
-            _ => self.b.usize(pointer.shape.parts().unwrap_or(0).into()),
+            _ => self
+                .b
+                .constant(Ty::U32, pointer.shape.parts().unwrap_or(0).into()),
         }
     }
 
@@ -263,6 +302,12 @@ impl Translator<'_> {
             let first = self.b.check_count();
             self.b.check_index(index, len);
             self.b.name_indexed(first, &name.into());
+        }
+    }
+
+    fn report_ranges(&mut self, pointer: &Pointer) {
+        for &[index, len] in &pointer.ranges {
+            self.report_range(&pointer.name, index, len);
         }
     }
 
@@ -276,17 +321,19 @@ impl Translator<'_> {
         else {
             unreachable!("an array was validated");
         };
-        let (index, len) = (as_index(&mut self.b, index), self.length(pointer));
-        self.report_range(&pointer.name, index, len);
+        let short = [self.b.cast(index, Ty::U32), self.length(pointer)];
+        let [index, len] = short.map(|it| as_index(&mut self.b, it));
         let (b, mut place) = (&mut self.b, pointer.place.clone());
         let fixed = b
             .as_const(index)
             .filter(|&nth| nth < count.unwrap_or(1).into());
+        let mut ranges = pointer.ranges.clone();
+        ranges.extend((self.choices.reports_range && fixed.is_none()).then_some([index, len]));
         match (&mut place, fixed) {
             (Place::Buffer { offset, .. }, Some(nth)) => *offset += nth as u32 * stride,
             (Place::Buffer { steps, .. }, None) => steps.push(Step {
-                index,
-                len,
+                index: short[0],
+                len: short[1],
                 stride: *stride,
             }),
             (
@@ -312,6 +359,7 @@ impl Translator<'_> {
             shape: Arc::clone(item),
             name: Rc::clone(&pointer.name),
             place,
+            ranges,
         }
     }
 
@@ -334,12 +382,30 @@ impl Translator<'_> {
             shape,
             name: Rc::clone(&pointer.name),
             place,
+            ranges: pointer.ranges.clone(),
         }
     }
 
     pub(crate) fn load(&mut self, pointer: &Pointer) -> Flow<Term> {
         self.check_value(&pointer.shape)?;
-        Ok(self.load_parts(pointer))
+        if !matches!(&pointer.place, Place::Buffer { steps, .. } if !steps.is_empty()) {
+            self.report_ranges(pointer);
+            return Ok(self.load_parts(pointer));
+        }
+        let mut variables = Vec::new();
+        let zeros = self.zero(&pointer.shape).map(&mut |zero| {
+            variables.push(self.b.variable_from(zero));
+            zero
+        });
+        self.if_in_range(pointer, |this| {
+            let mut variables = variables.iter();
+            this.load_parts(pointer).map(&mut |value| {
+                variables.next().inspect(|&&it| this.b.set(it, value));
+                value
+            });
+        });
+        let mut variables = variables.into_iter();
+        Ok(zeros.map(&mut |zero| variables.next().map_or(zero, |it| self.b.get(it))))
     }
 
     fn load_parts(&mut self, pointer: &Pointer) -> Term {
@@ -350,36 +416,26 @@ impl Translator<'_> {
             };
             return (0..pointer.shape.parts().unwrap_or(0)).map(each).collect();
         };
-        let b = &mut self.b;
-        let read = |b: &mut Builder, memory, index| match is_atomic {
-            true => b.atomic(memory, index, ty, AtomicOp::Load),
-            false => b.load(memory, index, ty),
-        };
-        Term::Number(match pointer.place {
-            Place::Own {
-                arrays: Arrays::One(memory),
-                index,
-            } => read(b, memory, index),
-            Place::Own { .. } => unreachable!("a number has one array"),
-            Place::Buffer {
-                memory,
-                ref steps,
-                offset,
-            } => {
-                let index = position(b, steps, offset, ty, true);
-                let (value, is_inside, zero) = (
-                    read(b, memory, index),
-                    all_in_range(b, steps),
-                    b.constant(ty, 0),
-                );
-                b.select(is_inside, value, zero)
-            }
+        let (memory, index) = self.address(pointer, ty);
+        Term::Number(match is_atomic {
+            true => self.b.atomic(memory, index, ty, AtomicOp::Load),
+            false => self.b.load(memory, index, ty),
         })
     }
 
     pub(crate) fn store(&mut self, pointer: &Pointer, value: &Term) -> Flow<()> {
         self.check_value(&pointer.shape)?;
-        self.if_in_range(pointer, |this| this.store_parts(pointer, value));
+        match value {
+            Term::Stored(source) => self.copy(pointer, source)?,
+            // Some of them may be stored.
+            Term::Parts(parts) if pointer.shape.count > MOST_HELD => {
+                for (nth, value) in (0..).zip(parts.iter()) {
+                    let part = self.part(pointer, nth);
+                    self.store(&part, value)?;
+                }
+            }
+            _ => self.if_in_range(pointer, |this| this.store_parts(pointer, value)),
+        }
         Ok(())
     }
 
@@ -406,17 +462,10 @@ impl Translator<'_> {
     pub(crate) fn copy(&mut self, to: &Pointer, from: &Pointer) -> Flow<()> {
         match to.shape.form {
             Form::Items { len: Some(len), .. } if to.shape.count > MOST_UNROLLED => {
-                let first = self.b.usize(0);
-                let (counter, label) = (self.b.variable_from(first), self.b.begin_loop());
-                let nth = self.b.get(counter);
-                let is_done = is(&mut self.b, nth, CompareOp::Ge, len);
-                self.b.break_if(is_done, label);
-                let [to, from] = [to, from].map(|whole| self.item(whole, nth));
-                self.copy(&to, &from)?;
-                let next = by(&mut self.b, BinaryOp::Add, nth, 1);
-                self.b.set(counter, next);
-                self.b.end_loop();
-                Ok(())
+                self.count_to(len.into(), 1, |this, nth| {
+                    let [to, from] = [to, from].map(|whole| this.item(whole, nth));
+                    this.copy(&to, &from)
+                })
             }
             Form::Fields(ref fields) => (0..fields.len() as u32).try_for_each(|nth| {
                 let [to, from] = [to, from].map(|whole| self.part(whole, nth));
@@ -442,15 +491,16 @@ impl Translator<'_> {
         self.b.get(old)
     }
 
-    fn if_in_range(&mut self, pointer: &Pointer, write: impl FnOnce(&mut Self)) {
+    fn if_in_range(&mut self, pointer: &Pointer, access: impl FnOnce(&mut Self)) {
+        self.report_ranges(pointer);
         match &pointer.place {
             Place::Buffer { steps, .. } if !steps.is_empty() => {
                 let is_inside = all_in_range(&mut self.b, steps);
                 self.b.begin_if(is_inside);
-                write(self);
+                access(self);
                 self.b.end_if();
             }
-            _ => write(self),
+            _ => access(self),
         }
     }
 
@@ -466,7 +516,7 @@ impl Translator<'_> {
                 memory,
                 ref steps,
                 offset,
-            } => (memory, position(&mut self.b, steps, offset, ty, false)),
+            } => (memory, position(&mut self.b, steps, offset, ty)),
         }
     }
 }

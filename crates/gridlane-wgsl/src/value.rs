@@ -11,6 +11,8 @@ use crate::texture::Texture;
 
 /// The most numbers in one value. A variable may have more.
 const MAX_NUMBERS: u64 = 1 << 16;
+/// A value of more numbers than this is kept in memory, since so many instructions would compile slowly.
+pub(crate) const MOST_HELD: u64 = 256;
 /// Among more numbers than this, an index picks through memory.
 const MOST_SELECTS: usize = 8;
 
@@ -19,6 +21,8 @@ pub(crate) enum Term {
     Number(Value),
     /// A vector, an array, a struct, or the columns of a matrix.
     Parts(Rc<[Term]>),
+    /// One of more than [`MOST_HELD`] numbers, in arrays of its own that nothing changes.
+    Stored(Pointer),
     Pointer(Pointer),
     Texture(Texture),
 }
@@ -73,6 +77,7 @@ impl Term {
         match self {
             Self::Number(value) => Self::Number(change(*value)),
             Self::Parts(parts) => parts.iter().map(|part| part.map(change)).collect(),
+            Self::Stored(pointer) => Self::Stored(pointer.map(change)),
             Self::Pointer(pointer) => Self::Pointer(pointer.map(change)),
             Self::Texture(_) => self.clone(),
         }
@@ -141,6 +146,24 @@ impl Translator<'_> {
         self.step(shape.count)
     }
 
+    /// What it points to now.
+    pub(crate) fn value_at(&mut self, pointer: &Pointer) -> Flow<Term> {
+        if pointer.shape.count <= MOST_HELD {
+            return self.load(pointer);
+        }
+        let copy = self.room_for(&pointer.shape)?;
+        self.copy(&copy, pointer)?;
+        Ok(Term::Stored(copy))
+    }
+
+    /// A part of a stored value.
+    pub(crate) fn stored(&mut self, part: Pointer) -> Flow<Term> {
+        match part.shape.count {
+            ..=MOST_HELD => self.load(&part),
+            _ => Ok(Term::Stored(part)),
+        }
+    }
+
     pub(crate) fn zero(&mut self, shape: &Shape) -> Term {
         match &shape.form {
             Form::Number { ty, .. } => Term::Number(self.b.constant(*ty, 0)),
@@ -160,6 +183,14 @@ impl Translator<'_> {
             .and_then(|nth| items.get(nth as usize))
         {
             return Ok(item.clone());
+        }
+        if items.iter().any(|it| matches!(it, Term::Stored(_))) {
+            let loaded = items.iter().map(|&item| match item {
+                Term::Stored(pointer) => self.load(pointer),
+                held => Ok(held.clone()),
+            });
+            let loaded = loaded.collect::<Flow<Vec<_>>>()?;
+            return self.pick(&Vec::from_iter(&loaded), index);
         }
         if let Term::Parts(first) = items[0] {
             let part = |nth: usize| {

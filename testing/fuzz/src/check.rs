@@ -232,7 +232,8 @@ fn launch(
     let faulted = AtomicBool::new(false);
     let mut call = Call::new(&slices, &sample.scalars, sample.cube_count, &faulted);
     if rng.usize(..3) > 0 {
-        call.proved = program.prove(&call, u64::MAX);
+        // SAFETY: the arguments are the kernel's, and ours alone.
+        call.proved = unsafe { program.prove(&call, u64::MAX) };
     }
     let cubes = sample.cube_count.iter().product::<u32>().into();
     let cut = if program.splits() && rng.usize(..3) > 0 {

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{BinaryOp, CompareOp, Expr, Kernel, Op, UnaryOp, Value};
+use crate::{BinaryOp, Builtin, CompareOp, Expr, Kernel, Op, Ty, UnaryOp, Value};
 
 /// How far an integer is taken apart to find its factors.
 const FACTOR_LEVELS: u32 = 10;
@@ -76,6 +76,20 @@ impl Definitions {
         match self.0.get(value.index())? {
             Origin::Expr(expr) => Some(*expr),
             _ => None,
+        }
+    }
+
+    /// The unit's position that a value is, as a `u32`; or else the value itself.
+    pub fn uncast_position(&self, kernel: &Kernel, value: Value) -> Value {
+        let is_position = |wide| {
+            matches!(
+                self.expr(wide),
+                Some(Expr::Builtin(Builtin::UnitIndex | Builtin::UnitPos(_)))
+            )
+        };
+        match self.expr(value) {
+            Some(Expr::Cast(wide)) if kernel.ty(value) == Ty::U32 && is_position(wide) => wide,
+            _ => value,
         }
     }
 

@@ -216,7 +216,7 @@ impl Builder {
     pub fn finish(self) -> Result<Kernel, KernelError> {
         let mut kernel = self.finish_as_built()?;
         with_stack_for(kernel.body.depth(), move || {
-            passes::optimise(&mut kernel);
+            passes::optimise_as_keyed(&mut kernel);
             check_local_bytes(&kernel)?;
             analysis::settle_barriers(&mut kernel)?;
             analysis::check_fragments(&kernel)?;

@@ -108,6 +108,37 @@ impl Facts {
         }
     }
 
+    /// The same without a clamp or a narrowing that changes nothing here.
+    pub(super) fn without_idle_steps(&self, kernel: &Kernel, expr: Expr, ty: Ty) -> Expr {
+        let natural =
+            |value| Some(self.range(kernel, value)).filter(|it| it.is_natural(kernel.ty(value)));
+        match expr {
+            Expr::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) if ty.is_int() => {
+                let is_at_most = |&[low, high]: &[Value; 2]| {
+                    natural(low)
+                        .zip(natural(high))
+                        .is_some_and(|(low, high)| low.hi <= high.lo)
+                };
+                let ordered = [[a, b], [b, a]].into_iter().find(is_at_most);
+                ordered.map_or(expr, |pair| {
+                    Expr::Bitcast(pair[usize::from(op == BinaryOp::Max)])
+                })
+            }
+            Expr::Cast(narrow) => match self.definitions.expr(narrow) {
+                Some(Expr::Cast(wide))
+                    if kernel.ty(wide) == ty
+                        && ty.is_int()
+                        && kernel.ty(narrow).is_int()
+                        && natural(wide).is_some_and(|it| it.is_natural(kernel.ty(narrow))) =>
+                {
+                    Expr::Bitcast(wide)
+                }
+                _ => expr,
+            },
+            _ => expr,
+        }
+    }
+
     /// A value that is known to equal this canonical expression.
     pub(super) fn lookup(&self, kernel: &mut Kernel, expr: Expr, ty: Ty) -> Option<Value> {
         let folded = fold::fold(&mut kernel.values, expr, ty);

@@ -7,7 +7,7 @@
 
 use std::mem;
 
-use super::{facts::Facts, trips};
+use super::{Rules, facts::Facts, trips};
 use crate::{
     BinaryOp, CompareOp, Exit, Expr, Inst, Kernel, Label, Loc, Op, Region, Space, Ty, Value,
     Values, kernel::ValueTable,
@@ -27,13 +27,18 @@ struct Simplifier<'a> {
     /// For each new label, how many breaks name it.
     breaks: Vec<usize>,
     facts: Facts,
+    rules: Rules,
     unroll: &'a mut dyn FnMut(&Region, usize) -> bool,
 }
 
 /// `Err` holds the exit by which control leaves the region being built.
 type Flow = Result<(), Exit>;
 
-pub(super) fn simplify(kernel: &mut Kernel, unroll: &mut dyn FnMut(&Region, usize) -> bool) {
+pub(super) fn simplify(
+    kernel: &mut Kernel,
+    rules: Rules,
+    unroll: &mut dyn FnMut(&Region, usize) -> bool,
+) {
     let (body, old) = (mem::take(&mut kernel.body), mem::take(&mut kernel.values));
     let labels = vec![Label(0); mem::take(&mut kernel.labels) as usize];
     let (values, breaks, facts) = (vec![None; old.len()], Vec::new(), Facts::default());
@@ -44,6 +49,7 @@ pub(super) fn simplify(kernel: &mut Kernel, unroll: &mut dyn FnMut(&Region, usiz
         labels,
         breaks,
         facts,
+        rules,
         unroll,
     };
     kernel.body = simplifier.region(&body);
@@ -140,7 +146,10 @@ impl Simplifier<'_> {
     }
 
     fn pure(&mut self, expr: Expr, ty: Ty, loc: Loc, out: &mut Vec<Inst>) -> Value {
-        let expr = self.facts.canonical(self.kernel, expr, ty);
+        let mut expr = self.facts.canonical(self.kernel, expr, ty);
+        if self.rules == Rules::All {
+            expr = self.facts.without_idle_steps(self.kernel, expr, ty);
+        }
         self.facts.lookup(self.kernel, expr, ty).unwrap_or_else(|| {
             let value = self.kernel.new_value(ty);
             self.facts.define(self.kernel, value, expr);

@@ -213,6 +213,7 @@ impl<'a> Emitter<'a> {
             Some((Prefix::Fixed { units, rows }, _)) => (int64(units.into()), rows),
             Some((Prefix::Below(bound), _)) => {
                 let bound = self.base(bound);
+                let bound = self.code.resize(bound, crate::vector::Elem::I64, false);
                 (
                     self.code
                         .op(Binary::UMin, bound, int64(layout.row_len.into())),

@@ -25,7 +25,7 @@ const STREAM_AHEAD: u32 = 3072;
 /// A cube that touches so many lines of a buffer is taken to have a tile of it.
 const MANY_LINES: u32 = 16;
 /// How many operations of an index are looked through.
-const LEVELS: u32 = 6;
+const LEVELS: u32 = 8;
 
 impl Emitter<'_> {
     /// For an access to so many bytes from `first` on.
@@ -118,7 +118,9 @@ impl Emitter<'_> {
                     })
                 })
             }
-            Expr::Cast(a) if self.kernel.ty(a).is_int() => self.step(a, params, levels - 1),
+            Expr::Cast(a) | Expr::Bitcast(a) if self.kernel.ty(a).is_int() => {
+                self.step(a, params, levels - 1)
+            }
             _ => None,
         }
     }

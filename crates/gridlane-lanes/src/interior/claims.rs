@@ -10,7 +10,7 @@ use gridlane_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::plan::Origins;
+use crate::plan::{Origins, tested_index};
 
 /// How far a condition is taken apart at `&&`, `||` and `!`, and a sum at `+` and `-`.
 const LEVELS: u32 = 8;
@@ -65,6 +65,11 @@ impl Claimer<'_> {
         pairs.find_map(|(one, other)| (self.is_steady(one) && is_fixed(other)).then_some(one))
     }
 
+    fn is_plain_range_test(&self, cond: Value) -> bool {
+        self.origins[cond].is_plain()
+            && tested_index(self.kernel, &self.definitions, cond).is_some()
+    }
+
     fn is_steady(&self, value: Value) -> bool {
         let origin = self.origins[value];
         origin.is_plain() && origin.cube && !origin.repeats && self.kernel.ty(value).is_int()
@@ -99,7 +104,7 @@ impl Claimer<'_> {
         };
         for part in self.definitions.implied(self.kernel, cond, truth, LEVELS) {
             if let Some((CompareOp::Lt | CompareOp::Le | CompareOp::Ne, a, b)) = part.holds
-                && self.coordinate(a, b).is_some()
+                && (self.coordinate(a, b).is_some() || self.is_plain_range_test(part.cond))
             {
                 self.truths.entry(part.cond).or_insert(part.truth);
             }

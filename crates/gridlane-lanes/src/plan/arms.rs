@@ -1,6 +1,7 @@
 //! Chooses how to write the arms of a branch that lanes may take apart.
 
-use gridlane_ir::{BinaryOp, Expr, Inst, Op, Region, Space, UnaryOp};
+use gridlane_ir::analysis::Definitions;
+use gridlane_ir::{BinaryOp, CompareOp, Expr, Inst, Kernel, Op, Region, Space, UnaryOp, Value};
 
 use super::{Facts, cost};
 
@@ -10,7 +11,34 @@ const CHEAP_ARM: u32 = 16;
 /// The share of its instructions that must be accesses to lines, for a region to get a copy with no mask.
 const WORTH_A_COPY: f64 = 0.02;
 
+/// The index, if a condition is the one with which a shader stays inside a buffer, whose length it counts in 32 bits.
+/// Like a bounds check, that nearly always holds.
+pub(crate) fn tested_index(
+    kernel: &Kernel,
+    definitions: &Definitions,
+    cond: Value,
+) -> Option<Value> {
+    let Expr::Compare(CompareOp::Lt, index, len) = definitions.expr(cond)? else {
+        return None;
+    };
+    let Expr::Cast(wide) = definitions.expr(len)? else {
+        return None;
+    };
+    let Expr::Binary(BinaryOp::Min, _, most) = definitions.expr(wide)? else {
+        return None;
+    };
+    (kernel.as_const(most)? == u32::MAX.into()).then_some(index)
+}
+
 impl Facts<'_> {
+    /// Each [`tested_index`].
+    pub(super) fn tested_indices(&self) -> impl Iterator<Item = Value> {
+        self.kernel.body.walk().filter_map(|inst| match inst.op {
+            Op::If { cond, .. } => tested_index(self.kernel, &self.definitions, cond),
+            _ => None,
+        })
+    }
+
     /// Whether lanes take this branch by what they have loaded, which is hard to predict.
     pub(crate) fn branches_on_data(&self, inst: &Inst) -> bool {
         matches!(inst.op, Op::If { cond, .. }

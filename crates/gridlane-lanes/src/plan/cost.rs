@@ -9,7 +9,7 @@
 use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Memory, Op, Region, Space, UnaryOp, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Facts, Layout, Machine, ROW_BYTES, Record, Role, Shape};
+use super::{Facts, Layout, Machine, ROW_BYTES, Record, Role, Shape, tested_index};
 use crate::{Choice, Remark};
 
 /// How many rounds a loop is taken to run, and how deep loops are believed to be.
@@ -85,6 +85,7 @@ pub(super) fn estimate(facts: &Facts<'_>) -> Estimate {
     let mut estimator = Estimator {
         facts,
         lanes: facts.layout.width.into(),
+        tested: facts.tested_indices().collect(),
         ready: vec![0.0; facts.kernel.values().len()],
         divider: 0.0,
         found: Estimate::default(),
@@ -127,6 +128,8 @@ struct Live {
 struct Estimator<'a> {
     facts: &'a Facts<'a>,
     lanes: f64,
+    /// The indices that a shader tests.
+    tested: FxHashSet<Value>,
     /// When each value is done, counted from the start of its loop's round.
     ready: Vec<f64>,
     /// How long the divider has been busy, since the start of this round.
@@ -154,7 +157,10 @@ impl Estimator<'_> {
             }
             work += self.work(inst, depth > 0);
             let operands = inst.op.operands();
-            let mut done = self.latest(&operands) + self.latency(inst);
+            let mut done = match self.is_foreseen(inst) {
+                true => 0.0,
+                false => self.latest(&operands) + self.latency(inst),
+            };
             let waiting = match inst.op {
                 Op::If { cond, .. } if depth > 0 && !self.facts.shape(cond).is_uniform() => {
                     self.waiting()
@@ -172,6 +178,19 @@ impl Estimator<'_> {
             chain = chain.max(done);
         }
         (work, chain)
+    }
+
+    /// Whether it is a lone unit's test of an index, or the widening of that index. The branch is predicted and
+    /// fused with its comparison, and the widening takes no instruction.
+    fn is_foreseen(&self, inst: &Inst) -> bool {
+        self.lanes == 1.0
+            && match inst.op {
+                Op::If { cond, .. } => {
+                    tested_index(self.facts.kernel, &self.facts.definitions, cond).is_some()
+                }
+                Op::Pure(Expr::Cast(index)) => self.tested.contains(&index),
+                _ => false,
+            }
     }
 
     /// How many times as often a plane runs divergent code as one lane would.
@@ -294,6 +313,7 @@ impl Estimator<'_> {
         let plain = (registers * VECTOR).max(SCALAR / lanes.min(3.0));
         let divides = |op| matches!(op, BinaryOp::Div | BinaryOp::Rem);
         match (&inst.op, inst.op.access(), facts.groups.role(inst)) {
+            _ if self.is_foreseen(inst) => 0.0,
             (Op::If { cond, .. }, ..) if !facts.shape(*cond).is_uniform() => 1.0 + lanes * 0.06,
             // One unit at a time, a branch on data is a guess for each.
             (Op::If { cond, .. }, ..) if lanes == 1.0 && !facts.uniformity.is_uniform(*cond) => 1.0,

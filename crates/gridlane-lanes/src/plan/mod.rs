@@ -27,6 +27,7 @@ use gridlane_ir::analysis::{Counter, Definitions, Interval, Uniformity};
 use gridlane_ir::{BinaryOp, Expr, Inst, Kernel, Label, Op, Ty, UnaryOp, Value};
 use gridlane_lower::{Contents, ranges_everywhere};
 
+pub(crate) use arms::tested_index;
 pub(crate) use groups::{Group, Groups, Role};
 pub use layout::Layout;
 pub use machine::{Dots, Machine};

@@ -266,7 +266,11 @@ impl<'k> Splitter<'_, 'k> {
             _ => return None,
         };
         let layout = self.facts.layout;
-        let rows = match self.facts.definition(unit)? {
+        let rows = match self.facts.definition(
+            self.facts
+                .definitions
+                .uncast_position(self.facts.kernel, unit),
+        )? {
             Expr::Builtin(Builtin::UnitPos(Axis::X)) if layout.along_x => layout.rows,
             Expr::Builtin(Builtin::UnitIndex) => 1,
             _ => return None,

@@ -105,6 +105,11 @@ impl Parser<'_> {
         }
         self.steps = self.steps.saturating_sub(1);
         let expr = self.definitions.expr(value).filter(|_| self.steps > 0);
+        if let Some(Expr::Bitcast(same)) = expr
+            && self.kernel.ty(same).is_int()
+        {
+            return self.add(sum, same, factor, levels);
+        }
         let Some(Expr::Binary(op, a, b)) = expr else {
             return sum.terms.0.push((Term::Value(value), factor));
         };

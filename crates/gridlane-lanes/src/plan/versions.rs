@@ -7,6 +7,8 @@ use crate::interior::{Interior, Version, can_merge, merged};
 
 /// It takes about half as long again to compile, so it must take at most this share of the time to run.
 const WORTH_A_VERSION: f64 = 0.75;
+/// A shader's tests of its indices put its accesses under masks, which costs more than the estimate shows.
+const WORTH_A_SHADERS_VERSION: f64 = 0.9;
 /// Each doubling of the cubes that are merged must gain this much. It leaves more cubes to the edges.
 const WORTH_MERGING: f64 = 0.9;
 
@@ -36,7 +38,13 @@ pub(crate) fn interior(general: &Facts<'_>) -> Option<(Interior, Version)> {
     let others = mergers(kernel, machine).map(|cubes| merged(&alone, cubes));
     let versions = [alone.clone()].into_iter().chain(others);
     let (cycles, best) = versions.map(price).min_by(|a, b| a.0.total_cmp(&b.0))?;
-    (cycles <= general.estimate.cycles * WORTH_A_VERSION).then_some((interior, best))
+    let is_shader = general.tested_indices().next().is_some();
+    let share = if is_shader {
+        WORTH_A_SHADERS_VERSION
+    } else {
+        WORTH_A_VERSION
+    };
+    (cycles <= general.estimate.cycles * share).then_some((interior, best))
 }
 
 /// The numbers of cubes whose rows together make one plane of some width. A cube with only one row is

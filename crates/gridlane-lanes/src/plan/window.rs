@@ -131,6 +131,7 @@ impl<'k> Finder<'_, 'k> {
             match self.facts.definition(value) {
                 _ if self.levels[value.index()] <= depth => {}
                 Some(Expr::Binary(BinaryOp::Add, a, b)) => pending.extend([a, b]),
+                Some(Expr::Bitcast(same)) if self.kernel.ty(same).is_int() => pending.push(same),
                 _ if self.facts.shape(value).is_uniform() => terms.push(value),
                 _ => return None,
             }

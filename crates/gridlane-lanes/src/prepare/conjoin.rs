@@ -74,7 +74,8 @@ impl Joiner<'_> {
     /// A uniform condition is a real branch, and one on the unit's number may save whole planes.
     fn is_worth_keeping(&self, cond: Value) -> bool {
         let is_position = |value| {
-            let expr = self.definitions.expr(value);
+            let expr =
+                (self.definitions).expr(self.definitions.uncast_position(self.kernel, value));
             matches!(
                 expr,
                 Some(Expr::Builtin(Builtin::UnitIndex | Builtin::UnitPos(_)))

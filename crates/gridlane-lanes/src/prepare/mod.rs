@@ -2,6 +2,8 @@
 
 mod align;
 mod conjoin;
+mod overwritten;
+mod part;
 mod seal;
 
 use gridlane_ir::{Builtin, Expr, Kernel, KernelError, Op, passes};
@@ -20,6 +22,9 @@ pub(crate) fn prepare(kernel: &Kernel, machine: &Machine) -> Result<Kernel, Kern
         ..Capabilities::COMPLETE
     };
     let mut kernel = expand::expand(kernel, &target)?;
+    if part::part(&mut kernel) | overwritten::drop_overwritten(&mut kernel) {
+        passes::optimise(&mut kernel);
+    }
     let is_aligned = !machine.is_seen && align::align(&mut kernel);
     if is_aligned | conjoin::conjoin(&mut kernel) | seal::seal(&mut kernel) {
         passes::optimise(&mut kernel);

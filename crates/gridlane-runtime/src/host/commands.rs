@@ -86,8 +86,9 @@ impl HostProgram {
         let (mut buffers, stop) = (Slices::new(), AtomicBool::new(false));
         fill(&mut buffers, dispatch.buffers);
         let call = Call::new(&buffers, dispatch.scalars, cube_count, &stop);
-        catch_unwind(AssertUnwindSafe(|| self.program.prove(&call, cost.nanos)))
-            .unwrap_or(Proved::NOTHING)
+        // SAFETY: a launch is begun only when all that it waits for is done, and has its buffers from then on.
+        let prove = || unsafe { self.program.prove(&call, cost.nanos) };
+        catch_unwind(AssertUnwindSafe(prove)).unwrap_or(Proved::NOTHING)
     }
 
     /// Rises at once and falls slowly, since a guess that is too low costs more than one that is too high.

@@ -54,7 +54,11 @@ pub unsafe trait Program: Send + Sync + 'static {
 
     /// What the runs of a launch may have in [`Call::proved`]. The launch will take about so many nanoseconds, which
     /// bounds the time that is worth spending here.
-    fn prove(&self, _call: &Call<'_>, _nanos: u64) -> Proved {
+    ///
+    /// # Safety
+    ///
+    /// The call is as for [`run`](Self::run), and the buffers that the kernel only reads hold what its runs will find.
+    unsafe fn prove(&self, _call: &Call<'_>, _nanos: u64) -> Proved {
         Proved::NOTHING
     }
 

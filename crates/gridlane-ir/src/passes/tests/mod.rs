@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{promote::promote, prune::prune, simplify::simplify, unroll};
+use super::{Rules, promote::promote, prune::prune, simplify::simplify, unroll};
 use crate::Kernel;
 use crate::analysis::settle_barriers;
 
@@ -21,7 +21,9 @@ fn promoting() {
 
 #[test]
 fn simplifying() {
-    check("simplify", |kernel| simplify(kernel, &mut |_, _| false));
+    check("simplify", |kernel| {
+        simplify(kernel, Rules::All, &mut |_, _| false)
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Statements, variables, layouts, subgroups and textures mean what WGSL says.
 
 use gridlane::{Client, Result, Source};
-use gridlane_conformance::on_every_device;
+use gridlane_conformance::{on_every_device, open};
 
 use super::{assert_fails, run, wrapped};
 
@@ -11,6 +11,8 @@ on_every_device!(
     large_values_are_copied_whole,
     buffers_have_wgsls_layout,
     an_access_out_of_range_stays_in_its_binding,
+    a_pointer_out_of_range_is_no_fault_until_it_is_used,
+    zeros_are_kept_wherever_they_can_be_read,
     atomics_and_uniform_loads,
     subgroups_combine_their_active_units,
     textures_are_loaded_and_stored,
@@ -91,20 +93,26 @@ fn variables_start_at_zero(client: &Client) -> Result<()> {
 fn large_values_are_copied_whole(client: &Client) -> Result<()> {
     let body = "
         var a: Large;
-        a.items[500 + i] = vec2(1, 2 + i);
+        a.items[100 + i] = vec2(1, 2 + i);
         a.last = 5;
         var b = a;
         var small: array<u32, 70>;
         let before = small;
         small[i] = 9;
         small = before;
-        out[i] = b.items[500 + i].y + b.last + small[i];";
-    let text = wrapped(
-        "struct Large { items: array<vec2u, 512>, last: u32 }",
-        2,
-        body,
-    );
-    assert_eq!(run(client, Source::wgsl(text, "main"), 1, 2)?, [7, 8]);
+        out[i] = b.items[100 + i].y + b.last + small[i];
+        loop {
+            let old = a;
+            a.last++;
+            if i == 0 { continue; }
+            continuing { b = raised(old, array<vec2u, 130>()); break if old.last == 6; }
+        }
+        out[i] += 100 * raised(b, a.items).last;";
+    let declarations = "
+        struct Large { items: array<vec2u, 130>, last: u32 }
+        fn raised(one: Large, other: array<vec2u, 130>) -> Large { return Large(one.items, one.last + other[101].y + 1); }";
+    let text = wrapped(declarations, 2, body);
+    assert_eq!(run(client, Source::wgsl(text, "main"), 1, 2)?, [807, 1108]);
     Ok(())
 }
 
@@ -177,6 +185,60 @@ fn an_access_out_of_range_stays_in_its_binding(client: &Client) -> Result<()> {
     match client.settings().sanitize {
         true => assert_fails(client.read(&all), &["out[i32(i) - 1]", "length 4"]),
         false => assert_eq!(client.read(&all)?, [9, 9, 9, 9, 4, 4, 4, 4, 9, 9, 9, 9]),
+    }
+    Ok(())
+}
+
+fn a_pointer_out_of_range_is_no_fault_until_it_is_used(client: &Client) -> Result<()> {
+    let text = wrapped("", 4, "let own = &out[i]; if i < 2 { *own = 5; }");
+    assert_eq!(run(client, Source::wgsl(text, "main"), 1, 2)?, [5, 5]);
+    Ok(())
+}
+
+fn zeros_are_kept_wherever_they_can_be_read(client: &Client) -> Result<()> {
+    let declarations = "var<workgroup> early: array<u32, 8>; var<workgroup> some: array<u32, 8>; var<workgroup> every: array<u32, 8>;";
+    let body = "
+        let before = early[7 - i];
+        workgroupBarrier();
+        early[i] = 100;
+        if i % 2 == 0 { some[i] = 10; }
+        every[i] = 1;
+        workgroupBarrier();
+        out[id.x] = before + early[7 - i] + some[7 - i] + every[7 - i];
+        workgroupBarrier();
+        some[i] = 1000;";
+    let text = wrapped(declarations, 8, body);
+    assert_eq!(
+        run(client, Source::wgsl(text, "main"), 9, 72)?,
+        [101, 111].repeat(36)
+    );
+    Ok(())
+}
+
+/// The launches are long and many, so that the CPU proves what it can from the uniform, and remembers that.
+#[test]
+fn a_proof_holds_only_for_the_uniform_that_it_was_made_for_on_the_cpu() -> Result<()> {
+    const LEN: usize = 1 << 20;
+    let declarations = "@group(0) @binding(1) var<storage> x: array<u32>; @group(0) @binding(2) var<uniform> shift: u32;";
+    let (client, text) = (
+        &open("cpu"),
+        wrapped(declarations, 256, "out[id.x] = x[id.x + shift];"),
+    );
+    let shader = client.compile_shader(Source::wgsl(text, "main"))?;
+    let (x, mut out) = (
+        client.create(vec![1_u32; 2 * LEN])?.slice(..LEN)?,
+        client.zeros::<u32>(LEN)?,
+    );
+    for shift in [0, 70_000, 0, u32::MAX] {
+        for _ in 0..20 {
+            let launch = shader.launch(client, LEN / 256).buffer("x", &x);
+            launch
+                .buffer_mut("out", &mut out)
+                .value("shift", shift)
+                .submit()?;
+        }
+        let wanted = (0..LEN as u32).map(|at| u32::from(at.wrapping_add(shift) < LEN as u32));
+        assert!(wanted.eq(client.read(&out)?), "{shift}");
     }
     Ok(())
 }
