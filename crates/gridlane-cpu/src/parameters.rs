@@ -1,7 +1,7 @@
 //! Turns integers at fixed places in read-only buffers, such as a shader's uniforms, into scalars. A launch's
 //! proofs can then rest on them.
 
-use gridlane_ir::{Expr, Kernel, Op, Space, Ty};
+use gridlane_ir::{Expr, Kernel, Op, Space, Ty, Value, with_stack_for};
 use gridlane_runtime::host::Call;
 use smallvec::SmallVec;
 
@@ -18,7 +18,7 @@ pub(crate) struct Parameter {
 
 /// The kernel with its parameters as further scalars, if it has any.
 pub(crate) fn lift(kernel: &Kernel) -> Option<(Kernel, Vec<Parameter>)> {
-    let parameter = |op: &Op, results: &[gridlane_ir::Value]| match *op {
+    let parameter = |op: &Op, results: &[Value]| match *op {
         Op::Load { memory, index } => match (kernel[memory].space, kernel.ty(results[0])) {
             (
                 Space::Buffer {
@@ -45,7 +45,8 @@ pub(crate) fn lift(kernel: &Kernel) -> Option<(Kernel, Vec<Parameter>)> {
             all.push(found);
         }
     }
-    let mut lifted = (!all.is_empty()).then(|| kernel.clone())?;
+    let mut lifted =
+        (!all.is_empty()).then(|| with_stack_for(kernel.body.depth(), || kernel.clone()))?;
     let scalars = Vec::from_iter(all.iter().map(|it| lifted.new_scalar(it.ty)));
     lifted.body.for_each_region_mut(|region| {
         for inst in &mut region.insts {

@@ -129,6 +129,11 @@ impl Translator<'_> {
         Ok(pointer)
     }
 
+    /// Whether nothing can change what it points to.
+    pub(crate) fn is_constant(&self, pointer: &Pointer) -> bool {
+        matches!(pointer.place, Place::Buffer { memory, .. } if matches!(self.b.space(memory), Space::Buffer { writable: false, .. }))
+    }
+
     /// For a [stored](Term::Stored) value.
     pub(crate) fn room_for(&mut self, shape: &Arc<Shape>) -> Flow<Pointer> {
         self.check_value(shape)?;
@@ -320,6 +325,13 @@ impl Translator<'_> {
         } = &pointer.shape.form
         else {
             unreachable!("an array was validated");
+        };
+        let index = match self.b.ty(index).bits() {
+            64 => {
+                let wide = as_index(&mut self.b, index);
+                by(&mut self.b, BinaryOp::Min, wide, u32::MAX)
+            }
+            _ => index,
         };
         let short = [self.b.cast(index, Ty::U32), self.length(pointer)];
         let [index, len] = short.map(|it| as_index(&mut self.b, it));

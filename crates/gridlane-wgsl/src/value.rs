@@ -21,7 +21,7 @@ pub(crate) enum Term {
     Number(Value),
     /// A vector, an array, a struct, or the columns of a matrix.
     Parts(Rc<[Term]>),
-    /// One of more than [`MOST_HELD`] numbers, in arrays of its own that nothing changes.
+    /// One of more than [`MOST_HELD`] numbers, in a read-only buffer or in arrays of its own.
     Stored(Pointer),
     Pointer(Pointer),
     Texture(Texture),
@@ -150,6 +150,8 @@ impl Translator<'_> {
     pub(crate) fn value_at(&mut self, pointer: &Pointer) -> Flow<Term> {
         if pointer.shape.count <= MOST_HELD {
             return self.load(pointer);
+        } else if self.is_constant(pointer) {
+            return Ok(Term::Stored(pointer.clone()));
         }
         let copy = self.room_for(&pointer.shape)?;
         self.copy(&copy, pointer)?;

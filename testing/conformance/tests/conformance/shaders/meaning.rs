@@ -195,6 +195,35 @@ fn a_pointer_out_of_range_is_no_fault_until_it_is_used(client: &Client) -> Resul
     Ok(())
 }
 
+#[test]
+fn an_index_of_64_bits_is_not_cut_short() -> Result<()> {
+    let text = wrapped("", 2, "out[(u64(i) << 32u) + u64(i)] = 7;");
+    assert_eq!(
+        run(&open("interpreter"), Source::wgsl(text, "main"), 1, 2)?,
+        [7, 0]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_large_value_in_a_read_only_buffer_is_not_copied() -> Result<()> {
+    let declarations = "@group(0) @binding(1) var<storage> table: array<u32, 60000>;
+        fn item(all: array<u32, 60000>, at: u32) -> u32 { return all[at]; }";
+    let (client, text) = (
+        &open("interpreter"),
+        wrapped(declarations, 1, &"out[0] += item(table, out[0]);".repeat(5)),
+    );
+    let (table, mut out) = (client.create(vec![3_u32; 60_000])?, client.zeros::<u32>(1)?);
+    let shader = client.compile_shader(Source::wgsl(text, "main"))?;
+    shader
+        .launch(client, 1)
+        .buffer("table", &table)
+        .buffer_mut("out", &mut out)
+        .submit()?;
+    assert_eq!(client.read(&out)?, [15]);
+    Ok(())
+}
+
 fn zeros_are_kept_wherever_they_can_be_read(client: &Client) -> Result<()> {
     let declarations = "var<workgroup> early: array<u32, 8>; var<workgroup> some: array<u32, 8>; var<workgroup> every: array<u32, 8>;";
     let body = "
