@@ -59,3 +59,8 @@ use_rust_for() {
     done
     export PATH=$folder/rust/bin:$PATH CARGO_TARGET_DIR=$folder
 }
+
+# bindgen MODULE FOLDER NAME: writes a WebAssembly module and its JavaScript to the folder.
+bindgen() {
+    cargo run --quiet --locked --manifest-path tools/bindgen/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}/bindgen" -- "$@"
+}

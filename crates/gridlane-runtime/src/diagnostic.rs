@@ -60,8 +60,10 @@ pub fn warn(message: &str) {
     show(&format!("gridlane: warning: {message}"));
 }
 
-/// Writes some text and a newline to standard error.
+/// Writes some text and a newline to standard error, or to a browser's console.
 pub fn show(text: &str) {
+    #[cfg(target_family = "wasm")]
+    web_sys::console::warn_1(&text.into());
     // Test harnesses capture only `eprintln!`, which panics if nobody is reading.
     let _ = std::panic::catch_unwind(|| eprintln!("{text}"));
 }

@@ -152,6 +152,14 @@ pub enum Error {
     #[error("{0}{quoted}", quoted = crate::diagnostic::quote_kept(.0.location))]
     Fault(Arc<Fault>),
 
+    /// The call would have to wait for a device that nobody may wait for, as in a browser.
+    #[error("`{call}` would block, which nothing may do in a browser; await {instead}")]
+    #[non_exhaustive]
+    WouldBlock {
+        call: &'static str,
+        instead: &'static str,
+    },
+
     /// A launch was stopped by [`cancel`](crate::Client::cancel), or had not started by then.
     #[error("kernel `{kernel}` was cancelled{}", note(*is_old))]
     #[non_exhaustive]
@@ -303,6 +311,12 @@ impl Error {
             other => *other = Self::Invalid(format!("{what}: {other}")),
         }
         self
+    }
+
+    /// An [`Error::WouldBlock`].
+    #[doc(hidden)]
+    pub const fn would_block(call: &'static str, instead: &'static str) -> Self {
+        Self::WouldBlock { call, instead }
     }
 
     /// An [`Error::Cancelled`].

@@ -9,6 +9,7 @@ use wgpu::{CooperativeMatrixProperties, CooperativeScalarType, DeviceType, Featu
 
 use crate::exit::Visit;
 use crate::queue::CLOCK_FEATURES;
+use crate::tasks::IS_BROWSER;
 use crate::wgsl::{RESERVED_SHARED_BYTES, Target};
 
 /// The features that kernels and the profiler can use.
@@ -33,7 +34,7 @@ const UNKNOWN_CAPACITY: u64 = 1 << 40;
 
 /// Best first. They last as long as the process, since drivers are not always safe to unload.
 static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
-    let Some(instance) = crate::instance::create() else {
+    let Some(instance) = (!IS_BROWSER).then(crate::instance::create).flatten() else {
         return Vec::new();
     };
     let mut adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
@@ -87,6 +88,7 @@ pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, w
     let id = format!("wgpu:{index}");
     let _visit = Visit::start_loading().map_err(|refusal| Error::unavailable(&id, refusal))?;
     let adapter = ADAPTERS.get(index).ok_or_else(|| match ADAPTERS.len() {
+        _ if IS_BROWSER => Error::would_block("Client::open", "`Client::open_async`"),
         0 => Error::unavailable(
             &id,
             "there is no Vulkan, Metal or DirectX 12 adapter; install your GPU's driver, or Mesa's \
@@ -94,6 +96,34 @@ pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, w
         ),
         count => Error::unavailable(&id, format!("the last adapter is `wgpu:{}`", count - 1)),
     })?;
+    pollster::block_on(request_on(adapter, demands)).map_err(|error| Error::unavailable(id, error))
+}
+
+/// Opens a device on the adapter that a browser offers.
+#[cfg(target_family = "wasm")]
+pub(crate) async fn request_in_browser(demands: Demands) -> Result<(wgpu::Device, wgpu::Queue)> {
+    let reason = "this browser offers no WebGPU adapter; it needs a page from HTTPS or localhost, and a browser and a GPU \
+                  that have WebGPU. The device `interpreter` works without, slowly";
+    let missing = || Error::unavailable("wgpu", reason);
+    if !wgpu::util::is_browser_webgpu_supported().await {
+        return Err(missing());
+    }
+    let instance = crate::instance::create().ok_or_else(missing)?;
+    let options = wgpu::RequestAdapterOptions {
+        power_preference: wgpu::PowerPreference::HighPerformance,
+        ..Default::default()
+    };
+    let adapter = instance
+        .request_adapter(&options)
+        .await
+        .map_err(|_| missing())?;
+    (request_on(&adapter, demands).await).map_err(|error| Error::unavailable("wgpu", error))
+}
+
+async fn request_on(
+    adapter: &wgpu::Adapter,
+    demands: Demands,
+) -> Result<(wgpu::Device, wgpu::Queue), wgpu::RequestDeviceError> {
     let mut description = wgpu::DeviceDescriptor {
         label: Some("gridlane"),
         // The pool does its own suballocation, and its budget should be what the device holds.
@@ -109,8 +139,7 @@ pub fn request_device(index: usize, demands: Demands) -> Result<(wgpu::Device, w
             description.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
     }
-    let opened = pollster::block_on(adapter.request_device(&description));
-    opened.map_err(|error| Error::unavailable(id, error))
+    adapter.request_device(&description).await
 }
 
 /// The products that the adapter with this index makes on cooperative matrices.
@@ -211,8 +240,9 @@ pub(crate) fn target(
         } else {
             0
         },
+        is_browser: IS_BROWSER,
         is_lavapipe: info.driver == "llvmpipe",
-        is_software: info.device_type == DeviceType::Cpu,
+        is_software: info.device_type == DeviceType::Cpu && !IS_BROWSER,
     })
 }
 

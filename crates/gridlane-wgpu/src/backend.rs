@@ -1,6 +1,7 @@
 //! The server's view of a wgpu device.
 
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 use gridlane_ir::Kernel;
 use gridlane_lower::{Capabilities, Lowered, Variant};
@@ -8,7 +9,7 @@ use gridlane_runtime::backend::{
     Backend, Batch, Compiled, Fence, Native, QueueId, Span, Storage, Waiting,
 };
 use gridlane_runtime::process::exit;
-use gridlane_runtime::{DeviceProperties, Error, Language, Result, Settings, Source};
+use gridlane_runtime::{DeviceProperties, Error, Result, Settings};
 
 use crate::adapter::{self, Demands};
 use crate::exit::Visit;
@@ -16,7 +17,7 @@ use crate::gpu::{Failure, Gpu};
 use crate::pages::Pages;
 use crate::program::Program;
 use crate::queue::Queue;
-use crate::source::SourceProgram;
+use crate::tasks::IS_BROWSER;
 
 /// The object in a [`Native`].
 pub struct Lent {
@@ -26,6 +27,9 @@ pub struct Lent {
     pub bytes: u64,
 }
 
+/// Lets a browser's event loop run until a poll is ready.
+type Suspend = fn(&dyn Fn(&Waker) -> Poll<()>);
+
 /// A wgpu device, with its one queue.
 pub struct WgpuBackend {
     queue: Queue,
@@ -34,6 +38,7 @@ pub struct WgpuBackend {
     properties: DeviceProperties,
     capabilities: Capabilities,
     keeps_listings: bool,
+    suspend: Option<Suspend>,
 }
 
 impl WgpuBackend {
@@ -50,6 +55,27 @@ impl WgpuBackend {
         )?;
         backend.gpu.listen_for_loss();
         Ok(backend)
+    }
+
+    /// Opens a device of its own on the adapter that a browser offers.
+    #[cfg(target_family = "wasm")]
+    pub async fn open_in_browser(demands: Demands, settings: &Settings) -> Result<Self> {
+        let backend = Self::new(
+            "wgpu:0".to_owned(),
+            adapter::request_in_browser(demands).await?,
+            &[],
+            settings,
+        )?;
+        backend.gpu.listen_for_loss();
+        Ok(backend)
+    }
+
+    /// Lets a program's own calls block in a browser, so that the same tests can run there. The runtime still waits
+    /// for nothing.
+    #[must_use]
+    pub fn suspending(mut self, suspend: Suspend) -> Self {
+        self.suspend = Some(suspend);
+        self
     }
 
     /// Works on an application's device and its queue, whose handlers it leaves alone.
@@ -83,9 +109,12 @@ impl WgpuBackend {
         let properties = adapter::properties(id, &device, &target);
         let gpu = Arc::new(Gpu::new(device, queue, target));
         let pages = Arc::new(Pages::new(Arc::clone(&gpu)));
-        // These two report a submission that failed as the loss of the device.
+        // These report a submission that failed as the loss of the device.
         let api = gpu.device.adapter_info().backend;
-        let confirms = !matches!(api, wgpu::Backend::Vulkan | wgpu::Backend::Dx12);
+        let confirms = !matches!(
+            api,
+            wgpu::Backend::Vulkan | wgpu::Backend::Dx12 | wgpu::Backend::BrowserWebGpu
+        );
         let queue = Queue::start(&gpu, &pages, properties.clone(), confirms)?;
         let capabilities = Capabilities {
             buffer_alignment: gpu.binding_alignment(),
@@ -98,6 +127,7 @@ impl WgpuBackend {
             properties,
             capabilities,
             keeps_listings: settings.dump.is_some(),
+            suspend: None,
         })
     }
 }
@@ -131,16 +161,20 @@ unsafe impl Backend for WgpuBackend {
         )?))
     }
 
+    /// It would need naga, which is large for a page.
     fn takes_wgsl(&self) -> bool {
-        true
+        !IS_BROWSER
     }
 
-    fn compile_source(&self, source: &Source) -> Result<Arc<dyn Compiled>> {
-        if source.language != Language::Wgsl {
+    #[cfg(not(target_family = "wasm"))]
+    fn compile_source(&self, source: &gridlane_runtime::Source) -> Result<Arc<dyn Compiled>> {
+        if source.language != gridlane_runtime::Language::Wgsl {
             return Err(source.wrong_device(&self.properties));
         }
         let _visit = Visit::start().map_err(Failure::from)?;
-        Ok(Arc::new(SourceProgram::new(&self.gpu, source)?))
+        Ok(Arc::new(crate::source::SourceProgram::new(
+            &self.gpu, source,
+        )?))
     }
 
     unsafe fn submit(&self, batch: Arc<Batch>) {
@@ -152,8 +186,21 @@ unsafe impl Backend for WgpuBackend {
         self.queue.timeline().passed()
     }
 
+    fn may_wait(&self, waiting: Waiting) -> bool {
+        !IS_BROWSER || (waiting == Waiting::MayWork && self.suspend.is_some())
+    }
+
+    /// Elsewhere the finisher is a thread that others wait for, and must not run their wakers.
+    fn poll(&self, fence: Fence, waker: &Waker) -> Option<Poll<()>> {
+        IS_BROWSER.then(|| self.queue.timeline().poll(fence.tick, waker))
+    }
+
     fn wait(&self, fence: Fence, _: Waiting) -> Result<()> {
-        exit::while_drivers_run(|| self.queue.timeline().wait(fence.tick));
+        let timeline = self.queue.timeline();
+        match self.suspend {
+            Some(suspend) => suspend(&|waker| timeline.poll(fence.tick, waker)),
+            None => exit::while_drivers_run(|| timeline.wait(fence.tick)),
+        }
         Ok(())
     }
 

@@ -1,14 +1,17 @@
 //! A wgpu device whose failures come back as values.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use gridlane_runtime::Error;
 use gridlane_runtime::process::{Refusal, exit};
-use pollster::block_on;
+use parking_lot::Mutex;
 use wgpu::ErrorFilter;
 
 use crate::exit::{Guarded, Visit};
+use crate::tasks::{IS_BROWSER, at_once};
 use crate::wgsl::Target;
 
 /// The widest cell of an array. Bindings are padded to a whole number of them.
@@ -42,12 +45,47 @@ impl From<Failure> for Error {
     }
 }
 
+impl From<wgpu::Error> for Failure {
+    fn from(error: wgpu::Error) -> Self {
+        match error {
+            wgpu::Error::OutOfMemory { .. } => Self::OutOfMemory,
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
+
+/// What a browser has yet to say about some calls.
+#[derive(Default)]
+pub(crate) struct Verdicts(Vec<Pin<Box<dyn Future<Output = Option<wgpu::Error>> + Send>>>);
+
+impl Verdicts {
+    /// The first failure among them.
+    pub(crate) async fn hear(self) -> Result<(), Failure> {
+        for verdict in self.0 {
+            verdict.await.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+}
+
 pub(crate) struct Gpu {
     pub device: Guarded<wgpu::Device>,
     pub queue: Guarded<wgpu::Queue>,
     pub target: Target,
     pub limits: wgpu::Limits,
     lost: Arc<OnceLock<String>>,
+    verdicts: Mutex<Verdicts>,
+    /// Whether no application has a part in it.
+    is_own: AtomicBool,
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // Or its memory would stay until the next garbage collection.
+        if IS_BROWSER && *self.is_own.get_mut() {
+            self.device.destroy();
+        }
+    }
 }
 
 impl Gpu {
@@ -59,12 +97,15 @@ impl Gpu {
             target,
             limits,
             lost: Arc::default(),
+            verdicts: Mutex::default(),
+            is_own: AtomicBool::new(false),
         }
     }
 
     /// Has wgpu say why the device was lost. It keeps one callback, so this is only for a device
     /// that no application has a part in.
     pub(crate) fn listen_for_loss(&self) {
+        self.is_own.store(true, Ordering::Relaxed);
         let lost = Arc::clone(&self.lost);
         self.device
             .set_device_lost_callback(move |reason, message| {
@@ -88,7 +129,7 @@ impl Gpu {
     }
 
     /// Calls wgpu, catching what it would otherwise panic over or hand to the application.
-    /// `call` gives `None` if it sees a failure for itself.
+    /// `call` gives `None` if it sees a failure for itself. A browser's own failures come later, as [`Verdicts`].
     pub(crate) fn attempt<T>(&self, call: impl FnOnce() -> Option<T>) -> Result<T, Failure> {
         let _visit = Visit::start()?;
         self.check()?;
@@ -98,7 +139,7 @@ impl Gpu {
             Err(failure) => failure,
         };
         // wgpu reports the loss of a device to no scope, only what comes of it.
-        if !matches!(self.scoped(|| self.queue.submit([])), Ok(Some(_))) {
+        if !IS_BROWSER && !matches!(self.scoped(|| self.queue.submit([])), Ok(Some(_))) {
             return Err(self.lose("it takes no more work; it was destroyed, reset or removed"));
         }
         Err(failure)
@@ -112,13 +153,29 @@ impl Gpu {
         ];
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let output = catch_unwind(AssertUnwindSafe(call));
-        let errors = scopes.into_iter().rev().map(|scope| block_on(scope.pop()));
-        match (errors.fold(None, Option::or), output) {
-            (Some(wgpu::Error::OutOfMemory { .. }), _) => Err(Failure::OutOfMemory),
-            (Some(error), _) => Err(Failure::Refused(error.to_string())),
-            (None, Err(panic)) => Err(Failure::Refused(describe(&*panic))),
-            (None, Ok(output)) => Ok(output),
-        }
+        let errors = scopes.into_iter().rev().map(|scope| match IS_BROWSER {
+            true => {
+                self.verdicts.lock().0.push(Box::pin(scope.pop()));
+                None
+            }
+            false => at_once(pin!(scope.pop())).flatten(),
+        });
+        errors.fold(None, Option::or).map_or(Ok(()), Err)?;
+        output.map_err(|panic| Failure::Refused(describe(&*panic)))
+    }
+
+    /// Those that nobody has taken yet.
+    pub(crate) fn take_verdicts(&self) -> Verdicts {
+        std::mem::take(&mut self.verdicts.lock())
+    }
+
+    /// Gives the verdicts on the attempts in `work` too, and leaves those on earlier ones.
+    pub(crate) fn with_verdicts<T>(&self, work: impl FnOnce() -> T) -> (T, Verdicts) {
+        let earlier = self.take_verdicts();
+        (
+            work(),
+            std::mem::replace(&mut self.verdicts.lock(), earlier),
+        )
     }
 
     /// Blocks until a submission has ended or, with none, all that there have been.
@@ -174,7 +231,10 @@ impl Gpu {
                 self.device
                     .create_shader_module_trusted(description, checks)
             };
-            messages = block_on(module.get_compilation_info()).messages;
+            if !IS_BROWSER {
+                messages = at_once(pin!(module.get_compilation_info()))
+                    .map_or_else(Vec::new, |it| it.messages);
+            }
             Some(module)
         });
         made.map_err(|failure| match (failure, messages.pop()) {

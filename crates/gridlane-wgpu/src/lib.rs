@@ -15,7 +15,9 @@ mod pipeline;
 mod program;
 mod queue;
 mod read_only;
+#[cfg(not(target_family = "wasm"))]
 mod source;
+mod tasks;
 mod wgsl;
 
 use gridlane_ir::Kernel;

@@ -12,6 +12,7 @@ use wgpu::BufferUsages;
 use crate::adapter;
 use crate::exit::{Guarded, Visit};
 use crate::gpu::{Failure, Gpu};
+use crate::tasks::IS_BROWSER;
 
 /// Applications may draw from a page, too.
 const USAGE: BufferUsages = BufferUsages::STORAGE
@@ -72,6 +73,10 @@ impl Pages {
 
     /// Others take memory too, so only holding the headroom meanwhile shows that it is there.
     fn add_with_headroom(&self, bytes: u64) -> Result<Span, Failure> {
+        // A browser says only later whether it had the memory.
+        if IS_BROWSER {
+            return self.add(bytes);
+        }
         // A software adapter's memory is the process's own, and so is its compiler's.
         if self.gpu.target.is_software && !self.share.admits(bytes) {
             return Err(Failure::OutOfMemory);
@@ -151,6 +156,10 @@ impl Storage for Pages {
 
     unsafe fn free(&self, page: Page) {
         self.share.remove(page.bytes());
+        // Or it would stay until the next garbage collection.
+        if IS_BROWSER {
+            self.buffer(page.handle()).destroy();
+        }
         self.remove(page);
     }
 }

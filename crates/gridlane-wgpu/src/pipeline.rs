@@ -1,13 +1,13 @@
 //! A shader that the driver has compiled.
 
-use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gridlane_runtime::Result;
+use parking_lot::Mutex;
 use wgpu::{BufferBindingType, BufferUsages};
 
 use crate::exit::{Guarded, Visit};
-use crate::gpu::{Failure, Gpu};
+use crate::gpu::{Failure, Gpu, Verdicts};
 use crate::wgsl::{Binding, Interface, Shader};
 
 pub(crate) struct Pipeline {
@@ -17,6 +17,8 @@ pub(crate) struct Pipeline {
     pub layout: Guarded<wgpu::BindGroupLayout>,
     pub interface: Interface,
     pub tables: Guarded<Option<wgpu::Buffer>>,
+    /// On its compile, until they have been heard; and then why it failed, if it did.
+    verdicts: Mutex<Result<Verdicts>>,
 }
 
 /// Who wrote a shader.
@@ -24,16 +26,37 @@ pub(crate) struct Pipeline {
 pub(crate) enum Author<'a> {
     Gridlane,
     /// It gets all that WGSL promises, such as shared memory that starts as zeros.
+    #[cfg_attr(target_family = "wasm", expect(dead_code))]
     User {
         entry: &'a str,
         /// Stands for the shader's text.
-        module: &'a wgpu::naga::Module,
+        module: &'a wgpu::ShaderSource<'a>,
         overrides: &'a [(String, f64)],
     },
 }
 
 impl Pipeline {
     pub(crate) fn new(gpu: &Gpu, name: &str, shader: Shader, author: Author) -> Result<Self> {
+        let (made, verdicts) = gpu.with_verdicts(|| Self::compile(gpu, name, shader, author));
+        made.inspect(|made| *made.verdicts.lock() = Ok(verdicts))
+    }
+
+    /// Waits until a browser has compiled it.
+    pub(crate) async fn check(&self, name: &str) -> Result<()> {
+        let verdicts = self
+            .verdicts
+            .lock()
+            .as_mut()
+            .map(std::mem::take)
+            .map_err(|it| it.clone())?;
+        let outcome = verdicts
+            .hear()
+            .await
+            .map_err(|failure| failure.in_compiling(name));
+        outcome.inspect_err(|error| *self.verdicts.lock() = Err(error.clone()))
+    }
+
+    fn compile(gpu: &Gpu, name: &str, shader: Shader, author: Author) -> Result<Self> {
         let mut tables = None;
         if !shader.tables.is_empty() {
             let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST;
@@ -49,11 +72,7 @@ impl Pipeline {
                 entry,
                 module,
                 overrides,
-            } => (
-                wgpu::ShaderSource::Naga(Cow::Owned(module.clone())),
-                entry,
-                overrides,
-            ),
+            } => (module.clone(), entry, overrides),
         };
         let module = gpu
             .shader(name, source)
@@ -89,6 +108,7 @@ impl Pipeline {
             layout: Guarded::new(layout),
             interface: shader.interface,
             tables: Guarded::new(tables),
+            verdicts: Mutex::new(Ok(Verdicts::default())),
         })
     }
 

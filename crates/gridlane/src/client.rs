@@ -47,6 +47,17 @@ impl Client {
         devices::open(DeviceId::named_in(settings)?, settings, &DeviceId::start).map(Self)
     }
 
+    /// As [`open_with`](Self::open_with), but it also works in a browser, where the best device is WebGPU's.
+    pub async fn open_async(settings: &Settings) -> Result<Self> {
+        #[cfg(all(feature = "wgpu", target_family = "wasm"))]
+        if devices::wants_webgpu(settings)? {
+            let backend =
+                gridlane_wgpu::WgpuBackend::open_in_browser(gridlane_wgpu::Demands::Most, settings);
+            return Self::from_backend(backend.await?, settings);
+        }
+        Self::open_with(settings)
+    }
+
     /// As [`open_with`](Self::open_with), for processes that share out a machine's GPUs. Turn 0 gets
     /// the best GPU, turn 1 the next that is like it, and so on round and round. No other GPU is
     /// opened. An id with an index, such as `cuda:1`, means that GPU in every turn.

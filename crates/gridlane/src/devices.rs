@@ -98,13 +98,21 @@ fn needs_feature(name: &str) -> Error {
     Error::unavailable(name, reason)
 }
 
-#[cfg(feature = "cpu")]
+#[cfg(all(feature = "cpu", not(target_family = "wasm")))]
 fn start_cpu(_: usize, settings: &Settings) -> Result<Client> {
     let engine = gridlane_cpu::engine(settings)?;
     Client::from_backend(HostBackend::new(engine, settings)?, settings)
 }
 
-#[cfg(not(feature = "cpu"))]
+#[cfg(target_family = "wasm")]
+fn start_cpu(_: usize, _: &Settings) -> Result<Client> {
+    Err(Error::unavailable(
+        "cpu",
+        "a browser cannot run machine code; open `wgpu` or `interpreter` with `Client::open_async`",
+    ))
+}
+
+#[cfg(not(any(feature = "cpu", target_family = "wasm")))]
 fn start_cpu(_: usize, _: &Settings) -> Result<Client> {
     Err(needs_feature("cpu"))
 }
@@ -161,6 +169,13 @@ impl DeviceId {
     pub(crate) fn start(self, settings: &Settings) -> Result<Client> {
         (FAMILIES[self.family].start)(self.index, settings)
     }
+}
+
+/// Whether these settings ask a browser for its WebGPU, as they do by default.
+#[cfg(all(feature = "wgpu", target_family = "wasm"))]
+pub(crate) fn wants_webgpu(settings: &Settings) -> Result<bool> {
+    let is_wgpu = |id: DeviceId| FAMILIES[id.family].name == "wgpu";
+    Ok(!settings.sanitize && DeviceId::named_in(settings)?.is_none_or(is_wgpu))
 }
 
 impl fmt::Display for DeviceId {

@@ -4,15 +4,21 @@
 //! that returns `()` or a `Result`; [`on_every_device!`] makes it one test for each device, so
 //! `cargo test -p gridlane-conformance ::cpu` runs the suite on the CPU.
 
-#![forbid(unsafe_code)]
+#![cfg_attr(not(target_family = "wasm"), forbid(unsafe_code))]
 
+#[cfg(target_family = "wasm")]
+pub mod browser;
 pub mod elsewhere;
 pub mod process;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
 
+#[cfg(target_family = "wasm")]
+pub use browser::block_on;
 use gridlane::Client;
 use gridlane_runtime::Settings;
+#[cfg(not(target_family = "wasm"))]
+pub use pollster::block_on;
 
 /// Makes each named `fn(&Client)` into the tests `name::interpreter`, `name::cpu` and so on.
 #[macro_export]
@@ -47,6 +53,7 @@ macro_rules! host_tests {
     };
 }
 
+#[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! wgpu_tests {
@@ -65,6 +72,29 @@ macro_rules! wgpu_tests {
     };
 }
 
+#[cfg(target_family = "wasm")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! wgpu_tests {
+    ($test:ident) => {
+        $crate::device_test!($test, wgpu);
+    };
+}
+
+#[cfg(target_family = "wasm")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! device_test {
+    ($test:ident, $device:ident) => {
+        $crate::browser::submit!($crate::browser::Test {
+            path: module_path!(),
+            device: stringify!($device),
+            run: |client| $crate::wgpu::Outcome::failure(super::$test(client)),
+        });
+    };
+}
+
+#[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! device_test {
@@ -133,5 +163,9 @@ pub fn has_loose_floats(client: &Client) -> bool {
 }
 
 fn open_with(settings: &Settings) -> Client {
+    #[cfg(target_family = "wasm")]
+    if settings.device.as_deref() == Some("wgpu") {
+        return browser::open(settings).unwrap_or_else(|error| panic!("{error}"));
+    }
     Client::open_with(settings).unwrap_or_else(|error| panic!("{error}"))
 }

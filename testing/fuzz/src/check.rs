@@ -53,12 +53,14 @@ pub fn check(case: &Case, subjects: &[Subject]) -> Result<(), String> {
                 crate::proof::check(&kernel, &samples).map_err(|why| format!("Proof: {why}"))?;
                 continue;
             }
+            #[cfg(not(target_family = "wasm"))]
             Subject::Cpu if case.seed % 5 == 3 && settings.cpu_target.is_none() => run(
                 gridlane_cpu::rehearsal(&settings, ["avx512", "neon"][case.seed as usize % 2]),
                 &finished,
                 &samples,
                 case.seed,
             ),
+            #[cfg(not(target_family = "wasm"))]
             Subject::Cpu => run(
                 gridlane_cpu::engine(&with_target_for(case.seed, settings)),
                 &finished,
@@ -126,6 +128,7 @@ pub(crate) fn settings(sample: &Sample) -> Result<Settings, String> {
 }
 
 /// Unless the environment names a target, seeds take turns among those that this processor can run.
+#[cfg(not(target_family = "wasm"))]
 fn with_target_for(seed: u64, mut settings: Settings) -> Settings {
     #[cfg(target_arch = "x86_64")]
     let avx2 = if is_x86_feature_detected!("avx512f") {

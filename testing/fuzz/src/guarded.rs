@@ -13,6 +13,7 @@ const PATTERN: u8 = 0xa5;
 pub(crate) struct Guarded {
     all: Vec<u8>,
     /// What lies between the two forbidden pages.
+    #[cfg_attr(not(unix), expect(dead_code))]
     open: Range<usize>,
     /// The contents with their margins, as far as those are open.
     watched: Range<usize>,

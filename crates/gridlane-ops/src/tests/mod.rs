@@ -2,6 +2,9 @@
 //!
 //! Values are mostly small whole numbers, so that sums are exact in any order.
 
+// The test whose size needs 64 bits is not run in a browser.
+#![cfg_attr(target_family = "wasm", allow(arithmetic_overflow))]
+
 mod accuracy;
 mod attention;
 mod elements;

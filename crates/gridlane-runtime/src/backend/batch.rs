@@ -169,7 +169,8 @@ impl Batch {
         self.fence
     }
 
-    /// Fences of other queues that must pass before this batch starts.
+    /// Fences that must pass before this batch starts. They are of other queues, unless the device is one that
+    /// [nobody may wait for](super::Backend::may_wait): there a write may be of what an earlier read brings.
     pub fn after(&self) -> &[Fence] {
         &self.after
     }

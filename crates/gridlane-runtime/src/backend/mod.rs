@@ -19,6 +19,7 @@ pub(crate) mod source;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 use gridlane_ir::Kernel;
 use gridlane_lower::{Capabilities, Variant};
@@ -254,6 +255,20 @@ pub unsafe trait Backend: Any + Send + Sync {
 
     /// The last tick that `queue` has passed, or 0. Never blocks.
     fn completed(&self, queue: QueueId) -> u64;
+
+    /// Whether a thread may [`wait`](Self::wait) in this way. The answer never changes. If none may sleep, the
+    /// device needs a [`poll`](Self::poll). It then gets one queue, and no copies but commands on that.
+    fn may_wait(&self, _waiting: Waiting) -> bool {
+        true
+    }
+
+    /// Whether the fence of a submitted batch has passed. If not, `waker` is woken once when it has, with none of
+    /// the device's locks held, and never from within `submit`. A device with no threads may do its work here.
+    ///
+    /// With `None`, the runtime has a thread of its own wait in the place of each queue's futures.
+    fn poll(&self, _fence: Fence, _waker: &Waker) -> Option<Poll<()>> {
+        None
+    }
 
     /// Blocks until the fence of a submitted batch has passed. Several threads may be here at once.
     /// After an error the batch still counts as unfinished, and the wait may be repeated.

@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 pub use data::HostData;
 pub(crate) use data::with_room;
-pub(crate) use pending::Finish;
 pub use pending::Pending;
+pub(crate) use pending::{Finish, all_settled};
 pub use read::Readable;
 pub(crate) use read::{Sealed, delivery};
 pub use resource::Resource;
@@ -130,7 +130,7 @@ impl Client {
 
     /// Waits for this stream's work, and gives its first failure since the last `sync`.
     pub fn sync(&self) -> Result<()> {
-        self.sync_async().wait()
+        self.sync_async().wait_as("sync", "`sync_async`")
     }
 
     /// As [`sync`](Self::sync), for the work queued so far, without blocking. If the future is

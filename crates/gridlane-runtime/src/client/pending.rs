@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use crate::backend::{Fence, Waiting};
 use crate::device::{Device, Ticket};
+use crate::server::Ticks;
 use crate::{Error, Result};
 
 /// Makes a result from commands that have settled.
@@ -38,19 +39,40 @@ impl<T> Pending<T> {
         }
     }
 
-    /// Blocks until the result is there. On a CPU device, this thread helps with the work.
-    pub fn wait(mut self) -> Result<T> {
+    /// Blocks until the result is there. On a CPU device, this thread helps with the work. In a browser it is an error.
+    pub fn wait(self) -> Result<T> {
+        self.wait_as("wait", "the future")
+    }
+
+    /// The same for `call`, whose other form is `instead`.
+    pub(crate) fn wait_as(mut self, call: &'static str, instead: &'static str) -> Result<T> {
+        self.device
+            .channel
+            .check_wait(Waiting::MayWork, call, instead)?;
         let waited = self.device.channel.wait(self.fence, Waiting::MayWork);
         self.device.call_and_collect(|_| ());
         self.finish(waited)
+    }
+
+    pub(crate) const fn fence(&self) -> Fence {
+        self.fence
     }
 
     fn finish(&mut self, waited: Result<()>) -> Result<T> {
         self.device.timeline.save(&self.device.channel);
         let finish = self.finish.take();
         waited?;
+        self.device.check_copies()?;
         finish.ok_or_else(|| Error::Invalid("this future has already given its result".into()))?()
     }
+}
+
+/// Waits for submitted fences without blocking.
+pub(crate) async fn all_settled(device: &Arc<Device>, fences: Ticks) -> Result<()> {
+    for fence in Vec::from_iter(fences.fences()) {
+        Pending::new(Arc::clone(device), fence, Ok(Box::new(|| Ok(())))).await?;
+    }
+    Ok(())
 }
 
 impl<T> Future for Pending<T> {

@@ -36,7 +36,8 @@ impl Client {
 
     /// Reads several buffers or tensors with one wait, as in `read_many((&values, &indices))`.
     pub fn read_many<R: Readable>(&self, sources: R) -> Result<R::Output> {
-        self.read_many_async(sources).wait()
+        self.read_many_async(sources)
+            .wait_as("read_many", "`read_many_async`")
     }
 
     /// Queues a [`read_many`](Self::read_many) now, and gives its result later.

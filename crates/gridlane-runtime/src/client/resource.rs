@@ -3,9 +3,10 @@
 use std::fmt;
 use std::ptr::NonNull;
 
-use super::Client;
+use super::{Client, all_settled};
 use crate::backend::{Native, Span, Waiting};
 use crate::device::recording;
+use crate::server::{Region, Ticks};
 use crate::{Buffer, Element, Result};
 
 /// Keeps a buffer alive and in place, so that other code can use its memory.
@@ -23,33 +24,58 @@ impl Client {
     /// Waits for all work on `buffer`, and pins it until the guard is dropped: relocation and spill
     /// leave it where it is. If its bytes are spoiled, this gives the cause, as a read would.
     pub fn resource<T: Element>(&self, buffer: &Buffer<T>) -> Result<Resource<T>> {
+        let channel = &self.device().channel;
+        channel.check_wait(Waiting::MayWork, "resource", "`resource_async`")?;
+        let (pinned, users) = self.pin(buffer)?;
+        channel.wait_all(users, Waiting::MayWork)?;
+        pinned.lend()
+    }
+
+    /// As [`resource`](Self::resource), for the work queued before it is first polled, without blocking.
+    pub async fn resource_async<T: Element>(&self, buffer: &Buffer<T>) -> Result<Resource<T>> {
+        let (pinned, users) = self.pin(buffer)?;
+        all_settled(self.device(), users).await?;
+        pinned.lend()
+    }
+
+    /// A guard that has not been lent yet, and the fences of the work on its buffer.
+    fn pin<T: Element>(&self, buffer: &Buffer<T>) -> Result<(Resource<T>, Ticks)> {
         recording::forbid()?;
         let (device, buffer) = (self.device(), buffer.clone());
-        let Some(region) = buffer.view.region_on(device)? else {
-            return Ok(Resource {
-                buffer,
-                span: None,
-                native: None,
-            });
-        };
-        let (span, users) =
+        let pin = |region: Region| {
             device.with_resident(self.stream_id(), &[region.read()], |server, spans| {
-                (spans[0], server.pin(region))
-            })?;
-        // From here on, dropping the guard takes the pin away.
-        let mut resource = Resource {
-            buffer,
-            span: Some(span),
-            native: None,
+                let mut users = server.pin(region);
+                // It may have been moved by copies that nobody has waited for.
+                if !device.may_wait() {
+                    users = server.flush_all();
+                }
+                (spans[0], users)
+            })
         };
-        device.channel.wait_all(users, Waiting::MayWork)?;
-        device.channel.call(|server| server.lend(region))?;
-        resource.native = Some(device.backend.native(span));
-        Ok(resource)
+        let (span, users) = buffer.view.region_on(device)?.map(pin).transpose()?.unzip();
+        // From here on, dropping the guard takes the pin away.
+        Ok((
+            Resource {
+                buffer,
+                span,
+                native: None,
+            },
+            users.unwrap_or_default(),
+        ))
     }
 }
 
 impl<T> Resource<T> {
+    fn lend(mut self) -> Result<Self> {
+        let view = &self.buffer.view;
+        if let Some((region, span)) = view.region().zip(self.span) {
+            view.device().check_copies()?;
+            view.device().channel.call(|server| server.lend(region))?;
+            self.native = Some(view.device().backend.native(span));
+        }
+        Ok(self)
+    }
+
     /// The elements, if the host can address them. The pointer is good while the guard lives.
     pub fn as_ptr(&self) -> Option<NonNull<[T]>> {
         let first = match self.native {

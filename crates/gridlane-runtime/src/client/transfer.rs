@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::write::check_lengths;
 use super::{Client, Pending};
+use crate::backend::Waiting;
 use crate::device::recording;
 use crate::server::{Effect, Work};
 use crate::{Buffer, Element, Error, Result};
@@ -39,6 +40,11 @@ impl Client {
             return self.copy(from, to);
         }
         recording::forbid()?;
+        (from.view.device().channel).check_wait(
+            Waiting::MayWork,
+            "transfer",
+            "`read_async`, and `write` what it gives",
+        )?;
         check_lengths(from.len(), to.len())?;
         if to.view.region_on(self.device())?.is_none() {
             return Ok(());

@@ -1,7 +1,8 @@
 //! How clients reach the server: a lock, held for one short operation at a time.
 //!
 //! Waiting never holds it. A thread that blocks waits in the back end and then settles what has
-//! passed. A future cannot block, so it leaves a waker, and a *watcher* thread waits in its place.
+//! passed. A future cannot block, so it leaves a waker, and a *watcher* stands in for it: a waker that
+//! the back end wakes or, for one that cannot do that, a thread that waits.
 //!
 //! No wake-up is lost: a queue's wakers and its `watched` flag change only under the lock, a future
 //! checks its fence under that same lock before it leaves a waker, and a watcher clears the flag
@@ -11,7 +12,7 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Poll, Wake, Waker};
 
 use rustc_hash::FxHashMap;
 
@@ -45,6 +46,22 @@ pub(crate) struct Channel {
     /// The server's, which has a lock of its own.
     ledger: Arc<Ledger>,
     pub(super) heritage: Heritage,
+}
+
+/// A waker that runs a closure, the first time that it is woken.
+struct Once(Mutex<Option<Box<dyn FnOnce() + Send>>>);
+
+impl Once {
+    fn waker(action: impl FnOnce() + Send + 'static) -> Waker {
+        Arc::new(Self(Mutex::new(Some(Box::new(action))))).into()
+    }
+}
+
+impl Wake for Once {
+    fn wake(self: Arc<Self>) {
+        let action = self.0.lock().take();
+        action.into_iter().for_each(|action| action());
+    }
 }
 
 #[inline(never)]
@@ -103,10 +120,25 @@ impl Channel {
         mem::forget(mem::take(&mut self.locked.lock().watches));
     }
 
+    /// Refuses a call that would block on a device that does not allow that, and names what to await.
+    #[inline]
+    pub(crate) fn check_wait(
+        &self,
+        waiting: Waiting,
+        call: &'static str,
+        instead: &'static str,
+    ) -> Result<()> {
+        match self.backend.may_wait(waiting) {
+            true => Ok(()),
+            false => Err(Error::would_block(call, instead)),
+        }
+    }
+
     /// Blocks until a submitted fence has settled.
     pub(crate) fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
         self.check()?;
         if fence.tick > 0 && self.backend.completed(fence.queue) < fence.tick {
+            self.check_wait(waiting, "wait", "it")?;
             self.backend.wait(fence, waiting)?;
         }
         self.call(|server| server.settle(fence));
@@ -129,7 +161,7 @@ impl Channel {
         self.check()?;
         // In the end this holds the waker that is not needed, to be dropped unlocked.
         let mut spare = Some(waker.clone());
-        let mut needs_watcher = false;
+        let mut watched = None;
         let poll = self.lock(|locked| {
             locked.server.poll();
             if locked.server.is_settled(fence) {
@@ -147,13 +179,22 @@ impl Channel {
                 .take()
                 .and_then(|new| watch.wakers.insert(ticket, (fence.tick, new)));
             spare = old.map(|(_, waker)| waker);
-            needs_watcher = !mem::replace(&mut watch.watched, true);
+            let is_first = !mem::replace(&mut watch.watched, true);
+            watched = is_first.then(|| locked.server.next_to_settle(fence.queue));
             Poll::Pending
         });
-        if needs_watcher {
-            self.start_watcher(fence.queue);
+        if let Some(next) = watched {
+            self.watch(next);
         }
         poll
+    }
+
+    /// Runs `action`, unlocked, once a submitted fence has settled. For a device that has a `poll`.
+    pub(crate) fn then(self: &Arc<Self>, fence: Fence, action: impl FnOnce() + Send + 'static) {
+        let waker = Once::waker(action);
+        if self.poll(fence, &mut None, &waker).is_ready() {
+            waker.wake();
+        }
     }
 
     /// Forgets a future that is done or dropped.
@@ -162,6 +203,31 @@ impl Channel {
             locked.failed_waits.remove(&ticket);
             locked.watches[queue.index()].wakers.remove(&ticket)
         });
+    }
+
+    /// Is a queue's watcher, from its oldest unsettled batch on.
+    fn watch(self: &Arc<Self>, mut next: Fence) {
+        loop {
+            let (channel, fence) = (Arc::clone(self), next);
+            let resume = Once::waker(move || {
+                channel.pass(fence).inspect(|&next| channel.watch(next));
+            });
+            match self
+                .backend
+                .poll(fence, &resume)
+                .map(|poll| poll.map(|()| self.pass(fence)))
+            {
+                None => return self.start_watcher(fence.queue),
+                Some(Poll::Ready(Some(later))) => next = later,
+                Some(_) => return,
+            }
+        }
+    }
+
+    /// As [`wake`](Self::wake), for a fence that has passed.
+    fn pass(&self, fence: Fence) -> Option<Fence> {
+        self.call(|server| server.settle(fence));
+        self.wake(fence.queue, Ok(()))
     }
 
     fn start_watcher(self: &Arc<Self>, queue: QueueId) {

@@ -20,7 +20,9 @@ impl<'a> Copies<'a> {
     pub(super) fn new(device: &'a Device) -> Self {
         Self {
             device,
-            own: device.backend.copy_queue(),
+            own: (device.unwaited.is_none())
+                .then(|| device.backend.copy_queue())
+                .flatten(),
             batch: None,
         }
     }
@@ -88,7 +90,16 @@ impl CopyQueue for Copies<'_> {
                 receipt,
                 kernel: None,
             };
-            server.record(work, push);
+            // The bytes may still be on their way to the host.
+            let is_early =
+                self.device.unwaited.is_some() && matches!(transfer.from, Place::Host(_));
+            let earlier = server.last_submitted(stream.queue);
+            server.record(work, |batch| {
+                if is_early {
+                    batch.add_after(earlier);
+                }
+                push(batch);
+            });
         });
         Ok(())
     }
@@ -102,6 +113,10 @@ impl CopyQueue for Copies<'_> {
         };
         let channel = &self.device.channel;
         let fence = channel.call(|server| server.flush(stream.queue));
+        if let Some(unwaited) = &self.device.unwaited {
+            unwaited.expect(receipt);
+            return Ok(());
+        }
         channel
             .wait(fence, Waiting::Asleep)
             .and_then(|()| receipt.check())

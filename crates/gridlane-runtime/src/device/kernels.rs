@@ -8,7 +8,8 @@ use std::hash::{BuildHasher, Hash};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+
+use web_time::Instant;
 
 use gridlane_ir::analysis::Steering;
 use gridlane_ir::{Access, Builder, Kernel, Options, with_stack_for};

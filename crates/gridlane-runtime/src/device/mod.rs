@@ -11,11 +11,13 @@ mod room;
 mod timeline;
 mod timer;
 mod trace_file;
+mod unwaited;
 mod variants;
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+
+use web_time::Instant;
 
 pub(crate) use channel::{Channel, Ticket};
 pub(crate) use kernels::{Entry, Executable, Kernels, Program, trace};
@@ -25,6 +27,7 @@ use timeline::Timeline;
 pub(crate) use timeline::{Listener, ListenerId};
 use timer::Timer;
 pub(crate) use trace_file::TraceFile;
+use unwaited::Unwaited;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
@@ -46,6 +49,8 @@ pub(crate) struct Device {
     pub(crate) timeline: Timeline,
     attached: OnceLock<Box<dyn Any + Send + Sync>>,
     manager: Manager,
+    /// Set if nobody may wait for the device.
+    unwaited: Option<Unwaited>,
     timer: Timer,
     _trace_file: Option<TraceFile>,
     /// Held shared while a caller writes a buffer through its pointer, so that relocation can wait.
@@ -96,10 +101,13 @@ impl Device {
             dump::prepare(folder)?;
         }
 
-        let server = Server::new(Arc::clone(&backend), Pool::new(limits, config));
+        let may_wait = backend.may_wait(Waiting::Asleep);
+        let clock = may_wait.then_some(timer::now as _);
+        let server = Server::new(Arc::clone(&backend), Pool::new(limits, config), clock);
         let channel = Arc::new(Channel::new(Arc::clone(&backend), server));
         let (kernels, direct_writes) = (Kernels::default(), RwLock::new(()));
         Ok(Self {
+            unwaited: (!may_wait).then(|| Unwaited::new(&backend, &channel)),
             backend,
             properties,
             settings,
@@ -115,6 +123,17 @@ impl Device {
             _trace_file: trace_file,
             direct_writes,
         })
+    }
+
+    /// Whether the runtime may wait for the device when it likes.
+    pub(crate) fn may_wait(&self) -> bool {
+        self.unwaited.is_none()
+    }
+
+    /// Comes before any result is handed out.
+    #[inline]
+    pub(crate) fn check_copies(&self) -> Result<()> {
+        self.unwaited.as_ref().map_or(Ok(()), Unwaited::check)
     }
 
     /// What the tuner, in a layer above, keeps for this device.
@@ -246,7 +265,10 @@ impl Device {
         };
         let (needs_timer, backlog) = self.with_resident(stream, accesses, record)?;
         if needs_timer {
-            self.timer.arm(&self.channel);
+            match self.unwaited {
+                Some(_) => timer::arm_by_work(&self.channel),
+                None => self.timer.arm(&self.channel),
+            }
         }
         if let Some(backlog) = backlog {
             // The command is queued either way, and a wait that matters will meet the error again.
@@ -262,7 +284,7 @@ impl Device {
         if !self.properties.host_addressable || self.properties.tracks_contents {
             return false;
         }
-        if self.channel.check().is_err() {
+        if self.channel.check().is_err() || !self.may_wait() {
             return false;
         }
         self.watches.admit(self, stream, &[region.written()]);
@@ -285,9 +307,13 @@ impl Device {
         Ok(cleaned?)
     }
 
-    /// Blocks until all work that has been given a buffer's place has ended.
+    /// Blocks until all work that has been given a buffer's place has ended or, if nobody may wait, is ahead of all later work.
     fn drain(&self) -> Result<()> {
         self.channel.check()?;
+        if let Some(unwaited) = &self.unwaited {
+            self.channel.call(Server::flush_all);
+            return unwaited.check();
+        }
         drop(self.direct_writes.write());
         self.channel
             .wait_all(self.channel.call(Server::flush_all), Waiting::Asleep)?;
@@ -301,7 +327,10 @@ impl memory::Device for Device {
     }
 
     fn storage(&self) -> &dyn Storage {
-        self.backend.storage()
+        match &self.unwaited {
+            Some(unwaited) => unwaited,
+            None => self.backend.storage(),
+        }
     }
 
     fn with_copy_queue<R>(&self, f: impl FnOnce(&mut dyn CopyQueue) -> R) -> R {
@@ -341,6 +370,9 @@ impl Drop for Device {
             self.channel.call(Server::flush_all);
             brake.run_out();
         }
+        self.unwaited
+            .iter()
+            .for_each(|it| it.after_queued_work(|_| ()));
         // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
         if self.drain().or_else(|_| self.drain()).is_ok() {
             self.timeline.save(&self.channel);

@@ -6,7 +6,8 @@ use std::any::Any;
 use std::fmt;
 use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+
+use web_time::Instant;
 
 use super::Channel;
 use crate::memory::MemoryUsage;

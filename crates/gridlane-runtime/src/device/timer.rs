@@ -4,16 +4,35 @@
 //! clears it, just before it parks. An unpark that comes early is kept for that park, so work that
 //! is held back always has the thread coming for it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use web_time::Instant;
+
 use super::Channel;
+use crate::backend::QueueId;
 use crate::server::Server;
 use crate::sync::{Mutex, thread};
 
 /// About the longest that work which is due is held back.
 const TICK: Duration = Duration::from_micros(500);
+
+/// The server's clock.
+pub(super) fn now() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
+}
+
+/// For a device that nobody may wait for. Its timer is the end of the work that it has.
+#[cold]
+pub(super) fn arm_by_work(channel: &Arc<Channel>) {
+    let (fence, own) = (
+        channel.call(|server| server.last_submitted(QueueId(0))),
+        Arc::clone(channel),
+    );
+    channel.then(fence, move || while own.call(Server::flush_held_back) {});
+}
 
 /// Its thread starts with the first long burst, and is parked between bursts.
 #[derive(Default)]

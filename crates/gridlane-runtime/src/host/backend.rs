@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::task::{Poll, Waker};
+
+use web_time::Instant;
 
 use gridlane_ir::Kernel;
 
@@ -18,6 +20,8 @@ use crate::backend::{
 };
 use crate::process::{Mutex, check_threads};
 use crate::{Error, Result, Settings};
+
+const HAS_THREADS: bool = !cfg!(target_family = "wasm");
 
 /// A device made of the host's memory and cores.
 pub struct HostBackend {
@@ -68,12 +72,12 @@ impl HostBackend {
             pool,
             storage: HostStorage::new(contents, settings),
             engine,
-            lacks_workers: AtomicBool::new(false),
+            lacks_workers: AtomicBool::new(!HAS_THREADS),
             hiring: Mutex::default(),
         })
     }
 
-    /// False only in a forked child that cannot start any.
+    /// False only in a browser, and in a forked child that cannot start any.
     #[inline]
     fn has_workers(&self) -> bool {
         !self.lacks_workers.load(Relaxed) || self.hire()
@@ -151,6 +155,13 @@ unsafe impl Backend for HostBackend {
 
     fn completed(&self, queue: QueueId) -> u64 {
         self.pool.completed(queue.index())
+    }
+
+    fn poll(&self, fence: Fence, _: &Waker) -> Option<Poll<()>> {
+        (!HAS_THREADS).then(|| {
+            self.pool.wait(point(fence));
+            Poll::Ready(())
+        })
     }
 
     fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {

@@ -5,7 +5,9 @@ pub(super) use std::sync::{Condvar, Mutex, MutexGuard};
 pub(super) use std::thread;
 
 use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 #[derive(Clone, Copy)]
 pub(super) struct Stopwatch(Instant);

@@ -13,6 +13,7 @@ pub use summary::{KernelSummary, KernelTimes};
 use trace::Trace;
 
 use crate::backend::{Clock, Waiting};
+use crate::client::all_settled;
 use crate::device::recording;
 use crate::device::{Device, ListenerId};
 use crate::server::{Effect, Receipt, Server, StreamId, Work};
@@ -44,6 +45,23 @@ impl fmt::Debug for ProfileStart {
 /// Keeps a listener for as long as it lives.
 struct Listening<'a>(&'a Device, ListenerId);
 
+impl<'a> Listening<'a> {
+    fn start(device: &'a Device) -> Self {
+        Self(
+            device,
+            device.timeline.add(&device.channel, Totals::default()),
+        )
+    }
+
+    fn summary(self) -> KernelSummary {
+        let Self(device, listener) = self;
+        device.timeline.save(&device.channel);
+        (device.timeline).with(listener, |it: &mut Totals| {
+            it.summary(device.properties.clock)
+        })
+    }
+}
+
 impl Drop for Listening<'_> {
     fn drop(&mut self) {
         self.0.timeline.remove(&self.0.channel, self.1);
@@ -74,7 +92,7 @@ impl Client {
     /// Waits for this stream's work, and gives the time that it took since `start`. If that work
     /// has failed, [`sync`](Self::sync) or a read says so.
     pub fn end_profile(&self, start: ProfileStart) -> Result<Profile> {
-        self.end_profile_async(start).wait()
+        (self.end_profile_async(start)).wait_as("end_profile", "`end_profile_async`")
     }
 
     /// As [`end_profile`](Self::end_profile), for the work queued so far, without blocking.
@@ -101,6 +119,8 @@ impl Client {
 
     /// Runs `work`, waits for what it queued on this stream, and gives the time that this took.
     pub fn profile<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<(R, Profile)> {
+        let instead = "`end_profile_async`, after `start_profile`";
+        (self.device().channel).check_wait(Waiting::MayWork, "profile", instead)?;
         let start = self.start_profile();
         let result = work()?;
         Ok((result, self.end_profile(start)?))
@@ -114,20 +134,33 @@ impl Client {
     ) -> Result<(R, KernelSummary)> {
         recording::forbid()?;
         let device = self.device();
-        let wait = || {
-            let channel = &device.channel;
-            channel.wait_all(channel.call(Server::flush_all), Waiting::MayWork)
-        };
+        let channel = &device.channel;
+        channel.check_wait(
+            Waiting::MayWork,
+            "profile_kernels",
+            "`profile_kernels_async`",
+        )?;
+        let wait = || channel.wait_all(channel.call(Server::flush_all), Waiting::MayWork);
         wait()?;
-        let totals = Listening(
-            device,
-            device.timeline.add(&device.channel, Totals::default()),
-        );
+        let totals = Listening::start(device);
         let result = work()?;
         wait()?;
-        device.timeline.save(&device.channel);
-        let summary = |it: &mut Totals| it.summary(self.properties().clock);
-        Ok((result, device.timeline.with(totals.1, summary)))
+        Ok((result, totals.summary()))
+    }
+
+    /// As [`profile_kernels`](Self::profile_kernels), without blocking.
+    pub async fn profile_kernels_async<R>(
+        &self,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<(R, KernelSummary)> {
+        recording::forbid()?;
+        let device = self.device();
+        let wait = || all_settled(device, device.channel.call(Server::flush_all));
+        wait().await?;
+        let totals = Listening::start(device);
+        let result = work()?;
+        wait().await?;
+        Ok((result, totals.summary()))
     }
 
     /// The time on the device's clock when this stream gets this far. Only differences have meaning.

@@ -143,7 +143,7 @@ impl Ledger {
 impl Ledger {
     pub(super) fn submit(&self, flight: Flight) {
         let mut books = self.books.lock();
-        if !flight.log.doomed.is_empty() {
+        if flight.log.brings_failures() {
             self.has_failures.store(true, Ordering::Release);
         }
         books.flights[flight.batch.fence().queue.index()].push_back(flight);
@@ -168,7 +168,7 @@ impl Ledger {
     }
 
     fn calm_down(&self, books: &mut Books) {
-        let is_good = |it: &Flight| it.log.doomed.is_empty() && !it.batch.has_failed();
+        let is_good = |it: &Flight| !it.log.brings_failures() && !it.batch.has_failed();
         if books.spoiled.is_empty() && books.flights.iter().flatten().all(is_good) {
             books.forecast = None;
             self.has_failures.store(false, Ordering::Release);

@@ -43,11 +43,14 @@ pub(crate) use syncs::{SyncId, Syncs};
 pub(crate) use thread::Thread;
 pub(crate) use timing::{Activity, Timed};
 
-use crate::backend::{Backend, Batch, Brake, Fence, MAX_QUEUES, QueueId, Span};
+use crate::backend::{Backend, Batch, Brake, Fence, MAX_QUEUES, QueueId, Span, Waiting};
 use crate::memory::Pool;
 
 /// Where a command's accesses are, in their order.
 pub(crate) type Spans = SmallVec<[Span; 16]>;
+
+/// Gives the time since some moment, and never goes back.
+pub(crate) type Now = fn() -> Duration;
 
 /// A command, but for its entry in the batch.
 pub(crate) struct Work<'a> {
@@ -69,6 +72,7 @@ pub(crate) struct Server {
     pub(crate) pool: Pool,
     queues: Vec<Queue>,
     submit_interval: Duration,
+    clock: Option<Now>,
     /// Whether the timer will come for work that is due, and whether any was since it last came.
     armed: bool,
     held_back: bool,
@@ -94,9 +98,15 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(backend: Arc<dyn Backend>, pool: Pool) -> Self {
-        let queues = backend.properties().queues.clamp(1, MAX_QUEUES) as u8;
+    pub(crate) fn new(backend: Arc<dyn Backend>, pool: Pool, clock: Option<Now>) -> Self {
+        let most = if backend.may_wait(Waiting::Asleep) {
+            MAX_QUEUES
+        } else {
+            1
+        };
+        let queues = backend.properties().queues.clamp(1, most) as u8;
         Self {
+            clock,
             submit_interval: backend.properties().submit_interval,
             armed: false,
             held_back: false,
@@ -209,7 +219,7 @@ impl Server {
 
     #[inline]
     fn flush_in_turn(&mut self, id: QueueId) {
-        if self.queues[id.index()].takes_turn(self.submit_interval) {
+        if self.queues[id.index()].takes_turn(self.submit_interval, self.clock) {
             self.flush(id);
         }
     }
@@ -263,6 +273,7 @@ impl Server {
         if !confined.is_empty() {
             log.confined.push((index, confined.into()));
         }
+        log.restores |= effect == Effect::Restore;
         log.nanos = log.nanos.saturating_add(nanos);
         if let Some((receipt, bytes)) = receipt {
             log.receipts.push((index, receipt));
@@ -341,6 +352,20 @@ impl Server {
     pub(crate) fn flush_through(&mut self, fence: Fence) {
         if fence == self.queues[fence.queue.index()].open_fence() {
             self.flush(fence.queue);
+        }
+    }
+
+    /// As [`flush`](Self::flush), on a device that has one queue.
+    pub(crate) fn flush_only_queue(&mut self) -> Fence {
+        self.flush(QueueId(0))
+    }
+
+    /// The fence of the last batch that has been submitted to a queue.
+    pub(crate) fn last_submitted(&self, id: QueueId) -> Fence {
+        let open = self.queues[id.index()].open_fence();
+        Fence {
+            tick: open.tick - 1,
+            ..open
         }
     }
 

@@ -3,11 +3,11 @@
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::follow::{Noted, Verdict};
 use super::spoiled::Spoiled;
-use super::{Access, Activity, Confined, Effect, Ledger, Receipt, Script, Ticks};
+use super::{Access, Activity, Confined, Effect, Ledger, Now, Receipt, Script, Ticks};
 use crate::Error;
 use crate::backend::{Batch, Fence, QueueId};
 
@@ -45,6 +45,8 @@ pub(super) struct Log {
     pub(super) receipts: Vec<(usize, Arc<Receipt>)>,
     /// Commands that were known to read bad data when they were recorded.
     pub(super) doomed: Vec<(usize, Error)>,
+    /// Whether a command puts back a failure, which an earlier batch may have cleared.
+    pub(super) restores: bool,
     pub(super) nanos: u64,
     pub(super) held_bytes: u64,
     /// Commands that stand between two timestamps.
@@ -54,6 +56,11 @@ pub(super) struct Log {
 }
 
 impl Log {
+    /// Whether it may spoil bytes even if none are spoiled, and none of its commands fails.
+    pub(super) fn brings_failures(&self) -> bool {
+        self.restores || !self.doomed.is_empty()
+    }
+
     pub(super) fn command(&self, index: usize) -> Noted<'_> {
         let doomed = at(&self.doomed, index);
         if let Some((script, stream)) = &self.script {
@@ -140,7 +147,7 @@ impl Spares {
         log.states.clear();
         log.doomed.clear();
         log.script = None;
-        (log.nanos, log.held_bytes) = (0, 0);
+        (log.nanos, log.held_bytes, log.restores) = (0, 0, false);
         if self.weight <= 2 * MAX_WEIGHT {
             self.weight += flight.spare_weight();
             self.flights.push(flight);
@@ -164,7 +171,7 @@ pub(super) struct Queue {
     /// How many streams use it.
     pub(super) streams: usize,
     /// When the batches so far would have been submitted, one in each interval.
-    paced_until: Option<Instant>,
+    paced_until: Duration,
     held_back: bool,
     submitted: u64,
     /// How many of those have not settled.
@@ -205,24 +212,28 @@ impl Queue {
     }
 
     /// Whether to submit the open batch now. A kernel with loops may be large, so it is due at once;
-    /// but if such launches keep coming, batching them is far cheaper and delays them little.
+    /// but if such launches keep coming, batching them is far cheaper and delays them little. With no
+    /// clock, they gather while the device is busy.
     #[inline]
-    pub(super) fn takes_turn(&mut self, interval: Duration) -> bool {
+    pub(super) fn takes_turn(&mut self, interval: Duration, clock: Option<Now>) -> bool {
         if self.batch.len() >= BATCH_COMMANDS {
             return true;
         }
         if !self.is_due() || interval.is_zero() {
             return self.is_due();
         }
+        let Some(clock) = clock else {
+            return !self.is_flying();
+        };
         // Once work is held back the timer is coming for it, so the clock is read only now and then.
         if self.held_back && !self.batch.len().is_multiple_of(32) {
             return false;
         }
-        let now = Instant::now();
-        let paced = self.paced_until.map_or(now, |paced| paced.max(now));
+        let now = clock();
+        let paced = self.paced_until.max(now);
         let within_burst = paced - now < interval.saturating_mul(BURST);
         if within_burst {
-            self.paced_until = paced.checked_add(interval);
+            self.paced_until = paced.saturating_add(interval);
         }
         self.held_back = !within_burst;
         within_burst

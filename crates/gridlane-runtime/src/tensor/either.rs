@@ -107,7 +107,7 @@ impl Client {
     /// Waits for the work that writes a buffer or a tensor, and gives its elements in order. If that
     /// work failed, or work that it was computed from, this gives the root cause.
     pub fn read<T: Element>(&self, source: &impl AsTensor<T>) -> Result<Vec<T>> {
-        self.read_async(source).wait()
+        self.read_async(source).wait_as("read", "`read_async`")
     }
 
     /// Queues a [`read`](Self::read) now, and gives its result later.

@@ -96,7 +96,7 @@ impl Field<'_> {
         if willing.len() > 1 {
             // A kernel that does not compile is its candidate's refusal.
             let _ = compile_together(self.client.device(), kernels, Purpose::Survey);
-            let track = Track::open(self)?;
+            let track = Track::open(self, &willing, work)?;
             for index in willing {
                 match track.check(index, work) {
                     Ok(trial) => agreement.add(self, index, trial.outputs)?,

@@ -3,7 +3,9 @@
 //! Taking turns spreads the machine's changes of mood over all of them. A candidate's time is its
 //! shortest, since noise only ever adds.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::check::Agreement;
 use super::results::{Outcome, Reason, Standing};
@@ -34,9 +36,9 @@ pub(super) fn hold(
     standings: &mut [Standing],
     work: &mut Work<'_>,
 ) -> Result<(Agreement, bool)> {
-    let track = Track::open(field)?;
-    let started = Instant::now();
     let (mut running, mut first_error) = (Vec::from_iter(0..standings.len()), None);
+    let track = Track::open(field, &running, work)?;
+    let started = Instant::now();
     let (mut agreement, mut had_room) = (Agreement::default(), true);
     for round in 1..=MAX_ROUNDS {
         for index in std::mem::take(&mut running) {

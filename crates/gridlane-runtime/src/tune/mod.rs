@@ -12,26 +12,31 @@ mod shadow;
 mod table;
 mod trial;
 mod turns;
+mod unattended;
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hash::Hash;
-use std::time::Instant;
+
+use web_time::Instant;
 
 use check::Check;
 use results::{Outcome, Reason, Results, Standing};
 use serde::Serialize;
-use table::{Choices, Rank};
+use table::{Choice, Choices, Rank};
 
+use crate::client::all_settled;
 use crate::device::recording::{self, Help, Purpose, Recording, Traced};
 use crate::digest::Digest;
 use crate::graph::compile_together;
 use crate::json::quoted;
-use crate::server::BufferId;
+use crate::server::{BufferId, Server};
 use crate::{Buffer, Client, Element, Error, Result};
 
 const MAX_CANDIDATES: usize = 1024;
 const MAX_KEY_BYTES: usize = 4096;
+/// The trials are on their way, on a device that nobody may wait for.
+const AWAITED: Error = Error::would_block("Tuner::run", "`run_async`, or leave out `with_check`");
 
 /// Rounds a size up to a power of two, so that similar sizes share an autotune key. 0 stays 0.
 pub const fn bucket(size: usize) -> usize {
@@ -89,41 +94,68 @@ impl<'a, C: fmt::Debug + Hash> Tuner<'a, C> {
     /// [`bucket`]s of sizes.
     ///
     /// The first call for a key waits while the candidates are timed, on copies of the buffers
-    /// that they write, unless an earlier process has left a result for the same code.
+    /// that they write, unless an earlier process has left a result for the same code. In a browser no call
+    /// waits: the candidates are tried in their order until the times are in. A tuner with checks fails until then.
     pub fn run<R>(
         &self,
         client: &Client,
         key: impl Serialize,
         mut work: impl FnMut(&C) -> Result<R>,
     ) -> Result<R> {
+        let bad_key = |error: &dyn fmt::Display| {
+            let name = self.name;
+            Error::Invalid(format!(
+                "the key of tuner `{name}` cannot be stored: {error}"
+            ))
+        };
+        let mut id = Digest::default();
+        (self.name, self.candidates, self.checks.len()).hash(&mut id);
+        key::describe(&key, &mut |event| event.hash(&mut id)).map_err(|error| bad_key(&error))?;
         let field = Field {
             client,
             name: self.name,
             count: self.candidates.len(),
             candidate_name: &|index| format!("{:?}", self.candidates[index]),
             checks: &self.checks,
+            choice: &client.device().attached::<Choices>().get(id.value()),
             was_helped: Cell::new(false),
             excused: RefCell::default(),
         };
-        let mut id = Digest::default();
-        (self.name, self.candidates, self.checks.len()).hash(&mut id);
-        key::describe(&key, &mut |event| event.hash(&mut id))
-            .map_err(|error| field.bad_key(&error))?;
         let key_text = || {
-            let text = key::text(&key).map_err(|error| field.bad_key(&error))?;
+            let text = key::text(&key).map_err(|error| bad_key(&error))?;
             match text.len() {
                 ..=MAX_KEY_BYTES => Ok(text),
-                _ => Err(field.bad_key(&format!("it is longer than {MAX_KEY_BYTES} bytes"))),
+                _ => Err(bad_key(&format!("it is longer than {MAX_KEY_BYTES} bytes"))),
             }
         };
 
         let mut result = None;
-        field.run(id.value(), &key_text, &mut |index, keep| {
+        field.run(&key_text, &mut |index, keep| {
             let returned = work(&self.candidates[index])?;
             result = keep.then_some(returned);
             Ok(())
         })?;
         Ok(result.expect("the candidate that ran has left its result"))
+    }
+
+    /// As [`run`](Self::run), but in a browser a tuner with checks waits for its trials.
+    pub async fn run_async<R>(
+        &self,
+        client: &Client,
+        key: impl Serialize,
+        mut work: impl FnMut(&C) -> Result<R>,
+    ) -> Result<R> {
+        loop {
+            match self.run(client, &key, &mut work) {
+                Err(Error::WouldBlock {
+                    call: "Tuner::run", ..
+                }) => {
+                    let device = client.device();
+                    all_settled(device, device.channel.call(Server::flush_all)).await?;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 }
 
@@ -146,6 +178,7 @@ struct Field<'a> {
     count: usize,
     candidate_name: &'a dyn Fn(usize) -> String,
     checks: &'a [Check<'a>],
+    choice: &'a Choice,
     /// Set once other threads have worked for the closure. To call it again would repeat their work.
     was_helped: Cell<bool>,
     /// The buffers that other threads wrote while earlier calls stood still.
@@ -153,14 +186,7 @@ struct Field<'a> {
 }
 
 impl Field<'_> {
-    fn bad_key(&self, error: &dyn fmt::Display) -> Error {
-        let name = self.name;
-        Error::Invalid(format!(
-            "the key of tuner `{name}` cannot be stored: {error}"
-        ))
-    }
-
-    fn run(&self, id: u128, key: &dyn Fn() -> Result<String>, work: &mut Work<'_>) -> Result<()> {
+    fn run(&self, key: &dyn Fn() -> Result<String>, work: &mut Work<'_>) -> Result<()> {
         if !(1..=MAX_CANDIDATES).contains(&self.count) {
             return Err(Error::Invalid(format!(
                 "tuner `{}` has {} candidates, and takes from 1 to {MAX_CANDIDATES}",
@@ -172,7 +198,7 @@ impl Field<'_> {
             // An outer candidate's code must not depend on what has been tuned so far.
             return self.trace_all(work);
         }
-        let choice = self.client.device().attached::<Choices>().get(id);
+        let choice = self.choice;
         if purpose == Some(Purpose::Warm) {
             let stored;
             let known = match choice.order() {
@@ -189,8 +215,14 @@ impl Field<'_> {
         }
         let in_given_order;
         let order = match choice.decide(|| self.decide(&key()?, work)) {
-            Some(order) => order.inspect_err(|cause| self.refuse_outputs(cause, work))?,
-            None => {
+            Some(Ok(order)) => order,
+            Some(Err(cause))
+                if !matches!(cause, Error::WouldBlock { .. }) || !self.checks.is_empty() =>
+            {
+                self.refuse_outputs(&cause, work);
+                return Err(cause);
+            }
+            _ => {
                 in_given_order = Rank::all(0..self.count, |_| false);
                 &in_given_order
             }
@@ -311,6 +343,9 @@ impl Field<'_> {
         let in_given_order = || Ok(Rank::all(0..self.count, |_| false));
         if self.count == 1 {
             return in_given_order();
+        }
+        if unattended::are_awaited(&self.choice.findings.lock()) {
+            return Err(AWAITED);
         }
         let (results, mut survey, stored) = self.look_up(key, work)?;
         if let Some(order) = stored {

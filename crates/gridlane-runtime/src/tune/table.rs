@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::unattended::Findings;
 use crate::Result;
 use crate::device::recording;
 use crate::sync::{Mutex, RwLock};
@@ -49,6 +50,7 @@ pub(super) struct Choice {
     deciding: Mutex<()>,
     /// The candidates that may run, best first.
     order: OnceLock<Vec<Rank>>,
+    pub(super) findings: Mutex<Findings>,
 }
 
 impl Choice {

@@ -2,12 +2,15 @@
 //!
 //! The memory that this takes is a loan, and so gives way to other threads' buffers.
 
+use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
 use super::saved::Saved;
 use super::shadow::{Shadow, at_stake};
+use super::unattended::{self, Finding, Findings};
 use super::{Field, Work};
 use crate::backend::Waiting;
 use crate::buffer::View;
@@ -16,6 +19,7 @@ use crate::server::{Bytes, Region};
 use crate::{Buffer, Client, Error, Result};
 
 /// Why a trial gave no time.
+#[derive(Clone)]
 pub(super) enum Setback {
     Refused(Error),
     Failed(Error),
@@ -41,6 +45,7 @@ impl From<Error> for Setback {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Trial {
     pub(super) time: Option<Duration>,
     /// What it left in each checked buffer.
@@ -62,6 +67,10 @@ pub(super) struct Track<'a> {
     field: &'a Field<'a>,
     /// A stream of its own keeps trials and their failures away from the caller's work.
     stream: Client,
+    /// On a device that nobody may wait for, what stands for its trials.
+    findings: Option<Findings>,
+    /// Set by a trial that has been queued, and has no result yet.
+    started: Cell<Option<Finding>>,
 }
 
 impl Drop for Track<'_> {
@@ -71,14 +80,50 @@ impl Drop for Track<'_> {
 }
 
 impl<'a> Track<'a> {
-    pub(super) fn open(field: &'a Field<'a>) -> Result<Self> {
-        let client = field.client;
-        let channel = &client.device().channel;
-        let queued = channel.call(|server| server.flush(client.stream_id().queue));
-        channel.wait(queued, Waiting::MayWork)?;
+    /// For trials of these candidates. If nobody may wait for those, it is an error until they have ended.
+    pub(super) fn open(
+        field: &'a Field<'a>,
+        candidates: &[usize],
+        work: &mut Work<'_>,
+    ) -> Result<Self> {
+        let (client, device) = (field.client, field.client.device());
+        let queued = device
+            .channel
+            .call(|server| server.flush(client.stream_id().queue));
+        if device.may_wait() {
+            device.channel.wait(queued, Waiting::MayWork)?;
+        }
         let stream = client.stream();
-        channel.call(|server| server.add_trial_stream(client.stream_id(), stream.stream_id()));
-        Ok(Self { field, stream })
+        device
+            .channel
+            .call(|server| server.add_trial_stream(client.stream_id(), stream.stream_id()));
+        let mut track = Self {
+            field,
+            stream,
+            findings: None,
+            started: Cell::new(None),
+        };
+        if !device.may_wait() {
+            let mut findings = std::mem::take(&mut *field.choice.findings.lock());
+            if findings.is_empty() {
+                for &index in candidates {
+                    let queued = track.trial(index, Way::Checked, work);
+                    findings.insert(
+                        index,
+                        track
+                            .started
+                            .take()
+                            .unwrap_or_else(|| Arc::new(queued.into())),
+                    );
+                }
+            }
+            if unattended::are_awaited(&findings) {
+                *field.choice.findings.lock() = findings;
+                return Err(super::AWAITED);
+            }
+            track.findings = Some(findings);
+        }
+        Ok(track)
     }
 
     pub(super) fn time(&self, index: usize, work: &mut Work<'_>) -> Result<Trial, Setback> {
@@ -88,7 +133,7 @@ impl<'a> Track<'a> {
     /// As [`time`](Self::time), but gives the outputs too, even if there is no room for copies.
     pub(super) fn check(&self, index: usize, work: &mut Work<'_>) -> Result<Trial, Setback> {
         match self.trial(index, Way::Checked, work) {
-            Err(Setback::NoRoom(_)) if !self.field.checks.is_empty() => {
+            Err(Setback::NoRoom(_)) if !self.field.checks.is_empty() && self.findings.is_none() => {
                 self.trial(index, Way::CheckedInPlace, work)
             }
             trial => trial,
@@ -102,6 +147,10 @@ impl<'a> Track<'a> {
     }
 
     fn trial(&self, index: usize, way: Way, work: &mut Work<'_>) -> Result<Trial, Setback> {
+        if let Some(findings) = &self.findings {
+            let found = findings.get(&index).and_then(|it| it.get().cloned());
+            return found.unwrap_or(Err(Setback::Refused(super::AWAITED)));
+        }
         let device = self.stream.device();
         let (outcome, recording) = self.field.record(Purpose::Trial, index, false, work);
         if let Err(cause) = outcome {
@@ -198,6 +247,12 @@ impl<'a> Track<'a> {
         refusal: impl FnOnce(Error) -> Setback,
     ) -> Result<Trial, Setback> {
         let (stream, device) = (&self.stream, self.stream.device());
+        if !device.may_wait() {
+            self.started.set(Some(
+                unattended::start(stream, recording, outputs).map_err(refusal)?,
+            ));
+            return Err(Setback::Refused(super::AWAITED));
+        }
         let start = stream.start_profile();
         let queued = recording.queue(stream);
         let profile = stream.end_profile(start);
@@ -246,6 +301,8 @@ fn foresee(stream: &Client, innermost: Option<&Recording>) -> Result<Shadow> {
     let shadow = Shadow::of(stream, &at_stake(whole.collect()))?;
     shadow.redirect(&mut steps);
     stream.run_steps(&steps)?;
-    stream.sync()?;
+    if stream.device().may_wait() {
+        stream.sync()?;
+    }
     Ok(shadow)
 }

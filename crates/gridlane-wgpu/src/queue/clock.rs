@@ -84,11 +84,11 @@ impl TickScale {
 
 impl Recorder {
     /// On a device with no clock, the finisher reads the host's when the work so far is done.
-    pub(super) fn timestamp(&mut self) -> Result<()> {
+    pub(super) async fn timestamp(&mut self) -> Result<()> {
         if !self.gpu.device.features().contains(FEATURES) {
             self.flush(Completion::Stamp(self.command));
             // Or later work could start, and even end, before the finisher has read the clock.
-            self.flush_and_wait();
+            self.flush_and_wait().await;
             return Ok(());
         }
         if self.open.stamps.len() == MAX_STAMPS {

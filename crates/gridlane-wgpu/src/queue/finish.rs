@@ -3,11 +3,13 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use futures_channel::mpsc::UnboundedReceiver;
+use futures_channel::oneshot::{Receiver, Sender, channel};
 use gridlane_runtime::Error;
 use gridlane_runtime::backend::{Batch, Command};
+use web_time::Instant;
 use wgpu::MapMode;
 
 use super::Timeline;
@@ -16,8 +18,9 @@ use super::confirm::Expected;
 use super::launch::REPORT_BYTES;
 use super::staging::{Chunk, MARKS_START, STAMPS_START};
 use crate::exit::Visit;
-use crate::gpu::{Failure, Gpu};
+use crate::gpu::{Failure, Gpu, Verdicts};
 use crate::program::Program;
+use crate::tasks::IS_BROWSER;
 
 /// Bytes on their way from a submission's download chunk to the host.
 pub(super) struct Delivery {
@@ -45,7 +48,7 @@ pub(super) struct Submission {
     pub batch: Option<Arc<Batch>>,
     /// The commands that have a part in it.
     pub commands: Range<usize>,
-    /// `None` if there was nothing to submit, or if it failed.
+    /// `None` if there was nothing to submit, if it failed, and always in a browser.
     pub index: Option<wgpu::SubmissionIndex>,
     pub failure: Option<Error>,
     pub upload: Option<Chunk>,
@@ -59,25 +62,35 @@ pub(super) struct Submission {
     pub marks: Option<Expected>,
     pub deliveries: Vec<Delivery>,
     pub completion: Completion,
-    /// Gets an answer for each chunk.
-    maps: Option<Receiver<bool>>,
+    /// On it, and on all calls since the last.
+    pub verdicts: Verdicts,
+    /// Pages that nothing needs after it.
+    pub garbage: Vec<wgpu::Buffer>,
+    /// Whether each chunk has been mapped. A browser also answers when the work is done.
+    answers: Vec<Receiver<bool>>,
     /// In a batch's last submission, the visit that began with its first.
     pub visit: Option<Visit>,
 }
 
-pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submission>) {
-    let (start, mut scale) = (Instant::now(), TickScale::new(gpu));
-    for mut submission in submissions {
+pub(super) async fn run(
+    gpu: Arc<Gpu>,
+    timeline: Arc<Timeline>,
+    mut submissions: UnboundedReceiver<Submission>,
+) {
+    let (start, mut scale) = (Instant::now(), TickScale::new(&gpu));
+    while let Ok(mut submission) = submissions.recv().await {
         let Some(batch) = submission.batch.take() else {
             continue;
         };
-        let failure = submission.failure.take();
-        let failure = failure.or_else(|| {
-            submission
-                .finish(gpu, &batch, &mut scale)
+        let failure = match submission.failure.take() {
+            None => submission
+                .finish(&gpu, &batch, &mut scale)
+                .await
                 .err()
-                .map(Error::from)
-        });
+                .map(Error::from),
+            failure => failure,
+        };
+        submission.garbage.iter().for_each(wgpu::Buffer::destroy);
         if let Some(error) = &failure {
             submission
                 .commands
@@ -101,43 +114,71 @@ pub(super) fn run(gpu: &Gpu, timeline: &Timeline, submissions: &Receiver<Submiss
 
 impl Submission {
     /// Has the chunks mapped once the device is done with them.
-    pub(super) fn ask_for_maps(&mut self) {
-        if self.upload.is_none() && self.download.is_none() {
-            return;
-        }
-        let (answer, answers) = channel();
-        self.maps = Some(answers);
-        let callback = || {
-            let answer = answer.clone();
-            move |outcome: Result<(), _>| answer.send(outcome.is_ok()).unwrap_or(())
+    pub(super) fn ask_for_answers(&mut self, gpu: &Gpu) {
+        let mut question = || {
+            let (tell, hear) = channel();
+            self.answers.push(hear);
+            move |outcome: Result<(), wgpu::BufferAsyncError>| {
+                tell.send(outcome.is_ok()).unwrap_or(())
+            }
         };
         if let Some(chunk) = &self.upload {
-            chunk.buffer.map_async(MapMode::Write, .., callback());
+            chunk.buffer.map_async(MapMode::Write, .., question());
         }
         if let Some(chunk) = &self.download {
-            chunk
-                .buffer
-                .map_async(MapMode::Read, ..chunk.used, callback());
+            (chunk.buffer).map_async(MapMode::Read, ..chunk.used, question());
+        }
+        if IS_BROWSER {
+            let tell = question();
+            gpu.queue.on_submitted_work_done(|| tell(Ok(())));
         }
     }
 
-    fn finish(&mut self, gpu: &Gpu, batch: &Batch, scale: &mut TickScale) -> Result<(), Failure> {
+    /// Until the device is done with it, and its chunks are mapped.
+    async fn wait(&mut self, gpu: &Gpu) -> Result<(), Failure> {
+        let answers = std::mem::take(&mut self.answers);
+        if IS_BROWSER {
+            let mut are_mapped = true;
+            for answer in answers {
+                are_mapped &= answer.await == Ok(true);
+            }
+            return match std::mem::take(&mut self.verdicts).hear().await {
+                // The pool has been using a page that does not exist.
+                Err(Failure::OutOfMemory) => {
+                    Err(gpu.lose("the browser has no more memory for it; set a lower budget"))
+                }
+                Ok(()) if !are_mapped => Err(gpu.lose("the browser has destroyed or reset it")),
+                verdict => verdict.and_then(|()| gpu.check()),
+            };
+        }
         let Some(index) = &self.index else {
             return Ok(());
         };
         gpu.wait(Some(index.clone()))?;
-        let Some(maps) = &self.maps else {
-            return Ok(());
-        };
-        for _ in self.upload.iter().chain(&self.download) {
+        for mut answer in answers {
             // An application's own poll may have taken the callback, and not have run it yet.
             loop {
-                match maps.recv_timeout(Duration::from_millis(1)) {
-                    Ok(true) => break,
-                    Err(RecvTimeoutError::Timeout) => gpu.wait(Some(index.clone()))?,
+                match answer.try_recv() {
+                    Ok(Some(true)) => break,
+                    Ok(None) => std::thread::sleep(Duration::from_micros(50)),
                     _ => return gpu.attempt(|| None),
                 }
+                gpu.wait(Some(index.clone()))?;
             }
+        }
+        Ok(())
+    }
+
+    async fn finish(
+        &mut self,
+        gpu: &Gpu,
+        batch: &Batch,
+        scale: &mut TickScale,
+    ) -> Result<(), Failure> {
+        let has_chunks_mapped = !self.answers.is_empty();
+        self.wait(gpu).await?;
+        if !has_chunks_mapped {
+            return Ok(());
         }
         let mut has_run = true;
         if let Some(chunk) = &self.download {

@@ -9,13 +9,13 @@ use gridlane_runtime::{Error, Result};
 use smallvec::SmallVec;
 
 use super::finish::Completion;
-use super::record::Recorder;
+use super::record::{PLACEHOLDER_BYTES, PLACEHOLDERS, Recorder};
 use super::transfer::part;
 use crate::gpu::CELL_BYTES;
 use crate::pages::BindingKey;
 use crate::pipeline::Pipeline;
 use crate::program::Program;
-use crate::source::SourceProgram;
+use crate::tasks::IS_BROWSER;
 use crate::wgsl::{Binding, Param};
 
 /// The size of the library's `Report`, and how many a submission may have.
@@ -23,6 +23,10 @@ pub(super) const REPORT_BYTES: u64 = 48 + 8 * gridlane_ir::MAX_FAULT_VALUES as u
 pub(super) const MAX_REPORTS: usize = 256;
 /// Room for the parameters of a submission's dispatches, where they are not immediates.
 pub(super) const PARAMS_BYTES: usize = 128 << 10;
+
+/// What a page that is made for one launch counts as at least, and how much of those there may be at once.
+const LEAST_ASIDE: u64 = 64 << 10;
+const MOST_ASIDE: u64 = 4 << 20;
 
 type ParamBytes = SmallVec<[u8; 128]>;
 
@@ -42,15 +46,15 @@ pub(super) struct Arguments<'a> {
 }
 
 impl Recorder {
-    pub(super) fn launch(&mut self, launch: &Dispatch) -> Result<()> {
+    pub(super) async fn launch(&mut self, launch: &Dispatch<'_>) -> Result<()> {
         let program = &**launch.program as &dyn Any;
         let traced = program.downcast_ref::<Program>();
         let cubes = match launch.cubes {
             Cubes::Direct(cubes) => Ok(cubes),
-            Cubes::Indirect(counts) => self.read_counts(counts),
+            Cubes::Indirect(counts) => self.read_counts(counts).await,
         };
         if traced.is_none_or(|program| program.needs_good_input) {
-            self.await_faults();
+            self.await_faults().await;
         }
         if self.batch.has_failed_input(self.command) {
             return Ok(());
@@ -65,8 +69,9 @@ impl Recorder {
             scalars: launch.scalars,
             gathered: None,
         };
-        if let Some(program) = program.downcast_ref::<SourceProgram>() {
-            return self.launch_source(program, arguments);
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(program) = program.downcast_ref() {
+            return self.launch_source(program, arguments).await;
         }
         let Some(program) = traced else {
             return Err(Error::Device(
@@ -74,14 +79,22 @@ impl Recorder {
             ));
         };
         let pipeline = &program.pipeline;
-        if pipeline.interface.gathered.is_empty() {
-            let page_of = |buffer: u32| self.view(launch.buffers[buffer as usize], CELL_BYTES)[0];
+        if IS_BROWSER {
+            pipeline.check(program.name()).await?;
+        }
+        let aliases = self.aliases(&pipeline.interface, launch.buffers);
+        if pipeline.interface.gathered.is_empty() && aliases.is_empty() {
+            let page_of = |buffer: u32| match launch.buffers[buffer as usize] {
+                Span { bytes: 0, .. } => self.placeholder.page.handle(),
+                span => span.page.handle(),
+            };
             return self.dispatch(program.pipeline_for(page_of), &arguments);
         }
         let moved = pipeline
             .interface
             .gathered
             .iter()
+            .chain(&aliases)
             .map(|&buffer| (buffer as usize, program.writes(buffer)));
         self.dispatch_on_copies(
             program.name(),
@@ -89,58 +102,18 @@ impl Recorder {
             arguments,
             &moved.collect::<Vec<_>>(),
         )
-    }
-
-    fn launch_source(&mut self, program: &SourceProgram, arguments: Arguments) -> Result<()> {
-        if !program.notices_cuts {
-            return self.dispatch_source(program, arguments);
-        }
-        let (flags, mut was_cut) = (part(self.placeholder, 0, 8), [0_u8; 4]);
-        let buffers = &[arguments.buffers, &[flags]].concat();
-        self.zero(flags)?;
-        self.dispatch_source(
-            program,
-            Arguments {
-                buffers,
-                ..arguments
-            },
-        )?;
-        self.read(part(flags, 0, 4), was_cut.as_mut_ptr())?;
-        if self.flush_and_wait() && was_cut != [0; 4] {
-            let reason = "the driver cut a loop short, as older versions of lavapipe do after 65535 \
-                          rounds of all a unit's loops together; give each unit less work, or update it";
-            return Err(Error::unsupported(&program.entry, reason));
-        }
-        Ok(())
-    }
-
-    /// The user's shader cannot be told where a view starts or ends in its binding, so views that
-    /// no binding fits are copied.
-    fn dispatch_source(&mut self, program: &SourceProgram, arguments: Arguments) -> Result<()> {
-        let most_cubes = self.gpu.limits.max_compute_workgroups_per_dimension;
-        program.check(arguments.cubes, most_cubes, arguments.buffers)?;
-        let fits = |span: Span| {
-            span.offset.is_multiple_of(self.gpu.binding_alignment()) && span.bytes.is_multiple_of(4)
-        };
-        let moved: Vec<_> = (0..arguments.buffers.len())
-            .filter(|&buffer| !fits(arguments.buffers[buffer]))
-            .map(|buffer| (buffer, program.buffers[buffer].is_writable))
-            .collect();
-        if moved.is_empty() {
-            return self.dispatch(&program.pipeline, &arguments);
-        }
-        self.dispatch_on_copies(&program.entry, &program.pipeline, arguments, &moved)
+        .await
     }
 
     /// Takes the counts by way of the host. wgpu's own indirect dispatch does nothing, and says
     /// nothing, if a count is beyond the device's limit.
-    fn read_counts(&mut self, counts: Span) -> Result<[u32; 3]> {
+    async fn read_counts(&mut self, counts: Span) -> Result<[u32; 3]> {
         let mut cubes = [0_u32; 3];
         self.read(
             part(counts, 0, size_of_val(&cubes) as u64),
             cubes.as_mut_ptr().cast(),
         )?;
-        if !self.flush_and_wait() {
+        if !self.flush_and_wait().await {
             return Err(Error::Device(
                 "the launch's cube counts could not be read".to_owned(),
             ));
@@ -150,11 +123,11 @@ impl Recorder {
 
     /// Runs a launch with some of its buffers copied into one new page. Each comes with whether it
     /// must be copied back.
-    fn dispatch_on_copies(
+    pub(super) async fn dispatch_on_copies(
         &mut self,
         name: &str,
         pipeline: &Pipeline,
-        arguments: Arguments,
+        arguments: Arguments<'_>,
         moved: &[(usize, bool)],
     ) -> Result<()> {
         let originals = arguments.buffers;
@@ -187,9 +160,15 @@ impl Recorder {
             copies[buffer] = part(page, start, originals[buffer].bytes);
             start += room(buffer);
         }
+        // They come first, and their binding must not cover the others.
+        let gathered = pipeline
+            .interface
+            .gathered
+            .iter()
+            .map(|&buffer| room(buffer as usize));
         let arguments = Arguments {
             buffers: &copies,
-            gathered: Some(page),
+            gathered: Some(part(page, 0, gathered.sum())),
             ..arguments
         };
         let mut written = moved().filter_map(|(buffer, is_written)| is_written.then_some(buffer));
@@ -199,19 +178,21 @@ impl Recorder {
             .and_then(|()| {
                 written.try_for_each(|buffer| self.copy(copies[buffer], originals[buffer]))
             });
+        if IS_BROWSER {
+            self.open
+                .garbage
+                .push(self.pages.buffer(page.page.handle()));
+        }
         self.pages.remove(page.page);
-        // So that there is never more than one such page.
-        self.flush_and_wait();
+        self.set_aside += bytes.max(LEAST_ASIDE);
+        if self.set_aside >= MOST_ASIDE {
+            self.flush_and_wait().await;
+        }
         outcome
     }
 
     /// The page, offset and size of the least binding that holds a span in whole cells.
-    fn view(&self, span: Span, cell_bytes: u64) -> [u64; 3] {
-        let span = if span.bytes == 0 {
-            self.placeholder
-        } else {
-            span
-        };
+    pub(super) fn view(&self, span: Span, cell_bytes: u64) -> [u64; 3] {
         let skipped = span.offset % self.gpu.binding_alignment();
         [
             span.page.handle(),
@@ -235,7 +216,17 @@ impl Recorder {
         } else {
             CELL_BYTES
         };
-        let views = spans.map(|span| self.view(span, cell_bytes));
+        let views = spans.zip(0..).map(|(span, nth)| match span.bytes {
+            0 => self.view(
+                part(
+                    self.placeholder,
+                    nth % PLACEHOLDERS * PLACEHOLDER_BYTES,
+                    PLACEHOLDER_BYTES,
+                ),
+                cell_bytes,
+            ),
+            _ => self.view(span, cell_bytes),
+        });
         let key = (pipeline.number, views.collect());
         for (first, [x, y, z]) in split_grid(arguments.cubes, self.gpu.max_grid()) {
             self.prepare(pipeline, &key, arguments, first)?;

@@ -1,67 +1,45 @@
-//! Runs batches on wgpu's queue, with two threads, so that no caller waits for the driver.
+//! Runs batches on wgpu's queue, with two [tasks](crate::tasks), so that no caller waits for the driver.
 //!
 //! The *recorder* turns each batch into one or more submissions; it compiles shaders and waits for
 //! staging memory. The *finisher* waits for each submission in turn, hands over what was read, and
 //! passes the batch's fence after its last.
 
+mod aliases;
 mod clock;
 mod confirm;
 mod finish;
 mod launch;
 mod record;
+#[cfg(not(target_family = "wasm"))]
+mod source;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod transfer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Sender, channel};
-use std::thread::{Builder, JoinHandle};
 
+use futures_channel::mpsc::{UnboundedSender, unbounded};
 use gridlane_runtime::backend::Batch;
 use gridlane_runtime::process::exit;
 use gridlane_runtime::{DeviceProperties, Error, Result};
-use parking_lot::{Condvar, Mutex};
 
 use crate::gpu::Gpu;
 use crate::pages::Pages;
+use crate::tasks::{Task, spawn};
 pub(crate) use clock::FEATURES as CLOCK_FEATURES;
 use record::Recorder;
+use timeline::Timeline;
 
 /// Shader compilers recurse deeply. Only what is touched is ever committed.
 const RECORDER_STACK_BYTES: usize = 256 << 20;
 
-/// The ticks that have passed.
-#[derive(Default)]
-pub(crate) struct Timeline {
-    passed: AtomicU64,
-    sleepers: Mutex<()>,
-    wake: Condvar,
-}
-
-impl Timeline {
-    pub(crate) fn passed(&self) -> u64 {
-        self.passed.load(Ordering::Acquire)
-    }
-
-    pub(crate) fn wait(&self, tick: u64) {
-        self.wake
-            .wait_while(&mut self.sleepers.lock(), |()| self.passed() < tick);
-    }
-
-    fn pass(&self, tick: u64) {
-        self.passed.store(tick, Ordering::Release);
-        drop(self.sleepers.lock());
-        self.wake.notify_all();
-    }
-}
-
 pub(crate) struct Queue {
     timeline: Arc<Timeline>,
-    /// Closing it ends both threads, once they have done their work.
-    batches: Option<Sender<Arc<Batch>>>,
-    threads: Vec<JoinHandle<()>>,
+    /// Closing it ends both tasks, once they have done their work.
+    batches: Option<UnboundedSender<Arc<Batch>>>,
+    tasks: Vec<Task>,
 }
 
 impl Queue {
@@ -71,11 +49,11 @@ impl Queue {
         properties: DeviceProperties,
         confirms: bool,
     ) -> Result<Self> {
-        let ((batches, to_record), (submissions, to_finish)) = (channel(), channel());
+        let ((batches, mut to_record), (submissions, to_finish)) = (unbounded(), unbounded());
         let mut queue = Self {
             timeline: Arc::default(),
             batches: Some(batches),
-            threads: Vec::new(),
+            tasks: Vec::new(),
         };
         let finisher = (submissions, Arc::clone(&queue.timeline));
         let mut recorder = Recorder::new(
@@ -89,24 +67,28 @@ impl Queue {
 
         let no_thread =
             |error| Error::unavailable("wgpu", format!("cannot start a thread: {error}"));
-        let thread = Builder::new()
-            .name("gridlane-record".into())
-            .stack_size(RECORDER_STACK_BYTES);
-        let recording = thread.spawn(move || {
-            to_record.iter().for_each(|batch| recorder.run(batch));
-            recorder.end();
+        let recording = spawn(
+            "gridlane-record",
+            Some(RECORDER_STACK_BYTES),
+            move || async move {
+                while let Ok(batch) = to_record.recv().await {
+                    recorder.run(batch).await;
+                }
+                recorder.end();
+            },
+        );
+        queue.tasks.push(recording.map_err(no_thread)?);
+        let finishing = spawn("gridlane-finish", None, || {
+            finish::run(gpu, timeline, to_finish)
         });
-        queue.threads.push(recording.map_err(no_thread)?);
-        let thread = Builder::new().name("gridlane-finish".into());
-        let finishing = thread.spawn(move || finish::run(&gpu, &timeline, &to_finish));
-        queue.threads.push(finishing.map_err(no_thread)?);
+        queue.tasks.push(finishing.map_err(no_thread)?);
         Ok(queue)
     }
 
     pub(crate) fn submit(&self, batch: Arc<Batch>) {
         if let Some(batches) = &self.batches {
             // The recorder outlives the sender.
-            let _ = batches.send(batch);
+            let _ = batches.unbounded_send(batch);
         }
     }
 
@@ -118,11 +100,7 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         self.batches = None;
-        exit::while_drivers_run(|| {
-            for thread in self.threads.drain(..) {
-                let _ = thread.join();
-            }
-        });
+        exit::while_drivers_run(|| self.tasks.clear());
         // This may be one of an exiting thread's last destructors.
         exit::renew();
     }

@@ -1,10 +1,10 @@
 //! The recorder: turns a batch's commands into submissions.
 
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
 
+use futures_channel::mpsc::UnboundedSender;
+use futures_channel::oneshot;
 use gridlane_runtime::backend::{Batch, Command, Span};
 use gridlane_runtime::{DeviceProperties, Error, Result};
 use wgpu::{BufferUsages, MapMode};
@@ -19,10 +19,14 @@ use crate::exit::{Guarded, Visit};
 use crate::gpu::{Failure, Gpu, describe};
 use crate::pages::Pages;
 use crate::pipeline::Pipeline;
+use crate::tasks::{IS_BROWSER, caught};
 
 /// In one submission. Metal takes three command buffers for each, and wgpu gives the device up once
 /// 4,096 are waiting to be submitted (<https://github.com/gfx-rs/wgpu/issues/8047>).
 pub(super) const MAX_PASSES: usize = 128;
+
+pub(super) const PLACEHOLDERS: u64 = 64;
+pub(super) const PLACEHOLDER_BYTES: u64 = 256;
 
 pub(super) struct Recorder {
     pub gpu: Arc<Gpu>,
@@ -30,7 +34,7 @@ pub(super) struct Recorder {
     pub properties: DeviceProperties,
     pub uploads: Staging,
     pub downloads: Staging,
-    /// Bound in the place of an empty buffer.
+    /// Its parts are bound in the places of empty buffers.
     pub placeholder: Span,
     pub scratch: Option<Span>,
     pub copier: Option<Arc<Pipeline>>,
@@ -39,10 +43,12 @@ pub(super) struct Recorder {
     pub reports: wgpu::Buffer,
     pub params: wgpu::Buffer,
     marks: Option<Marks>,
-    finisher: Sender<Submission>,
+    finisher: UnboundedSender<Submission>,
     timeline: Arc<Timeline>,
     /// The tick of the last batch with a launch that may yet turn out to have faulted.
     pub doubtful: u64,
+    /// The bytes of the pages that were made for single launches, since the last wait.
+    pub set_aside: u64,
 
     pub batch: Arc<Batch>,
     /// The command being recorded.
@@ -62,7 +68,7 @@ impl Recorder {
         gpu: Arc<Gpu>,
         pages: Arc<Pages>,
         properties: DeviceProperties,
-        (finisher, timeline): (Sender<Submission>, Arc<Timeline>),
+        (finisher, timeline): (UnboundedSender<Submission>, Arc<Timeline>),
         confirms: bool,
     ) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
@@ -70,7 +76,7 @@ impl Recorder {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let params = gpu.buffer("gridlane parameters", PARAMS_BYTES as u64, usage)?;
         Ok(Self {
-            placeholder: pages.add(256)?,
+            placeholder: pages.add(PLACEHOLDERS * PLACEHOLDER_BYTES)?,
             marks: confirms.then(|| Marks::new(&gpu)).transpose()?,
             gpu,
             pages,
@@ -85,6 +91,7 @@ impl Recorder {
             finisher,
             timeline,
             doubtful: 0,
+            set_aside: 0,
             batch: Arc::default(),
             command: 0,
             open: Submission::default(),
@@ -95,7 +102,10 @@ impl Recorder {
         })
     }
 
-    pub(super) fn run(&mut self, batch: Arc<Batch>) {
+    pub(super) async fn run(&mut self, batch: Arc<Batch>) {
+        for fence in batch.after() {
+            self.timeline.reach(fence.tick).await;
+        }
         let visit = match Visit::start_anew() {
             Ok(visit) => visit,
             Err(refusal) => return self.refuse(batch, Failure::from(refusal).into()),
@@ -105,23 +115,25 @@ impl Recorder {
         for (index, command) in batch.commands().enumerate() {
             self.command = index;
             self.open.commands.end = index + 1;
-            let recorded = catch_unwind(AssertUnwindSafe(|| self.record(command)));
+            let recorded = caught(self.record(command)).await;
             if let Err(error) =
                 recorded.unwrap_or_else(|panic| Err(Error::Device(describe(&*panic))))
             {
                 batch.fail(index, error);
             }
+            self.uploads.shrink().await;
+            self.downloads.shrink().await;
         }
         // The finisher's must be the last hold on the batch, or the server cannot use it again.
         let mut last = self.close(Completion::PassFence);
         (last.batch, last.visit) = (Some(batch), Some(visit));
         self.batch = idle;
-        let _ = self.finisher.send(last);
+        let _ = self.finisher.unbounded_send(last);
     }
 
     /// Lets the finisher end too, even if wgpu's objects must be leaked.
     pub(super) fn end(mut self) {
-        self.finisher = channel().0;
+        self.finisher.disconnect();
         drop(Guarded::new(self));
     }
 
@@ -130,18 +142,18 @@ impl Recorder {
         batch.fail_all(&cause);
         let mut last = Submission::default();
         (last.batch, last.completion) = (Some(batch), Completion::PassFence);
-        let _ = self.finisher.send(last);
+        let _ = self.finisher.unbounded_send(last);
     }
 
-    fn record(&mut self, command: Command) -> Result<()> {
+    async fn record(&mut self, command: Command<'_>) -> Result<()> {
         self.gpu.check()?;
         match command {
             Command::Write { from, to } => self.write(from, to),
             Command::Read { from, to } => self.read(from, to),
             Command::Copy { from, to } => self.copy(from, to),
             Command::Zero(span) => self.zero(span),
-            Command::Launch(launch) => self.launch(&launch),
-            Command::Timestamp => self.timestamp(),
+            Command::Launch(launch) => self.launch(&launch).await,
+            Command::Timestamp => self.timestamp().await,
             Command::Discard(_) => Ok(()),
             _ => Err(Error::Device(
                 "the wgpu back end does not know this command".to_owned(),
@@ -187,9 +199,9 @@ impl Recorder {
     }
 
     /// Waits until each launch so far has been reported if it has faulted.
-    pub(super) fn await_faults(&mut self) {
+    pub(super) async fn await_faults(&mut self) {
         if self.doubtful > self.timeline.passed() {
-            self.flush_and_wait();
+            self.flush_and_wait().await;
         }
     }
 
@@ -197,15 +209,15 @@ impl Recorder {
     pub(super) fn flush(&mut self, completion: Completion) {
         let mut submission = self.close(completion);
         submission.batch = Some(Arc::clone(&self.batch));
-        let _ = self.finisher.send(submission);
+        let _ = self.finisher.unbounded_send(submission);
     }
 
     /// Submits what has been recorded, and says whether it ended well.
-    pub(super) fn flush_and_wait(&mut self) -> bool {
-        let (tell, hear) = channel();
+    pub(super) async fn flush_and_wait(&mut self) -> bool {
+        let (tell, hear) = oneshot::channel();
         self.flush(Completion::Tell(tell));
-        self.doubtful = 0;
-        hear.recv() == Ok(true)
+        (self.doubtful, self.set_aside) = (0, 0);
+        hear.await == Ok(true)
     }
 
     fn close(&mut self, completion: Completion) -> Submission {
@@ -214,6 +226,7 @@ impl Recorder {
         let mut submission = mem::take(&mut self.open);
         self.open.commands = self.command..self.command + 1;
         submission.completion = completion;
+        submission.verdicts = self.gpu.take_verdicts();
         if submitted.is_err() {
             // Its commands fail only once the finisher has come to it.
             self.doubtful = self.batch.fence().tick;
@@ -259,11 +272,11 @@ impl Recorder {
                 gpu.queue.write_buffer(&self.params, 0, &self.open_params);
             }
             open.upload.iter().for_each(|chunk| chunk.buffer.unmap());
-            let index = gpu.queue.submit([encoder.finish()])?;
-            open.ask_for_maps();
+            let index = gpu.queue.submit([encoder.finish()]);
+            (index.is_some() || IS_BROWSER).then(|| open.ask_for_answers(gpu))?;
             Some(index)
         };
-        Ok(Some(gpu.attempt(submit)?))
+        Ok(gpu.attempt(submit)?)
     }
 }
 

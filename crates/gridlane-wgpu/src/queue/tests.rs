@@ -1,11 +1,12 @@
 //! What no client can see or bring about, such as what only Metal can do to a submission.
 
 use std::sync::Arc;
-use std::sync::mpsc::channel;
 use std::time::Instant;
 
+use futures_channel::mpsc::unbounded;
 use gridlane_lower::Lowered;
 use gridlane_runtime::Settings;
+use pollster::block_on;
 
 use super::launch::Arguments;
 use super::record::{MAX_PASSES, Recorder};
@@ -37,10 +38,10 @@ fn with_recorder(test: impl FnOnce(&mut Recorder, &dyn Fn(&mut Recorder))) {
         .add(256)
         .map_err(gridlane_runtime::Error::from)
         .unwrap();
-    let ((submissions, to_finish), timeline) = (channel(), Arc::<Timeline>::default());
+    let ((submissions, to_finish), timeline) = (unbounded(), Arc::<Timeline>::default());
     let finisher = (submissions, Arc::clone(&timeline));
     let mut recorder = Recorder::new(Arc::clone(&gpu), pages, properties, finisher, true).unwrap();
-    let finishing = std::thread::spawn(move || finish::run(&gpu, &timeline, &to_finish));
+    let finishing = std::thread::spawn(move || block_on(finish::run(gpu, timeline, to_finish)));
     test(&mut recorder, &|recorder| {
         recorder.zero(page).unwrap();
         // Only a shader can copy a single byte.
@@ -60,7 +61,11 @@ fn a_pass_that_was_cut_off_fails_its_submission_and_no_other() {
                     recorder.kill_pass();
                 }
             }
-            assert_eq!(recorder.flush_and_wait(), killed.is_none(), "{killed:?}");
+            assert_eq!(
+                block_on(recorder.flush_and_wait()),
+                killed.is_none(),
+                "{killed:?}"
+            );
         }
     });
 }
@@ -72,7 +77,7 @@ fn many_passes_are_spread_over_submissions() {
             add_pass(recorder);
             assert!(recorder.passes <= MAX_PASSES);
         }
-        assert!(recorder.flush_and_wait());
+        assert!(block_on(recorder.flush_and_wait()));
     });
 }
 
@@ -109,7 +114,7 @@ fn a_kernel_that_runs_often_gets_bindings_for_reading_where_its_pages_allow() {
         };
         recorder.dispatch(pipeline, &arguments).unwrap();
         recorder.read(part(to, 0, 4), copied.as_mut_ptr()).unwrap();
-        assert!(recorder.flush_and_wait());
+        assert!(block_on(recorder.flush_and_wait()));
         assert_eq!(copied, [1, 2, 3, 4]);
     });
 }

@@ -202,6 +202,19 @@ impl Recorder {
     }
 
     fn copy_by_shader(&mut self, from: Span, to: Span) -> Result<()> {
+        if self.would_alias([from, to]) {
+            let scratch = self.scratch()?;
+            return pieces(to.bytes, SCRATCH_BYTES - 2 * WORD).try_for_each(|(start, bytes)| {
+                let (offset, skipped) = (from.offset + start, (from.offset + start) % WORD);
+                let words = Span {
+                    offset: offset - skipped,
+                    bytes: (skipped + bytes).next_multiple_of(WORD),
+                    ..from
+                };
+                self.copy_words(words, part(scratch, 0, words.bytes))?;
+                self.copy_by_shader(part(scratch, skipped, bytes), part(to, start, bytes))
+            });
+        }
         let compile = || Pipeline::new(&self.gpu, "copy", copier(), Author::Gridlane).map(Arc::new);
         let copier = self.copier.clone().map_or_else(compile, Ok)?;
         self.copier = Some(Arc::clone(&copier));

@@ -80,7 +80,7 @@ impl SourceProgram {
                 shader,
                 Author::User {
                     entry,
-                    module,
+                    module: &wgpu::ShaderSource::Naga(std::borrow::Cow::Owned(module.clone())),
                     overrides,
                 },
             )?,

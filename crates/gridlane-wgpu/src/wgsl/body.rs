@@ -4,14 +4,16 @@ use std::mem;
 
 use gridlane_ir::analysis::Definitions;
 use gridlane_ir::{
-    AtomicOp, Axis, Builtin, Exit, Expr, Inst, Kernel, Memory, Op, PlaneOp, Region, Site, Space,
-    Ty, Value,
+    AtomicOp, Axis, Builtin, Exit, Expr, Inst, Kernel, Label, Memory, Op, PlaneOp, Region, Site,
+    Space, Ty, Value,
 };
 use gridlane_lower::{Signals, Widths, barriers_that_order_buffers};
+use rustc_hash::FxHashSet;
 
 use super::arrays::{Array, Cells};
 use super::exits::leaves_after_reading;
 use super::scalar::{Arithmetic, cast, exact, from_words, tight, to_words, type_name};
+use super::uniform::doubted_branches;
 use super::{Module, Refusal, comment};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,8 @@ pub(super) struct Body<'a, 'm> {
     raises_faults: bool,
     /// Whether `faulted` has just been made the same in all units of the plane.
     pub plane_agrees: bool,
+    /// The branches whose conditions must be shown to be uniform.
+    doubted: FxHashSet<Label>,
 }
 
 impl<'a, 'm> Body<'a, 'm> {
@@ -87,6 +91,7 @@ impl<'a, 'm> Body<'a, 'm> {
             may_have_faulted: false,
             raises_faults: false,
             plane_agrees: false,
+            doubted: FxHashSet::default(),
         }
     }
 
@@ -98,6 +103,9 @@ impl<'a, 'm> Body<'a, 'm> {
         (self.arrays, self.signals) = (arrays, signals);
         locals.iter().for_each(|local| self.line(local));
         self.declare_tiles();
+        if self.module.target.is_browser {
+            self.doubted = doubted_branches(kernel, &self.definitions);
+        }
         self.raises_faults = kernel
             .body
             .walk()
@@ -287,10 +295,13 @@ impl<'a, 'm> Body<'a, 'm> {
                 cond,
                 ref then,
                 ref otherwise,
-                ..
+                label,
             } => {
                 self.declare(&inst.results);
-                let cond = self.whole(cond);
+                let mut cond = self.whole(cond);
+                if self.doubted.contains(&label) {
+                    cond = format!("same_in_cube(unit, {cond})");
+                }
                 let arms = [
                     self.block(then, &inst.results)?,
                     self.block(otherwise, &inst.results)?,

@@ -16,6 +16,7 @@ mod scalar;
 mod target;
 #[cfg(test)]
 mod tests;
+mod uniform;
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -346,6 +347,10 @@ impl<'a> Module<'a> {
         code += &library::needed_by(&code, self.target.int64);
 
         let mut text = format!("// The kernel `{}`.\n", comment(&kernel.name));
+        if self.target.is_browser && self.uses_planes && self.target.plane_dim > 1 {
+            // Plane operations are over the units that are active.
+            text += "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n";
+        }
         if mentions(&code, &["u16"]) {
             text += "enable wgpu_int16;\n";
         }

@@ -32,6 +32,8 @@ pub(crate) struct Target {
     pub is_software: bool,
     /// That one also fills a row of units up to a whole vector, with lanes that run its loops.
     pub is_lavapipe: bool,
+    /// Its compiler is stricter than naga.
+    pub is_browser: bool,
 }
 
 impl Target {
@@ -73,5 +75,6 @@ impl Target {
         immediate_bytes: 128,
         is_software: false,
         is_lavapipe: false,
+        is_browser: false,
     };
 }

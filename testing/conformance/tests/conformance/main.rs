@@ -1,5 +1,8 @@
 //! The conformance suite. Keep it one binary: add a module for each topic.
 
+// The tests whose sizes need 64 bits are not run in a browser.
+#![cfg_attr(target_family = "wasm", allow(arithmetic_overflow, unused_imports))]
+
 mod built;
 mod grids;
 mod language;

@@ -167,7 +167,7 @@ impl<W: Work> Shared<W> {
 pub(crate) struct Pool<W: Work>(Arc<Shared<W>>);
 
 impl<W: Work> Pool<W> {
-    /// Starts a worker for each seat. Fails only if the system allows none at all.
+    /// Starts a worker for each seat. Fails only if the system has threads, and allows none at all.
     pub(crate) fn new(work: W, seats: usize, queues: usize) -> io::Result<Pool<W>> {
         let seats = seats.max(1);
         let pool = Pool(Arc::new_cyclic(|own| Shared {
@@ -182,7 +182,10 @@ impl<W: Work> Pool<W> {
             starved: (0..queues).map(|_| Condvar::new()).collect(),
             quiet: Condvar::new(),
         }));
-        pool.start_workers().map(|()| pool)
+        match pool.start_workers() {
+            Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(error),
+            _ => Ok(pool),
+        }
     }
 
     /// For a pool that has none.

@@ -12,7 +12,9 @@ mod touched;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use rustc_hash::FxHashMap;
 pub use system::capacity;
@@ -156,7 +158,7 @@ impl<F: Figures> Ledger<F> {
 /// This process's ledger. A forked child starts another, since the parent's may be locked for good.
 fn ledger() -> MutexGuard<'static, Ledger<System>> {
     static LEDGER: AtomicPtr<(u32, Mutex<Ledger<System>>)> = AtomicPtr::new(ptr::null_mut());
-    let process = std::process::id();
+    let process = if cfg!(unix) { std::process::id() } else { 0 };
     loop {
         let current = LEDGER.load(Ordering::Acquire);
         // SAFETY: it is null, or points at a ledger that was stored below and is never freed.

@@ -73,6 +73,12 @@ fn cube_has_faulted() -> bool {
 // What one unit read for the whole cube.
 var<workgroup> cube_value: vec2<u32>;
 
+// A barrier that shows a browser that a condition is the same in all units.
+fn same_in_cube(unit: u32, truth: bool) -> bool {
+    if unit == 0u { cube_value.x = u32(truth); }
+    return workgroupUniformLoad(&cube_value).x != 0u;
+}
+
 // Some drivers give all of a shader's loops one budget of rounds, and end them without a word once
 // it is spent. If that has happened, it ends this loop too, after one round. That may leave
 // `rounds` as high as 3, since compilers move a round's work forward.

@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use gridlane::{Client, DeviceKind, Result};
+use gridlane_conformance::block_on;
 use gridlane_conformance::{on_every_device, on_host_devices, reopen};
-use pollster::block_on;
 
 use super::assert_fails;
 use super::kernels::{constant, hash, hashed};

@@ -83,7 +83,7 @@ fn a_full_pool_leaves_room_to_compile_and_to_read(client: &Client) -> Result<()>
     run_a_new_kernel(client, &mut out, 1)?;
     client.write_zeros(&mut zeros)?;
     assert_eq!(
-        pollster::block_on(client.read_async(&zeros))?.len(),
+        gridlane_conformance::block_on(client.read_async(&zeros))?.len(),
         16 * MIB
     );
 

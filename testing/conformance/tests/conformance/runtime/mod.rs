@@ -1,5 +1,6 @@
 //! Buffers, streams, memory and failures: all that the runtime does around a kernel.
 
+mod browser;
 mod buffers;
 mod caching;
 #[cfg(unix)]

@@ -5,8 +5,8 @@ use std::task::{Context, Waker};
 use std::thread;
 
 use gridlane::{Client, Result, Settings};
+use gridlane_conformance::block_on;
 use gridlane_conformance::on_every_device;
-use pollster::block_on;
 
 use super::kernels::{fault, hash, hashed};
 use super::{assert_fails, shuffled};

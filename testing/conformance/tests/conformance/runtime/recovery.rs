@@ -13,6 +13,7 @@ on_every_device!(
     a_replay_does_not_run_on_failed_input,
     a_walk_ends_in_a_cube_of_any_shape,
     a_failed_grid_runs_no_cubes,
+    a_failure_comes_back_in_a_later_batch_than_cleared_it,
     launches_beside_a_failure_still_run,
     overwriting_clears_a_failure,
     overwriting_a_tensor_leaves_the_bytes_between_its_elements_alone,
@@ -317,5 +318,21 @@ fn a_replay_does_not_mend_a_state(client: &Client) -> Result<()> {
         client.replay(&graph)?;
         assert_fails(client.read(graph.output()), ROOT);
     }
+    Ok(())
+}
+
+#[kernel]
+fn past_the_end(out: &mut [u32]) {
+    out[out.len()] = 1;
+}
+
+fn a_failure_comes_back_in_a_later_batch_than_cleared_it(client: &Client) -> Result<()> {
+    let mut out = client.zeros::<u32>(4)?;
+    past_the_end::launch(client, Grid::new(1, 1), &mut out)?;
+    assert_fails(
+        client.overwrite(&mut out, |_| client.sync()),
+        &["out of range"],
+    );
+    assert_fails(client.read(&out), &["out of range"]);
     Ok(())
 }

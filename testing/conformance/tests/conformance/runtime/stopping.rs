@@ -110,7 +110,7 @@ fn assert_works(client: &Client) -> Result<()> {
     hash(client, None, &mut words, 100)?;
     assert_eq!(client.read(&words)?, [hashed(7, 100); 5]);
     hash(client, None, &mut words, 1)?;
-    let read = pollster::block_on(client.read_async(&words))?;
+    let read = gridlane_conformance::block_on(client.read_async(&words))?;
     assert_eq!(read, [hashed(hashed(7, 100), 1); 5]);
     Ok(())
 }

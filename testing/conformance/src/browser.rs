@@ -1,0 +1,81 @@
+//! Runs the suite in a browser, for `scripts/test-browser`.
+//!
+//! The tests block, which nothing may do there. So each runs under JavaScript's promise integration, which suspends it
+//! while the event loop goes on. Only a test's own calls do that: the runtime waits for nothing.
+
+#![expect(
+    deprecated,
+    reason = "so wasm-bindgen marks its promise integration as new"
+)]
+
+use std::task::{Context, Poll, Waker};
+
+use gridlane::Client;
+use gridlane_runtime::Settings;
+use gridlane_wgpu::{Demands, WgpuBackend};
+pub use inventory::submit;
+use js_sys::futures::{future_to_promise, jspi_block_on_promise};
+use wasm_bindgen::prelude::*;
+
+/// A test on one device.
+pub struct Test {
+    /// Its module.
+    pub path: &'static str,
+    /// The device.
+    pub device: &'static str,
+    /// Gives the text of its error.
+    pub run: fn(&Client) -> Option<String>,
+}
+
+inventory::collect!(Test);
+
+impl Test {
+    fn name(&self) -> String {
+        let (_, path) = self.path.split_once("::").unwrap_or_default();
+        format!("{path}::{}", self.device)
+    }
+}
+
+/// The names of all tests.
+#[wasm_bindgen]
+pub fn names() -> Vec<String> {
+    inventory::iter::<Test>().map(Test::name).collect()
+}
+
+/// Gives the test's error. A panic leaves its message in the global `panic`, and ends the module.
+#[wasm_bindgen(jspi)]
+pub fn run(name: String) -> Option<String> {
+    std::panic::set_hook(Box::new(|panic| {
+        let _ = js_sys::Reflect::set(
+            &js_sys::global(),
+            &"panic".into(),
+            &panic.to_string().into(),
+        );
+    }));
+    let test = inventory::iter::<Test>()
+        .find(|it| it.name() == name)
+        .expect("there is such a test");
+    (test.run)(&crate::open(test.device))
+}
+
+/// Suspends the test until a future is ready.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = std::pin::pin!(future);
+    loop {
+        let (wake, mut woken) = futures_channel::mpsc::unbounded();
+        let waker = waker_fn::waker_fn(move || _ = wake.unbounded_send(()));
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        let promise = future_to_promise(async move { Ok(woken.recv().await.is_ok().into()) });
+        jspi_block_on_promise(&promise).expect("it is never rejected");
+    }
+}
+
+pub(crate) fn open(settings: &Settings) -> gridlane::Result<Client> {
+    let suspend = |poll: &dyn Fn(&Waker) -> Poll<()>| {
+        block_on(std::future::poll_fn(|context| poll(context.waker())))
+    };
+    let backend = block_on(WgpuBackend::open_in_browser(Demands::Most, settings))?;
+    Client::from_backend(backend.suspending(suspend), settings)
+}
