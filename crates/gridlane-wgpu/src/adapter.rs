@@ -285,7 +285,13 @@ pub(crate) fn properties(id: String, device: &wgpu::Device, target: &Target) -> 
         "wgpu 31, {}, {} {}",
         info.backend, info.driver, info.driver_info
     );
-    let named = DeviceProperties::new(id, info.name, engine.trim_end_matches([' ', ',']));
+    // Browsers mostly keep it to themselves.
+    let name = if info.name.is_empty() {
+        "The browser's WebGPU adapter"
+    } else {
+        &info.name
+    };
+    let named = DeviceProperties::new(id, name, engine.trim_end_matches([' ', ',']));
     let mut properties = offered_to_kernels(
         named,
         target,

@@ -8,6 +8,7 @@
     reason = "so wasm-bindgen marks its promise integration as new"
 )]
 
+use std::sync::Once;
 use std::task::{Context, Poll, Waker};
 
 use gridlane::Client;
@@ -45,13 +46,16 @@ pub fn names() -> Vec<String> {
 /// Gives the test's error. A panic leaves its message in the global `panic`, and ends the module.
 #[wasm_bindgen(jspi)]
 pub fn run(name: String) -> Option<String> {
-    std::panic::set_hook(Box::new(|panic| {
-        let _ = js_sys::Reflect::set(
-            &js_sys::global(),
-            &"panic".into(),
-            &panic.to_string().into(),
-        );
-    }));
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        std::panic::set_hook(Box::new(|panic| {
+            let _ = js_sys::Reflect::set(
+                &js_sys::global(),
+                &"panic".into(),
+                &panic.to_string().into(),
+            );
+        }))
+    });
     let test = inventory::iter::<Test>()
         .find(|it| it.name() == name)
         .expect("there is such a test");
@@ -70,6 +74,34 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
         let promise = future_to_promise(async move { Ok(woken.recv().await.is_ok().into()) });
         jspi_block_on_promise(&promise).expect("it is never rejected");
     }
+}
+
+#[wasm_bindgen(inline_js = "
+    export function traps(call) { try { call(); return false; } catch { return true; } }
+    export function text_at(path) { return fetch(`${location.origin}/${path}`).then((it) => it.text()); }
+")]
+extern "C" {
+    fn traps(call: &mut dyn FnMut()) -> bool;
+    fn text_at(path: &str) -> js_sys::Promise;
+}
+
+/// A panic cannot unwind here, so what `call` holds then is leaked.
+pub fn unless_it_panics<R>(call: impl FnOnce() -> R) -> Option<R> {
+    let (mut call, mut result) = (Some(call), None);
+    traps(&mut || result = call.take().map(|call| call()));
+    result
+}
+
+/// The text of one of the suite's own files, by its path in the checkout.
+///
+/// # Panics
+///
+/// If it is not served.
+pub fn source_of(file: &str) -> String {
+    let text = jspi_block_on_promise(&text_at(file));
+    text.ok()
+        .and_then(|it| it.as_string())
+        .expect("it is served")
 }
 
 pub(crate) fn open(settings: &Settings) -> gridlane::Result<Client> {

@@ -14,7 +14,7 @@ pub mod process;
 pub mod wgpu;
 
 #[cfg(target_family = "wasm")]
-pub use browser::block_on;
+pub use browser::{block_on, source_of};
 use gridlane::Client;
 use gridlane_runtime::Settings;
 #[cfg(not(target_family = "wasm"))]
@@ -160,6 +160,18 @@ pub fn oracle(client: &Client) -> Client {
 pub fn has_loose_floats(client: &Client) -> bool {
     let device = client.properties();
     device.id.starts_with("wgpu") && !device.name.starts_with("llvmpipe")
+}
+
+/// The text of one of the suite's own files, by its path in the checkout.
+///
+/// # Panics
+///
+/// If it cannot be read.
+#[cfg(not(target_family = "wasm"))]
+pub fn source_of(file: &str) -> String {
+    // `scripts/gpu-check` runs these tests far from where they were built.
+    let own = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    std::fs::read_to_string(format!("{own}/../../{file}")).unwrap()
 }
 
 fn open_with(settings: &Settings) -> Client {

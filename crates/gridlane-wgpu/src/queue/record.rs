@@ -244,7 +244,8 @@ impl Recorder {
         let Some(mut encoder) = self.encoder.take() else {
             return Ok(None);
         };
-        if self.marks.is_some() {
+        // To a lost device a browser objects only when it is asked for a mapping.
+        if self.marks.is_some() || IS_BROWSER {
             self.download(0)?;
         }
         let (gpu, open) = (&self.gpu, &mut self.open);

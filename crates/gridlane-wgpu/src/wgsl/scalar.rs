@@ -104,6 +104,7 @@ pub(super) fn cast(from: Ty, to: Ty, x: &str) -> String {
         _ if from == to || (is_long(from) && is_long(to)) => x.to_owned(),
         _ if from.is_half() || to.is_half() => format!("{from}_to_{to}({x})"),
         (false, true) if is_long(from) => exact(to, &format!("{}_to_{to}({x})", long_name(from))),
+        _ if (from, to) == (Ty::U32, Ty::F32) => exact(to, &format!("u32_to_f32({x})")),
         (_, true) => exact(to, &format!("{to}({x})")),
         (true, false) if is_long(to) => format!("{from}_to_{}({x})", long_name(to)),
         (true, false) => match to {
@@ -141,6 +142,8 @@ impl Arithmetic {
             // WGSL has no infinite literals, and may flush subnormal ones.
             Ty::F32 if !single.is_normal() => format!("f32_of({bits:#x}u)"),
             Ty::F64 if !double.is_normal() => format!("f64_of({bits:#x}lu)"),
+            // Its shortest form is a little too large for a browser.
+            Ty::F32 if single.abs() == f32::MAX => exact(ty, &format!("{:?}f", f64::from(single))),
             Ty::F32 => exact(ty, &format!("{single:?}f")),
             Ty::F64 => exact(ty, &format!("{double:?}lf")),
             _ if self.int64 => format!("{bits}lu"),

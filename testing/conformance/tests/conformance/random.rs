@@ -50,7 +50,12 @@ fn run(client: &Client, case: &Case, is_loose: bool) -> Result<Vec<Data>> {
 }
 
 fn random_kernels_match_the_interpreter(client: &Client) {
-    let count = std::env::var("GRIDLANE_TEST_SEEDS").map_or(40, |count| count.parse().unwrap());
+    let usual = if cfg!(target_family = "wasm") {
+        200
+    } else {
+        40
+    };
+    let count = std::env::var("GRIDLANE_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap());
     let (oracle, is_loose) = (oracle(client), has_loose_floats(client));
     // Each device has its own approximations of the maths functions.
     let is_exact = |case: &Case| {
@@ -86,11 +91,18 @@ fn random_kernels_match_the_interpreter(client: &Client) {
         if verdict.is_err() {
             let small = shrink(case, |case| matches!(difference(case), Some(Err(_))));
             let kernel = small.generate().builder.finish().unwrap();
-            eprintln!("case {small}: {:?}\n{kernel}", difference(&small));
-            failures.push(small.seed);
+            failures.push(format!("case {small}: {:?}\n{kernel}", difference(&small)));
         }
     }
-    assert_eq!((compared, failures), (count, vec![]));
+    assert!(
+        failures.is_empty(),
+        "{}",
+        failures.join(
+            "
+"
+        )
+    );
+    assert_eq!(compared, count);
 }
 
 /// Whether a wgpu device said that it lacks a feature for the kernel, or room for its cubes.

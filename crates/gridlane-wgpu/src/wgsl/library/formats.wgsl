@@ -113,11 +113,16 @@ const lift_f32 = 0x1p72f;
 
 const lift_f64 = 0x1p159lf;
 
+// WGSL lets a conversion round either way, and SwiftShader does so from 2^31 up. This rounds only in its sum.
+fn u32_to_f32(a: u32) -> f32 {
+    return f32(a >> 16u) * 0x1p16f + f32(a & 0xffffu);
+}
+
 fn u64_to_f32(a: U64) -> f32 {
     let extra = 32u - countLeadingZeros(high(a));
     let top = shr_u64(a, extra);
     let lost = !eq_u64(shl_u64(top, extra), a);
-    return f32(low(top) | u32(lost)) * bitcast<f32>((127u + extra) << 23u);
+    return u32_to_f32(low(top) | u32(lost)) * bitcast<f32>((127u + extra) << 23u);
 }
 
 fn u64_to_f64(a: U64) -> f64 { return f64(high(a)) * 4294967296.0 + f64(low(a)); }

@@ -350,7 +350,7 @@ fn each_fault_names_its_place_and_touches_nothing(client: &Client) -> Result<()>
         (0, 1, FaultKind::DivisionByZero),
         (1, 2, FaultKind::Assertion("n is one".into())),
         (64, 4, FaultKind::IndexOutOfRange),
-        (1 << 32, 4, FaultKind::IndexOutOfRange),
+        (1 << (usize::BITS / 2), 4, FaultKind::IndexOutOfRange),
     ] {
         let fault = fault_for(n)?;
         let place = fault.location;

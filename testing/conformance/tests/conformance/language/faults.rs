@@ -92,7 +92,13 @@ fn an_index_out_of_range_is_reported_in_every_memory(client: &Client) -> Result<
         launch(&mut client.zeros(10)?, len - 1)?;
         client.sync()?;
         // The last three are in range once cut to 32 bits, scaled to bytes, or taken as signed.
-        for at in [len, len + 1_000_000, 1 << 32, 1 << 62, usize::MAX] {
+        for at in [
+            len,
+            len + 1_000_000,
+            1 << (usize::BITS / 2),
+            1 << (usize::BITS - 2),
+            usize::MAX,
+        ] {
             let fault = provoke(client, |out| launch(out, at))?;
             assert_eq!(text_at(fault.location), line);
             assert_eq!(fault.kind, FaultKind::IndexOutOfRange);

@@ -36,10 +36,7 @@ use gridlane::{Error, Fault, Result, SourceLoc};
 
 /// The line of source at a location, without its indent.
 fn text_at(location: SourceLoc) -> String {
-    // `scripts/gpu-check` runs these tests far from where they were built.
-    let root =
-        std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into()) + "/../..";
-    let source = std::fs::read_to_string(std::path::Path::new(&root).join(location.file)).unwrap();
+    let source = gridlane_conformance::source_of(location.file);
     let line = source.lines().nth(location.line as usize - 1);
     line.expect("the file has that line").trim().to_owned()
 }

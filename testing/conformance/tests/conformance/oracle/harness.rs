@@ -262,6 +262,10 @@ impl<T: Numeric + Element, R: Outcome> Group<T, R> {
     }
 }
 
+#[cfg(target_family = "wasm")]
+use gridlane_conformance::browser::unless_it_panics;
+
+#[cfg(not(target_family = "wasm"))]
 fn unless_it_panics<R>(call: impl FnOnce() -> R) -> Option<R> {
     thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
     static SILENCE: Once = Once::new();

@@ -103,10 +103,15 @@ pub fn of_arithmetic<F: Float + Outcome>(
             a.over(&b).with(&step, |it, step| it.trunc() - step)
         }
         "rem_euclid" => {
-            a.with(&b, F::rem).with(
+            let rest = a.with(&b, F::rem);
+            let lifted = rest.with(
                 &b,
                 |rest, b| if rest < F::ZERO { rest + b.abs() } else { rest },
-            )
+            );
+            // A subnormal may be negative in the comparison, and zero in the sum.
+            let is_tiny = |it: &F| *it < F::ZERO && or_flushed(*it).len() > 1;
+            let whole = rest.0.iter().flatten().any(is_tiny).then(|| input[1].abs());
+            Allowed(lifted.0.map(|all| all.into_iter().chain(whole).collect()))
         }
         // The others round at most once.
         _ => {
