@@ -17,6 +17,8 @@ use crate::wgsl::Target;
 /// The widest cell of an array. Bindings are padded to a whole number of them.
 pub(crate) const CELL_BYTES: u64 = 8;
 
+pub(crate) const GONE: &str = "the browser has destroyed or reset it";
+
 /// Why wgpu did not do as it was asked.
 pub(crate) enum Failure {
     OutOfMemory,
@@ -135,6 +137,8 @@ impl Gpu {
         self.check()?;
         let failure = match self.scoped(call) {
             Ok(Some(output)) => return Ok(output),
+            // All that a browser refuses at once is a mapping that has gone.
+            Ok(None) if IS_BROWSER => return Err(self.lose(GONE)),
             Ok(None) => Failure::Refused("wgpu refused an operation".to_owned()),
             Err(failure) => failure,
         };

@@ -18,7 +18,7 @@ use super::confirm::Expected;
 use super::launch::REPORT_BYTES;
 use super::staging::{Chunk, MARKS_START, STAMPS_START};
 use crate::exit::Visit;
-use crate::gpu::{Failure, Gpu, Verdicts};
+use crate::gpu::{Failure, GONE, Gpu, Verdicts};
 use crate::program::Program;
 use crate::tasks::IS_BROWSER;
 
@@ -147,7 +147,7 @@ impl Submission {
                 Err(Failure::OutOfMemory) => {
                     Err(gpu.lose("the browser has no more memory for it; set a lower budget"))
                 }
-                Ok(()) if !are_mapped => Err(gpu.lose("the browser has destroyed or reset it")),
+                Ok(()) if !are_mapped => Err(gpu.lose(GONE)),
                 verdict => verdict.and_then(|()| gpu.check()),
             };
         }
