@@ -15,10 +15,14 @@ import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+# Whatever a command or a script gives.
+Json: TypeAlias = Any
 
 LOOPBACK = "127.0.0.1"
-SCRIPT_SECONDS = 300
+# CI runs this at the lowest priority, beside its other steps.
+SCRIPT_SECONDS = 1800
 QUIET = [
     "--headless",
     "--disable-quic",
@@ -62,7 +66,7 @@ class Browser:
         self.address = address
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def command(self, path: str, body: object = None, method: str | None = None) -> Any:
+    def command(self, path: str, body: object = None, method: str | None = None) -> Json:
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.address + path, data, method=method)
         try:
@@ -74,7 +78,7 @@ class Browser:
     def visit(self, url: str) -> None:
         self.command("/url", {"url": url})
 
-    def run(self, body: str, *args: object) -> Any:
+    def run(self, body: str, *args: object) -> Json:
         """Runs the body of an async function, which has its arguments in `args`."""
         script = f"return (async (...args) => {{ {body} }})(...arguments)"
         return self.command("/execute/sync", {"script": script, "args": args})

@@ -1,4 +1,4 @@
-"""Checks the built page of examples/web: its size, that stirring changes it, and what it says when it cannot run.
+"""Checks the built page of examples/web: its size, its picture when stirred, and its messages.
 
 usage: browser_example.py FOLDER      It leaves screenshot.png there.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from browser import Browser, chromium, served
 
 MOST_BYTES = 1.5 * 2**20
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 600
 
 
 def await_status(browser: Browser, wanted: str) -> None:

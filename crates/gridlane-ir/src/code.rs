@@ -1,7 +1,10 @@
 //! The tree of regions and instructions.
 
-use std::hash::{Hash, Hasher};
-use std::ops::Deref;
+use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::hash::{Hash, Hasher};
+use core::ops::Deref;
 
 use crate::{
     Access, AtomicOp, CopyOp, Expr, FormatId, FragmentOp, Label, Loc, Memory, PlaneOp, Site, Value,
@@ -305,7 +308,7 @@ impl Region {
     /// Every instruction at any depth, each before those inside it. Does not recurse.
     pub fn walk(&self) -> impl Iterator<Item = &Inst> {
         let mut pending = vec![self.insts.iter()];
-        std::iter::from_fn(move || {
+        core::iter::from_fn(move || {
             loop {
                 if let Some(inst) = pending.last_mut()?.next() {
                     pending.extend(inst.op.regions().rev().map(|region| region.insts.iter()));

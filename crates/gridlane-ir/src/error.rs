@@ -1,5 +1,7 @@
 //! Why a kernel is refused before it runs.
 
+use alloc::string::String;
+
 use crate::SourceLoc;
 
 /// A kernel that cannot run on any device.

@@ -1,6 +1,9 @@
 //! Faults: what a running kernel reports, and where in the user's source.
 
-use std::{fmt, panic::Location, sync::Arc};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+use core::panic::Location;
 
 /// A place in the user's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -163,4 +166,4 @@ impl Fault {
     }
 }
 
-impl std::error::Error for Fault {}
+impl core::error::Error for Fault {}

@@ -1,6 +1,6 @@
 //! Folds an expression whose value is known without running it.
 
-use std::cmp::Ordering;
+use core::cmp::Ordering;
 
 use crate::{BinaryOp, CompareOp, Expr, Ty, UnaryOp, Value, kernel::ValueTable};
 
@@ -58,12 +58,12 @@ fn unary(op: UnaryOp, ty: Ty, a: u64) -> Option<u64> {
         UnaryOp::LeadingZeros => Some(a.leading_zeros().saturating_sub(unused).into()),
         UnaryOp::TrailingZeros => Some(a.trailing_zeros().min(ty.bits()).into()),
         UnaryOp::ReverseBits => Some(a.reverse_bits() >> unused),
-        UnaryOp::Sqrt => float(f64::sqrt),
-        UnaryOp::Floor => float(f64::floor),
-        UnaryOp::Ceil => float(f64::ceil),
-        UnaryOp::Trunc => float(f64::trunc),
-        UnaryOp::Round => float(f64::round),
-        UnaryOp::RoundEven => float(f64::round_ties_even),
+        UnaryOp::Sqrt => float(libm::sqrt),
+        UnaryOp::Floor => float(libm::floor),
+        UnaryOp::Ceil => float(libm::ceil),
+        UnaryOp::Trunc => float(libm::trunc),
+        UnaryOp::Round => float(libm::round),
+        UnaryOp::RoundEven => float(libm::roundeven),
     }
 }
 

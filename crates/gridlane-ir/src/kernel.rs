@@ -1,9 +1,14 @@
 //! A kernel, and the tables that its code points into.
 
-use std::hash::{Hash, Hasher};
-use std::{fmt, ops::Index, sync::Arc};
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::fmt;
+use core::hash::{Hash, Hasher};
+use core::ops::Index;
 
-use rustc_hash::FxHashMap;
+use crate::maps::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{AtomicOp, Fault, FaultKind, FragmentType, Inst, Op, Region, SourceLoc, Ty};
@@ -354,7 +359,7 @@ impl Kernel {
     /// The calls that led to a place, innermost first.
     pub fn callers(&self, loc: Loc) -> impl Iterator<Item = SourceLoc> {
         let caller = |loc: &Loc| Some(self.calls[loc.call.checked_sub(1)? as usize]);
-        std::iter::successors(caller(&loc), caller).map(|call| self[call])
+        core::iter::successors(caller(&loc), caller).map(|call| self[call])
     }
 
     /// The fault that a failed check stands for, on a device that knows only its details.

@@ -31,6 +31,9 @@
 //! memory, which is why running hand-built IR is `unsafe`.
 
 #![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
 
 #[doc(hidden)]
 pub mod analysis;
@@ -40,6 +43,7 @@ mod error;
 mod fault;
 mod fold;
 mod kernel;
+mod maps;
 mod matrix;
 mod ops;
 #[doc(hidden)]
@@ -67,6 +71,7 @@ pub use ops::{
 };
 pub use stack::with_stack_for;
 #[doc(hidden)]
+#[cfg(feature = "std")]
 pub use text::file_tests::check_pass;
 pub use types::Ty;
 

@@ -1,5 +1,8 @@
 //! Matrices that a plane holds, and the copies that feed them.
 
+use alloc::format;
+use alloc::string::String;
+
 use crate::{Access, Memory, Ty, Value};
 
 /// A fragment's rows and columns are multiples of this,

@@ -1,6 +1,7 @@
 //! Scalar types, and how their values are held in a `u64`.
 
-use std::fmt;
+use alloc::format;
+use core::fmt;
 
 /// The type of a value.
 ///

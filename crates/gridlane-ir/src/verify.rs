@@ -6,6 +6,11 @@
 //! 4. Only writable buffers are written, and arrays are accessed as their own type.
 //! 5. Fragments have shapes that fit one another.
 
+use alloc::format;
+use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
+
 use crate::{
     AtomicOp, BinaryOp, CopyOp, Exit, Expr, FragmentOp, FragmentType, Inst, Kernel, KernelError,
     Label, Loc, MAX_COPY_BYTES, Memory, Op, PlaneOp, Region, Role, Space, Ty, UnaryOp, Value,
@@ -131,7 +136,7 @@ impl<'a> Verifier<'a> {
         self.loc = inst.loc;
         self.uses(&inst.op.operands())?;
         if let Some(label) = inst.op.label() {
-            let taken = std::mem::replace(&mut self.labelled[label.index()], true);
+            let taken = core::mem::replace(&mut self.labelled[label.index()], true);
             ensure(!taken, || format!("@{} is defined twice", label.0))?;
         }
         match &inst.op {

@@ -1,9 +1,12 @@
 //! Everything that can go wrong.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
-use std::{fmt, io};
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::String;
+use alloc::string::ToString;
+use alloc::sync::Arc;
+use core::fmt;
+use core::time::Duration;
 
 use gridlane_ir::{Fault, KernelError, SourceLoc};
 
@@ -11,7 +14,7 @@ use crate::memory::MemoryError;
 use crate::size::Size;
 
 /// The result of a call that can fail.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a call, or the work that it queued, failed. `Debug` prints the message too, so that it is
 /// what a `main` that returns this error shows.
@@ -149,7 +152,8 @@ pub enum Error {
     Compile { kernel: String, reason: String },
 
     /// A running kernel indexed out of range, or divided by zero.
-    #[error("{0}{quoted}", quoted = crate::diagnostic::quote_kept(.0.location))]
+    #[cfg_attr(feature = "std", error("{0}{quoted}", quoted = crate::diagnostic::quote_kept(.0.location)))]
+    #[cfg_attr(not(feature = "std"), error("{0}"))]
     Fault(Arc<Fault>),
 
     /// The call would have to wait for a device that nobody may wait for, as in a browser.
@@ -328,7 +332,12 @@ impl Error {
         }
     }
 
-    pub(crate) fn file(variable: &'static str, path: &Path, reason: &io::Error) -> Self {
+    #[cfg(feature = "std")]
+    pub(crate) fn file(
+        variable: &'static str,
+        path: &std::path::Path,
+        reason: &std::io::Error,
+    ) -> Self {
         Self::File {
             variable,
             path: path.display().to_string(),
@@ -371,7 +380,7 @@ impl From<MemoryError> for Error {
 impl Error {
     /// Adds the line of the launch to what a kernel did wrong.
     #[cold]
-    pub(crate) fn launched_from(self, caller: &'static std::panic::Location<'static>) -> Self {
+    pub(crate) fn launched_from(self, caller: &'static core::panic::Location<'static>) -> Self {
         let caller = SourceLoc::of(caller);
         match self {
             Self::Fault(mut fault) => {

@@ -1,6 +1,7 @@
 //! Numbers of bytes, as people write and read them.
 
-use std::fmt;
+use alloc::format;
+use core::fmt;
 
 /// What [`parse_size`] takes, for error messages.
 pub(crate) const SIZE_SYNTAX: &str = "a size such as `512MiB`, `1.5 GB`, `2g` or `4096`";

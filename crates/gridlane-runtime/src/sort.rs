@@ -1,6 +1,8 @@
 //! One compiled sort for the whole crate. Each use of the standard ones is compiled anew, and
 //! together they were a tenth of its build time.
 
+use alloc::vec::Vec;
+
 /// A stable sort that computes each key once.
 pub(crate) fn sort_by_number<T, K: Into<u128>>(items: &mut [T], mut key: impl FnMut(&T) -> K) {
     let keyed = items.iter().map(|item| key(item).into()).zip(0..);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// From the bottom up.
 const LAYERS: [&str; 7] = [
-    "backend bundle cache call_site diagnostic digest element error host intern json memory process server settings size sort sync",
+    "backend bare bundle cache call_site diagnostic digest element error host intern json link maps memory process server settings size sort sync",
     "buffer device grid",
     "client",
     "launch",

@@ -2,6 +2,8 @@
 //! source files with locks and threads that shuttle schedules.
 #![cfg(not(test))]
 
+extern crate alloc;
+
 #[path = "../../../crates/gridlane-runtime/src/backend/mod.rs"]
 pub mod backend;
 #[path = "../../../crates/gridlane-runtime/src/buffer.rs"]
@@ -30,6 +32,10 @@ mod grid;
 mod json;
 #[path = "../../../crates/gridlane-runtime/src/launch.rs"]
 pub mod launch;
+#[path = "../../../crates/gridlane-runtime/src/link/mod.rs"]
+mod link;
+#[path = "../../../crates/gridlane-runtime/src/maps.rs"]
+mod maps;
 #[path = "../../../crates/gridlane-runtime/src/memory/mod.rs"]
 pub mod memory;
 #[path = "../../../crates/gridlane-runtime/src/open.rs"]

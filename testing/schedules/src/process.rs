@@ -2,6 +2,9 @@
 
 #![allow(missing_docs, reason = "the runtime's own module has them")]
 
+#[path = "../../../crates/gridlane-runtime/src/process/heritage.rs"]
+pub(crate) mod heritage;
+
 pub mod fork {
     pub trait Inherited: Send + Sync {
         fn hold(&self) -> crate::backend::Held<'_>;

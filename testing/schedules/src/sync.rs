@@ -1,6 +1,8 @@
 //! Shuttle's locks behind the interface that the runtime uses.
 
 use shuttle::sync::{RwLockReadGuard, RwLockWriteGuard};
+pub use std::sync::OnceLock;
+
 pub use shuttle::{sync::MutexGuard, thread};
 
 /// A mutex with no poisoning.

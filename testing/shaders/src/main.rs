@@ -25,6 +25,8 @@ const SIDE: u32 = 1024;
 const SHAPES: usize = 20_000;
 const ITEMS: usize = 1 << 21;
 
+type Make<'a> = &'a dyn Fn() -> Result<Work>;
+
 #[derive(Parser)]
 struct Options {
     /// Only the work whose name has this in it
@@ -49,7 +51,7 @@ fn main() -> Result<()> {
     );
     let unfused = open_unfused(&options.device)?;
     // Each with the start of the names of the shaders that it is here to time.
-    let all: [(&str, &str, &dyn Fn() -> Result<Work>); 5] = [
+    let all: [(&str, &str, Make); 5] = [
         ("vello", "", &|| {
             Ok(picture::work(SIDE, SHAPES, AaConfig::Area))
         }),

@@ -1,5 +1,8 @@
 //! Where a kernel's values come from, and what its conditions imply.
 
+use alloc::vec;
+use alloc::vec::Vec;
+
 use smallvec::SmallVec;
 
 use crate::{BinaryOp, Builtin, CompareOp, Expr, Kernel, Op, Ty, UnaryOp, Value};

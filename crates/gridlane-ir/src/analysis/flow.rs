@@ -4,6 +4,9 @@
 //! A fact holds among the units that compute the value together. So a loop's counter is uniform
 //! inside the loop even if units leave in different rounds; the loop's results then are not.
 
+use alloc::vec;
+use alloc::vec::Vec;
+
 use smallvec::SmallVec;
 
 use crate::{Exit, Inst, Kernel, Label, Loc, Op, Region, Value};
@@ -155,7 +158,7 @@ impl<'a, D: Domain> Solver<'a, D> {
     fn raise(&mut self, value: Value, fact: D::Fact) -> bool {
         let slot = &mut self.flow.facts[value.index()];
         let joined = Some(D::join(slot.unwrap_or(fact), fact));
-        std::mem::replace(slot, joined) != joined
+        core::mem::replace(slot, joined) != joined
     }
 
     fn pass(&mut self, to: &[Value], from: &[Value]) -> bool {

@@ -3,7 +3,10 @@
 //! A pack of stores is made where its last member is, and a pack of loads where its first is. No
 //! member moves past a check, a barrier, a branch or an access that might touch the same bytes.
 
-use rustc_hash::FxHashMap;
+use alloc::vec;
+use alloc::vec::Vec;
+
+use crate::maps::FxHashMap;
 
 use super::Definitions;
 use crate::{BinaryOp, CopyOp, Expr, Kernel, Memory, Op, Region, Space, Ty, Value};

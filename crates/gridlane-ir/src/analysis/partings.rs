@@ -3,7 +3,10 @@
 //! Units that part at a branch may still all bring the same value to the end of a construct around
 //! it: they do if a variable was assigned before the branch, and on no path after it.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use alloc::vec;
+use alloc::vec::Vec;
+
+use crate::maps::{FxHashMap, FxHashSet};
 
 use crate::{Exit, Inst, Kernel, Label, Op, Region, Value};
 

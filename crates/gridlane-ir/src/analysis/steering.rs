@@ -1,6 +1,9 @@
 //! What the contents of a kernel's buffers can decide: how long it runs, and where it writes.
 
-use rustc_hash::FxHashSet;
+use alloc::vec;
+use alloc::vec::Vec;
+
+use crate::maps::FxHashSet;
 
 use super::{Domain, Flow, Split};
 use crate::{FragmentOp, Inst, Kernel, Memory, Op, Region, Space, Value, with_stack_for};
@@ -38,7 +41,7 @@ impl Domain for FromData {
         let is_data = operands || inst.op.touched().any(holds_data);
         for (memory, _) in inst.op.touched().filter(|(_, access)| access.writes) {
             if is_data || split.is_some() {
-                self.changed |= !std::mem::replace(&mut self.holds_data[memory.index()], true);
+                self.changed |= !core::mem::replace(&mut self.holds_data[memory.index()], true);
             }
         }
         is_data || (split.is_some() && matches!(inst.op, Op::Plane(_)))
@@ -64,7 +67,7 @@ impl<'a> Steering<'a> {
         let flow = with_stack_for(kernel.body.depth(), || {
             loop {
                 let flow = Flow::new(kernel, &mut domain, false);
-                if !std::mem::take(&mut domain.changed) {
+                if !core::mem::take(&mut domain.changed) {
                     return flow;
                 }
             }

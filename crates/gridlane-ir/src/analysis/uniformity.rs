@@ -1,7 +1,11 @@
 //! Which values are the same for all units of a cube, and whether all reach each barrier. Likewise for
 //! a plane and its fragments.
 
-use rustc_hash::FxHashSet;
+use alloc::format;
+use alloc::vec;
+use alloc::vec::Vec;
+
+use crate::maps::FxHashSet;
 
 use super::partings::Partings;
 use super::{Domain, Flow, Split};

@@ -1,6 +1,7 @@
 //! Checks, and what their faults tell.
 
-use std::sync::Arc;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use super::{Builder, Depth};
 use crate::{Expr, FaultKind, FaultValues, Format, Inst, Op, Site, Space, UnaryOp, Value, Values};

@@ -1,6 +1,7 @@
 //! Branches, loops and breaks.
 
-use std::mem;
+use alloc::boxed::Box;
+use core::mem;
 
 use super::Builder;
 use crate::{Exit, Inst, Label, Loc, MAX_DEPTH, Op, Region, Value, Values};

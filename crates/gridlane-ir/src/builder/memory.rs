@@ -1,6 +1,7 @@
 //! Arguments, arrays and variables.
 
-use std::sync::Arc;
+use alloc::format;
+use alloc::sync::Arc;
 
 use super::{Builder, Depth};
 use crate::{AtomicOp, Expr, Format, FormatId, Inst, Memory, Op, Space, Ty, Value, Values};

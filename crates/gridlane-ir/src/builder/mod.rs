@@ -10,10 +10,13 @@ mod memory;
 mod position;
 mod values;
 
-use std::hash::{Hash, Hasher};
-use std::mem;
+use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::hash::{Hash, Hasher};
+use core::mem;
 
-use rustc_hash::FxHashMap;
+use crate::maps::FxHashMap;
 
 use crate::{
     Exit, Expr, Inst, Kernel, KernelError, Loc, MAX_INSTRUCTIONS, MAX_LOCAL_BYTES, Op, Options,

@@ -1,5 +1,7 @@
 //! Constants and arithmetic.
 
+use alloc::format;
+
 use super::Builder;
 use crate::{
     BinaryOp, CompareOp, Expr, FaultKind, MathFn, MathFn2, Op, PlaneOp, Ty, UnaryOp, Value, fold,

@@ -1,7 +1,9 @@
 //! What is known about values at the point that the simplifier has reached: which expressions
 //! are already computed, and the range of each integer given the branches and checks passed.
 
-use rustc_hash::FxHashMap;
+use alloc::vec::Vec;
+
+use crate::maps::FxHashMap;
 
 use crate::analysis::{Definitions, Interval, comparison};
 use crate::{BinaryOp, CompareOp, Expr, Kernel, Ty, UnaryOp, Value, fold};

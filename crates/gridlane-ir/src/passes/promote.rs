@@ -1,8 +1,10 @@
 //! Turns local arrays whose every index is a constant, variables among them, into values.
 
-use std::mem;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::mem;
 
-use rustc_hash::FxHashMap;
+use crate::maps::FxHashMap;
 
 use crate::{Exit, Inst, Kernel, Label, Memory, Op, Region, Space, Ty, Value, Values};
 

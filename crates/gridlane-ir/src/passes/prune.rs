@@ -1,6 +1,8 @@
 //! Removes what no effect depends on: instructions, results and loop parameters.
 
-use std::mem;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::mem;
 
 use crate::{Exit, FragmentOp, Inst, Kernel, Op, Region, Space, Value, Values};
 

@@ -5,7 +5,10 @@
 //! directly around it becomes an `If` with the rest of the scope in its other arm, so that most
 //! `return`s and `continue`s vanish. An `If` with a few cheap expressions in it becomes selects.
 
-use std::mem;
+use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::mem;
 
 use super::{Rules, facts::Facts, trips};
 use crate::{

@@ -1,6 +1,8 @@
 //! Counts the rounds of a loop by running its control on constants.
 
-use rustc_hash::FxHashMap;
+use alloc::vec::Vec;
+
+use crate::maps::FxHashMap;
 
 use crate::{Exit, Label, Op, Region, Value, fold, kernel::ValueTable};
 

@@ -1,6 +1,9 @@
 //! Takes one line of a kernel's text apart.
 
-use std::str::FromStr;
+use alloc::format;
+use alloc::string::String;
+use alloc::string::ToString;
+use core::str::FromStr;
 
 use super::names::Named;
 use crate::Ty;
@@ -83,7 +86,7 @@ impl<'a> Line<'a> {
         mut item: impl FnMut(&mut Self) -> Parsed<T>,
     ) -> Parsed<All> {
         let mut has_more = !self.is_done() && self.peek() != end;
-        let items = std::iter::from_fn(|| {
+        let items = core::iter::from_fn(|| {
             let next = has_more.then(|| item(self))?;
             has_more = self.eat(",");
             Some(next)

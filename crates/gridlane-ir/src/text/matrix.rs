@@ -1,5 +1,10 @@
 //! The text of operations on fragments, and of asynchronous copies. Memories come first, then values.
 
+use alloc::format;
+use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
+
 use crate::{CopyOp, FragmentOp, Memory, Op, Tile, Value};
 
 /// The name of such an operation, and its memories.

@@ -15,6 +15,7 @@
 //! Each line has one instruction. The text leaves out what decides no code: places in the source, and
 //! what prints and assertions make of their values.
 
+#[cfg(feature = "std")]
 pub(crate) mod file_tests;
 mod line;
 mod matrix;

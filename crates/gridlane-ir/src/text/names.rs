@@ -1,6 +1,8 @@
 //! The words for operations and types.
 
-use std::fmt::Debug;
+use alloc::format;
+use alloc::string::String;
+use core::fmt::Debug;
 
 use crate::{Axis, BinaryOp, Builtin, CompareOp, MathFn, MathFn2, Reduction, Role, Ty, UnaryOp};
 

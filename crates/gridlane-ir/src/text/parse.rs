@@ -1,9 +1,14 @@
 //! Reads a kernel from its text.
 
-use std::str::FromStr;
-use std::sync::Arc;
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::ToString;
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::str::FromStr;
 
-use rustc_hash::FxHashMap;
+use crate::maps::FxHashMap;
 
 use super::line::{Line, Parsed, constant};
 use super::names::Named;

@@ -1,9 +1,14 @@
 //! The listing of a kernel. Values and labels are numbered in order of appearance, so that two
 //! kernels with the same code have the same listing.
 
-use std::fmt::{self, Write};
+use alloc::format;
+use alloc::string::String;
+use alloc::string::ToString;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::fmt::{self, Write};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::maps::{FxHashMap, FxHashSet};
 
 use super::matrix::spelling;
 use super::names::word;
@@ -34,7 +39,7 @@ struct Printer<'a> {
     memories: FxHashMap<Memory, usize>,
 }
 
-fn number<K: std::hash::Hash + Eq>(numbers: &mut FxHashMap<K, usize>, key: K) -> usize {
+fn number<K: core::hash::Hash + Eq>(numbers: &mut FxHashMap<K, usize>, key: K) -> usize {
     let next = numbers.len();
     *numbers.entry(key).or_insert(next)
 }
@@ -142,7 +147,7 @@ impl Printer<'_> {
     }
 
     fn indent(&mut self, depth: usize) {
-        self.text.extend(std::iter::repeat_n("  ", depth));
+        self.text.extend(core::iter::repeat_n("  ", depth));
     }
 
     /// Prints the lines of a region and its closing brace.

@@ -1,11 +1,14 @@
 //! Commands as data, in flat tables that keep their capacity, so that recording allocates nothing.
 
-use std::any::Any;
-use std::ops::Range;
-use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use crate::sync::OnceLock;
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::ops::Range;
+use core::panic::Location;
+use core::sync::atomic::{AtomicBool, Ordering};
+use core::time::Duration;
 
 use super::{Compiled, Fence, Span};
 use crate::Error;
@@ -217,7 +220,7 @@ impl Batch {
             },
             Entry::Write { from, to } => {
                 // SAFETY: the caller of `push_write` keeps these bytes alive and unchanged.
-                let from = unsafe { std::slice::from_raw_parts(from.0, to.bytes as usize) };
+                let from = unsafe { core::slice::from_raw_parts(from.0, to.bytes as usize) };
                 Command::Write { from, to }
             }
             Entry::Read { from, to } => Command::Read { from, to: to.0 },

@@ -17,17 +17,22 @@ mod batch;
 mod properties;
 pub(crate) mod source;
 
-use std::any::Any;
-use std::sync::Arc;
-use std::task::{Poll, Waker};
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::task::{Poll, Waker};
 
 use gridlane_ir::Kernel;
+#[cfg(feature = "std")]
 use gridlane_lower::{Capabilities, Variant};
 
 pub use batch::{Batch, Command, Cubes, Dispatch, Replay};
 pub use properties::{Clock, DeviceKind, DeviceProperties, Factor, MatrixShape};
 
 use crate::Result;
+#[cfg(feature = "std")]
 pub use crate::cache::{BinaryCache, CacheEntry};
 pub use crate::memory::{
     CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
@@ -221,6 +226,7 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// If the device has any, the runtime lowers each kernel for it, and calls
     /// [`compile_variant`](Self::compile_variant) in place of [`compile`](Self::compile).
     #[doc(hidden)]
+    #[cfg(feature = "std")]
     fn capabilities(&self) -> Option<Capabilities> {
         None
     }
@@ -228,6 +234,7 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Compiles code that is launched only where the variant's risks allow. Several threads may be
     /// here at once.
     #[doc(hidden)]
+    #[cfg(feature = "std")]
     fn compile_variant(&self, variant: Variant) -> Result<Arc<dyn Compiled>> {
         self.compile(&variant.kernel)
     }

@@ -1,6 +1,8 @@
 //! What a device is, and its limits.
 
-use std::time::Duration;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
 
 use super::MAX_QUEUES;
 use crate::{Error, Result};

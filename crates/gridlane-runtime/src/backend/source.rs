@@ -1,5 +1,10 @@
 //! A kernel in a device's own language.
 
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
 use super::DeviceProperties;
 use crate::Error;
 

@@ -126,6 +126,7 @@ impl CacheFolder {
         let partial = self.0.join(format!("{unique:032x}.{PARTIAL_EXTENSION}"));
         let mut file = (files::private().write(true).create_new(true)).open(&partial)?;
         let written = parts.iter().try_for_each(|part| file.write_all(part));
+        #[allow(clippy::drop_non_drop, reason = "only a browser has no file to close")]
         drop(file);
         let published = written.and_then(|()| fs::rename(&partial, path));
         published.inspect_err(|_| drop(fs::remove_file(&partial)))

@@ -3,48 +3,16 @@
 //! The server is held across the fork, so the calls that cannot fail find it whole. If the back end
 //! cannot go on in the child, the server is cut off from it, and every other call gives an error.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Device;
 use crate::backend::Held;
 use crate::process::fork::Inherited;
-use crate::process::{Refusal, check_threads};
-use crate::{Error, Result};
+use crate::process::heritage::{LOST, UNTRIED};
 
 /// A fork waits a millisecond, so many times, for a thread that is adding pages or moving buffers.
 const LOOKS_AT_THE_POOL: usize = 200;
-
-const USABLE: u8 = 0;
-const UNTRIED: u8 = 1;
-const LOST: u8 = 2;
-
-/// Whether this process can use the device.
-#[derive(Default)]
-pub(super) struct Heritage {
-    state: AtomicU8,
-    /// Whether the latest fork found the pool at rest.
-    was_at_rest: AtomicBool,
-}
-
-impl Heritage {
-    #[inline]
-    pub(super) fn check(&self) -> Result<()> {
-        match self.state.load(Relaxed) {
-            USABLE => Ok(()),
-            state => self.check_in_a_child(state),
-        }
-    }
-
-    #[cold]
-    fn check_in_a_child(&self, state: u8) -> Result<()> {
-        if state == UNTRIED && check_threads().is_ok() {
-            self.state.store(USABLE, Relaxed);
-            return Ok(());
-        }
-        Err(Error::DeviceLost(Refusal::Forked.to_string()))
-    }
-}
 
 impl Inherited for Device {
     fn hold(&self) -> Held<'_> {

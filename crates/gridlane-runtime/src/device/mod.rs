@@ -1,7 +1,5 @@
 //! One open device: its server behind the channel, and all the slow work that is done unlocked.
 
-mod channel;
-mod copies;
 mod dump;
 mod fork;
 mod kernels;
@@ -11,7 +9,6 @@ mod room;
 mod timeline;
 mod timer;
 mod trace_file;
-mod unwaited;
 mod variants;
 
 use std::any::Any;
@@ -19,7 +16,6 @@ use std::sync::{Arc, OnceLock};
 
 use web_time::Instant;
 
-pub(crate) use channel::{Channel, Ticket};
 pub(crate) use kernels::{Entry, Executable, Kernels, Program, trace};
 use loans::Loans;
 use recording::Watches;
@@ -27,14 +23,15 @@ use timeline::Timeline;
 pub(crate) use timeline::{Listener, ListenerId};
 use timer::Timer;
 pub(crate) use trace_file::TraceFile;
-use unwaited::Unwaited;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
+pub(crate) use crate::link::{Channel, Ticket};
+use crate::link::{Link, Services};
 use crate::memory::Resident;
 use crate::memory::{self, Config, CopyQueue, Manager, Pool, Storage, Strategy};
-use crate::server::{Access, BufferId, Bytes, Region, Server, Spans, StreamId, Work};
-use crate::sync::RwLock;
+use crate::server::{Access, BufferId, Bytes, Region, Server, Spans, StreamId, Thread, Work};
+use crate::sync::{RwLock, thread};
 use crate::{Error, Placement, Result, Settings};
 
 pub(crate) struct Device {
@@ -49,12 +46,16 @@ pub(crate) struct Device {
     pub(crate) timeline: Timeline,
     attached: OnceLock<Box<dyn Any + Send + Sync>>,
     manager: Manager,
-    /// Set if nobody may wait for the device.
-    unwaited: Option<Unwaited>,
+    link: Link,
     timer: Timer,
     _trace_file: Option<TraceFile>,
     /// Held shared while a caller writes a buffer through its pointer, so that relocation can wait.
     direct_writes: RwLock<()>,
+}
+
+fn start_watcher(watch: Box<dyn FnOnce() + Send>) -> Result<(), String> {
+    let thread = thread::Builder::new().name("gridlane-watcher".into());
+    thread.spawn(watch).map(drop).map_err(|it| it.to_string())
 }
 
 impl Device {
@@ -101,13 +102,15 @@ impl Device {
             dump::prepare(folder)?;
         }
 
-        let may_wait = backend.may_wait(Waiting::Asleep);
-        let clock = may_wait.then_some(timer::now as _);
-        let server = Server::new(Arc::clone(&backend), Pool::new(limits, config), clock);
-        let channel = Arc::new(Channel::new(Arc::clone(&backend), server));
+        let services = Services {
+            clock: Some(timer::now),
+            spawn: Some(start_watcher),
+        };
+        let link = Link::new(Arc::clone(&backend), Pool::new(limits, config), services);
+        let channel = Arc::clone(&link.channel);
         let (kernels, direct_writes) = (Kernels::default(), RwLock::new(()));
         Ok(Self {
-            unwaited: (!may_wait).then(|| Unwaited::new(&backend, &channel)),
+            link,
             backend,
             properties,
             settings,
@@ -127,13 +130,13 @@ impl Device {
 
     /// Whether the runtime may wait for the device when it likes.
     pub(crate) fn may_wait(&self) -> bool {
-        self.unwaited.is_none()
+        self.link.may_wait()
     }
 
     /// Comes before any result is handed out.
     #[inline]
     pub(crate) fn check_copies(&self) -> Result<()> {
-        self.unwaited.as_ref().map_or(Ok(()), Unwaited::check)
+        self.link.check_copies()
     }
 
     /// What the tuner, in a layer above, keeps for this device.
@@ -160,7 +163,7 @@ impl Device {
         let queue = stream.queue.0.into();
         let quick = |server: &mut Server| {
             let allocation = server.pool.try_allocate(bytes, queue)?;
-            Some(server.adopt(allocation))
+            Some(server.adopt(allocation, Thread::current()))
         };
         if let Some(buffer) = self.call_and_collect(quick) {
             return Ok(buffer);
@@ -168,7 +171,7 @@ impl Device {
         let _busy = recording::busy();
         let allocation =
             (self.loans).insist(|| Ok(self.manager.allocate(self, bytes, queue)?))?;
-        Ok(self.call_and_collect(|server| server.adopt(allocation)))
+        Ok(self.call_and_collect(|server| server.adopt(allocation, Thread::current())))
     }
 
     /// The size of a buffer that a recording has left with no memory.
@@ -265,9 +268,9 @@ impl Device {
         };
         let (needs_timer, backlog) = self.with_resident(stream, accesses, record)?;
         if needs_timer {
-            match self.unwaited {
-                Some(_) => timer::arm_by_work(&self.channel),
-                None => self.timer.arm(&self.channel),
+            match self.may_wait() {
+                false => timer::arm_by_work(&self.channel),
+                true => self.timer.arm(&self.channel),
             }
         }
         if let Some(backlog) = backlog {
@@ -310,34 +313,25 @@ impl Device {
     /// Blocks until all work that has been given a buffer's place has ended or, if nobody may wait, is ahead of all later work.
     fn drain(&self) -> Result<()> {
         self.channel.check()?;
-        if let Some(unwaited) = &self.unwaited {
-            self.channel.call(Server::flush_all);
-            return unwaited.check();
-        }
         drop(self.direct_writes.write());
-        self.channel
-            .wait_all(self.channel.call(Server::flush_all), Waiting::Asleep)?;
-        self.backend.wait_for_outside_work()
+        self.link.drain()
     }
 }
 
 impl memory::Device for Device {
     fn with_pool<R>(&self, f: impl FnOnce(&mut Pool) -> R) -> R {
-        self.channel.call(|server| f(&mut server.pool))
+        self.link.with_pool(f)
     }
 
     fn storage(&self) -> &dyn Storage {
-        match &self.unwaited {
-            Some(unwaited) => unwaited,
-            None => self.backend.storage(),
-        }
+        self.link.storage()
     }
 
     fn with_copy_queue<R>(&self, f: impl FnOnce(&mut dyn CopyQueue) -> R) -> R {
         let _span = tracing::debug_span!("relocate").entered();
         let usage = || self.channel.call(|server| server.pool.usage());
         let before = self.timeline.is_on().then(|| (Instant::now(), usage()));
-        let result = f(&mut copies::Copies::new(self));
+        let result = f(&mut self.link.copies(&|| self.drain()));
         if let Some((start, before)) = before {
             let after = usage();
             let bytes @ [moved, spilled, restored] = [
@@ -356,11 +350,11 @@ impl memory::Device for Device {
     }
 
     fn poll(&self) {
-        self.channel.call(Server::poll);
+        self.link.poll();
     }
 
     fn warn(&self, message: &str) {
-        crate::warn(message);
+        self.link.warn(message);
     }
 }
 
@@ -370,9 +364,6 @@ impl Drop for Device {
             self.channel.call(Server::flush_all);
             brake.run_out();
         }
-        self.unwaited
-            .iter()
-            .for_each(|it| it.after_queued_work(|_| ()));
         // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
         if self.drain().or_else(|_| self.drain()).is_ok() {
             self.timeline.save(&self.channel);

@@ -5,7 +5,7 @@
 //! The buffer still looks live meanwhile, so whatever finds no room, or plans a move, flushes
 //! the backlog first.
 
-use std::collections::VecDeque;
+use alloc::collections::VecDeque;
 
 use super::block::{BlockId, State};
 use super::slots::Home;
@@ -132,8 +132,10 @@ impl Pool {
 pub(super) fn prefetch<T>(_value: &T) {
     #[cfg(target_arch = "x86_64")]
     for offset in [0, size_of::<T>() - 1] {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let address = std::ptr::from_ref(_value).cast::<i8>().wrapping_add(offset);
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let address = core::ptr::from_ref(_value)
+            .cast::<i8>()
+            .wrapping_add(offset);
         // SAFETY: every x86-64 processor has SSE, and a prefetch has no effect on memory.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
     }

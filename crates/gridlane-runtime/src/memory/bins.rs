@@ -1,5 +1,7 @@
 //! The two-level index of TLSF: which size classes have a free block, and the first of each.
 
+use alloc::boxed::Box;
+
 use super::block::BlockId;
 
 /// Each power of two is split into `2^SPLIT_BITS` classes, so a class spans about 3%.

@@ -1,7 +1,7 @@
 //! The records that a heap is made of.
 
-use std::num::NonZeroU32;
-use std::ops::Range;
+use core::num::NonZeroU32;
+use core::ops::Range;
 
 use super::{Page, Slot};
 

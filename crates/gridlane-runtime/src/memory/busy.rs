@@ -4,7 +4,8 @@
 //! behind. The free block remembers which of its bytes each stream still uses. The same stream
 //! takes them without a wait, since its own order protects them.
 
-use std::ops::Range;
+use alloc::vec::Vec;
+use core::ops::Range;
 
 use smallvec::SmallVec;
 

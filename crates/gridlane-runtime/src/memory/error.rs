@@ -1,6 +1,6 @@
 //! Why memory could not be had.
 
-use std::fmt;
+use core::fmt;
 
 use super::StorageError;
 use crate::size::Size;
@@ -128,4 +128,4 @@ impl fmt::Display for MemoryError {
     }
 }
 
-impl std::error::Error for MemoryError {}
+impl core::error::Error for MemoryError {}

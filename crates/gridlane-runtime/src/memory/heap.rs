@@ -1,6 +1,8 @@
 //! Pages cut into blocks: splitting, merging and the search for a free one, each in constant time.
 
-use std::ops::{Index, IndexMut, Range};
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::{Index, IndexMut, Range};
 
 use super::bins::{Bins, class_of};
 use super::block::{Block, BlockId, End, PageEntry, PageId, State};
@@ -70,7 +72,7 @@ impl Heap {
 
     /// A page's blocks, from its start.
     pub fn blocks_of(&self, page: PageId) -> impl Iterator<Item = BlockId> {
-        std::iter::successors(Some(self.page(page).first), |&id| self[id].above)
+        core::iter::successors(Some(self.page(page).first), |&id| self[id].above)
     }
 
     pub fn block_count(&self) -> usize {
@@ -131,7 +133,7 @@ impl Heap {
     /// Removes the pages that hold no buffer and that no work uses.
     pub fn remove_idle_pages(&mut self) -> Vec<PageEntry> {
         let mut removed = Vec::new();
-        for id in std::mem::take(&mut self.emptied) {
+        for id in core::mem::take(&mut self.emptied) {
             let first = self.page(id).first;
             let empty = self[first].state == State::Free && self[first].above.is_none();
             if empty && !self.pending_uses(first).is_empty() {
@@ -170,7 +172,7 @@ impl Heap {
 
     #[inline]
     pub fn bin(&self, class: usize) -> impl Iterator<Item = BlockId> {
-        std::iter::successors(self.bins.head(class), |&id| self[id].next)
+        core::iter::successors(self.bins.head(class), |&id| self[id].next)
     }
 
     #[inline]
@@ -207,7 +209,7 @@ impl Heap {
             let rest = if end == End::Low {
                 upper
             } else {
-                std::mem::replace(&mut piece, upper)
+                core::mem::replace(&mut piece, upper)
             };
             if free {
                 self.link(rest);
@@ -279,7 +281,7 @@ impl Heap {
         if below.is_none()
             && above.is_none()
             && let Some(entry) = &mut self.pages[page.0 as usize]
-            && !std::mem::replace(&mut entry.listed, true)
+            && !core::mem::replace(&mut entry.listed, true)
         {
             self.emptied.push(page);
         }
@@ -355,7 +357,7 @@ impl Heap {
 
     fn take_busy(&mut self, id: BlockId) -> Busy {
         self[id].busy = false;
-        std::mem::take(&mut self.busy[id.index()])
+        core::mem::take(&mut self.busy[id.index()])
     }
 
     fn set_busy(&mut self, id: BlockId, busy: Busy) {

@@ -1,6 +1,8 @@
 //! Decides what to do, one step at a time, about a request that no free block can take: reuse
 //! retired bytes, release empty pages, grow, relocate, spill, or fail with the figures.
 
+use alloc::vec::Vec;
+
 use super::block::{BlockId, End};
 use super::relocation::Relocation;
 use super::slots::Home;
@@ -131,7 +133,7 @@ impl Pool {
             });
         }
 
-        if std::mem::take(&mut request.unmeasured) && room > 0 {
+        if core::mem::take(&mut request.unmeasured) && room > 0 {
             return Step::Measure { room, granule };
         }
         let excess = (self.resident + size).saturating_sub(ceiling);

@@ -5,13 +5,14 @@
 //! the device, so other threads go on allocating, freeing and launching on buffers that are not
 //! moving. The turn is always taken before the server's lock.
 
-use std::io;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use alloc::format;
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 use super::block::{BlockId, End, State};
 use super::ladder::{Request, Step};
 use super::relocation::{Action, Relocation};
+#[cfg(feature = "std")]
 use super::trace::Recorder;
 use super::{Allocation, CopyQueue, MemoryError, Page, Pool, Slot, Storage, StorageError};
 use crate::size::Size;
@@ -45,6 +46,7 @@ pub trait Device {
 #[derive(Default)]
 pub struct Manager {
     turn: Mutex<()>,
+    #[cfg(feature = "std")]
     recorder: Option<Mutex<Recorder>>,
     has_spilled: AtomicBool,
 }
@@ -66,7 +68,8 @@ enum Stop {
 impl Manager {
     /// A manager that writes the events of a pool with [`Config::record`](super::Config::record)
     /// to `trace_file`.
-    pub fn new(trace_file: Option<&Path>) -> io::Result<Self> {
+    #[cfg(feature = "std")]
+    pub fn new(trace_file: Option<&std::path::Path>) -> std::io::Result<Self> {
         let recorder = trace_file
             .map(Recorder::create)
             .transpose()?
@@ -375,7 +378,7 @@ impl Manager {
                         let staging = device.with_pool(|pool| match copied {
                             Ok(landed) => {
                                 pool.commit(&mut work, landed);
-                                Ok(std::mem::take(&mut pool.host_garbage))
+                                Ok(core::mem::take(&mut pool.host_garbage))
                             }
                             Err(abandoned) => Err(Stop::Failed(pool.abandon(abandoned))),
                         })?;
@@ -400,10 +403,14 @@ impl Manager {
         }
     }
 
+    #[cfg(not(feature = "std"))]
+    fn write_trace(&self, _: &impl Device) {}
+
+    #[cfg(feature = "std")]
     fn write_trace(&self, device: &impl Device) {
         // Held while the events are taken, so that they reach the file in order.
         let recorder = self.recorder.as_ref().map(Mutex::lock);
-        let events = device.with_pool(|pool| std::mem::take(&mut pool.events));
+        let events = device.with_pool(|pool| core::mem::take(&mut pool.events));
         if let Some(Err(message)) = recorder.map(|mut recorder| recorder.write(&events)) {
             device.warn(&message);
         }

@@ -18,7 +18,9 @@ mod block;
 mod busy;
 mod config;
 mod error;
+mod event;
 mod growth;
+#[cfg(feature = "std")]
 pub mod headroom;
 mod heap;
 mod ladder;
@@ -26,27 +28,33 @@ mod manager;
 mod pool;
 mod rebuild;
 mod relocation;
+#[cfg(feature = "std")]
 mod simulator;
 mod slots;
 mod spill;
 mod storage;
-#[cfg(test)]
+#[cfg(all(test, feature = "std"))]
 mod tests;
+#[cfg(feature = "std")]
 mod trace;
 mod unplaced;
 mod usage;
+#[cfg(feature = "std")]
 mod verify;
 mod window;
 
 pub use busy::{Use, Uses};
 pub use config::{Config, Strategy};
 pub use error::MemoryError;
+pub use event::Event;
 pub use manager::{Device, Manager, Resident};
 pub use pool::{Allocation, Pool};
+#[cfg(feature = "std")]
 pub use simulator::Simulator;
 pub use slots::Slot;
 pub use storage::{
     CopyQueue, Location, Page, Place, Storage, StorageError, StorageLimits, Transfer, WithinPage,
 };
-pub use trace::{Event, Trace, TraceError};
+#[cfg(feature = "std")]
+pub use trace::{Trace, TraceError};
 pub use usage::MemoryUsage;

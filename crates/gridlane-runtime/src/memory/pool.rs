@@ -1,10 +1,12 @@
 //! What the server does with buffers under its lock. Each call takes constant time.
 
+use alloc::vec::Vec;
+
+use super::Event;
 use super::backlog::Backlog;
 use super::block::{BlockId, End, PageEntry, State};
 use super::heap::Heap;
 use super::slots::{Entry, Home, Slot, Slots};
-use super::trace::Event;
 use super::{Config, Location, MemoryUsage, Page, StorageLimits, Strategy, Use, Uses};
 
 /// Free blocks that one allocation looks at, in its own size class and again above it.
@@ -38,7 +40,7 @@ pub struct Pool {
     pub(super) usage: MemoryUsage,
     /// Bytes of the used blocks.
     pub(super) resident: u64,
-    pub(super) on_host: rustc_hash::FxHashMap<Slot, Page>,
+    pub(super) on_host: crate::maps::FxHashMap<Slot, Page>,
     /// How many buffers have no memory.
     pub(super) unplaced: usize,
     /// Host memory that no buffer needs any more.
@@ -341,7 +343,7 @@ impl Pool {
         };
         (
             self.write_off(pages),
-            std::mem::take(&mut self.host_garbage),
+            core::mem::take(&mut self.host_garbage),
         )
     }
 
@@ -367,7 +369,7 @@ impl Pool {
             .extend(self.on_host.drain().map(|(_, page)| page));
         (
             self.write_off(pages),
-            std::mem::take(&mut self.host_garbage),
+            core::mem::take(&mut self.host_garbage),
         )
     }
 }

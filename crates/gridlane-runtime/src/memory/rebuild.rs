@@ -2,6 +2,8 @@
 //! other sizes. This gathers free bytes that are stranded in many pages, and it is what a cleanup
 //! does.
 
+use alloc::vec::Vec;
+
 use super::block::{BlockId, PageId, State};
 use super::relocation::{Destination, Purpose, Relocation, Task};
 use super::window::Holes;
@@ -171,7 +173,7 @@ impl Pool {
     /// Packs buffers, given largest first, into pages that are no larger than they must be.
     fn pack(&self, buffers: &[(u64, Option<Slot>)]) -> Vec<NewPage> {
         let mut pages: Vec<NewPage> = Vec::new();
-        let mut by_room = std::collections::BTreeSet::<(u64, u64)>::new();
+        let mut by_room = alloc::collections::BTreeSet::<(u64, u64)>::new();
         for &(size, slot) in buffers {
             let (room, index) = by_room
                 .range((size, 0)..)

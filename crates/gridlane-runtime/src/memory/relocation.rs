@@ -7,7 +7,8 @@
 //! Wherever a relocation stops, then, nothing is lost: at worst some buffers are on the host, and
 //! come back when they are used.
 
-use std::collections::VecDeque;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
 
 use super::block::{BlockId, End, PageId, State};
 use super::slots::Home;
@@ -167,7 +168,7 @@ impl Pool {
         for task in &tasks {
             needs_wait |= match *task {
                 Task::Move(slot, destination) => {
-                    if !std::mem::replace(&mut self.slots[slot].moving, true) {
+                    if !core::mem::replace(&mut self.slots[slot].moving, true) {
                         self.moving.push(slot);
                     }
                     match (self.slots.home(slot), destination) {
@@ -367,7 +368,7 @@ impl Pool {
                 add(&mut self.usage.total_restored_bytes, bytes);
             } else {
                 add(&mut self.usage.moved_bytes, bytes);
-                self.usage.relocations += u64::from(!std::mem::replace(&mut work.counted, true));
+                self.usage.relocations += u64::from(!core::mem::replace(&mut work.counted, true));
             }
         }
     }
@@ -400,7 +401,7 @@ impl Pool {
         if !self.copies_in_flight {
             self.heap.release_claims();
         }
-        let mut left = std::mem::take(&mut self.moving);
+        let mut left = core::mem::take(&mut self.moving);
         left.retain(|&slot| self.slots.home(slot) == Home::Host);
         left
     }

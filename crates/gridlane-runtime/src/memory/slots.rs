@@ -1,7 +1,8 @@
 //! The table that says where each buffer is.
 
-use std::num::NonZeroU32;
-use std::ops::{Index, IndexMut};
+use alloc::vec::Vec;
+use core::num::NonZeroU32;
+use core::ops::{Index, IndexMut};
 
 use super::backlog::prefetch;
 use super::block::BlockId;

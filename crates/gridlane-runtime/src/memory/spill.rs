@@ -1,8 +1,9 @@
 //! Chooses the buffers that leave for the host when live data exceeds the budget.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::ops::RangeInclusive;
+use alloc::collections::BinaryHeap;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::ops::RangeInclusive;
 
 use super::block::BlockId;
 use super::relocation::{Destination, Purpose, Relocation, Task};

@@ -1,7 +1,9 @@
 //! All that the pool asks of a device: pages, and a queue that copies between them.
 
-use std::alloc::{self, Layout};
+use alloc::alloc::{Layout, alloc, dealloc};
+use alloc::string::String;
 
+#[cfg(feature = "std")]
 use super::headroom::{self, Need};
 
 /// One allocation of a [`Storage`].
@@ -108,7 +110,11 @@ pub trait Storage: Send + Sync {
     fn allocate_host(&self, bytes: u64) -> Result<Page, StorageError> {
         let layout = host_layout(bytes).ok_or(StorageError::OutOfMemory)?;
         // SAFETY: `host_layout` never has size 0.
-        let address = headroom::grant(Need::Copy, bytes, || unsafe { alloc::alloc(layout) });
+        let allocate = || unsafe { alloc(layout) };
+        #[cfg(feature = "std")]
+        let address = headroom::grant(Need::Copy, bytes, allocate);
+        #[cfg(not(feature = "std"))]
+        let address = Some(allocate()).filter(|it| !it.is_null());
         let address = address.ok_or(StorageError::OutOfMemory)?;
         Ok(Page::new(address.expose_provenance() as u64, bytes))
     }
@@ -119,10 +125,11 @@ pub trait Storage: Send + Sync {
     /// `page` came from this storage's `allocate_host`, is freed once, and no copy still uses it.
     unsafe fn free_host(&self, page: Page) {
         if let Some(layout) = host_layout(page.bytes) {
-            let address = std::ptr::with_exposed_provenance_mut(page.handle as usize);
+            let address = core::ptr::with_exposed_provenance_mut(page.handle as usize);
+            #[cfg(feature = "std")]
             headroom::release(address);
             // SAFETY: the caller promises that `allocate_host` gave this address for this layout.
-            unsafe { alloc::dealloc(address, layout) };
+            unsafe { dealloc(address, layout) };
         }
     }
 }

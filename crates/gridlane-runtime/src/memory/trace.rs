@@ -8,6 +8,7 @@ use std::io::{self, BufRead, Write};
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 
+use super::Event;
 use crate::process::Mutex;
 
 /// With the version after it, a comment that readers of plain traces skip.
@@ -18,23 +19,6 @@ const MAX_LINE: usize = 64 << 10;
 const MAX_EVENTS: usize = 1 << 28;
 /// Bytes allocated by all events together.
 const MAX_ALLOCATED: u64 = 1 << 60;
-
-/// One step of a [`Trace`]. A buffer's number is reused once it is freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// A buffer comes to exist.
-    Allocate {
-        /// Less than [`Trace::peak_buffers`].
-        buffer: u32,
-        /// Its size.
-        bytes: u64,
-    },
-    /// A buffer is dropped.
-    Free {
-        /// The number that it was allocated under.
-        buffer: u32,
-    },
-}
 
 /// What is wrong with a trace, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

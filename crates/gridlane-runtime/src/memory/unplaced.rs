@@ -2,9 +2,9 @@
 //!
 //! The figures and the trace count such a buffer as freed, and as allocated again once it is placed.
 
+use super::Event;
 use super::block::State;
 use super::slots::{Entry, Home};
-use super::trace::Event;
 use super::{Pool, Slot, Use};
 
 impl Pool {

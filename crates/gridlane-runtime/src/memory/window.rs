@@ -1,8 +1,9 @@
 //! Plans a gap inside one page: the cheapest run of blocks whose buffers can leave for holes
 //! elsewhere, or slide to the run's start.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::block::{BlockId, End, State};
 use super::heap::Heap;
@@ -87,7 +88,7 @@ impl Pool {
         if heap.block_count() <= SEARCH_ALL_UP_TO {
             return None;
         }
-        let classes = std::iter::successors(heap.bins.above(0), |&class| heap.bins.above(class));
+        let classes = core::iter::successors(heap.bins.above(0), |&class| heap.bins.above(class));
         let classes: Vec<_> = classes.collect();
         let holes = |each| {
             classes
@@ -97,11 +98,11 @@ impl Pool {
         };
         let around = |hole: BlockId| {
             let Range { start, end } = heap[hole].bytes();
-            let first = std::iter::successors(Some(hole), move |&id| heap[id].below)
+            let first = core::iter::successors(Some(hole), move |&id| heap[id].below)
                 .take_while(|&id| start - heap[id].offset <= NEARBY_COST * size)
                 .take(NEARBY_BLOCKS)
                 .last();
-            std::iter::successors(first, move |&id| heap[id].above)
+            core::iter::successors(first, move |&id| heap[id].above)
                 .take_while(move |&id| heap[id].offset < end + NEARBY_COST * size)
                 .take(2 * NEARBY_BLOCKS)
         };
@@ -184,7 +185,7 @@ impl Pool {
                     State::Free => None,
                     State::Used(slot) if self.slots[slot].pins == 0 => Some(slot),
                     _ => {
-                        runs.push(std::mem::replace(&mut start, rows.len())..rows.len());
+                        runs.push(core::mem::replace(&mut start, rows.len())..rows.len());
                         continue;
                     }
                 };

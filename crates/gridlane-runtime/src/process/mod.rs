@@ -19,6 +19,7 @@ mod glibc;
 mod glibc {
     pub(super) fn skip_inherited_destructors() {}
 }
+pub(crate) mod heritage;
 mod locks;
 pub mod room;
 

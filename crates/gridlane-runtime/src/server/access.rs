@@ -1,7 +1,8 @@
 //! The words in which a client describes a command to the server.
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use crate::sync::OnceLock;
+use alloc::sync::Arc;
+use core::time::Duration;
 
 use crate::Error;
 use crate::backend::{Fence, MAX_QUEUES, QueueId};

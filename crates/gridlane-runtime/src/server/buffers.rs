@@ -1,7 +1,8 @@
 //! What the server knows of each buffer, from its allocation to its release.
 
-use std::mem;
-use std::sync::atomic::{AtomicU64, Ordering};
+use alloc::boxed::Box;
+use core::mem;
+use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::hazards::History;
 use super::{BufferId, Bytes, Region, Server, Step, Thread, Ticks, Work};
@@ -64,7 +65,11 @@ pub(super) fn use_of(fence: Fence) -> Use {
 
 impl Server {
     /// Takes charge of a new allocation, with one holder.
-    pub(crate) fn adopt(&mut self, Allocation { slot, after, .. }: Allocation) -> BufferId {
+    pub(crate) fn adopt(
+        &mut self,
+        Allocation { slot, after, .. }: Allocation,
+        maker: Thread,
+    ) -> BufferId {
         if self.records.len() <= slot.index() {
             self.records.resize_with(slot.index() + 1, Record::default);
         }
@@ -73,7 +78,7 @@ impl Server {
         *record = Record {
             serial,
             holders: 1,
-            maker: Thread::current(),
+            maker,
             ..Record::default()
         };
         for used in after {

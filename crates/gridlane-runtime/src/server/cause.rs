@@ -1,7 +1,7 @@
 //! Why some bytes are spoiled, and whether that is news to the program.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::Error;
 

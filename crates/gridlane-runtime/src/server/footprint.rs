@@ -1,6 +1,8 @@
 //! The bytes that [`Client::overwrite`](crate::Client::overwrite) replaces, which may have gaps.
 
-use std::sync::{Arc, OnceLock};
+use crate::sync::OnceLock;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use super::{Bytes, Cause};
 

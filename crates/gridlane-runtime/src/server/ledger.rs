@@ -12,8 +12,10 @@
 //! 3. More failures never make fewer bytes spoiled. So the outputs of a launch that the forecast
 //!    stopped are spoiled when it settles.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 use super::follow::Verdict;
 use super::queue::Flight;
@@ -51,7 +53,7 @@ fn next_before<'a>(flights: &'a Flights, taken: &[usize], goal: Fence) -> Option
         first.filter(|flight| flight.batch.fence().tick <= fence.tick)
     };
     // A batch waits only for older ones, so this ends.
-    std::iter::successors(first(&goal), |it| it.batch.after().iter().find_map(first)).last()
+    core::iter::successors(first(&goal), |it| it.batch.after().iter().find_map(first)).last()
 }
 
 impl Forecast {
@@ -91,7 +93,7 @@ impl Forecast {
         if let Some(left) = self.batches[queue].checked_sub(1) {
             self.batches[queue] = left;
         } else {
-            let start = std::mem::take(&mut self.commands[queue]);
+            let start = core::mem::take(&mut self.commands[queue]);
             flight.follow(start..flight.batch.len(), &mut self.spoiled);
         }
     }
@@ -212,6 +214,6 @@ impl Ledger {
     pub(super) fn abandon(&self) {
         let mut books = self.books.lock();
         books.forecast = None;
-        std::mem::forget(std::mem::take(&mut books.flights));
+        core::mem::forget(core::mem::take(&mut books.flights));
     }
 }

@@ -26,10 +26,11 @@ mod syncs;
 mod thread;
 mod timing;
 
-use std::sync::Arc;
-use std::time::Duration;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
 
-use rustc_hash::FxHashMap;
+use crate::maps::FxHashMap;
 use smallvec::SmallVec;
 
 pub(crate) use access::{Access, BufferId, Bytes, Effect, Receipt, Region, StreamId, Ticks};
@@ -334,7 +335,7 @@ impl Server {
     pub(crate) fn needs_timer(&mut self, id: QueueId) -> bool {
         let due = self.queues[id.index()].is_due();
         self.held_back |= due;
-        due && !std::mem::replace(&mut self.armed, true)
+        due && !core::mem::replace(&mut self.armed, true)
     }
 
     /// The timer's tick: submits what is due, and says whether to come again.
@@ -344,7 +345,7 @@ impl Server {
                 self.flush(id);
             }
         }
-        self.armed = std::mem::take(&mut self.held_back);
+        self.armed = core::mem::take(&mut self.held_back);
         self.armed
     }
 

@@ -1,9 +1,11 @@
 //! The server's side of one queue: the batch being recorded, and those that the device has.
 
-use std::mem;
-use std::ops::Range;
-use std::sync::Arc;
-use std::time::Duration;
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem;
+use core::ops::Range;
+use core::time::Duration;
 
 use super::follow::{Noted, Verdict};
 use super::spoiled::Spoiled;

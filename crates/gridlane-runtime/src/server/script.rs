@@ -1,10 +1,12 @@
 //! Commands that are kept to be run later, and how the server runs many of them as one batch.
 
-use std::panic::Location;
-use std::sync::Arc;
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::panic::Location;
 
+use crate::maps::FxHashMap;
 use crate::process::Mutex;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Access, Confined, Effect, Server, Spans, StreamId};
@@ -61,7 +63,7 @@ impl Step {
     pub(crate) fn confined(&self) -> &[Confined] {
         match &self.action {
             Action::Launch { confined, .. } => confined,
-            Action::Mark(_, confined) => std::slice::from_ref(confined),
+            Action::Mark(_, confined) => core::slice::from_ref(confined),
             _ => &[],
         }
     }

@@ -1,5 +1,7 @@
 //! Takes in finished batches, and spreads their failures to the bytes that depend on them.
 
+use alloc::vec::Vec;
+
 use super::buffers::use_of;
 use super::follow::Verdict;
 use super::queue::{Flight, Queue, at};

@@ -2,7 +2,8 @@
 //!
 //! Invariant: the runs of one buffer never overlap.
 
-use std::collections::BTreeMap;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 
 use super::{Bytes, Cause};
 

@@ -3,7 +3,7 @@
 //! Each sync answers for the work between the one before it and itself, in the order of the calls,
 //! however late and in whatever order their futures are polled.
 
-use std::collections::VecDeque;
+use alloc::collections::VecDeque;
 
 use super::Cause;
 use crate::Error;

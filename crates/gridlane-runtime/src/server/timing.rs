@@ -1,7 +1,7 @@
 //! Puts each command between two timestamps, while somebody is profiling.
 
-use std::sync::Arc;
-use std::time::Duration;
+use alloc::sync::Arc;
+use core::time::Duration;
 
 use super::queue::Flight;
 use super::{Effect, Server, StreamId, Work};

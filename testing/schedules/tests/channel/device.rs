@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Poll, Waker};
 
 use gridlane_ir::Kernel;
 use gridlane_schedules::backend::{
@@ -20,6 +21,7 @@ const QUEUES: usize = 2;
 pub struct State {
     batches: [VecDeque<Arc<Batch>>; QUEUES],
     completed: [u64; QUEUES],
+    wakers: Vec<(Fence, Waker)>,
     closed: bool,
     /// No batch with a later tick starts.
     pub last_tick: Option<u64>,
@@ -72,7 +74,15 @@ impl Control {
                 unsafe { self.run(command) };
             }
             drop(batch);
-            self.change(|state| state.completed[queue] += 1);
+            let mut due = Vec::new();
+            self.change(|state| {
+                state.completed[queue] += 1;
+                let passed = |(fence, _): &mut (Fence, _)| {
+                    fence.tick <= state.completed[fence.queue.index()]
+                };
+                due.extend(state.wakers.extract_if(.., passed));
+            });
+            due.into_iter().for_each(|(_, waker)| waker.wake());
         }
     }
 
@@ -97,7 +107,18 @@ fn address(span: Span) -> *mut u8 {
     ptr::with_exposed_provenance_mut((span.page.handle() + span.offset) as usize)
 }
 
+/// How the runtime learns that a fence has passed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Completion {
+    Waits,
+    /// Futures are woken by the device's own threads.
+    WaitsAndWakers,
+    /// As in a browser.
+    Wakers,
+}
+
 struct Device {
+    completion: Completion,
     properties: DeviceProperties,
     control: Arc<Control>,
     /// Kept until the device closes, so that a late access reads a wrong value and does not crash.
@@ -158,7 +179,22 @@ unsafe impl Backend for Device {
         self.control.state.lock().completed[queue.index()]
     }
 
-    fn wait(&self, fence: Fence, _: Waiting) -> Result<()> {
+    fn may_wait(&self, _: Waiting) -> bool {
+        self.completion != Completion::Wakers
+    }
+
+    fn poll(&self, fence: Fence, waker: &Waker) -> Option<Poll<()>> {
+        let mut state =
+            (self.completion != Completion::Waits).then(|| self.control.state.lock())?;
+        if fence.tick <= state.completed[fence.queue.index()] {
+            return Some(Poll::Ready(()));
+        }
+        state.wakers.push((fence, waker.clone()));
+        Some(Poll::Pending)
+    }
+
+    fn wait(&self, fence: Fence, waiting: Waiting) -> Result<()> {
+        assert!(self.may_wait(waiting));
         let passed = |state: &State| fence.tick <= state.completed[fence.queue.index()];
         let mut state = self
             .control
@@ -180,6 +216,10 @@ unsafe impl Backend for Device {
 /// Runs `test` on a new device under each of many random schedules, then under schedules that keep
 /// some threads waiting for long. A lost wake-up shows as a deadlock.
 pub fn explore(settings: Settings, test: fn(Client, &Arc<Control>)) {
+    explore_with(Completion::Waits, settings, test);
+}
+
+pub fn explore_with(completion: Completion, settings: Settings, test: fn(Client, &Arc<Control>)) {
     const SCHEDULES: usize = 150;
     let once = move || {
         let control = Arc::<Control>::default();
@@ -192,6 +232,7 @@ pub fn explore(settings: Settings, test: fn(Client, &Arc<Control>)) {
         // So long that the clock decides nothing.
         properties.submit_interval = std::time::Duration::from_secs(3600);
         let device = Device {
+            completion,
             properties,
             control: Arc::clone(&control),
             pages: Default::default(),

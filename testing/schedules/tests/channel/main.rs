@@ -11,7 +11,7 @@ use gridlane_schedules::{Buffer, Client, Grid, Pending, Settings};
 use shuttle::future::block_on;
 use shuttle::thread::{self, JoinHandle};
 
-use crate::device::explore;
+use crate::device::{Completion, explore, explore_with};
 
 fn on_new_stream<T: Send + 'static>(
     client: &Client,
@@ -207,4 +207,42 @@ fn a_failed_wait_fails_the_future_and_not_the_next() {
         control.change(|state| state.last_tick = None);
         assert_eq!(block_on(client.read_async(&buffer)).unwrap(), [6; 4]);
     });
+}
+
+#[test]
+fn futures_that_the_device_wakes_see_their_data_through_relocation_and_spill() {
+    for completion in [Completion::WaitsAndWakers, Completion::Wakers] {
+        let settings = Settings::default()
+            .with_memory_budget(4096)
+            .with_spill(true);
+        explore_with(completion, settings, |client, _| {
+            let bystander = filled(&client, 9, 2048);
+            let threads = [1, 2].map(|byte| {
+                on_new_stream(&client, move |stream| {
+                    let own = filled(&stream, byte, 2048);
+                    drop(poll_once(&mut stream.read_async(&own)));
+                    assert_eq!(block_on(stream.read_async(&own)).unwrap(), [byte; 2048]);
+                })
+            });
+            assert_eq!(block_on(client.read_async(&bystander)).unwrap(), [9; 2048]);
+            threads
+                .into_iter()
+                .for_each(|thread| thread.join().unwrap());
+        });
+    }
+}
+
+#[test]
+fn with_no_clock_held_back_launches_start_when_the_device_is_free() {
+    explore_with(
+        Completion::Wakers,
+        Settings::default(),
+        |client, control| {
+            let other = on_new_stream(&client, |stream| (0..3).for_each(|_| launch_empty(&stream)));
+            (0..3).for_each(|_| launch_empty(&client));
+            other.join().unwrap();
+            launch_empty(&client);
+            control.await_launches(7);
+        },
+    );
 }

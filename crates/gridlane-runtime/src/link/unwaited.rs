@@ -4,7 +4,9 @@
 //! therefore take it as done at once. What is left is to keep old memory until the queue has got that far, and to
 //! notice if a copy fails after all.
 
-use std::sync::Arc;
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use super::Channel;
 use crate::backend::{Backend, Page, Storage, StorageError, StorageLimits};

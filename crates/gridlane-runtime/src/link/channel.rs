@@ -10,17 +10,26 @@
 //! a future that comes later with an earlier fence is not kept waiting. Wakers are other people's
 //! code, so they are cloned, woken and dropped unlocked, and woken by watchers alone.
 
-use std::mem;
-use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::task::Wake;
+use alloc::vec::Vec;
+use core::mem;
+use core::task::{Poll, Waker};
 
-use rustc_hash::FxHashMap;
+use crate::maps::FxHashMap;
 
-use super::fork::Heritage;
 use crate::backend::{Backend, Fence, Held, MAX_QUEUES, QueueId, Waiting};
+#[cfg(feature = "std")]
+use crate::process::heritage::Heritage;
 use crate::server::{Ledger, Server, Ticks};
-use crate::sync::{Mutex, MutexGuard, thread};
+use crate::sync::{Mutex, MutexGuard};
 use crate::{Error, Result};
+
+/// Runs a closure on a new thread, or says why it cannot.
+pub(crate) type Spawn = fn(Box<dyn FnOnce() + Send>) -> Result<(), String>;
 
 /// Names the waker that one future has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +54,9 @@ pub(crate) struct Channel {
     locked: Mutex<Locked>,
     /// The server's, which has a lock of its own.
     ledger: Arc<Ledger>,
-    pub(super) heritage: Heritage,
+    spawn: Option<Spawn>,
+    #[cfg(feature = "std")]
+    pub(crate) heritage: Heritage,
 }
 
 /// A waker that runs a closure, the first time that it is woken.
@@ -72,11 +83,13 @@ fn unlock_and_drop_trash(mut locked: MutexGuard<'_, Locked>) {
 }
 
 impl Channel {
-    pub(crate) fn new(backend: Arc<dyn Backend>, server: Server) -> Self {
+    pub(crate) fn new(backend: Arc<dyn Backend>, server: Server, spawn: Option<Spawn>) -> Self {
         let (watches, failed_waits) = Default::default();
         Self {
             backend,
             ledger: Arc::clone(&server.ledger),
+            spawn,
+            #[cfg(feature = "std")]
             heritage: Heritage::default(),
             locked: Mutex::lasting(Locked {
                 server,
@@ -106,17 +119,19 @@ impl Channel {
     /// Refuses in a forked child that cannot use the device. It comes before any use of the back end.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.heritage.check()
+        #[cfg(feature = "std")]
+        self.heritage.check()?;
+        Ok(())
     }
 
     /// Holds the server across a fork.
-    pub(super) fn hold(&self) -> Held<'_> {
+    pub(crate) fn hold(&self) -> Held<'_> {
         Box::new((self.locked.lock(), self.ledger.hold()))
     }
 
     /// In a forked child, the watchers are gone, and so are the executors that the wakers would wake.
     /// A future that is polled again leaves a new one.
-    pub(super) fn forget_its_threads(&self) {
+    pub(crate) fn forget_its_threads(&self) {
         mem::forget(mem::take(&mut self.locked.lock().watches));
     }
 
@@ -232,13 +247,13 @@ impl Channel {
 
     fn start_watcher(self: &Arc<Self>, queue: QueueId) {
         let channel = Arc::clone(self);
-        let thread = thread::Builder::new().name("gridlane-watcher".into());
-        let started = thread.spawn(move || {
+        let spawn = self.spawn.unwrap_or(|_| Err("there are no threads".into()));
+        let started = spawn(Box::new(move || {
             let mut outcome = Ok(());
             while let Some(fence) = channel.wake(queue, outcome) {
                 outcome = channel.wait(fence, Waiting::Asleep);
             }
-        });
+        }));
         if let Err(error) = started {
             self.wake(
                 queue,
@@ -269,7 +284,10 @@ impl Channel {
         });
         for waker in woken {
             // One executor's panic must not strand the futures of another.
+            #[cfg(feature = "std")]
             let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| waker.wake()));
+            #[cfg(not(feature = "std"))]
+            waker.wake();
         }
         next
     }

@@ -1,27 +1,31 @@
 //! The copy queue that relocation and spill use: the back end's own if it has one, and otherwise
 //! ordinary commands on one of its queues.
 
-use std::sync::Arc;
+use alloc::boxed::Box;
+use alloc::string::ToString;
+use alloc::sync::Arc;
 
-use super::Device;
+use super::Link;
 use crate::Error;
 use crate::backend::{Batch, Span, Waiting};
 use crate::memory::{CopyQueue, Location, Page, Place, StorageError, Transfer, WithinPage};
 use crate::server::{Effect, Receipt, StreamId, Work};
 
 pub(super) struct Copies<'a> {
-    device: &'a Device,
+    link: &'a Link,
+    drain: &'a dyn Fn() -> crate::Result<()>,
     own: Option<Box<dyn CopyQueue + 'a>>,
     /// Where the batch is going, once it has a copy. All its copies share the receipt.
     batch: Option<(StreamId, Arc<Receipt<()>>)>,
 }
 
 impl<'a> Copies<'a> {
-    pub(super) fn new(device: &'a Device) -> Self {
+    pub(super) fn new(link: &'a Link, drain: &'a dyn Fn() -> crate::Result<()>) -> Self {
         Self {
-            device,
-            own: (device.unwaited.is_none())
-                .then(|| device.backend.copy_queue())
+            link,
+            drain,
+            own: (link.unwaited.is_none())
+                .then(|| link.backend.copy_queue())
                 .flatten(),
             batch: None,
         }
@@ -40,13 +44,13 @@ impl CopyQueue for Copies<'_> {
     fn within_page(&self) -> WithinPage {
         match &self.own {
             Some(own) => own.within_page(),
-            None if self.device.properties.copies_within_page => WithinPage::Disjoint,
+            None if self.link.backend.properties().copies_within_page => WithinPage::Disjoint,
             None => WithinPage::Refused,
         }
     }
 
     fn wait_for_device(&mut self) -> Result<(), StorageError> {
-        self.device.drain().map_err(failed)?;
+        (self.drain)().map_err(failed)?;
         self.batch = None;
         self.own
             .as_mut()
@@ -63,7 +67,8 @@ impl CopyQueue for Copies<'_> {
             offset: at.offset,
             bytes: transfer.bytes,
         };
-        let host = |page: Page| std::ptr::with_exposed_provenance_mut::<u8>(page.handle() as usize);
+        let host =
+            |page: Page| core::ptr::with_exposed_provenance_mut::<u8>(page.handle() as usize);
         let push = |batch: &mut Batch| match (transfer.from, transfer.to) {
             (Place::Device(from), Place::Device(to)) => batch.push_copy(span(from), span(to)),
             // SAFETY: the caller leaves both ends alone until a wait has succeeded.
@@ -76,7 +81,7 @@ impl CopyQueue for Copies<'_> {
             },
             (Place::Host(_), Place::Host(_)) => unreachable!("a transfer has an end on the device"),
         };
-        self.device.channel.call(|server| {
+        self.link.channel.call(|server| {
             let (stream, receipt) = self
                 .batch
                 .get_or_insert_with(|| (server.side_stream(), Receipt::new(())));
@@ -91,8 +96,7 @@ impl CopyQueue for Copies<'_> {
                 kernel: None,
             };
             // The bytes may still be on their way to the host.
-            let is_early =
-                self.device.unwaited.is_some() && matches!(transfer.from, Place::Host(_));
+            let is_early = self.link.unwaited.is_some() && matches!(transfer.from, Place::Host(_));
             let earlier = server.last_submitted(stream.queue);
             server.record(work, |batch| {
                 if is_early {
@@ -111,9 +115,9 @@ impl CopyQueue for Copies<'_> {
         let Some((stream, receipt)) = self.batch.take() else {
             return Ok(());
         };
-        let channel = &self.device.channel;
+        let channel = &self.link.channel;
         let fence = channel.call(|server| server.flush(stream.queue));
-        if let Some(unwaited) = &self.device.unwaited {
+        if let Some(unwaited) = &self.link.unwaited {
             unwaited.expect(receipt);
             return Ok(());
         }
