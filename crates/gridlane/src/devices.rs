@@ -175,7 +175,13 @@ impl DeviceId {
 #[cfg(all(feature = "wgpu", target_family = "wasm"))]
 pub(crate) fn wants_webgpu(settings: &Settings) -> Result<bool> {
     let is_wgpu = |id: DeviceId| FAMILIES[id.family].name == "wgpu";
-    Ok(!settings.sanitize && DeviceId::named_in(settings)?.is_none_or(is_wgpu))
+    match DeviceId::named_in(settings)? {
+        Some(id) if is_wgpu(id) && id.index > 0 => Err(Error::unavailable(
+            id.to_string(),
+            "a browser offers only `wgpu:0`",
+        )),
+        id => Ok(!settings.sanitize && id.is_none_or(is_wgpu)),
+    }
 }
 
 impl fmt::Display for DeviceId {
@@ -203,6 +209,9 @@ pub(crate) fn open(
         return open_exactly(INTERPRETER, settings);
     }
     let Some(id) = id else {
+        if cfg!(all(feature = "wgpu", target_family = "wasm")) {
+            return Err(Error::would_block("Client::open", "`Client::open_async`"));
+        }
         let best = (0..FAMILIES.len()).filter(|&family| (FAMILIES[family].is_default)(settings));
         for family in best {
             match open_exactly(DeviceId { family, index: 0 }, settings) {

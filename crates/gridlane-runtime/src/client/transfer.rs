@@ -42,7 +42,7 @@ impl Client {
         recording::forbid()?;
         (from.view.device().channel).check_wait(
             Waiting::MayWork,
-            "transfer",
+            "transfer` or `fetch",
             "`read_async`, and `write` what it gives",
         )?;
         check_lengths(from.len(), to.len())?;

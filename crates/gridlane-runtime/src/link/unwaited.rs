@@ -19,6 +19,8 @@ pub(super) struct Unwaited {
     channel: Arc<Channel>,
     /// Those of the copies that have not settled, or have failed.
     receipts: Mutex<Vec<Arc<Receipt<()>>>>,
+    /// Host memory that waits to be freed. A later copy may have it at once, since that comes after its last.
+    spare: Mutex<Vec<Arc<Mutex<Option<Page>>>>>,
 }
 
 impl Unwaited {
@@ -27,6 +29,7 @@ impl Unwaited {
             backend: Arc::clone(backend),
             channel: Arc::clone(channel),
             receipts: Mutex::default(),
+            spare: Mutex::default(),
         }
     }
 
@@ -70,11 +73,22 @@ impl Storage for Unwaited {
     }
 
     fn allocate_host(&self, bytes: u64) -> Result<Page, StorageError> {
-        self.backend.storage().allocate_host(bytes)
+        let take =
+            |place: &Arc<Mutex<Option<Page>>>| place.lock().take_if(|it| it.bytes() == bytes);
+        let spare = self.spare.lock().iter().find_map(take);
+        spare.map_or_else(|| self.backend.storage().allocate_host(bytes), Ok)
     }
 
     unsafe fn free_host(&self, page: Page) {
-        // SAFETY: as above.
-        self.after_queued_work(move |storage| unsafe { storage.free_host(page) });
+        let (place, mut spare) = (Arc::new(Mutex::new(Some(page))), self.spare.lock());
+        spare.retain(|it| it.lock().is_some());
+        spare.push(Arc::clone(&place));
+        drop(spare);
+        self.after_queued_work(move |storage| {
+            if let Some(page) = { place.lock().take() } {
+                // SAFETY: as above.
+                unsafe { storage.free_host(page) };
+            }
+        });
     }
 }

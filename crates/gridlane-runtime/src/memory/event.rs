@@ -5,7 +5,7 @@
 pub enum Event {
     /// A buffer comes to exist.
     Allocate {
-        /// Less than [`Trace::peak_buffers`].
+        /// Less than the trace's `peak_buffers`.
         buffer: u32,
         /// Its size.
         bytes: u64,

@@ -51,6 +51,8 @@ pub(super) struct Choice {
     /// The candidates that may run, best first.
     order: OnceLock<Vec<Rank>>,
     pub(super) findings: Mutex<Findings>,
+    /// Whether those took the place of others that had all failed.
+    pub(super) is_retrying: AtomicBool,
 }
 
 impl Choice {

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -105,6 +106,13 @@ impl<'a> Track<'a> {
         };
         if !device.may_wait() {
             let mut findings = std::mem::take(&mut *field.choice.findings.lock());
+            // A tuner with checks runs nothing meanwhile, so it must come to an end.
+            let is_retrying = &field.choice.is_retrying;
+            if unattended::have_all_failed(&findings)
+                && (field.checks.is_empty() || !is_retrying.swap(true, Relaxed))
+            {
+                findings.clear();
+            }
             if findings.is_empty() {
                 for &index in candidates {
                     let queued = track.trial(index, Way::Checked, work);
@@ -121,6 +129,7 @@ impl<'a> Track<'a> {
                 *field.choice.findings.lock() = findings;
                 return Err(super::AWAITED);
             }
+            is_retrying.store(false, Relaxed);
             track.findings = Some(findings);
         }
         Ok(track)

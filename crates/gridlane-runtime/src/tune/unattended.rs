@@ -26,6 +26,14 @@ pub(super) fn are_awaited(findings: &Findings) -> bool {
     findings.values().any(|it| it.get().is_none())
 }
 
+/// Whether they have all ended, and none has worked. The input of the call that queued them may be to blame.
+pub(super) fn have_all_failed(findings: &Findings) -> bool {
+    !findings.is_empty()
+        && findings
+            .values()
+            .all(|it| it.get().is_some_and(Result::is_err))
+}
+
 /// Queues the runs of one candidate, and a read of its outputs after the first.
 pub(super) fn start(stream: &Client, recording: &Recording, outputs: &[View]) -> Result<Finding> {
     let (mut profiles, mut reads) = (Vec::new(), Vec::new());

@@ -14,7 +14,8 @@ use super::clock::Clock;
 use super::confirm::Marks;
 use super::finish::{Completion, Submission};
 use super::launch::{Bound, MAX_REPORTS, PARAMS_BYTES, REPORT_BYTES};
-use super::staging::{MARKS_START, STAMPS_START, Staging};
+use super::staging::{CHUNK_BYTES, MARKS_START, STAMPS_START, Staging};
+use super::transfer::{part, pieces};
 use crate::exit::{Guarded, Visit};
 use crate::gpu::{Failure, Gpu, describe};
 use crate::pages::Pages;
@@ -24,6 +25,9 @@ use crate::tasks::{IS_BROWSER, caught};
 /// In one submission. Metal takes three command buffers for each, and wgpu gives the device up once
 /// 4,096 are waiting to be submitted (<https://github.com/gfx-rs/wgpu/issues/8047>).
 pub(super) const MAX_PASSES: usize = 128;
+
+/// Of a long write or read, so much is recorded between two waits for staging memory.
+const MOVED_AT_ONCE: u64 = 2 * CHUNK_BYTES;
 
 pub(super) const PLACEHOLDERS: u64 = 64;
 pub(super) const PLACEHOLDER_BYTES: u64 = 256;
@@ -148,8 +152,23 @@ impl Recorder {
     async fn record(&mut self, command: Command<'_>) -> Result<()> {
         self.gpu.check()?;
         match command {
-            Command::Write { from, to } => self.write(from, to),
-            Command::Read { from, to } => self.read(from, to),
+            Command::Write { from, to } => {
+                for (start, bytes) in pieces(to.bytes, MOVED_AT_ONCE) {
+                    self.write(
+                        &from[start as usize..][..bytes as usize],
+                        part(to, start, bytes),
+                    )?;
+                    self.uploads.shrink().await;
+                }
+                Ok(())
+            }
+            Command::Read { from, to } => {
+                for (start, bytes) in pieces(from.bytes, MOVED_AT_ONCE) {
+                    self.read(part(from, start, bytes), to.wrapping_add(start as usize))?;
+                    self.downloads.shrink().await;
+                }
+                Ok(())
+            }
             Command::Copy { from, to } => self.copy(from, to),
             Command::Zero(span) => self.zero(span),
             Command::Launch(launch) => self.launch(&launch).await,
@@ -245,7 +264,7 @@ impl Recorder {
             return Ok(None);
         };
         // To a lost device a browser objects only when it is asked for a mapping.
-        if self.marks.is_some() || IS_BROWSER {
+        if self.marks.is_some() || (IS_BROWSER && self.open.upload.is_none()) {
             self.download(0)?;
         }
         let (gpu, open) = (&self.gpu, &mut self.open);

@@ -14,7 +14,7 @@ pub(super) const CHUNK_BYTES: u64 = 4 << 20;
 pub(super) const STAMPS_START: u64 = MAX_REPORTS as u64 * REPORT_BYTES;
 pub(super) const MARKS_START: u64 = STAMPS_START + MAX_STAMPS as u64 * STAMP_BYTES;
 pub(super) const DATA_START: u64 = MARKS_START + MARKS_BYTES;
-/// In each direction. With all of them in flight, the recorder waits: in a browser, after the command that it is at.
+/// In each direction. With all of them in flight, the recorder waits: in a browser, after the piece that it is at.
 const MAX_CHUNKS: usize = 4;
 
 /// A staging buffer on loan, which goes back when it is dropped.

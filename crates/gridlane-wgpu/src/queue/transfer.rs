@@ -28,7 +28,7 @@ pub(super) fn part(span: Span, start: u64, bytes: u64) -> Span {
 }
 
 /// The starts and lengths of the pieces, of at most `most` bytes, that make up `bytes`.
-fn pieces(bytes: u64, most: u64) -> impl Iterator<Item = (u64, u64)> {
+pub(super) fn pieces(bytes: u64, most: u64) -> impl Iterator<Item = (u64, u64)> {
     (0..bytes)
         .step_by(most as usize)
         .map(move |start| (start, most.min(bytes - start)))

@@ -104,7 +104,9 @@ pub(super) fn cast(from: Ty, to: Ty, x: &str) -> String {
         _ if from == to || (is_long(from) && is_long(to)) => x.to_owned(),
         _ if from.is_half() || to.is_half() => format!("{from}_to_{to}({x})"),
         (false, true) if is_long(from) => exact(to, &format!("{}_to_{to}({x})", long_name(from))),
-        _ if (from, to) == (Ty::U32, Ty::F32) => exact(to, &format!("u32_to_f32({x})")),
+        _ if crate::tasks::IS_BROWSER && (from, to) == (Ty::U32, Ty::F32) => {
+            exact(to, &format!("u32_to_f32({x})"))
+        }
         (_, true) => exact(to, &format!("{to}({x})")),
         (true, false) if is_long(to) => format!("{from}_to_{}({x})", long_name(to)),
         (true, false) => match to {

@@ -10,6 +10,7 @@ on_every_device!(
     streams_graphs_profiles_and_faults_can_be_awaited,
     buffers_move_and_spill_while_nothing_waits,
     tuning_goes_on_while_nothing_waits,
+    a_tuner_blames_no_call_for_the_input_of_another,
     views_of_one_buffer_can_be_given_together,
     a_barrier_can_be_steered_by_a_buffer,
     a_call_that_would_block_names_its_other_form,
@@ -100,6 +101,23 @@ fn tuning_goes_on_while_nothing_waits(client: &Client) -> Result<()> {
         let tuner = Tuner::new("wrong", &[1, 2]).with_check(&checked, |a, b| a == b);
         let work = |&cubes: &usize| add::launch(client, Grid::new(cubes, 32), &ones, &mut sum);
         assert_fails(tuner.run_async(client, (), work).await, &["disagree"]);
+        Ok(())
+    })
+}
+
+fn a_tuner_blames_no_call_for_the_input_of_another(client: &Client) -> Result<()> {
+    block_on(async {
+        let client = &plain(client, 64 << 20).await?;
+        let tuned = |len: usize| {
+            let (ones, mut sum) = (client.create(vec![1_u32; len])?, client.zeros::<u32>(4)?);
+            let work =
+                |&units: &usize| add::launch(client, Grid::new(4 / units, units), &ones, &mut sum);
+            Tuner::new("units", &[1, 2])
+                .run(client, (), work)
+                .map(|()| client.read_async(&sum))
+        };
+        assert_fails(async { tuned(3)?.await }.await, &["out of range"]);
+        assert_eq!(tuned(4)?.await?, [1; 4]);
         Ok(())
     })
 }
