@@ -21,7 +21,17 @@ pub(crate) fn spawn<F: Future<Output = ()>>(
     if let Some(bytes) = stack {
         thread = thread.stack_size(bytes);
     }
-    Ok(Task(Some(thread.spawn(|| pollster::block_on(task()))?)))
+    let (tell, has_started) = std::sync::mpsc::channel();
+    let running = thread.spawn(move || {
+        pollster::block_on(async {
+            let task = Box::pin(task());
+            let _ = tell.send(());
+            task.await;
+        });
+    })?;
+    // A thread's first allocation reserves a heap, which must not come out of the room that a full pool has left.
+    let _ = has_started.recv();
+    Ok(Task(Some(running)))
 }
 
 #[cfg(target_family = "wasm")]
