@@ -21,8 +21,7 @@ from typing import Any, TypeAlias
 Json: TypeAlias = Any
 
 LOOPBACK = "127.0.0.1"
-# CI runs this at the lowest priority, beside its other steps.
-SCRIPT_SECONDS = 1800
+SCRIPT_SECONDS = 600
 QUIET = [
     "--headless",
     "--disable-quic",

@@ -11,7 +11,7 @@ from pathlib import Path
 from browser import Browser, chromium, served
 
 MOST_BYTES = 1.5 * 2**20
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 120
 
 
 def await_status(browser: Browser, wanted: str) -> None:

@@ -60,12 +60,6 @@ use_rust_for() {
     export PATH=$folder/rust/bin:$PATH CARGO_TARGET_DIR=$folder
 }
 
-install_chromium() {
-    if ! command -v chromium >/dev/null || ! command -v chromedriver >/dev/null; then
-        install_packages "Chromium and ChromeDriver" chromium chromium-driver
-    fi
-}
-
 # bindgen MODULE FOLDER NAME: writes a WebAssembly module and its JavaScript to the folder.
 bindgen() {
     cargo run --quiet --locked --manifest-path tools/bindgen/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}/bindgen" -- "$@"
