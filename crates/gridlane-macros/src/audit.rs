@@ -7,7 +7,7 @@
 //! 1. *There is a twin.* Stubs are looked up where a fallback always answers, so that the refusal is
 //!    ours. It leaves the call's gate without a type, which silences every later error.
 //! 2. *A user's method is the one called.* Only lints can tell which method rustc chose. Each
-//!    `#[device]` method is marked, and the call is expected to raise the mark's lint.
+//!    `#[device]` method is deprecated, by the user or else for the future, and the call is expected to raise that lint.
 //! 3. *Nothing comes before a built-in one.* rustc tries receiver types in a fixed order. On each
 //!    one before the twin's, the audit calls a *rival*: a method of that name that takes it by value.
 //!    Any other method there makes the call ambiguous, or changes its result.
@@ -66,7 +66,7 @@ pub(crate) struct Audit {
     on_variables: HashMap<(Local, String), usize>,
     /// The names that are called, by their number of arguments.
     names: BTreeMap<usize, Vec<Ident>>,
-    /// A token of the function that no macro wrote.
+    /// A token of the whole item that no macro wrote.
     outside_macros: Option<Span>,
 }
 
@@ -74,12 +74,16 @@ fn key(method: &Ident) -> String {
     format!("{method} {:?}", method.span())
 }
 
-fn outside_macros(tokens: TokenStream) -> Option<Span> {
-    tokens.into_iter().find_map(|token| match token {
-        TokenTree::Ident(name) if hygiene(&name) == "#0" => Some(name.span()),
-        TokenTree::Group(group) => outside_macros(group.stream()),
-        _ => None,
-    })
+/// A token among these that no macro wrote.
+pub(crate) fn outside_macros(tokens: impl ToTokens) -> Option<Span> {
+    tokens
+        .into_token_stream()
+        .into_iter()
+        .find_map(|token| match token {
+            TokenTree::Ident(name) if hygiene(&name) == "#0" => Some(name.span()),
+            TokenTree::Group(group) => outside_macros(group.stream()),
+            _ => None,
+        })
 }
 
 fn local(name: &str, span: Span) -> Ident {
@@ -121,12 +125,13 @@ impl Audit {
     pub(crate) fn finish(
         mut self,
         mut body: Expr,
+        outside_macros: Option<Span>,
         enclose: impl Fn(&Expr) -> TokenStream,
     ) -> syn::Result<TokenStream> {
         if self.calls.is_empty() {
             return Ok(TokenStream::new());
         }
-        self.outside_macros = outside_macros(enclose(&body));
+        self.outside_macros = outside_macros;
         self.visit_expr_mut(&mut body);
         if let Some(missed) = self.calls.values().find(|call| !call.audited) {
             let message =
@@ -145,6 +150,7 @@ impl Audit {
             let () = #unreachable: {
                 break #unreachable;
                 mod __rivals { #(#rivals)* }
+                #[allow(deprecated)]
                 let #imported = { use __gl::lookup::Unimported as _; (0f32.#float(), 0f32.#numeric()) };
                 { use __gl::{lookup::probes::*, twins::*}; #body; }
             };
@@ -206,6 +212,10 @@ impl Audit {
             index,
             span: parts[0][1],
         });
+        let rest = syn::Index {
+            index: LEVELS,
+            span: parts[0][1],
+        };
         let standard = STANDARD.iter().find(|it| (it.0, it.1) == (&name, count));
         let standard = standard.map(|(.., path)| {
             let visible = self.visible(span);
@@ -229,10 +239,11 @@ impl Audit {
             let #found = {
                 use {__rivals::#rivals as _, ::gridlane::rules::rivals::*};
                 let (#inner, #last, #other) = __gl::lookup::search(#slot).ends().types();
+                #[allow(deprecated)]
                 let #sound = ::gridlane::rules::#rule(#slot, (#inner.#stub(), #last.#stub(), #other.#stub()));
                 let #found = (*__gl::lookup::receiver(#sound, #slot)).#mirror();
                 let #levels = #found.walk(#slot, #imported).levels(__rivals::#filler);
-                ::gridlane::rules::unhidden((#(#levels.#each_level.#method #arguments),*));
+                ::gridlane::rules::unhidden((#(#levels.#each_level.#method #arguments),*), #levels.#rest);
                 #found
             };
             #gate
@@ -256,20 +267,19 @@ impl Audit {
         let shielded = |part: &Expr| match bare(part) {
             Expr::Lit(_) => part.to_token_stream(),
             _ if plain_name(part).is_some() => part.to_token_stream(),
-            _ => quote!(#[allow(deprecated_in_future)] (#part)),
+            _ => quote!(#[allow(deprecated, deprecated_in_future)] (#part)),
         };
         let (receiver, arguments) = (&call.receiver, call.args.iter().map(shielded));
         let (method, generics) = (&call.method, &call.turbofish);
         let reason = format!(
             "kernels have a `#[device]` method `{method}`, but Rust calls another here, which has no `#[device]`; add the attribute to it, or rename one of the two"
         );
-        let expectation =
-            quote_spanned!(self.visible(span)=> #[expect(deprecated_in_future, reason = #reason)]);
+        let expectation = quote_spanned!(self.visible(span)=> #[expect(deprecated, deprecated_in_future, reason = #reason)]);
         let audited = quote_spanned! {span=>
             #expectation match __gl::Slot::NEW { #slot => __gl::lookup::passed(
                 __gl::lookup::result(
                     #slot,
-                    (*__gl::left(#slot, #[allow(deprecated_in_future)] &(#receiver))).#method #generics(#(#arguments),*),
+                    (*__gl::left(#slot, #[allow(deprecated, deprecated_in_future)] &(#receiver))).#method #generics(#(#arguments),*),
                 ),
                 #checks,
             ) }

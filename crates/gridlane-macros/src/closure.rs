@@ -6,6 +6,7 @@ use syn::Expr;
 use syn::visit::Visit;
 use syn::visit_mut::VisitMut;
 
+use crate::audit::outside_macros;
 use crate::lower::Lowerer;
 use crate::prepare::{Rewrite, StripUnroll};
 use crate::types::bare;
@@ -40,6 +41,7 @@ pub(crate) fn expand(input: TokenStream) -> syn::Result<TokenStream> {
     let copy = quote!(#(let #names = #names.never();)* __gl::#tie(#signature, #copy););
     let audit = lowerer.audit(
         expr.clone(),
+        outside_macros(&expr),
         |closure| quote!(#(let #names = #names.never();)* __gl::#tie(#signature, #closure)),
     );
     let description = lowerer.finish(

@@ -80,7 +80,7 @@ pub(crate) fn free_function(
     prepare::rewrite(&mut function.block);
     let name = twin::free_name(Span::call_site());
     let twin = twin::function(
-        Context::default(),
+        Context::of(&function),
         &function.sig,
         Some(&function.block),
         &name,
@@ -117,11 +117,12 @@ fn method(mut function: ItemFn, errors: &mut Vec<syn::Error>) -> TokenStream {
         syn::Visibility::Inherited => quote!(pub(self)),
         visibility => visibility.to_token_stream(),
     };
+    let context = Context::of(&function);
     let lookups = lookup::of_device_method(&[], &mut function.attrs, &function.sig, &visibility);
     let (attributes, signature, body) =
         (&mut function.attrs, &mut function.sig, &mut *function.block);
     let twin = member(
-        Context::default(),
+        context,
         attributes,
         &function.vis,
         signature,
@@ -168,8 +169,8 @@ fn trait_definition(mut definition: ItemTrait, errors: &mut Vec<syn::Error>) -> 
     let is_device = quote!(<Self as #name #arguments>::#marker);
     let context = Context {
         generics: Some(&definition.generics),
-        self_type: None,
         is_device: Some(&is_device),
+        ..Context::of(&definition)
     };
     let mut twins = quote!(#[doc(hidden)] #[allow(dead_code)] const #marker: bool = false;);
     for item in &mut definition.items {
@@ -181,6 +182,7 @@ fn trait_definition(mut definition: ItemTrait, errors: &mut Vec<syn::Error>) -> 
                 &quote!(),
             ));
             let body = method.default.as_mut();
+            twins.extend(lookup::apart_from(&definition.attrs));
             twins.extend(member(
                 context,
                 &mut method.attrs,
@@ -220,7 +222,7 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStr
     let context = Context {
         generics: Some(&block.generics),
         self_type: Some(&block.self_ty),
-        is_device: None,
+        ..Context::of(&block)
     };
     for item in &mut block.items {
         match item {
@@ -232,6 +234,7 @@ fn implementation(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStr
                         &method.sig,
                         &method.vis,
                     ));
+                    twins.extend(lookup::apart_from(&block.attrs));
                 }
                 let body = Some(&mut method.block);
                 twins.extend(member(
@@ -259,7 +262,7 @@ fn overload(mut block: ItemImpl, errors: &mut Vec<syn::Error>) -> TokenStream {
     let context = Context {
         generics: Some(&block.generics),
         self_type: Some(&block.self_ty),
-        is_device: None,
+        ..Context::of(&block)
     };
     let (mut output, mut description) = (
         quote!(

@@ -3,22 +3,81 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use syn::{Attribute, ReceiverKind, Signature};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Meta, ReceiverKind, Signature, Token};
 
 use crate::twin::{conditions, quiet};
-use crate::types::{last_name, mentions, name_of};
+use crate::types::name_of;
 
 /// Where a method with a twin comes from. Each is a type of the support library.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Origin {
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
     /// The standard library, or a type of ours.
     BuiltIn,
     /// A trait of ours, which the user may not have imported.
     Prelude,
-    /// A user's method that is deprecated already, and so cannot have the [`mark`].
-    Unmarked,
-    /// A user's method with the [`mark`].
-    Marked,
+    /// The user, with the deprecations that apply to the method.
+    User(&'a [Deprecation]),
+}
+
+/// A `#[deprecated]`, and the `cfg` predicate under which it applies.
+pub(crate) struct Deprecation {
+    predicate: TokenStream,
+    meta: Meta,
+}
+
+impl Deprecation {
+    fn find(meta: &Meta, predicate: TokenStream, found: &mut Vec<Self>) {
+        if meta.path().is_ident("deprecated") {
+            let meta = meta.clone();
+            found.push(Self { predicate, meta });
+        } else if let Meta::List(list) = meta
+            && list.path.is_ident("cfg_attr")
+            && let Ok((condition, inner)) = list.parse_args_with(conditional)
+        {
+            for meta in &inner {
+                Self::find(meta, quote!(all(#predicate, #condition)), found);
+            }
+        }
+    }
+
+    fn among(attributes: &[Attribute]) -> Vec<Self> {
+        let mut found = Vec::new();
+        for attribute in attributes {
+            Self::find(&attribute.meta, quote!(all()), &mut found);
+        }
+        found
+    }
+
+    /// Whether it raises `deprecated`, and not `deprecated_in_future`.
+    fn is_in_effect(&self) -> bool {
+        let mut is_future = false;
+        if let Meta::List(list) = &self.meta {
+            // rustc reports one that is malformed.
+            let _ = list.parse_nested_meta(|part| {
+                let value = part.value()?.parse::<syn::LitStr>()?.value();
+                is_future |= part.path.is_ident("since") && value == "TBD";
+                Ok(())
+            });
+        }
+        !is_future
+    }
+}
+
+/// The arguments of `cfg_attr`.
+fn conditional(
+    input: syn::parse::ParseStream,
+) -> syn::Result<(TokenStream, Punctuated<Meta, Token![,]>)> {
+    let mut condition = TokenStream::new();
+    while input.parse::<Option<Token![,]>>()?.is_none() {
+        condition.extend([input.parse::<proc_macro2::TokenTree>()?]);
+    }
+    Ok((condition, Punctuated::parse_terminated(input)?))
+}
+
+fn any<'a>(deprecations: impl IntoIterator<Item = &'a Deprecation>) -> TokenStream {
+    let predicates = deprecations.into_iter().map(|it| &it.predicate);
+    quote!(any(#(#predicates),*))
 }
 
 /// The method that only says that there is a twin.
@@ -31,32 +90,37 @@ pub(crate) fn mirror_name(method: &Ident) -> Ident {
     format_ident!("{}_in_kernels", name_of(method), span = method.span())
 }
 
-/// Makes each call of a method raise a lint that is off by default.
-fn mark() -> Attribute {
-    syn::parse_quote!(#[cfg_attr(not(doc), deprecated(since = "TBD"))])
+/// Attributes for the twins in a trait or an `impl` that has these. rustc raises no lint between two
+/// items that have inherited one deprecation, so each twin gets its own, which is silent.
+pub(crate) fn apart_from(outer: &[Attribute]) -> TokenStream {
+    let is_deprecated = any(&Deprecation::among(outer));
+    quote!(#[cfg_attr(#is_deprecated, deprecated(since = "TBD"), allow(deprecated))])
 }
 
-/// Marks a user's method, and gives its stub and its mirror. `outer` is the attributes of its trait
-/// or its `impl`.
+/// Marks a user's method, so that each call of it raises a lint, and gives its stub and its mirror.
+/// `outer` is the attributes of its trait or its `impl`.
 pub(crate) fn of_device_method(
     outer: &[Attribute],
     attributes: &mut Vec<Attribute>,
     method: &Signature,
     visibility: &dyn ToTokens,
 ) -> TokenStream {
-    let is_deprecation = |it: &Attribute| match last_name(it.path()).as_str() {
-        "cfg_attr" => mentions(it, "deprecated"),
-        name => name == "deprecated",
-    };
-    let origin = match outer.iter().chain(&*attributes).any(is_deprecation) {
-        true => Origin::Unmarked,
-        false => Origin::Marked,
-    };
-    if origin == Origin::Marked && method.receiver().is_some() {
-        attributes.push(mark());
+    if method.receiver().is_none() {
+        return TokenStream::new();
     }
+    let mut deprecations = Deprecation::among(attributes);
+    let own = any(&deprecations);
+    for Deprecation { predicate, meta } in Deprecation::among(outer) {
+        let predicate = quote!(all(#predicate, not(#own)));
+        deprecations.push(Deprecation { predicate, meta });
+    }
+    let has_one = any(&deprecations);
+    // Its lint is off by default.
+    attributes
+        .push(syn::parse_quote!(#[cfg_attr(not(any(doc, #has_one)), deprecated(since = "TBD"))]));
     let conditions = conditions(attributes);
-    methods(method, origin, quote!(#(#conditions)* #visibility))
+    let prefix = quote!(#(#conditions)* #visibility);
+    methods(method, Origin::User(&deprecations), prefix)
 }
 
 /// The stub and the mirror of a method. `prefix` is their attributes and visibility.
@@ -76,11 +140,17 @@ pub(crate) fn methods(method: &Signature, origin: Origin, prefix: TokenStream) -
     let (kind, borrow) = match origin {
         Origin::BuiltIn => (quote!(BuiltIn), quote!(&&)),
         Origin::Prelude => (quote!(Prelude), quote!(&&)),
-        Origin::Unmarked => (quote!(Unmarked), quote!(&)),
-        Origin::Marked => (quote!(Marked), quote!(&)),
+        Origin::User(_) => (quote!(User), quote!(&)),
     };
-    // Either the call or its mirror raises the lint that the audit expects.
-    let mark = (origin != Origin::Marked).then(|| quote!(#[deprecated(since = "TBD")]));
+    // The audit expects both lints of deprecation. The mirror raises the one that the method does not.
+    let is_deprecated = match origin {
+        Origin::User(all) => any(all.iter().filter(|it| it.is_in_effect())),
+        _ => quote!(any()),
+    };
+    let mark = quote! {
+        #[cfg_attr(#is_deprecated, deprecated(since = "TBD"))]
+        #[cfg_attr(not(#is_deprecated), deprecated)]
+    };
     let (stub, mirror) = (stub_name(&method.ident), mirror_name(&method.ident));
     let (quiet, support) = (quiet(), quote!(::gridlane::__private::lookup));
     quote! {

@@ -2,9 +2,10 @@
 
 use gridlane_syntax::Receiver;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::{Attribute, Block, FnArg, Generics, ReceiverKind, ReturnType, Signature, Type};
 
+use crate::audit::outside_macros;
 use crate::lower::Lowerer;
 use crate::types::{bare_type, mentions, name_of, plain_type_name};
 
@@ -84,6 +85,17 @@ pub(crate) struct Context<'a> {
     pub(crate) self_type: Option<&'a Type>,
     /// In a trait: an expression for whether the `impl` at hand has `#[device]`.
     pub(crate) is_device: Option<&'a TokenStream>,
+    /// A token of the item that no macro wrote.
+    pub(crate) outside_macros: Option<Span>,
+}
+
+impl Context<'_> {
+    pub(crate) fn of(item: impl ToTokens) -> Self {
+        Self {
+            outside_macros: outside_macros(item),
+            ..Self::default()
+        }
+    }
 }
 
 /// The twin of a function; one without a body refuses its callers. Refusals go to `errors`.
@@ -183,6 +195,7 @@ pub(crate) fn description(
     let copy = quote!(#(#declarations)* #copy);
     let audit = lowerer.audit(
         original,
+        context.outside_macros,
         |body| quote!(#(#declarations)* let _ = || -> #result { loop {}; #body }),
     );
     match lowerer.finish(

@@ -178,7 +178,17 @@ impl Unhidden
 {
 }
 
-pub fn unhidden(_: impl Unhidden) {}
+/// The receiver types that are beyond the audit's reach.
+#[diagnostic::on_unimplemented(
+    message = "device code cannot call this method through so many references",
+    label = "dereference the receiver with `*`"
+)]
+pub trait FewReferences {}
+
+#[diagnostic::do_not_recommend]
+impl FewReferences for () {}
+
+pub fn unhidden(_: impl Unhidden, _: impl FewReferences) {}
 
 /// A struct or an enum that kernels can build.
 #[diagnostic::on_unimplemented(

@@ -158,12 +158,13 @@ impl Lowerer {
     pub(crate) fn audit(
         &mut self,
         original: syn::Expr,
+        outside_macros: Option<Span>,
         enclose: impl Fn(&syn::Expr) -> TokenStream,
     ) -> TokenStream {
         if self.error.is_some() {
             return TokenStream::new();
         }
-        let audit = std::mem::take(&mut self.audit).finish(original, enclose);
+        let audit = std::mem::take(&mut self.audit).finish(original, outside_macros, enclose);
         audit.unwrap_or_else(|error| {
             self.fail(error);
             TokenStream::new()

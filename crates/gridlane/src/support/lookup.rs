@@ -121,7 +121,7 @@ impl<A: ?Sized, T, const N: usize> Ends<A, [T; N]> {
     }
 }
 
-/// What a mirror gives: the receiver that its twin takes, and one of the four origins below.
+/// What a mirror gives: the receiver that its twin takes, and one of the three origins below.
 pub struct Found<Receiver, Origin>(Slot<(Receiver, Origin)>);
 
 impl<R, O> Clone for Found<R, O> {
@@ -137,10 +137,8 @@ impl<R, O> Copy for Found<R, O> {}
 pub struct BuiltIn;
 /// A method of a trait in our prelude.
 pub struct Prelude;
-/// A user's method that is deprecated, which no lint can vouch for.
-pub struct Unmarked;
 /// A user's method, which a lint vouches for.
-pub struct Marked;
+pub struct User;
 
 /// Which levels must have no method, for a receiver `T` and a twin that takes `R`.
 pub trait Origin<T: ?Sized, R, Imported> {
@@ -151,11 +149,7 @@ impl<T: ?Sized, R, I> Origin<T, R, I> for BuiltIn {
     type Walk = Walk<T, R, ()>;
 }
 
-impl<T: ?Sized, R, I> Origin<T, R, I> for Unmarked {
-    type Walk = Walk<R, R, ()>;
-}
-
-impl<T: ?Sized, R, I> Origin<T, R, I> for Marked {
+impl<T: ?Sized, R, I> Origin<T, R, I> for User {
     type Walk = Walk<R, R, ()>;
 }
 
@@ -194,11 +188,27 @@ impl<R, O> Found<R, O> {
     }
 
     pub fn open(self, _: Slot<Present>) {}
-
-    pub fn gate(self) -> Present {
-        Present
-    }
 }
+
+/// Where the method itself raises no lint for the audit, `gate` does.
+macro_rules! gates {
+    ($($(#[$mark:meta])? $origin:ty),*) => {$(
+        impl<R> Found<R, $origin> {
+            $(#[$mark])?
+            pub fn gate(self) -> Present {
+                Present
+            }
+        }
+    )*};
+}
+
+gates!(
+    #[deprecated(since = "TBD")]
+    BuiltIn,
+    #[deprecated(since = "TBD")]
+    Prelude,
+    User
+);
 
 /// The search at the step `T`, on its way to a method that takes `R`. `Tried` lists the levels so
 /// far, the last first. It dereferences as `T` does, and has `levels` where the method is found.
@@ -215,8 +225,8 @@ impl<T: Deref + 'static, R, Tried> Deref for Walk<T, R, Tried> {
     }
 }
 
-/// The first twelve of a list, with `Filler` for those that it lacks. Twelve reach through four
-/// references, or three and an array.
+/// The first twelve of a list, with `Filler` for those that it lacks, and then the rest of it. Twelve
+/// reach through four references, or three and an array.
 pub trait Padded<Filler> {
     type Levels;
 }
@@ -232,12 +242,12 @@ macro_rules! padded {
     (@filler $missing:ident) => { X };
     ([$($item:ident)*]) => {
         impl<X, Rest, $($item),*> Padded<X> for list!(Rest; $($item)*) {
-            type Levels = ($($item,)*);
+            type Levels = ($($item,)* Rest);
         }
     };
     ([$($item:ident)*] $next:ident $($later:ident)*) => {
         impl<X, $($item),*> Padded<X> for list!((); $($item)*) {
-            type Levels = ($($item,)* X, $(padded!(@filler $later),)*);
+            type Levels = ($($item,)* X, $(padded!(@filler $later),)* ());
         }
         padded!([$($item)* $next] $($later)*);
     };

@@ -21,6 +21,7 @@ crate::agree_with_rust!(
     built_in_methods_through_references,
     conversions,
     calls_in_macros_and_attributes,
+    deprecated_methods,
 );
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, DeviceType)]
@@ -230,3 +231,50 @@ fn calls_in_macros_and_attributes(a: u32, b: u32) -> u32 {
     debug_assert!(a.to_string().len() < 11);
     total + comptime!(Wrapper(1.0f32).scaled())
 }
+
+#[allow(deprecated, reason = "that is what is tested")]
+mod old {
+    use super::*;
+
+    #[device]
+    #[deprecated]
+    trait Old {
+        fn once(&self) -> u32;
+
+        fn twice(&self) -> u32 {
+            self.once().wrapping_mul(2)
+        }
+    }
+
+    #[device]
+    impl Old for Wrapper<u32> {
+        fn once(&self) -> u32 {
+            self.soon() ^ self.perhaps() ^ self.never()
+        }
+    }
+
+    #[device]
+    impl Wrapper<u32> {
+        #[deprecated(note = "soon", since = r"TBD")]
+        fn soon(&self) -> u32 {
+            self.0
+        }
+
+        #[cfg_attr(test, inline, deprecated = "under a condition that holds")]
+        fn perhaps(&self) -> u32 {
+            self.0 / 3
+        }
+
+        #[cfg_attr(not(test), deprecated)]
+        fn never(&self) -> u32 {
+            self.0 / 5
+        }
+    }
+
+    #[device]
+    pub fn deprecated_methods(a: u32, b: u32) -> u32 {
+        Wrapper(a).twice() ^ Wrapper(b).perhaps()
+    }
+}
+
+use old::deprecated_methods;

@@ -72,22 +72,28 @@ fn a_refusal_is_one_error_at_the_users_token_with_the_remedy() {
 fn a_hidden_method_is_refused_in_code_that_another_crates_macro_wrote() {
     let project = Project::new("foreign-macro");
     let maker = "#[macro_export] macro_rules! make {
-        ($type:ty) => { #[gridlane::device] pub fn f(p: $type) -> u32 { p.get() } };
+        (parameter $type:ty) => { #[gridlane::device] pub fn f(p: $type) -> u32 { p.get() } };
+        (name $name:ident) => { #[gridlane::device] pub fn $name(p: P) -> u32 { p.get() } };
+        (receiver $type:ty) => { #[gridlane::device] impl $type { pub fn f(&self) -> u32 { self.get() } } };
     }";
     project.build("maker", maker, "--edition 2024 --crate-type lib");
-    let user = "#[derive(gridlane::DeviceType)] pub struct P(u32);
-        #[gridlane::device] pub trait T { fn get(&self) -> u32 { 2 } }
-        #[gridlane::device] impl T for P {}
-        maker::make!(P);";
     let options = format!("{CHECK} --extern maker");
-    project.build("user", user, &options);
-    let hiding = format!("{user} impl P {{ pub fn get(&self) -> u32 {{ 1 }} }}");
-    let output = project.compile("user", &hiding, &options);
-    let messages = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        !output.status.success() && messages.contains("Rust calls another"),
-        "{messages}"
-    );
+    for given in ["parameter P", "name f", "receiver P"] {
+        let user = format!(
+            "#[derive(gridlane::DeviceType)] pub struct P(u32);
+            #[gridlane::device] pub trait T {{ fn get(&self) -> u32 {{ 2 }} }}
+            #[gridlane::device] impl T for P {{}}
+            maker::make!({given});"
+        );
+        project.build("user", &user, &options);
+        let hiding = format!("{user} impl P {{ pub fn get(&self) -> u32 {{ 1 }} }}");
+        let output = project.compile("user", &hiding, &options);
+        let messages = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            !output.status.success() && messages.contains("Rust calls another"),
+            "{given}: {messages}"
+        );
+    }
 }
 
 #[test]

@@ -107,3 +107,18 @@ pub fn bell(x: f32) -> f32 {
 pub fn bell_closure() -> DeviceFn<fn(f32) -> f32> {
     device_fn!(|x: f32| x.erf())
 }
+
+/// Within what is deprecated, rustc warns of nothing.
+#[device]
+#[deprecated]
+impl Mode {
+    /// 1 if it adds.
+    pub fn weight(&self) -> u32 {
+        *self as u32
+    }
+
+    /// The largest weight.
+    pub fn most() -> u32 {
+        Self::Add.weight()
+    }
+}
