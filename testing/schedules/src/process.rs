@@ -6,6 +6,10 @@
 pub(crate) mod heritage;
 
 pub mod fork {
+    pub(crate) const fn generation() -> u32 {
+        0
+    }
+
     pub trait Inherited: Send + Sync {
         fn hold(&self) -> crate::backend::Held<'_>;
         fn inherit(&self);

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::Event;
 use crate::process::Mutex;
+use crate::process::fork::generation;
 
 /// With the version after it, a comment that readers of plain traces skip.
 const HEADER: &str = "gridlane-trace";
@@ -243,6 +244,8 @@ fn quote(text: &[u8]) -> String {
 pub(super) struct Recorder {
     /// `None` once a write has failed.
     file: Option<File>,
+    /// A forked child leaves the file to its parent.
+    generation: u32,
     path: PathBuf,
     /// The id in the file of each buffer, by its number.
     ids: Vec<u64>,
@@ -263,6 +266,7 @@ impl Recorder {
         file.write_all(format!("# {HEADER} {VERSION}\n").as_bytes())?;
         Ok(Self {
             file: Some(file),
+            generation: generation(),
             path: path.into(),
             ids: Vec::new(),
             next_id: 0,
@@ -271,6 +275,7 @@ impl Recorder {
 
     /// Fails at most once, with a warning for the user.
     pub fn write(&mut self, events: &[Event]) -> Result<(), String> {
+        self.file.take_if(|_| self.generation != generation());
         let Some(file) = &mut self.file else {
             return Ok(());
         };

@@ -17,6 +17,7 @@ use rustc_hash::FxHashSet;
 use crate::backend::{Clock, DeviceProperties};
 use crate::device::{Listener, TraceFile};
 use crate::json::quoted;
+use crate::process::fork::generation;
 use crate::server::{Activity, Timed};
 use crate::{Error, MemoryUsage, Result};
 
@@ -36,6 +37,8 @@ pub(super) struct Trace {
     path: TraceFile,
     /// Gone once it is full or has failed.
     file: Option<File>,
+    /// A forked child leaves the file to its parent.
+    generation: u32,
     /// The bytes in the file before its ending.
     saved: u64,
     unsaved: String,
@@ -66,6 +69,7 @@ impl Trace {
         let mut trace = Self {
             path,
             file: Some(file),
+            generation: generation(),
             saved: 0,
             unsaved: format!(
                 "{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{},\n{}",
@@ -161,6 +165,7 @@ impl Trace {
     }
 
     fn write(&mut self) -> io::Result<()> {
+        self.file.take_if(|_| self.generation != generation());
         let Some(file) = self.file.as_mut().filter(|_| !self.unsaved.is_empty()) else {
             return Ok(());
         };

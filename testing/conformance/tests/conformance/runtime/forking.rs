@@ -21,7 +21,10 @@ on_every_device!(
     a_child_of_an_idle_parent_uses_the_host_and_is_refused_a_gpu,
     a_child_of_a_busy_parent_gets_results_or_errors
 );
-on_host_devices!(work_that_runs_during_a_fork_fails_in_the_child_alone);
+on_host_devices!(
+    work_that_runs_during_a_fork_fails_in_the_child_alone,
+    a_child_leaves_its_parents_traces_alone
+);
 
 /// The wait status of a forked process that exits with what `child` gives.
 fn status_of(child: impl FnOnce() -> i32) -> i32 {
@@ -205,5 +208,35 @@ fn work_that_runs_during_a_fork_fails_in_the_child_alone(client: &Client) -> Res
     });
     client.cancel()?;
     assert_fails(client.read(&out), &["cancelled"]);
+    Ok(())
+}
+
+fn a_child_leaves_its_parents_traces_alone(client: &Client) -> Result<()> {
+    if !is_alone() {
+        return Ok(());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let files = ["profile", "memory"].map(|name| folder.path().join(name));
+    let contents = || files.each_ref().map(|file| std::fs::read(file).unwrap());
+    let traced = reopen(client, |it| {
+        it.with_profile(&files[0]).with_memory_trace(&files[1])
+    });
+    exercise(&traced)?;
+    traced.sync()?;
+    // Lets the threads that waited for futures end.
+    thread::sleep(Duration::from_millis(100));
+    let (before, mut traced) = (contents(), Some(traced));
+    fork(|| {
+        let inherited = traced.take().unwrap();
+        exercise(&inherited)?;
+        let settings = inherited.settings().clone();
+        drop(inherited);
+        exercise(&Client::open_with(&settings)?)?;
+        for file in &files {
+            assert!(file.with_extension(std::process::id().to_string()).exists());
+        }
+        Ok(())
+    });
+    assert!(contents() == before);
     Ok(())
 }
