@@ -1,7 +1,7 @@
 //! Where the queue's two tasks run: each on a thread of its own or, in a browser, on the event loop.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 /// If so, nothing may block, and wgpu answers by way of promises.
@@ -59,13 +59,13 @@ pub(crate) fn at_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Outp
 }
 
 /// Gives a panic of `future` as an error.
-pub(crate) async fn caught<F: Future>(future: F) -> std::thread::Result<F::Output> {
-    let mut future = pin!(future);
-    std::future::poll_fn(|context| {
+pub(crate) fn caught<F: Future>(
+    mut future: Pin<&mut F>,
+) -> impl Future<Output = std::thread::Result<F::Output>> {
+    std::future::poll_fn(move |context| {
         match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context))) {
             Ok(poll) => poll.map(Ok),
             Err(panic) => Poll::Ready(Err(panic)),
         }
     })
-    .await
 }

@@ -19,11 +19,14 @@ impl Recorder {
 
     /// The buffers of a launch that must be copied elsewhere, so that the rest can be bound. The larger stay.
     pub(super) fn aliases(&self, interface: &Interface, spans: &[Span]) -> Vec<u32> {
+        if !IS_BROWSER {
+            return Vec::new();
+        }
         let bound = interface
             .bindings
             .iter()
             .filter_map(|binding| match *binding {
-                Binding::Buffer(buffer) if IS_BROWSER => Some(buffer),
+                Binding::Buffer(buffer) => Some(buffer),
                 _ => None,
             });
         let (mut bound, mut kept) = (Vec::from_iter(bound), Vec::new());

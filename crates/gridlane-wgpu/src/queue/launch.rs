@@ -28,13 +28,13 @@ pub(super) const PARAMS_BYTES: usize = 128 << 10;
 const LEAST_ASIDE: u64 = 64 << 10;
 const MOST_ASIDE: u64 = 4 << 20;
 
-type ParamBytes = SmallVec<[u8; 128]>;
+type Params = SmallVec<[[u8; 4]; 32]>;
 
 /// What is set in a pass, so that it is not set again.
 #[derive(Default)]
 pub(super) struct Bound {
     key: Option<BindingKey>,
-    params: ParamBytes,
+    params: Params,
 }
 
 pub(super) struct Arguments<'a> {
@@ -265,7 +265,7 @@ impl Recorder {
             .params
             .iter()
             .map(|&param| self.param(pipeline, param, arguments, first));
-        let params: ParamBytes = words.flat_map(u32::to_le_bytes).collect();
+        let params: Params = words.map(u32::to_le_bytes).collect();
 
         let bound = &self.pass().1;
         let same_pipeline = bound.key.as_ref().is_some_and(|bound| bound.0 == key.0);
@@ -280,7 +280,7 @@ impl Recorder {
         if !pipeline.has_immediates() {
             let start = self.open_params.len().next_multiple_of(uniform_alignment);
             self.open_params.resize(start + uniform_bytes, 0);
-            self.open_params[start..][..params.len()].copy_from_slice(&params);
+            self.open_params[start..][..4 * params.len()].copy_from_slice(params.as_flattened());
             offset = Some(start as u32);
         }
         let group = (!same_group || offset.is_some())
@@ -294,7 +294,7 @@ impl Recorder {
             pass.set_bind_group(0, &group, offset.as_slice());
         }
         if !same_params && offset.is_none() && !params.is_empty() {
-            pass.set_immediates(0, &params);
+            pass.set_immediates(0, params.as_flattened());
         }
         *bound = Bound {
             key: Some(key.clone()),

@@ -1,6 +1,7 @@
 //! The recorder: turns a batch's commands into submissions.
 
 use std::mem;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_channel::mpsc::UnboundedSender;
@@ -119,14 +120,16 @@ impl Recorder {
         for (index, command) in batch.commands().enumerate() {
             self.command = index;
             self.open.commands.end = index + 1;
-            let recorded = caught(self.record(command)).await;
+            let recorded = caught(pin!(self.record(command))).await;
             if let Err(error) =
                 recorded.unwrap_or_else(|panic| Err(Error::Device(describe(&*panic))))
             {
                 batch.fail(index, error);
             }
-            self.uploads.shrink().await;
-            self.downloads.shrink().await;
+            if IS_BROWSER {
+                self.uploads.shrink().await;
+                self.downloads.shrink().await;
+            }
         }
         // The finisher's must be the last hold on the batch, or the server cannot use it again.
         let mut last = self.close(Completion::PassFence);
