@@ -1,7 +1,5 @@
 //! One unit, running alone.
 
-use std::io::Write;
-
 use gridlane_ir::{Builtin, Site, Ty};
 use gridlane_runtime::host::Call;
 use gridlane_runtime::{Error, Result};
@@ -138,9 +136,8 @@ impl<W: Watcher> World<'_, W> {
                 }
                 Step::Print { format, ref args } => {
                     let args: Vec<u64> = args.iter().map(|&arg| slots[at(arg)]).collect();
-                    // A closed pipe is no fault of the kernel's.
-                    let _ = std::io::stdout()
-                        .write_all(code.kernel.formats()[format.index()](&args).as_bytes());
+                    let text = code.kernel.formats()[format.index()](&args);
+                    gridlane_runtime::diagnostic::print(&text);
                 }
                 Step::Jump { target } => {
                     next = target;

@@ -68,6 +68,14 @@ pub fn show(text: &str) {
     let _ = std::panic::catch_unwind(|| eprintln!("{text}"));
 }
 
+/// Writes what a kernel prints to standard output, or to a browser's console.
+pub fn print(text: &str) {
+    #[cfg(target_family = "wasm")]
+    web_sys::console::log_1(&text.trim_end_matches('\n').into());
+    // A closed pipe is no fault of the kernel's.
+    let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
+}
+
 fn render_with(
     title: &str,
     notes: &[Note],

@@ -9,6 +9,7 @@
 )]
 
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 
 use gridlane::Client;
@@ -29,6 +30,9 @@ pub struct Test {
 }
 
 inventory::collect!(Test);
+
+/// Whether the running test's devices have WebGPU's default limits and no features.
+static IS_BARE: AtomicBool = AtomicBool::new(false);
 
 impl Test {
     fn name(&self) -> String {
@@ -59,7 +63,9 @@ pub fn run(name: String) -> Option<String> {
     let test = inventory::iter::<Test>()
         .find(|it| it.name() == name)
         .expect("there is such a test");
-    (test.run)(&crate::open(test.device))
+    let bare = test.device.strip_suffix("_bare");
+    IS_BARE.store(bare.is_some(), Relaxed);
+    (test.run)(&crate::open(bare.unwrap_or(test.device)))
 }
 
 /// Suspends the test until a future is ready.
@@ -78,10 +84,18 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 #[wasm_bindgen(inline_js = "
     export function traps(call) { try { call(); return false; } catch { return true; } }
+    export function logged(call) {
+        const [log, lines] = [console.log, []];
+        console.log = (line) => lines.push(line);
+        try { call(); } finally { console.log = log; }
+        return lines;
+    }
     export function text_at(path) { return fetch(`${location.origin}/${path}`).then((it) => it.text()); }
 ")]
 extern "C" {
     fn traps(call: &mut dyn FnMut()) -> bool;
+    /// The entries that `call` adds to the console. It must not suspend.
+    pub fn logged(call: &mut dyn FnMut()) -> Vec<String>;
     fn text_at(path: &str) -> js_sys::Promise;
 }
 
@@ -108,6 +122,10 @@ pub(crate) fn open(settings: &Settings) -> gridlane::Result<Client> {
     let suspend = |poll: &dyn Fn(&Waker) -> Poll<()>| {
         block_on(std::future::poll_fn(|context| poll(context.waker())))
     };
-    let backend = block_on(WgpuBackend::open_in_browser(Demands::Most, settings))?;
+    let open = |demands| block_on(WgpuBackend::open_in_browser(demands, settings));
+    let backend = match IS_BARE.load(Relaxed) {
+        true => open(Demands::Least)?.without_specialising(),
+        false => open(Demands::Most)?,
+    };
     Client::from_backend(backend.suspending(suspend), settings)
 }

@@ -78,6 +78,7 @@ macro_rules! wgpu_tests {
 macro_rules! wgpu_tests {
     ($test:ident) => {
         $crate::device_test!($test, wgpu);
+        $crate::device_test!($test, wgpu_bare);
     };
 }
 

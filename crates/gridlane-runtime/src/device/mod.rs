@@ -61,11 +61,17 @@ fn start_watcher(watch: Box<dyn FnOnce() + Send>) -> Result<(), String> {
 impl Device {
     pub(crate) fn new(backend: Arc<dyn Backend>, settings: Settings) -> Result<Self> {
         settings.validate()?;
-        if let (Some(limit), None) = (settings.time_limit, backend.brake()) {
+        let is_browser = cfg!(target_family = "wasm");
+        if let Some(limit) = settings.time_limit
+            && (is_browser || backend.brake().is_none())
+        {
             let id = &backend.properties().id;
-            let expected = format!(
-                "no value on `{id}`, which cannot stop a kernel; only `cpu` and `interpreter` can"
-            );
+            let expected = match is_browser {
+                true => "no value in a browser, where no device can stop a kernel".into(),
+                false => format!(
+                    "no value on `{id}`, which cannot stop a kernel; only `cpu` and `interpreter` can"
+                ),
+            };
             let limit = format_args!("{limit:?}");
             return Err(Error::setting("GRIDLANE_TIME_LIMIT", limit, expected));
         }

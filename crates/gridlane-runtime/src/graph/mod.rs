@@ -17,6 +17,8 @@ use crate::{Client, Error, Result};
 
 /// The most commands that are replayed as one batch. This bounds the time under the server's lock.
 const SCRIPT_STEPS: usize = 4096;
+/// In a browser a submission takes milliseconds, so fewer commands than this share one with other work.
+const BROWSER_BATCH: usize = 256;
 
 /// Launches, copies and writes that [`Client::record`] has captured, and what its closure returned.
 ///
@@ -137,7 +139,8 @@ impl Client {
             server.backlog(stream.queue)
         };
         // One by one, each command can be timed, and needs room for its own buffers only.
-        let whole = (!device.timeline.is_on())
+        let is_worth_a_batch = device.may_wait() || script.steps.len() >= BROWSER_BATCH;
+        let whole = (is_worth_a_batch && !device.timeline.is_on())
             .then(|| device.with_resident(stream, &script.accesses, submit).ok());
         let Some(backlog) = whole.flatten() else {
             return self.run_steps(&script.steps);

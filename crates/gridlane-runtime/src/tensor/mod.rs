@@ -165,7 +165,7 @@ impl Client {
     /// more than those, and a failure in the bytes between them does not count.
     /// [`read_many`](Self::read_many) reads several at once.
     pub fn read_tensor<T: Element>(&self, tensor: &impl AsTensor<T>) -> Result<Vec<T>> {
-        (self.read_many_async(&*tensor.as_tensor())).wait_as("read_tensor", "`read_async`")
+        (self.read_many_async(&*tensor.as_tensor())).wait_as("read_tensor", "`read_tensor_async`")
     }
 
     /// Queues a [`read_tensor`](Self::read_tensor) now, and gives its result later.

@@ -16,6 +16,12 @@ on_every_device!(
     a_call_that_would_block_names_its_other_form,
 );
 
+#[cfg(target_family = "wasm")]
+on_every_device!(
+    a_time_limit_is_refused_on_opening,
+    the_interpreter_prints_to_the_console
+);
+
 #[kernel]
 fn add(from: &[u32], to: &mut [u32]) {
     to[ABSOLUTE_POS] += from[ABSOLUTE_POS]; // the faulting line
@@ -170,6 +176,7 @@ fn a_call_that_would_block_names_its_other_form(client: &Client) -> Result<()> {
     for (outcome, instead) in [
         (client.read(&x).map(drop), "`read_async`"),
         (client.read_many([&x]).map(drop), "`read_many_async`"),
+        (client.read_tensor(&x).map(drop), "`read_tensor_async`"),
         (client.sync(), "`sync_async`"),
         (client.sync_async().wait(), "await the future"),
         (client.resource(&x).map(drop), "`resource_async`"),
@@ -189,4 +196,24 @@ fn a_call_that_would_block_names_its_other_form(client: &Client) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(target_family = "wasm")]
+fn a_time_limit_is_refused_on_opening(client: &Client) {
+    let settings = (client.settings().clone()).with_time_limit(std::time::Duration::from_secs(1));
+    assert_fails(block_on(Client::open_async(&settings)), &["in a browser"]);
+}
+
+#[cfg(target_family = "wasm")]
+fn the_interpreter_prints_to_the_console(_: &Client) {
+    #[kernel]
+    fn greet() {
+        println!("unit {}", UNIT_POS);
+    }
+    let client = gridlane_conformance::open("interpreter");
+    let lines = gridlane_conformance::browser::logged(&mut || {
+        greet::launch(&client, Grid::new(1, 1)).unwrap();
+        client.sync().unwrap();
+    });
+    assert_eq!(lines, ["unit 0"]);
 }

@@ -14,6 +14,7 @@ on_every_device!(
     the_fastest_wins_and_work_in_place_is_applied_once,
     a_candidate_that_fails_or_has_no_memory_never_wins,
     a_winner_that_refuses_an_input_falls_back,
+    once_the_times_are_in_only_what_works_is_chosen,
     when_all_fail_the_output_says_why,
     a_check_finds_candidates_that_disagree,
     threads_tune_each_key_once,
@@ -113,6 +114,23 @@ fn a_winner_that_refuses_an_input_falls_back(client: &Client) -> Result<()> {
         );
         assert_eq!(client.read(&x)?, vec![1; len]);
     }
+    assert_eq!(client.cache_stats().keys_tuned, 1);
+    Ok(())
+}
+
+/// It asks nothing of the first call, which in a browser does not wait for the trials.
+fn once_the_times_are_in_only_what_works_is_chosen(client: &Client) -> Result<()> {
+    let run = |ways: &[Way], len: usize| {
+        let mut x = client.zeros(len)?;
+        let way = tuned(client, &mut x, ways, 1000)?;
+        assert_eq!(client.read(&x)?, vec![1; len]);
+        client.sync().map(|()| way)
+    };
+    let ways = [Greedy, EvenOnly, Faulty, Slow];
+    for len in [1000, 1002] {
+        assert!([EvenOnly, Slow].contains(&run(&ways, len)?));
+    }
+    assert_eq!(run(&ways, 1001)?, Slow);
     assert_eq!(client.cache_stats().keys_tuned, 1);
     Ok(())
 }
