@@ -6,12 +6,17 @@ usage: browser_suite.py FOLDER [PART_OF_A_NAME]...
 import re
 import sys
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from browser import Browser, BrowserError, chromium, served
 
 LISTS = Path(__file__).parent.parent / "testing/conformance"
 SUITES = ["conformance", "gridlane_ops"]
+# One alone leaves cores idle, as its page and its GPU process take turns.
+BROWSERS = 2
 # These run a second time, in a worker, and a third on the interpreter.
 ELSEWHERE = re.compile(r"^runtime::browser::")
 
@@ -46,58 +51,83 @@ def listed(file: str) -> dict[str, str]:
     return {name: reason for name, reason in pairs}
 
 
+EXCUSED, REFUSED = listed("not-in-browser.txt"), listed("refused-on-wgpu.txt")
+
+
+def test_of(name: str) -> str:
+    """A name without its device."""
+    return name.rsplit("::", 1)[0]
+
+
 def is_refusal(failure: str, features: str) -> bool:
     return any(f"lacks wgpu's {feature}" in failure for feature in features.split())
 
 
-def run_suite(browser: Browser, address: str, suite: str, parts: list[str]) -> tuple[set[str], int]:
-    """Gives all of its tests, and how many failed."""
+class Page:
+    """One suite's module, in one browser."""
 
-    def load() -> list[str]:
-        browser.visit(address)
-        return sorted(browser.run(LOAD + "return suite.names();", suite))
+    def __init__(self, browser: Browser, address: str, suite: str) -> None:
+        self.browser, self.address, self.suite = browser, address, suite
+        self.names = self.load()
 
-    names, excused, refused = load(), listed("not-in-browser.txt"), listed("refused-on-wgpu.txt")
-    counts = {"passed": 0, "lack a feature": 0, "cannot apply": 0, "failed": 0}
-    for name in (name for name in names if not parts or any(part in name for part in parts)):
-        test, device = name.rsplit("::", 1)
-        is_elsewhere = bool(ELSEWHERE.match(test))
-        if device != "wgpu" and not (is_elsewhere and device == "interpreter"):
-            continue
-        if test in excused:
-            counts["cannot apply"] += 1
-            continue
-        start = time.monotonic()
+    def load(self) -> list[str]:
+        self.browser.visit(self.address)
+        return sorted(self.browser.run(LOAD + "return suite.names();", self.suite))
+
+    def run(self, name: str) -> str:
+        """Runs a test, and gives its outcome."""
+        test, start = test_of(name), time.monotonic()
+        if test in EXCUSED:
+            return "cannot apply"
         try:
-            failure = browser.run(RUN, suite, name)
-            if is_elsewhere and not failure:
-                failure = browser.run(IN_WORKER, suite, name, LOAD + RUN)
+            failure = self.browser.run(RUN, self.suite, name)
+            if ELSEWHERE.match(test) and not failure:
+                failure = self.browser.run(IN_WORKER, self.suite, name, LOAD + RUN)
         except BrowserError as error:
             failure = f"panic: {error}"
-        complaints = "\n".join(browser.complaints())
+        complaints = "\n".join(self.browser.complaints())
         if failure and failure.startswith("panic"):
-            load()
-        if not failure and not complaints:
-            counts["passed"] += 1
-        elif not complaints and is_refusal(failure, refused.get(test, "")):
-            counts["lack a feature"] += 1
-        else:
-            counts["failed"] += 1
-            print(f"FAILED {name}\n{failure or ''}\n{complaints}"[:3000], flush=True)
+            self.load()
         if (seconds := time.monotonic() - start) > 5:
             print(f"{name} took {seconds:.0f} s", flush=True)
-    print(f"{suite}: " + ", ".join(f"{count} {what}" for what, count in counts.items()), flush=True)
-    return {name.rsplit("::", 1)[0] for name in names}, counts["failed"]
+        if not failure and not complaints:
+            return "passed"
+        if not complaints and is_refusal(failure, REFUSED.get(test, "")):
+            return "lack a feature"
+        print(f"FAILED {name}\n{failure or ''}\n{complaints}"[:3000], flush=True)
+        return "failed"
+
+
+def is_chosen(name: str, parts: list[str]) -> bool:
+    devices = ["wgpu", "wgpu_bare"] + (["interpreter"] if ELSEWHERE.match(name) else [])
+    return name.rsplit("::", 1)[1] in devices and any(part in name for part in parts or [""])
+
+
+def run_tests(pages: list[Page], names: list[str]) -> Counter[str]:
+    """Each page takes the next test when it is free."""
+    waiting = iter(names)
+    with ThreadPoolExecutor(len(pages)) as threads:
+        counts = threads.map(lambda page: Counter(map(page.run, waiting)), pages)
+        return sum(counts, Counter())
 
 
 def main() -> None:
     folder, parts = Path(sys.argv[1]), sys.argv[2:]
-    with served(folder) as address, chromium() as browser:
-        outcomes = [run_suite(browser, address, suite, parts) for suite in SUITES]
-    if unknown := set(listed("not-in-browser.txt")).difference(*(tests for tests, _ in outcomes)):
+    unknown, total = set(EXCUSED), Counter[str]()
+    with served(folder) as address, ExitStack() as stack:
+        browsers = [stack.enter_context(chromium()) for _ in range(BROWSERS)]
+        for suite in SUITES:
+            pages = [Page(browser, address, suite) for browser in browsers]
+            counts = run_tests(pages, [name for name in pages[0].names if is_chosen(name, parts)])
+            print(f"{suite}: " + ", ".join(f"{n} {what}" for what, n in counts.items()), flush=True)
+            unknown -= set(map(test_of, pages[0].names))
+            total += counts
+    if unknown:
         sys.exit(f"error: not-in-browser.txt names no test with {sorted(unknown)}")
-    if failed := sum(failed for _, failed in outcomes):
-        sys.exit(f"error: {failed} tests failed")
+    if total["failed"]:
+        sys.exit(f"error: {total['failed']} tests failed")
+    if not total:
+        sys.exit(f"error: no test has {parts} in its name")
 
 
 if __name__ == "__main__":

@@ -60,7 +60,8 @@ use_rust_for() {
     export PATH=$folder/rust/bin:$PATH CARGO_TARGET_DIR=$folder
 }
 
-# bindgen MODULE FOLDER NAME: writes a WebAssembly module and its JavaScript to the folder.
+# bindgen MODULE FOLDER NAME: writes a WebAssembly module and its JavaScript to the folder, unless they are there.
 bindgen() {
+    [[ ! $2/$3_bg.wasm -nt $1 ]] || return 0
     cargo run --quiet --locked --manifest-path tools/bindgen/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}/bindgen" -- "$@"
 }
