@@ -19,6 +19,8 @@ SUITES = ["conformance", "gridlane_ops"]
 BROWSERS = 2
 # These run a second time, in a worker, and a third on the interpreter.
 ELSEWHERE = re.compile(r"^runtime::browser::")
+# These run under WebGPU's default limits too. So do others that are asked for by name.
+ALSO_BARE = re.compile(r"^(runtime::browser|language::limits|wgpu)::")
 
 LOAD = """
 globalThis.suite = await import(`${location.origin}/${args[0]}.js`);
@@ -99,7 +101,9 @@ class Page:
 
 
 def is_chosen(name: str, parts: list[str]) -> bool:
-    devices = ["wgpu", "wgpu_bare"] + (["interpreter"] if ELSEWHERE.match(name) else [])
+    devices = ["wgpu"] + (["interpreter"] if ELSEWHERE.match(name) else [])
+    if parts or ALSO_BARE.match(name):
+        devices.append("wgpu_bare")
     return name.rsplit("::", 1)[1] in devices and any(part in name for part in parts or [""])
 
 
