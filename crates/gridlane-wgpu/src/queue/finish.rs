@@ -75,9 +75,10 @@ pub(super) struct Submission {
 pub(super) async fn run(
     gpu: Arc<Gpu>,
     timeline: Arc<Timeline>,
+    mut scale: TickScale,
     mut submissions: UnboundedReceiver<Submission>,
 ) {
-    let (start, mut scale) = (Instant::now(), TickScale::new(&gpu));
+    let start = Instant::now();
     while let Ok(mut submission) = submissions.recv().await {
         let Some(batch) = submission.batch.take() else {
             continue;

@@ -78,8 +78,10 @@ impl Queue {
             },
         );
         queue.tasks.push(recording.map_err(no_thread)?);
+        // This asks the driver, which the finisher may do only within a batch's visit.
+        let scale = clock::TickScale::new(&gpu);
         let finishing = spawn("gridlane-finish", None, || {
-            finish::run(gpu, timeline, to_finish)
+            finish::run(gpu, timeline, scale, to_finish)
         });
         queue.tasks.push(finishing.map_err(no_thread)?);
         Ok(queue)
