@@ -120,6 +120,8 @@ fn a_winner_that_refuses_an_input_falls_back(client: &Client) -> Result<()> {
 
 /// It asks nothing of the first call, which in a browser does not wait for the trials.
 fn once_the_times_are_in_only_what_works_is_chosen(client: &Client) -> Result<()> {
+    // The greedy candidate's size must fit a `usize` of 32 bits.
+    let client = &reopen(client, |settings| settings.with_memory_budget(64 << 20));
     let run = |ways: &[Way], len: usize| {
         let mut x = client.zeros(len)?;
         let way = tuned(client, &mut x, ways, 1000)?;
