@@ -8,6 +8,7 @@ use gridlane_lower::Lowered;
 use gridlane_runtime::Settings;
 use pollster::block_on;
 
+use super::clock::TickScale;
 use super::launch::Arguments;
 use super::record::{MAX_PASSES, Recorder};
 use super::transfer::part;
@@ -41,7 +42,9 @@ fn with_recorder(test: impl FnOnce(&mut Recorder, &dyn Fn(&mut Recorder))) {
     let ((submissions, to_finish), timeline) = (unbounded(), Arc::<Timeline>::default());
     let finisher = (submissions, Arc::clone(&timeline));
     let mut recorder = Recorder::new(Arc::clone(&gpu), pages, properties, finisher, true).unwrap();
-    let finishing = std::thread::spawn(move || block_on(finish::run(gpu, timeline, to_finish)));
+    let scale = TickScale::new(&gpu);
+    let finishing =
+        std::thread::spawn(move || block_on(finish::run(gpu, timeline, scale, to_finish)));
     test(&mut recorder, &|recorder| {
         recorder.zero(page).unwrap();
         // Only a shader can copy a single byte.
