@@ -12,13 +12,11 @@ use crate::backend::Waiting;
 use crate::buffer::Hold;
 use crate::device::Device;
 use crate::device::recording::{self, Purpose};
-use crate::server::{Script, Server, Spans, Step};
+use crate::server::{BATCH_COMMANDS, Script, Server, Spans, Step};
 use crate::{Client, Error, Result};
 
 /// The most commands that are replayed as one batch. This bounds the time under the server's lock.
 const SCRIPT_STEPS: usize = 4096;
-/// In a browser a submission takes milliseconds, so fewer commands than this share one with other work.
-const BROWSER_BATCH: usize = 256;
 
 /// Launches, copies and writes that [`Client::record`] has captured, and what its closure returned.
 ///
@@ -138,8 +136,9 @@ impl Client {
             server.replay(stream, script, spans);
             server.backlog(stream.queue)
         };
+        // In a browser a submission takes milliseconds, so a small graph shares one with other work.
+        let is_worth_a_batch = device.may_wait() || script.steps.len() >= BATCH_COMMANDS;
         // One by one, each command can be timed, and needs room for its own buffers only.
-        let is_worth_a_batch = device.may_wait() || script.steps.len() >= BROWSER_BATCH;
         let whole = (is_worth_a_batch && !device.timeline.is_on())
             .then(|| device.with_resident(stream, &script.accesses, submit).ok());
         let Some(backlog) = whole.flatten() else {

@@ -38,6 +38,8 @@ use buffers::Record;
 use cause::Cause;
 pub(crate) use footprint::{Confined, Footprint};
 pub(crate) use ledger::Ledger;
+#[cfg(feature = "std")]
+pub(crate) use queue::BATCH_COMMANDS;
 use queue::{Note, Queue, Spares};
 pub(crate) use script::{Action, Script, Step};
 pub(crate) use syncs::{SyncId, Syncs};

@@ -14,7 +14,7 @@ use crate::Error;
 use crate::backend::{Batch, Fence, QueueId};
 
 /// A batch is submitted once it has this many commands,
-const BATCH_COMMANDS: usize = 256;
+pub(crate) const BATCH_COMMANDS: usize = 256;
 /// or once it holds about this many nanoseconds of work: enough to be worth waking a device for.
 const BATCH_NANOS: u64 = 50_000;
 /// How many batches that are not full may follow each other closer than the device's interval.
