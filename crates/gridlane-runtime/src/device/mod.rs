@@ -8,7 +8,6 @@ pub(crate) mod recording;
 mod room;
 mod timeline;
 mod timer;
-mod trace_file;
 mod variants;
 
 use std::any::Any;
@@ -22,7 +21,6 @@ use recording::Watches;
 use timeline::Timeline;
 pub(crate) use timeline::{Listener, ListenerId};
 use timer::Timer;
-pub(crate) use trace_file::TraceFile;
 
 use crate::backend::{Backend, Batch, DeviceProperties, Native, Waiting};
 use crate::cache::Counters;
@@ -48,7 +46,6 @@ pub(crate) struct Device {
     manager: Manager,
     link: Link,
     timer: Timer,
-    _trace_file: Option<TraceFile>,
     /// Held shared while a caller writes a buffer through its pointer, so that relocation can wait.
     direct_writes: RwLock<()>,
 }
@@ -95,8 +92,7 @@ impl Device {
             },
             record: settings.memory_trace.is_some(),
         };
-        let trace_file = settings.memory_trace.as_deref().map(TraceFile::claim);
-        let trace = trace_file.as_ref().map(|file| file.0.as_path());
+        let trace = settings.memory_trace.as_deref();
         let manager = Manager::new(trace).map_err(|error| {
             Error::file(
                 "GRIDLANE_MEMORY_TRACE",
@@ -129,7 +125,6 @@ impl Device {
             attached: OnceLock::new(),
             manager,
             timer: Timer::default(),
-            _trace_file: trace_file,
             direct_writes,
         })
     }

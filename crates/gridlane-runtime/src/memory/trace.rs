@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt::Write as _;
-use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::iter::Peekable;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Event;
-use crate::process::Mutex;
-use crate::process::fork::generation;
+use crate::process::TraceFile;
 
 /// With the version after it, a comment that readers of plain traces skip.
 const HEADER: &str = "gridlane-trace";
@@ -240,13 +238,8 @@ fn quote(text: &[u8]) -> String {
 }
 
 /// Writes events as they come, unbuffered, so that the file is whole however the program ends.
-#[derive(Default)]
 pub(super) struct Recorder {
-    /// `None` once a write has failed.
-    file: Option<File>,
-    /// A forked child leaves the file to its parent.
-    generation: u32,
-    path: PathBuf,
+    output: TraceFile,
     /// The id in the file of each buffer, by its number.
     ids: Vec<u64>,
     next_id: u64,
@@ -256,18 +249,12 @@ impl Recorder {
     /// Empties the file, unless this process has recorded to it: a program that closes its device
     /// and opens another gets one trace of both.
     pub fn create(path: &Path) -> io::Result<Self> {
-        static BEGUN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-        let mut begun = BEGUN.lock();
-        let mut file = if begun.iter().any(|earlier| earlier == path) {
-            File::options().append(true).create(true).open(path)?
-        } else {
-            File::create(path).inspect(|_| begun.push(path.into()))?
-        };
-        file.write_all(format!("# {HEADER} {VERSION}\n").as_bytes())?;
+        let mut output = TraceFile::open(path, true)?;
+        if let Some(file) = output.file() {
+            file.write_all(format!("# {HEADER} {VERSION}\n").as_bytes())?;
+        }
         Ok(Self {
-            file: Some(file),
-            generation: generation(),
-            path: path.into(),
+            output,
             ids: Vec::new(),
             next_id: 0,
         })
@@ -275,8 +262,7 @@ impl Recorder {
 
     /// Fails at most once, with a warning for the user.
     pub fn write(&mut self, events: &[Event]) -> Result<(), String> {
-        self.file.take_if(|_| self.generation != generation());
-        let Some(file) = &mut self.file else {
+        let Some(file) = self.output.file() else {
             return Ok(());
         };
         let mut text = String::new();
@@ -293,10 +279,10 @@ impl Recorder {
             };
         }
         file.write_all(text.as_bytes()).map_err(|error| {
-            self.file = None;
+            self.output.give_up();
             format!(
                 "the memory trace {} ends early: {error}",
-                self.path.display()
+                self.output.path().display()
             )
         })
     }

@@ -22,8 +22,10 @@ mod glibc {
 pub(crate) mod heritage;
 mod locks;
 pub mod room;
+mod trace_file;
 
 pub use fork::check_threads;
 pub use gate::{Gate, Pass, Refusal};
 pub use locks::Mutex;
 pub(crate) use locks::RwLock;
+pub(crate) use trace_file::TraceFile;

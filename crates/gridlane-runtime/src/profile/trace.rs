@@ -4,7 +4,6 @@
 //! and the next one writes over that ending.
 
 use std::fmt::{self, Display, Write as _};
-use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,9 +14,9 @@ use web_time::Instant;
 use rustc_hash::FxHashSet;
 
 use crate::backend::{Clock, DeviceProperties};
-use crate::device::{Listener, TraceFile};
+use crate::device::Listener;
 use crate::json::quoted;
-use crate::process::fork::generation;
+use crate::process::TraceFile;
 use crate::server::{Activity, Timed};
 use crate::{Error, MemoryUsage, Result};
 
@@ -34,11 +33,8 @@ const DEVICE: u32 = 1;
 const HOST: u32 = 2;
 
 pub(super) struct Trace {
-    path: TraceFile,
-    /// Gone once it is full or has failed.
-    file: Option<File>,
-    /// A forked child leaves the file to its parent.
-    generation: u32,
+    /// Given up once it is full or has failed.
+    output: TraceFile,
     /// The bytes in the file before its ending.
     saved: u64,
     unsaved: String,
@@ -51,8 +47,8 @@ pub(super) struct Trace {
 
 impl Trace {
     pub(super) fn create(path: &Path, properties: &DeviceProperties) -> Result<Self> {
-        let path = TraceFile::claim(path);
-        let file = File::create(&path.0).map_err(|error| Error::file(VARIABLE, &path.0, &error))?;
+        let output =
+            TraceFile::open(path, false).map_err(|error| Error::file(VARIABLE, path, &error))?;
         let clock = match properties.clock {
             Clock::Device => "device",
             Clock::Host => "host",
@@ -67,9 +63,7 @@ impl Trace {
             format!(r#"{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{name}}}}}"#)
         };
         let mut trace = Self {
-            path,
-            file: Some(file),
-            generation: generation(),
+            output,
             saved: 0,
             unsaved: format!(
                 "{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{},\n{}",
@@ -82,7 +76,7 @@ impl Trace {
             memory: None,
         };
         let written = trace.write();
-        written.map_err(|error| Error::file(VARIABLE, &trace.path.0, &error))?;
+        written.map_err(|error| Error::file(VARIABLE, trace.output.path(), &error))?;
         Ok(trace)
     }
 
@@ -152,9 +146,9 @@ impl Trace {
     /// A trace that cannot go on is worth a warning, but not a failed launch.
     fn save(&mut self) {
         if let Err(error) = self.write() {
-            let error = Error::file(VARIABLE, &self.path.0, &error);
+            let error = Error::file(VARIABLE, self.output.path(), &error);
             crate::warn(&format!("{error}; the trace ends here"));
-            if let Some(mut file) = self.file.take() {
+            if let Some(mut file) = self.output.give_up() {
                 // A full disk may have taken half of the last events.
                 let _ = (file.set_len(self.saved))
                     .and_then(|()| file.seek(SeekFrom::End(0)))
@@ -165,8 +159,7 @@ impl Trace {
     }
 
     fn write(&mut self) -> io::Result<()> {
-        self.file.take_if(|_| self.generation != generation());
-        let Some(file) = self.file.as_mut().filter(|_| !self.unsaved.is_empty()) else {
+        let Some(file) = self.output.file().filter(|_| !self.unsaved.is_empty()) else {
             return Ok(());
         };
         let bytes = self.unsaved.len() as u64;
