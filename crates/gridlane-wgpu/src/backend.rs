@@ -208,7 +208,7 @@ unsafe impl Backend for WgpuBackend {
     // copies of a relocation, and wgpu keeps a freed page alive for as long as they use it.
 
     fn native(&self, span: Span) -> Native {
-        let (page, bytes) = (self.pages.buffer(span.page.handle()), span.bytes);
+        let (page, bytes) = (self.pages.lend(span.page), span.bytes);
         Native::Object(Box::new(Lent { page, bytes }), span.offset)
     }
 }

@@ -13,6 +13,7 @@ mod instance;
 mod pages;
 mod pipeline;
 mod program;
+mod promise;
 mod queue;
 mod read_only;
 #[cfg(not(target_family = "wasm"))]

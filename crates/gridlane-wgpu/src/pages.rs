@@ -12,6 +12,7 @@ use wgpu::BufferUsages;
 use crate::adapter;
 use crate::exit::{Guarded, Visit};
 use crate::gpu::{Failure, Gpu};
+use crate::promise::Promise;
 use crate::tasks::IS_BROWSER;
 
 /// Applications may draw from a page, too.
@@ -28,6 +29,8 @@ const MAX_BIND_GROUPS: usize = 4096;
 /// What the pool must leave of the driver's memory. Relocation and spill need scratch and staging
 /// just when the pool has been refused, and wgpu loses a device whose own staging is refused.
 const HEADROOM_BYTES: u64 = 64 << 20;
+/// The most that is kept on the host for pages that a browser has refused.
+const MAX_HELD_BYTES: u64 = 1 << 30;
 
 /// A pipeline's number, and the page, offset and size of each of its buffer bindings.
 pub(crate) type BindingKey = (u64, SmallVec<[[u64; 3]; 4]>);
@@ -37,7 +40,29 @@ struct Table {
     /// Handles are never reused.
     last_handle: u64,
     buffers: FxHashMap<u64, wgpu::Buffer>,
+    promises: FxHashMap<u64, Promise>,
     groups: FxHashMap<BindingKey, wgpu::BindGroup>,
+}
+
+impl Table {
+    /// A whole page with a new handle.
+    fn next_page(&mut self, bytes: u64) -> Span {
+        self.last_handle += 1;
+        Span {
+            page: Page::new(self.last_handle, bytes),
+            offset: 0,
+            bytes,
+        }
+    }
+}
+
+fn describe(bytes: u64) -> wgpu::BufferDescriptor<'static> {
+    wgpu::BufferDescriptor {
+        label: Some("gridlane page"),
+        size: bytes.next_multiple_of(PADDING),
+        usage: USAGE,
+        mapped_at_creation: false,
+    }
 }
 
 pub(crate) struct Pages {
@@ -57,36 +82,95 @@ impl Pages {
 
     /// A whole new page.
     pub(crate) fn add(&self, bytes: u64) -> Result<Span, Failure> {
-        let buffer = self
-            .gpu
-            .buffer("gridlane page", bytes.next_multiple_of(PADDING), USAGE)?;
+        Ok(self.adopt(self.create(bytes)?, bytes))
+    }
+
+    /// A whole new page, if a browser says that it has the memory.
+    pub(crate) async fn add_confirmed(&self, bytes: u64) -> Result<Option<Span>, Failure> {
+        Ok(self.request(bytes).await?.map(|it| self.adopt(it, bytes)))
+    }
+
+    fn adopt(&self, buffer: wgpu::Buffer, bytes: u64) -> Span {
         let mut table = self.table.lock();
-        table.last_handle += 1;
-        let handle = table.last_handle;
-        table.buffers.insert(handle, buffer);
-        Ok(Span {
-            page: Page::new(handle, bytes),
-            offset: 0,
-            bytes,
-        })
+        let span = table.next_page(bytes);
+        table.buffers.insert(span.page.handle(), buffer);
+        span
+    }
+
+    fn create(&self, bytes: u64) -> Result<wgpu::Buffer, Failure> {
+        (self.gpu).attempt(|| Some(self.gpu.device.create_buffer(&describe(bytes))))
+    }
+
+    /// With no usage for drawing, wgpu frees it as soon as it is dropped.
+    fn headroom(&self) -> Result<wgpu::Buffer, Failure> {
+        (self.gpu).buffer("gridlane headroom", HEADROOM_BYTES, BufferUsages::STORAGE)
     }
 
     /// Others take memory too, so only holding the headroom meanwhile shows that it is there.
     fn add_with_headroom(&self, bytes: u64) -> Result<Span, Failure> {
-        // A browser says only later whether it had the memory.
-        if IS_BROWSER {
-            return self.add(bytes);
-        }
         // A software adapter's memory is the process's own, and so is its compiler's.
         if self.gpu.target.is_software && !self.share.admits(bytes) {
             return Err(Failure::OutOfMemory);
         }
-        // With no usage for drawing, wgpu frees it as soon as it is dropped.
-        let headroom = self
-            .gpu
-            .buffer("gridlane headroom", HEADROOM_BYTES, BufferUsages::STORAGE);
-        let _headroom = Guarded::new(headroom?);
+        let _headroom = Guarded::new(self.headroom()?);
         self.add(bytes)
+    }
+
+    /// Asks a browser for a page's buffer beside the headroom, and waits for its answer.
+    async fn request(&self, bytes: u64) -> Result<Option<wgpu::Buffer>, Failure> {
+        let ((headroom, buffer), verdicts) =
+            (self.gpu).with_verdicts(|| (self.headroom(), self.create(bytes)));
+        let (headroom, buffer, verdict) = (headroom?, buffer?, verdicts.hear().await);
+        headroom.destroy();
+        match verdict.inspect_err(|_| buffer.destroy()) {
+            Err(Failure::OutOfMemory) => Ok(None),
+            verdict => verdict.map(|()| Some(buffer)),
+        }
+    }
+
+    pub(crate) fn is_promised(&self, page: Page) -> bool {
+        self.table.lock().promises.contains_key(&page.handle())
+    }
+
+    /// Says whether the browser had a buffer for a promised page.
+    pub(crate) async fn fulfil(&self, page: Page) -> Result<bool, Failure> {
+        let buffer = self.request(page.bytes()).await?;
+        Ok(buffer.map(|it| self.install(page, it)).is_some())
+    }
+
+    fn install(&self, page: Page, buffer: wgpu::Buffer) {
+        let mut table = self.table.lock();
+        // It may have been lent while the browser's answer was on its way.
+        let Some(promise) = table.promises.remove(&page.handle()) else {
+            return buffer.destroy();
+        };
+        for (offset, block) in promise.blocks() {
+            let len = (buffer.size() - offset).min(block.len() as u64) as usize;
+            self.gpu.queue.write_buffer(&buffer, offset, &block[..len]);
+        }
+        table.buffers.insert(page.handle(), buffer);
+    }
+
+    /// The bytes, unless their page has a buffer.
+    pub(crate) fn read_promised(&self, from: Span) -> Option<Vec<u8>> {
+        let table = self.table.lock();
+        let promise = table.promises.get(&from.page.handle())?;
+        Some(promise.read(from.offset, from.bytes as usize))
+    }
+
+    /// Gives `None` if the page has a buffer, or the host has no room.
+    pub(crate) fn write_promised(&self, from: &[u8], to: Span) -> Option<()> {
+        let promises = &mut self.table.lock().promises;
+        let held: u64 = promises.values().map(Promise::held_bytes).sum();
+        (promises.get_mut(&to.page.handle())?).write(to.offset, from, MAX_HELD_BYTES - held)
+    }
+
+    /// A page's buffer for an application, which must have one at once.
+    pub(crate) fn lend(&self, page: Page) -> wgpu::Buffer {
+        if IS_BROWSER && self.is_promised(page) {
+            self.install(page, self.gpu.device.create_buffer(&describe(page.bytes())));
+        }
+        self.buffer(page.handle())
     }
 
     /// Forgets a page. wgpu frees it once no recorded work uses it.
@@ -125,6 +209,16 @@ impl Pages {
     }
 }
 
+impl From<Failure> for StorageError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::OutOfMemory => Self::OutOfMemory,
+            Failure::Refused(reason) => Self::Failed(reason),
+            Failure::Lost(reason) => Self::Lost(reason),
+        }
+    }
+}
+
 impl Storage for Pages {
     fn limits(&self) -> StorageLimits {
         let capacity = Visit::start().map_or(0, |_visit| adapter::capacity(&self.gpu.device));
@@ -135,6 +229,13 @@ impl Storage for Pages {
     }
 
     fn allocate(&self, bytes: u64) -> Result<Page, StorageError> {
+        if IS_BROWSER {
+            self.gpu.check()?;
+            let mut table = self.table.lock();
+            let page = table.next_page(bytes).page;
+            table.promises.insert(page.handle(), Promise::default());
+            return Ok(page);
+        }
         let mut added = self.add_with_headroom(bytes);
         if matches!(added, Err(Failure::OutOfMemory)) {
             // wgpu holds every page, even one that was freed unused, until a later submission has
@@ -144,20 +245,14 @@ impl Storage for Pages {
                 .and_then(|_visit| self.gpu.wait(None))
                 .and_then(|()| self.add_with_headroom(bytes));
         }
-        added
-            .map(|span| span.page)
-            .inspect(|_| self.share.add(bytes))
-            .map_err(|failure| match failure {
-                Failure::OutOfMemory => StorageError::OutOfMemory,
-                Failure::Refused(reason) => StorageError::Failed(reason),
-                Failure::Lost(reason) => StorageError::Lost(reason),
-            })
+        Ok(added.inspect(|_| self.share.add(bytes))?.page)
     }
 
     unsafe fn free(&self, page: Page) {
-        self.share.remove(page.bytes());
-        // Or it would stay until the next garbage collection.
-        if IS_BROWSER {
+        if !IS_BROWSER {
+            self.share.remove(page.bytes());
+        } else if { self.table.lock().promises.remove(&page.handle()) }.is_none() {
+            // Or it would stay until the next garbage collection.
             self.buffer(page.handle()).destroy();
         }
         self.remove(page);

@@ -10,6 +10,8 @@
 pub mod browser;
 pub mod elsewhere;
 pub mod process;
+#[cfg(target_family = "wasm")]
+pub mod spy;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
 

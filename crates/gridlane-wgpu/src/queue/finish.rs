@@ -144,7 +144,7 @@ impl Submission {
                 are_mapped &= answer.await == Ok(true);
             }
             return match std::mem::take(&mut self.verdicts).hear().await {
-                // The pool has been using a page that does not exist.
+                // Not even the headroom is left, and work has used a buffer that does not exist.
                 Err(Failure::OutOfMemory) => {
                     Err(gpu.lose("the browser has no more memory for it; set a lower budget"))
                 }

@@ -9,6 +9,7 @@ use gridlane_runtime::{Error, Result};
 use smallvec::SmallVec;
 
 use super::finish::Completion;
+use super::promised::no_memory;
 use super::record::{PLACEHOLDER_BYTES, PLACEHOLDERS, Recorder};
 use super::transfer::part;
 use crate::gpu::CELL_BYTES;
@@ -154,7 +155,15 @@ impl Recorder {
             );
             return Err(Error::unsupported(name, reason));
         }
-        let page = self.pages.add(bytes.max(CELL_BYTES))?;
+        // The headroom takes a small one, for which a browser's answer is not worth the wait.
+        let page = match IS_BROWSER && bytes > MOST_ASIDE {
+            true => self
+                .pages
+                .add_confirmed(bytes)
+                .await?
+                .ok_or_else(no_memory)?,
+            false => self.pages.add(bytes.max(CELL_BYTES))?,
+        };
         let (mut copies, mut start) = (originals.to_vec(), 0);
         for (buffer, _) in moved() {
             copies[buffer] = part(page, start, originals[buffer].bytes);

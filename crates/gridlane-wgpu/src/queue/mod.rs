@@ -9,6 +9,7 @@ mod clock;
 mod confirm;
 mod finish;
 mod launch;
+mod promised;
 mod record;
 #[cfg(not(target_family = "wasm"))]
 mod source;

@@ -154,6 +154,9 @@ impl Recorder {
 
     async fn record(&mut self, command: Command<'_>) -> Result<()> {
         self.gpu.check()?;
+        if IS_BROWSER && !self.fulfil(command).await? {
+            return self.run_on_host(command).await;
+        }
         match command {
             Command::Write { from, to } => {
                 for (start, bytes) in pieces(to.bytes, MOVED_AT_ONCE) {

@@ -9,6 +9,8 @@ macro_rules! on_wgpu {
     )*};
 }
 
+#[cfg(target_family = "wasm")]
+mod browser;
 #[path = "../../../../../crates/gridlane/examples/wgpu_interop.rs"]
 mod example;
 mod limits;
