@@ -16,6 +16,7 @@ use crate::exit::Visit;
 use crate::gpu::{Failure, Gpu};
 use crate::pages::Pages;
 use crate::program::Program;
+use crate::promise::no_memory;
 use crate::queue::Queue;
 use crate::tasks::IS_BROWSER;
 
@@ -208,7 +209,14 @@ unsafe impl Backend for WgpuBackend {
     // copies of a relocation, and wgpu keeps a freed page alive for as long as they use it.
 
     fn native(&self, span: Span) -> Native {
-        let (page, bytes) = (self.pages.lend(span.page), span.bytes);
+        let (page, bytes) = (self.pages.buffer(span.page.handle()), span.bytes);
         Native::Object(Box::new(Lent { page, bytes }), span.offset)
+    }
+
+    fn check_native(&self, span: Span) -> Result<()> {
+        match IS_BROWSER && self.pages.is_promised(span.page) {
+            true => self.gpu.check().map_err(Error::from).and(Err(no_memory())),
+            false => Ok(()),
+        }
     }
 }

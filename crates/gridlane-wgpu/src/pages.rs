@@ -56,15 +56,6 @@ impl Table {
     }
 }
 
-fn describe(bytes: u64) -> wgpu::BufferDescriptor<'static> {
-    wgpu::BufferDescriptor {
-        label: Some("gridlane page"),
-        size: bytes.next_multiple_of(PADDING),
-        usage: USAGE,
-        mapped_at_creation: false,
-    }
-}
-
 pub(crate) struct Pages {
     gpu: Arc<Gpu>,
     table: Guarded<Mutex<Table>>,
@@ -98,7 +89,7 @@ impl Pages {
     }
 
     fn create(&self, bytes: u64) -> Result<wgpu::Buffer, Failure> {
-        (self.gpu).attempt(|| Some(self.gpu.device.create_buffer(&describe(bytes))))
+        (self.gpu).buffer("gridlane page", bytes.next_multiple_of(PADDING), USAGE)
     }
 
     /// With no usage for drawing, wgpu frees it as soon as it is dropped.
@@ -132,23 +123,18 @@ impl Pages {
         self.table.lock().promises.contains_key(&page.handle())
     }
 
-    /// Says whether the browser had a buffer for a promised page.
-    pub(crate) async fn fulfil(&self, page: Page) -> Result<bool, Failure> {
-        let buffer = self.request(page.bytes()).await?;
-        Ok(buffer.map(|it| self.install(page, it)).is_some())
+    /// Gives a promised page its buffer, if the browser has one, and gives up what must be written there.
+    pub(crate) async fn fulfil(&self, page: Page) -> Result<Option<Promise>, Failure> {
+        Ok(self.request(page.bytes()).await?.map(|buffer| {
+            let mut table = self.table.lock();
+            table.buffers.insert(page.handle(), buffer);
+            std::mem::take(table.promises.entry(page.handle()).or_default())
+        }))
     }
 
-    fn install(&self, page: Page, buffer: wgpu::Buffer) {
-        let mut table = self.table.lock();
-        // It may have been lent while the browser's answer was on its way.
-        let Some(promise) = table.promises.remove(&page.handle()) else {
-            return buffer.destroy();
-        };
-        for (offset, block) in promise.blocks() {
-            let len = (buffer.size() - offset).min(block.len() as u64) as usize;
-            self.gpu.queue.write_buffer(&buffer, offset, &block[..len]);
-        }
-        table.buffers.insert(page.handle(), buffer);
+    /// Comes once that has been written, since the page may be lent from then on.
+    pub(crate) fn end_promise(&self, page: Page) {
+        self.table.lock().promises.remove(&page.handle());
     }
 
     /// The bytes, unless their page has a buffer.
@@ -163,14 +149,6 @@ impl Pages {
         let promises = &mut self.table.lock().promises;
         let held: u64 = promises.values().map(Promise::held_bytes).sum();
         (promises.get_mut(&to.page.handle())?).write(to.offset, from, MAX_HELD_BYTES - held)
-    }
-
-    /// A page's buffer for an application, which must have one at once.
-    pub(crate) fn lend(&self, page: Page) -> wgpu::Buffer {
-        if IS_BROWSER && self.is_promised(page) {
-            self.install(page, self.gpu.device.create_buffer(&describe(page.bytes())));
-        }
-        self.buffer(page.handle())
     }
 
     /// Forgets a page. wgpu frees it once no recorded work uses it.

@@ -6,7 +6,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use gridlane_runtime::Error;
+
 const BLOCK_BYTES: u64 = 1 << 20;
+
+pub(crate) fn no_memory() -> Error {
+    Error::Device(
+        "the browser has no more memory for the device; drop buffers and call `memory_cleanup`, \
+         or set a budget with `Settings::with_memory_budget`"
+            .to_owned(),
+    )
+}
 
 /// What has been written to the page while the browser had no memory for it. All other bytes are zero.
 #[derive(Default)]
@@ -32,8 +42,8 @@ impl Promise {
         self.blocks.len() as u64 * BLOCK_BYTES
     }
 
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.blocks.iter().map(|(&at, block)| (at, &block[..]))
+    pub(crate) fn into_blocks(self) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        self.blocks.into_iter()
     }
 
     /// Gives `None` if that takes more than `room` new bytes, or than the host has.

@@ -298,6 +298,12 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// is [`Native::Host`].
     fn native(&self, span: Span) -> Native;
 
+    /// Asked before [`native`](Self::native). A device that allows no wait may put off getting a page's memory until a
+    /// command uses it, and this fails until it has some.
+    fn check_native(&self, _span: Span) -> Result<()> {
+        Ok(())
+    }
+
     /// `None` if a kernel that has started cannot be stopped.
     #[doc(hidden)]
     fn brake(&self) -> Option<&dyn Brake> {

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use super::{Client, all_settled};
 use crate::backend::{Native, Span, Waiting};
 use crate::device::recording;
-use crate::server::{Region, Ticks};
+use crate::server::{Region, Server, Ticks};
 use crate::{Buffer, Element, Result};
 
 /// Keeps a buffer alive and in place, so that other code can use its memory.
@@ -44,24 +44,26 @@ impl Client {
         let (device, buffer) = (self.device(), buffer.clone());
         let pin = |region: Region| {
             device.with_resident(self.stream_id(), &[region.read()], |server, spans| {
-                let mut users = server.pin(region);
-                // It may have been moved by copies that nobody has waited for.
-                if !device.may_wait() {
-                    users = server.flush_all();
-                }
-                (spans[0], users)
+                (spans[0], server.pin(region))
             })
         };
         let (span, users) = buffer.view.region_on(device)?.map(pin).transpose()?.unzip();
         // From here on, dropping the guard takes the pin away.
-        Ok((
-            Resource {
-                buffer,
-                span,
-                native: None,
-            },
-            users.unwrap_or_default(),
-        ))
+        let guard = Resource {
+            buffer,
+            span,
+            native: None,
+        };
+        let Some(span) = span.filter(|_| !device.may_wait()) else {
+            return Ok((guard, users.unwrap_or_default()));
+        };
+        // Any command has the device get its page.
+        if device.backend.check_native(span).is_err() {
+            let bytes = Buffer::<u8>::of_bytes(guard.buffer.view.clone());
+            drop(self.read_async(&bytes.slice(..1)?));
+        }
+        // It may have been moved by copies that nobody has waited for.
+        Ok((guard, device.channel.call(Server::flush_all)))
     }
 }
 
@@ -71,6 +73,7 @@ impl<T> Resource<T> {
         if let Some((region, span)) = view.region().zip(self.span) {
             view.device().check_copies()?;
             view.device().channel.call(|server| server.lend(region))?;
+            view.device().backend.check_native(span)?;
             self.native = Some(view.device().backend.native(span));
         }
         Ok(self)

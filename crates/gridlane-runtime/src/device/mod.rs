@@ -365,6 +365,7 @@ impl Drop for Device {
             self.channel.call(Server::flush_all);
             brake.run_out();
         }
+        self.link.forget_copies();
         // A failed wait may be repeated; if it fails again, leaking is the only safe thing left.
         if self.drain().or_else(|_| self.drain()).is_ok() {
             self.timeline.save(&self.channel);

@@ -60,6 +60,11 @@ impl Link {
         self.unwaited.as_ref().map_or(Ok(()), Unwaited::check)
     }
 
+    /// Comes after the last result, so that a failed copy does not keep the pool from being freed.
+    pub(crate) fn forget_copies(&self) {
+        self.unwaited.iter().for_each(Unwaited::forget_copies);
+    }
+
     /// Blocks until all commands that have been recorded have ended or, if nobody may wait, are ahead of all later ones.
     pub(crate) fn drain(&self) -> Result<()> {
         self.channel.check()?;

@@ -286,7 +286,7 @@ fn buffers_are_created_launched_on_moved_spilled_and_read_with_no_wait() {
 }
 
 #[test]
-fn a_copy_that_fails_unwatched_loses_the_device() {
+fn a_copy_that_fails_unwatched_loses_the_device_and_leaks_nothing() {
     let core = Core::new();
     core.fragment();
     core.create(30, 4 * KIB);
@@ -298,4 +298,8 @@ fn a_copy_that_fails_unwatched_loses_the_device() {
         matches!(&error, Error::DeviceLost(why) if why.contains("a bus error")),
         "{error}"
     );
+    core.link.forget_copies();
+    core.manager.shutdown(&core.link);
+    core.board.run();
+    assert_eq!(core.board.pages.load(Relaxed), 0);
 }

@@ -37,6 +37,10 @@ impl Unwaited {
         self.receipts.lock().push(receipt);
     }
 
+    pub(super) fn forget_copies(&self) {
+        self.receipts.lock().clear();
+    }
+
     /// Fails for good once a copy has, since nobody knows any more which buffers are whole.
     pub(super) fn check(&self) -> Result<()> {
         let mut receipts = self.receipts.lock();

@@ -11,6 +11,7 @@ use super::fork::generation;
 struct Claim {
     generation: u32,
     is_open: bool,
+    appends: bool,
 }
 
 static CLAIMS: Mutex<BTreeMap<PathBuf, Claim>> = Mutex::new(BTreeMap::new());
@@ -30,25 +31,30 @@ impl TraceFile {
     /// Takes `wanted` or, if another device has it, `wanted.2`, `wanted.3` and so on. In place of a path of its
     /// parent's, a forked child wants `wanted.PID`.
     ///
-    /// The file is emptied, unless `appends` is set and this process has recorded to it.
+    /// The file is emptied, unless `appends` is set now and was when this process last opened it.
     pub(crate) fn open(wanted: &Path, appends: bool) -> io::Result<Self> {
         let (mut claims, generation) = (CLAIMS.lock(), generation());
-        let wanted = match claims.get(wanted) {
+        let first = match claims.get(wanted) {
             Some(claim) if claim.generation != generation => numbered(wanted, std::process::id()),
             _ => wanted.to_owned(),
         };
-        let (mut path, mut number) = (wanted.clone(), 1);
+        let (mut path, mut number) = (first.clone(), 1);
         while claims.get(&path).is_some_and(|claim| claim.is_open) {
             number += 1;
-            path = numbered(&wanted, number);
+            path = numbered(&first, number);
         }
-        let file = match appends && claims.contains_key(&path) {
-            true => File::options().append(true).create(true).open(&path)?,
-            false => File::create(&path)?,
+        let file = match appends && claims.get(&path).is_some_and(|claim| claim.appends) {
+            true => File::options().append(true).create(true).open(&path),
+            false => File::create(&path),
         };
+        let file = file.map_err(|error| match path == wanted {
+            true => error,
+            false => io::Error::new(error.kind(), format!("as {}: {error}", path.display())),
+        })?;
         let claim = Claim {
             generation,
             is_open: true,
+            appends,
         };
         claims.insert(path.clone(), claim);
         Ok(Self {

@@ -9,13 +9,13 @@ use gridlane_runtime::{Error, Result};
 use smallvec::SmallVec;
 
 use super::finish::Completion;
-use super::promised::no_memory;
 use super::record::{PLACEHOLDER_BYTES, PLACEHOLDERS, Recorder};
 use super::transfer::part;
 use crate::gpu::CELL_BYTES;
 use crate::pages::BindingKey;
 use crate::pipeline::Pipeline;
 use crate::program::Program;
+use crate::promise::no_memory;
 use crate::tasks::IS_BROWSER;
 use crate::wgsl::{Binding, Param};
 
@@ -156,13 +156,12 @@ impl Recorder {
             return Err(Error::unsupported(name, reason));
         }
         // The headroom takes a small one, for which a browser's answer is not worth the wait.
-        let page = match IS_BROWSER && bytes > MOST_ASIDE {
-            true => self
-                .pages
-                .add_confirmed(bytes)
-                .await?
-                .ok_or_else(no_memory)?,
-            false => self.pages.add(bytes.max(CELL_BYTES))?,
+        let page = if IS_BROWSER && bytes > MOST_ASIDE {
+            // Freed pages are destroyed by then.
+            self.flush_and_wait().await;
+            (self.pages.add_confirmed(bytes).await?).ok_or_else(no_memory)?
+        } else {
+            self.pages.add(bytes.max(CELL_BYTES))?
         };
         let (mut copies, mut start) = (originals.to_vec(), 0);
         for (buffer, _) in moved() {

@@ -3,23 +3,17 @@
 //! While the browser refuses such a page, its bytes are kept on the host. So a relocation that has gone on without
 //! waiting loses nothing, and only launches fail.
 
-use gridlane_runtime::backend::{Command, Cubes, Span};
+use gridlane_runtime::backend::{Command, Cubes, Page, Span};
 use gridlane_runtime::{Error, Result};
 
+use super::finish::Completion;
 use super::record::Recorder;
 use super::staging::CHUNK_BYTES;
 use super::transfer::{part, pieces};
+use crate::promise::no_memory;
 
 /// A read of so much fits one staging chunk.
 const PIECE_BYTES: u64 = CHUNK_BYTES / 2;
-
-pub(super) fn no_memory() -> Error {
-    Error::Device(
-        "the browser has no more memory for the device; drop buffers and call `memory_cleanup`, \
-         or set a budget with `Settings::with_memory_budget`"
-            .to_owned(),
-    )
-}
 
 fn spans(command: Command<'_>) -> impl Iterator<Item = Span> {
     let (first, second, bound) = match command {
@@ -40,16 +34,35 @@ fn spans(command: Command<'_>) -> impl Iterator<Item = Span> {
 impl Recorder {
     /// Gets buffers for a command's pages, and says whether it has them all.
     pub(super) async fn fulfil(&mut self, command: Command<'_>) -> Result<bool> {
+        let mut has_all = true;
         for span in spans(command) {
             if self.pages.is_promised(span.page) {
-                // Pages that the pool gave up before it took this one are destroyed by then.
-                self.flush_and_wait().await;
-                if !self.pages.fulfil(span.page).await? {
-                    return Ok(false);
-                }
+                has_all &= self.fulfil_page(span.page).await?;
             }
         }
-        Ok(true)
+        Ok(has_all)
+    }
+
+    async fn fulfil_page(&mut self, page: Page) -> Result<bool> {
+        // Pages that the pool gave up before it took this one are destroyed by then.
+        self.flush_and_wait().await;
+        let Some(promise) = self.pages.fulfil(page).await? else {
+            return Ok(false);
+        };
+        let mut outcome = Ok(true);
+        for (offset, block) in promise.into_blocks() {
+            let bytes = (page.bytes() - offset).min(block.len() as u64);
+            let to = Span {
+                page,
+                offset,
+                bytes,
+            };
+            outcome = self.write(&block[..bytes as usize], to).and(outcome);
+            self.uploads.shrink().await;
+        }
+        self.flush(Completion::Nothing);
+        self.pages.end_promise(page);
+        outcome
     }
 
     /// Carries out a command with a page that was refused. All earlier work has ended.

@@ -11,6 +11,7 @@ on_wgpu!(
     relocations_between_two_awaits_stay_within_the_budget,
     a_refused_page_fails_only_its_launches,
     a_cleanup_whose_page_is_refused_loses_nothing,
+    a_cleanup_moves_buffers_off_a_refused_page,
     a_buffer_that_nothing_has_written_can_be_lent,
     replays_of_a_small_graph_share_submissions,
 );
@@ -52,6 +53,7 @@ fn a_refused_page_fails_only_its_launches(client: &Client) -> Result<()> {
     add_to_first(client, &mut other)?;
     assert_fails(client.sync(), &["no more memory", "memory_cleanup"]);
     assert_fails(client.read(&other), &["no more memory"]);
+    assert_fails(client.resource(&across), &["no more memory"]);
 
     add_to_first(client, &mut small)?;
     assert_eq!(client.read(&small)?, [2, 2]);
@@ -60,6 +62,7 @@ fn a_refused_page_fails_only_its_launches(client: &Client) -> Result<()> {
     assert_eq!(client.read(&small)?, [1, 2]);
 
     spy.leave(100 * MIB);
+    client.resource(&across)?;
     add_to_first(client, &mut across)?;
     assert_eq!(
         client.read(&large.slice(WORDS - 2..WORDS + 2)?)?,
@@ -84,6 +87,19 @@ fn a_cleanup_whose_page_is_refused_loses_nothing(client: &Client) -> Result<()> 
         assert!(client.read(buffer)? == wanted, "{nth}");
     }
     assert!(spy.refusals() > 0);
+    Ok(())
+}
+
+fn a_cleanup_moves_buffers_off_a_refused_page(client: &Client) -> Result<()> {
+    let spy = Spy::default();
+    spy.leave(90 * MIB);
+    drop(client.empty::<u32>(40 * WORDS)?);
+    let mut x = client.create(&[1_u32, 2])?;
+    assert_eq!(client.read(&x)?, [1, 2]);
+    assert!(spy.refusals() > 0);
+    client.memory_cleanup()?;
+    add_to_first(client, &mut x)?;
+    assert_eq!(client.read(&x)?, [2, 2]);
     Ok(())
 }
 
