@@ -41,6 +41,8 @@ struct Table {
     last_handle: u64,
     buffers: FxHashMap<u64, wgpu::Buffer>,
     promises: FxHashMap<u64, Promise>,
+    /// The most bytes that a browser has given beside the headroom, since it last refused.
+    granted: u64,
     groups: FxHashMap<BindingKey, wgpu::BindGroup>,
 }
 
@@ -107,12 +109,20 @@ impl Pages {
         self.add(bytes)
     }
 
-    /// Asks a browser for a page's buffer beside the headroom, and waits for its answer.
+    /// Asks a browser for a page's buffer, and waits for its answer.
     async fn request(&self, bytes: u64) -> Result<Option<wgpu::Buffer>, Failure> {
+        let (total, granted) = {
+            let table = self.table.lock();
+            let held: u64 = table.buffers.values().map(wgpu::Buffer::size).sum();
+            (held + bytes, table.granted)
+        };
+        // Showing the headroom is slow, and relocation often takes back what it has just freed.
+        let headroom = || (total > granted).then(|| self.headroom()).transpose();
         let ((headroom, buffer), verdicts) =
-            (self.gpu).with_verdicts(|| (self.headroom(), self.create(bytes)));
+            (self.gpu).with_verdicts(|| (headroom(), self.create(bytes)));
         let (headroom, buffer, verdict) = (headroom?, buffer?, verdicts.hear().await);
-        headroom.destroy();
+        headroom.iter().for_each(wgpu::Buffer::destroy);
+        self.table.lock().granted = verdict.as_ref().map_or(0, |()| granted.max(total));
         match verdict.inspect_err(|_| buffer.destroy()) {
             Err(Failure::OutOfMemory) => Ok(None),
             verdict => verdict.map(|()| Some(buffer)),

@@ -238,6 +238,7 @@ fn quote(text: &[u8]) -> String {
 }
 
 /// Writes events as they come, unbuffered, so that the file is whole however the program ends.
+#[derive(Default)]
 pub(super) struct Recorder {
     output: TraceFile,
     /// The id in the file of each buffer, by its number.

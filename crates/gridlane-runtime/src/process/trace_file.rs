@@ -17,6 +17,7 @@ struct Claim {
 static CLAIMS: Mutex<BTreeMap<PathBuf, Claim>> = Mutex::new(BTreeMap::new());
 
 /// A file that no other open device is writing to.
+#[derive(Default)]
 pub(crate) struct TraceFile {
     path: PathBuf,
     generation: u32,

@@ -138,11 +138,8 @@ impl Recorder {
                 .copied()
                 .filter(|&(buffer, _)| originals[buffer].bytes > 0)
         };
-        let room = |buffer: usize| {
-            originals[buffer]
-                .bytes
-                .next_multiple_of(self.gpu.binding_alignment())
-        };
+        let alignment = self.gpu.binding_alignment();
+        let room = |buffer: usize| originals[buffer].bytes.next_multiple_of(alignment);
         let (bytes, limit) = (
             moved().map(|(buffer, _)| room(buffer)).sum::<u64>(),
             self.gpu.max_buffer_bytes(),
