@@ -5,6 +5,9 @@ if ! command -v cargo >/dev/null; then
     PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
 fi
 
+# For rustc's allocator. Huge pages take about 6% off a build.
+export MALLOC_CONF=${MALLOC_CONF:-thp:always,metadata_thp:always}
+
 step() {
     printf '\n== %s (at %d s)\n' "$1" "$SECONDS" >&2
 }

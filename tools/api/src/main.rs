@@ -85,8 +85,9 @@ fn compare(update: bool) -> Result<()> {
     let target = env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), Into::into);
     run(Command::new("cargo")
         .args(["doc", "--quiet", "--locked", "--no-deps", "--lib"])
-        // The whole workspace, so that the dependencies are those that `cargo doc` has checked.
-        .args(["--workspace", "--all-features", "--target-dir"])
+        // As in CI's `cargo doc`, so that the dependencies are those that it has checked.
+        .args(["--workspace", "--all-features", "--example", "compile"])
+        .arg("--target-dir")
         .arg(&target)
         .arg("--manifest-path")
         .arg(root.join("Cargo.toml"))
