@@ -4,6 +4,10 @@
 
 #[path = "../../../crates/gridlane-runtime/src/process/heritage.rs"]
 pub(crate) mod heritage;
+#[path = "../../../crates/gridlane-runtime/src/process/trace_file.rs"]
+mod trace_file;
+
+pub(crate) use trace_file::TraceFile;
 
 pub mod fork {
     pub(crate) const fn generation() -> u32 {
