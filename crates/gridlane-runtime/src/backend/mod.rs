@@ -300,6 +300,7 @@ pub unsafe trait Backend: Any + Send + Sync {
 
     /// Asked before [`native`](Self::native). A device that allows no wait may put off getting a page's memory until a
     /// command uses it, and this fails until it has some.
+    #[doc(hidden)]
     fn check_native(&self, _span: Span) -> Result<()> {
         Ok(())
     }
